@@ -1,0 +1,29 @@
+from . import datasets as datasets
+from .analysis.ranking import Analysis as Analysis
+from .analysis.ranking import analyze as analyze
+from .association.dropout import Dropout as Dropout
+from .association.gaussian import Gaussian as Gaussian
+from .association.independent import Independent as Independent
+from .association.latent import Latent as Latent
+from .association.markov import Markov as Markov
+from .association.necessary import Necessary as Necessary
+from .association.odds_ratio import OddsRatio as OddsRatio
+from .association.propensity import Propensity as Propensity
+from .association.saturated import Saturated as Saturated
+from .data.frames import stack as stack
+from .data.read import read as read
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import DataError as DataError
+from .errors import DataWarning as DataWarning
+from .errors import DistortedMarginsWarning as DistortedMarginsWarning
+from .errors import JointcatError as JointcatError
+from .errors import JointcatWarning as JointcatWarning
+from .errors import LimitError as LimitError
+from .errors import ModelError as ModelError
+from .errors import ReplicateWarning as ReplicateWarning
+from .fitting import fit as fit
+from .replicates import replicate as replicate
+from .results.compare import compare as compare
+from .results.fit import Fit as Fit
+
+__version__: str

@@ -1,0 +1,5 @@
+"""`python -m jointcat`."""
+
+from jointcat.cli import main
+
+main()

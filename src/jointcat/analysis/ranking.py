@@ -1,0 +1,160 @@
+"""`jointcat.analyze`: fit the candidate structures and rank them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.analysis.candidates import candidates
+from jointcat.association.base import Association, Structure
+from jointcat.association.registry import AssociationLike, resolve
+from jointcat.data.prepare import prepare
+from jointcat.data.specification import Needs, Specification
+from jointcat.data.study import Study
+from jointcat.errors import JointcatError, ModelError, warn
+from jointcat.margins import Margins
+from jointcat.progress import tracked
+from jointcat.results import text
+from jointcat.results.fit import Fit
+
+_FLAGS = ("not-converged", "separation", "distorted-margins", "not-identified", "unbounded", "boundary")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """Candidate structures on the same margins and data, ranked by AIC."""
+
+    study: Study
+    fits: Mapping[str, Fit]
+    """The fits by code: the ranked ones, best first, and then the others."""
+    reasons: Mapping[str, str]
+    """Why a candidate has no rank."""
+
+    @property
+    def best(self) -> Fit:
+        """The ranked fit with the lowest AIC."""
+        return next(iter(self.fits.values()))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per candidate, best first. One that failed or cannot be ranked has a `reason`."""
+        names = ["n_params", "llf", "aic", "bic", "converged", "at_boundary"]
+        rows = []
+        for place, code in enumerate({**self.fits, **self.reasons}, 1):
+            row: dict[str, Any] = {"association": code, "converged": False, "at_boundary": False, "flags": ""}
+            if fit := self.fits.get(code):
+                row |= {name: getattr(fit, name) for name in names}
+                row["flags"] = ", ".join(flag for flag in _FLAGS if any(n.kind == flag for n in fit.notices))
+            if code in self.reasons:
+                # Beside the others, these would invite the very comparison that does not hold.
+                row |= dict.fromkeys(["llf", "aic", "bic"], np.nan)
+            rows.append(
+                row | {"rank": None if code in self.reasons else place, "reason": self.reasons.get(code, "")}
+            )
+        table = pd.DataFrame(rows, columns=["association", "rank", *names, "flags", "reason"])
+        table.insert(5, "delta_aic", table["aic"] - self.best.aic)
+        return table.astype({"rank": "Int64", "n_params": "Int64"})
+
+    def summary(self) -> text.Summary:
+        """The ranking, and the best fit's own summary."""
+        rows = [
+            [
+                row.association,
+                "" if pd.isna(row.n_params) else str(row.n_params),
+                *(
+                    "" if row.reason else f"{value:.2f}"
+                    for value in (row.llf, row.aic, row.delta_aic, row.bic)
+                ),
+                "not ranked" if row.reason else row.flags.replace("-", " "),
+            ]
+            for row in self.table.itertuples()
+        ]
+        header = ["association", "parameters", "log-likelihood", "AIC", "above best", "BIC", "notices"]
+        sections = [
+            f"Structures for {self.study.spec.formula}, best first\n{text.grid(header, rows, left=(0, 6))}",
+            text.paragraphs((f"{code}: {reason}" for code, reason in self.reasons.items()), "- "),
+            self.best.summary(),
+        ]
+        return text.Summary("\n\n".join(filter(None, sections)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The table and the best fit as plain values."""
+        return {"table": self.table.to_dict("records"), "best": self.best.to_dict()}
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def analyze(
+    formula: str,
+    data: Any,
+    *,
+    cluster: str | Sequence[str],
+    unit: str | None = None,
+    weights: str | None = None,
+    levels: Sequence[Any] | None = None,
+    offset: str | None = None,
+    margins: str = "cumulative",
+    link: str = "logit",
+    reference: Any = None,
+    thresholds: str | None = None,
+    associations: Sequence[AssociationLike] | None = None,
+) -> Analysis:
+    """Fit every structure that suits the data, or those in `associations`, and rank them by AIC.
+
+    The other arguments are those of `fit`. A candidate that fails becomes a row with its reason.
+    """
+    spec = Specification(
+        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+    )
+    study = prepare(spec, data)
+    Margins.of(study)  # a fault here is the user's to mend, and not one candidate's
+    if isinstance(associations, str | Structure | Association):
+        associations = [associations]
+    wanted = [resolve(a) for a in (candidates(study) if associations is None else associations)]
+    studies, fits, reasons = [study], {}, {}
+    for association in tracked(dict.fromkeys(wanted), len(set(wanted)), "Fitting structures"):
+        code = association.code
+        while code in fits or code in reasons:
+            code += "'"
+        try:
+            fits[code] = Fit.of(_study_for(association.needs, studies), association)
+        except JointcatError as error:
+            reasons[code] = str(error)
+    reasons = _unranked(fits) | reasons
+    if not fits.keys() - reasons.keys():
+        raise ModelError(
+            "No structure could be ranked. " + " ".join(f"{c}: {why}" for c, why in reasons.items())
+        )
+    ranked = {
+        code: fits[code]
+        for code in sorted(fits, key=lambda code: (code in reasons, round(fits[code].aic, 6)))
+    }
+    analysis = Analysis(study, MappingProxyType(ranked), MappingProxyType(reasons))
+    warn(analysis.best.notices)
+    return analysis
+
+
+def _study_for(needs: Needs, studies: list[Study]) -> Study:
+    if not any(study.needs == needs for study in studies):
+        studies.append(prepare(studies[0].spec, studies[0].frame, needs))
+    return next(study for study in studies if study.needs == needs)
+
+
+def _unranked(fits: Mapping[str, Fit]) -> dict[str, str]:
+    """The fits whose AIC cannot stand beside the others', and why."""
+    most = max((fit.nobs for fit in fits.values()), default=0)
+    reasons = {}
+    for code, fit in fits.items():
+        if not fit.estimate.stationary:
+            reasons[code] = "The fit did not converge."
+        elif fit.composite and not all(other.composite for other in fits.values()):
+            reasons[code] = "A pairwise likelihood cannot be ranked among full ones."
+        elif fit.study.needs.dropout and not all(other.study.needs.dropout for other in fits.values()):
+            reasons[code] = "A dropout model cannot be ranked among models without one."
+        elif fit.nobs < most:
+            reasons[code] = "Missing covariates of its association leave it fewer rows than the others."
+    return reasons

@@ -1,0 +1,39 @@
+"""The `jointcat` command. Its modules import the library inside each command, so that help is quick."""
+
+import sys
+import warnings
+from importlib import import_module
+from pkgutil import iter_modules
+
+import click
+
+from jointcat import __version__
+from jointcat.cli import commands
+from jointcat.errors import JointcatError, JointcatWarning
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="jointcat")
+def jointcat() -> None:
+    """Regression and association models for clustered categorical responses.
+
+    \b
+    jointcat analyze wesdr "grade ~ duration + hba1c" --stack grade=right,left
+    """
+
+
+for _module in iter_modules(commands.__path__):
+    for _value in vars(import_module(f"{commands.__name__}.{_module.name}")).values():
+        if isinstance(_value, click.Command):
+            jointcat.add_command(_value)
+
+
+def main() -> None:
+    """Run the command. Bad input ends with one message and status 2."""
+    # Commands print their result's notices themselves.
+    warnings.simplefilter("ignore", JointcatWarning)
+    try:
+        jointcat(prog_name="jointcat")
+    except JointcatError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The subcommands. Every click command that a module here defines is registered."""

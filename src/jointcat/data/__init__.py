@@ -1,0 +1,1 @@
+"""Files and frames to arrays. All input checks live here."""

@@ -1,0 +1,49 @@
+"""The bundled real data sets, with their credits."""
+
+from importlib.resources import as_file, files
+
+import pandas as pd
+
+from jointcat.errors import DataError, listing
+
+_CATALOGUE = {
+    "wesdr": (
+        "2049 people, retinopathy level (10 to 60) of each eye; wide",
+        "Wisconsin Epidemiologic Study of Diabetic Retinopathy: R. Klein, B. E. K. Klein and colleagues; "
+        "as wesdr1 in the R package gss (GPL >= 2)",
+    ),
+    "wheeze": (
+        "537 children, wheeze at ages 7 to 10; long",
+        "Six Cities study, Steubenville; Fitzmaurice and Laird (1993); as ohio in the R package geepack",
+    ),
+    "pathologists": ("118 slides, 7 raters, carcinoma or not; wide, counts", "Landis and Koch (1977)"),
+    "vision_women": ("7477 women, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1955)"),
+    "vision_men": ("3242 men, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1953)"),
+    "bilirubin": ("86 patients before and after treatment; wide, counts", "Walker (2002)"),
+    "students": ("271 students, parents' style by political group; counts", "Braungart (1971)"),
+    "hand_damage": (
+        "386 patients, any damaged joint in each hand, by sex; wide, counts",
+        "Toronto Psoriatic Arthritis Clinic, as tabulated in R. North's thesis",
+    ),
+}
+
+
+def names() -> list[str]:
+    """The names that `load` takes."""
+    return list(_CATALOGUE)
+
+
+def catalogue() -> pd.DataFrame:
+    """One row per data set: `name`, `content` and `credit`."""
+    rows = [(name, *entry) for name, entry in _CATALOGUE.items()]
+    return pd.DataFrame(rows, columns=["name", "content", "credit"])
+
+
+def load(name: str) -> pd.DataFrame:
+    """A bundled data set. Its credit is in `attrs["credit"]`."""
+    if name not in _CATALOGUE:
+        raise DataError(f"There is no bundled data set '{name}'. Choose from {listing(_CATALOGUE)}.")
+    with as_file(files(__name__) / f"{name}.csv") as path:
+        frame = pd.read_csv(path)
+    frame.attrs["credit"] = _CATALOGUE[name][1]
+    return frame

@@ -1,0 +1,5 @@
+"""Coefficients to level probabilities, and their derivative."""
+
+from jointcat.margins.regression import Margins
+
+__all__ = ["Margins"]

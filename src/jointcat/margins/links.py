@@ -1,0 +1,48 @@
+"""Inverse links, accurate in both tails."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from jointcat.arrays import Array
+
+
+@dataclass(frozen=True)
+class Link:
+    """`tails(eta)` gives F, 1 - F and the density; `quantile` is the inverse of F."""
+
+    tails: Callable[[Array], tuple[Array, Array, Array]]
+    quantile: Callable[[Array], Array]
+
+
+def _logistic(eta: Array) -> tuple[Array, Array, Array]:
+    odds = np.exp(np.minimum(eta, 700.0))
+    above = 1 / (1 + odds)
+    below = odds * above
+    return below, above, below * above
+
+
+def _normal(eta: Array) -> tuple[Array, Array, Array]:
+    tail = special.ndtr(-np.abs(eta))
+    low, rest = eta < 0, 1 - tail
+    return np.where(low, tail, rest), np.where(low, rest, tail), np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi)
+
+
+def _extreme(eta: Array) -> tuple[Array, Array, Array]:
+    hazard = np.exp(np.minimum(eta, 700.0))
+    above = np.exp(-hazard)
+    return -np.expm1(-hazard), above, hazard * above
+
+
+def _cloglog(p: Array) -> Array:
+    result: Array = np.log(-np.log1p(-p))
+    return result
+
+
+LINKS = {
+    "logit": Link(_logistic, special.logit),
+    "probit": Link(_normal, special.ndtri),
+    "cloglog": Link(_extreme, _cloglog),
+}

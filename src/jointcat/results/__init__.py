@@ -1,0 +1,1 @@
+"""Labels and inference on top of the estimates."""
