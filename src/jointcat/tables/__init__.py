@@ -1,0 +1,1 @@
+"""Count tables: observed ratios, square tables, matched sets and their posteriors."""
