@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,30 +27,37 @@ def states(fit: Regression, table: Table) -> Iterator[State]:
     return (fit.model.at(fit.theta, block) for block in fit.model.sized(table.clusters.blocks))
 
 
-def faults(fit: Regression, table: Table) -> Iterator[tuple[Array, str]]:
-    """For each block, which clusters have no valid distribution, and a message on one of them."""
-    for state in states(fit, table):
-        broken, message = np.zeros(len(state.block.weight), bool), ""
-        for condition in state.conditions():
-            bad = ~(condition.value >= -ROUNDING)
-            if bad.any():
-                broken |= bad.reshape(-1, bad.shape[-1]).any(0)
-                *lead, position, cluster = map(int, np.argwhere(bad)[0])
-                rows = state.block.row[: position + 1, cluster]
-                message = (
-                    f"The fit is not a valid distribution at {fit.study.locate(table, rows[rows >= 0][-1])}: that "
-                    f"lies beyond the edge where {condition.describe(tuple(lead))}. Keep to covariates like those "
-                    "fitted, or use association='odds-ratio' or 'gaussian', which are valid everywhere."
-                )
-        yield broken, message
+class Fault(NamedTuple):
+    """Which clusters of a block have no valid distribution, a table row of one, and the edge that it is past."""
+
+    broken: Array
+    row: int
+    edge: str
+
+
+def fault(state: State) -> Fault | None:
+    """What is wrong with the distribution in a block, if anything."""
+    broken, found = np.zeros(len(state.block.weight), bool), None
+    for condition in state.conditions():
+        bad = ~(condition.value >= -ROUNDING)
+        if bad.any():
+            broken |= bad.reshape(-1, bad.shape[-1]).any(0)
+            *lead, position, cluster = map(int, np.argwhere(bad)[0])
+            rows = state.block.row[: position + 1, cluster]
+            found = Fault(broken, int(rows[rows >= 0][-1]), condition.describe(tuple(lead)))
+    return found
 
 
 def arranged(fit: Regression, new: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
     """New rows as clusters, refused where the fit is not a distribution."""
     table = fit.study.arrange(new, y=y, collapse=collapse)
-    for broken, message in faults(fit, table):
-        if broken.any():
-            raise DataError(message)
+    for state in states(fit, table):
+        if found := fault(state):
+            raise DataError(
+                f"The fit is not a valid distribution at {fit.study.locate(table, found.row)}: that lies beyond "
+                f"the edge where {found.edge}. Keep to covariates like those fitted, or use "
+                "association='odds-ratio' or 'gaussian', which are valid everywhere."
+            )
     return table
 
 
@@ -64,7 +71,12 @@ def whole_clusters(fit: Regression) -> Table:
     whole = np.bincount(cluster[estimable]) == len(fit.model.shape.positions)
     keep = ~added | whole[cluster]
     table = fit.study.arrange(frame[keep])
-    broken = np.concatenate([broken for broken, _ in faults(fit, table)])[table.clusters.member]
+    broken = np.concatenate(
+        [
+            found.broken if (found := fault(s)) else np.zeros(len(s.block.weight), bool)
+            for s in states(fit, table)
+        ]
+    )[table.clusters.member]
     return fit.study.arrange(frame[keep & ~(added & broken[cluster])]) if broken.any() else table
 
 

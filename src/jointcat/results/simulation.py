@@ -7,10 +7,14 @@ import pandas as pd
 
 from jointcat.arrays import Array, Seed
 from jointcat.association.dropout import Selection
+from jointcat.association.model import Model
+from jointcat.data import keys
+from jointcat.data.design import formula_variables
 from jointcat.data.frames import as_frame, column, fold, frequencies
-from jointcat.data.keys import cluster_codes
+from jointcat.data.specification import Needs, Specification
+from jointcat.data.study import Study, Table
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.results.joint import arranged, states
+from jointcat.results.joint import arranged
 from jointcat.results.regression import Regression
 
 MAX_ROWS = 100_000_000
@@ -18,54 +22,69 @@ MAX_ROWS = 100_000_000
 
 def simulate(fit: Regression, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
-    study, kernel, generator = fit.study, fit.model.kernel, np.random.default_rng(rng)
+    study = fit.study
     frame = study.used if new is None else as_frame(new)
-    if isinstance(kernel, Selection) and new is None:
+    if study.needs.dropout and new is None:
         frame = study.completed(frame)[0]
-    frame = _expanded(fit, frame)
-    table = arranged(fit, frame, collapse=False)
+    table = arranged(fit, expanded(study.spec, frame, study.needs), collapse=False)
+    return draw(study, fit.model, fit.theta, table, rng)
+
+
+def draw(study: Study, model: Model, theta: Array, table: Table, rng: Seed) -> pd.DataFrame:
+    """The frame of a table whose clusters are not collapsed, with a response drawn at theta."""
+    kernel, generator, frame = model.kernel, np.random.default_rng(rng), table.frame
     y = np.full(len(table.cluster), -1)
-    for state in states(fit, table):
-        drawn, present = kernel.draw(state.mu, state.values, state.block, generator), state.block.present
+    for block in model.sized(table.clusters.blocks):
+        state, present = model.at(theta, block), block.present
+        drawn = kernel.draw(state.mu, state.values, block, generator)
         if isinstance(kernel, Selection):
             if not present.all() or len(present) < kernel.units:
                 raise DataError(
                     "To simulate dropout, every cluster needs a row with covariates for each of the units "
-                    f"{listing(fit.model.shape.positions)}, at which the fit is valid."
+                    f"{listing(model.shape.positions)}."
                 )
             drawn = np.where(kernel.remaining(drawn, len(state.mu), state.values, generator), drawn, -1)
-        y[state.block.row[present]] = drawn[present]
-    return frame.assign(**{_spelling(frame, study.spec.response): _labelled(fit, y[: len(frame)])})
+        y[block.row[present]] = drawn[present]
+    return frame.assign(**{spelling(frame, study.spec.response): _labelled(study, y[: len(frame)])})
 
 
-def _spelling(frame: pd.DataFrame, name: str) -> str:
+def spelling(frame: pd.DataFrame, name: str) -> str:
     """The frame's own spelling of a column's name."""
     return name if name in frame else next((c for c in frame.columns if fold(c) == fold(name)), name)
 
 
-def _expanded(fit: Regression, frame: pd.DataFrame) -> pd.DataFrame:
+def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> pd.DataFrame:
     """A cluster of weight w as w clusters of weight 1, numbered from 1."""
-    spec = fit.study.spec
-    if spec.weights is None:
+    if spec.weights is None or not len(frame):
         return frame
-    name = _spelling(frame, spec.weights)
+    name = spelling(frame, spec.weights)
     if name not in frame or ((weight := frequencies(column(frame, name)).astype(int)) == 1).all():
         return frame.assign(**{name: 1})
-    if weight.sum() > MAX_ROWS:
-        raise LimitError(f"The weights make {weight.sum():,} rows, and the limit is {MAX_ROWS:,}. Pass new=.")
+    if not 0 < weight.sum() <= MAX_ROWS:
+        raise LimitError(f"The weights make {weight.sum():,} rows; a simulation takes 1 to {MAX_ROWS:,}.")
+    cluster = keys.cluster_codes(frame, spec.cluster, np.ones(len(frame), bool)).astype(np.int64)
+    if (varying := keys.varying_row(weight, cluster)) is not None:
+        where = keys.describe(frame, spec.cluster, varying)
+        raise DataError(f"The weights column '{name}' varies within the cluster {where}.")
+    sides = [spec.terms, spec.thresholds or "1", *needs.formulas.values()]
+    covariates = {variable for terms in sides for variable in formula_variables(terms)}
+    if not (free := [key for key in spec.cluster if key not in covariates]):
+        raise DataError(
+            f"The copies of a weighted cluster need new ids, but {listing(spec.cluster)} is also a covariate. "
+            "Give the clusters an id column of their own."
+        )
     row = np.repeat(np.arange(len(frame)), weight)
     copy = np.arange(len(row)) - np.repeat(np.cumsum(weight) - weight, weight)
-    cluster = cluster_codes(frame, spec.cluster, np.ones(len(frame), bool)).astype(np.int64)
     ids = np.unique(cluster[row] * weight.max() + copy, return_inverse=True)[1]
     order = np.argsort(ids, kind="stable")
-    changes = {name: 1, _spelling(frame, spec.cluster[-1]): ids[order] + 1}
+    changes = {name: 1, spelling(frame, free[-1]): ids[order] + 1}
     return frame.take(row[order]).reset_index(drop=True).assign(**changes)
 
 
-def _labelled(fit: Regression, y: Array) -> Any:
+def _labelled(study: Study, y: Array) -> Any:
     """Level codes as labels that carry their order: numbers as they are, and text as a categorical."""
-    levels = pd.Index(fit.levels)
-    codes = np.append(levels.get_indexer(list(fit.study.levels.values)), -1)[y]
+    levels = pd.Index(study.declared.values)
+    codes = np.append(levels.get_indexer(list(study.levels.values)), -1)[y]
     if levels.dtype.kind in "biuf" and levels.is_monotonic_increasing:
         return pd.Series(levels[codes]).where(codes >= 0).to_numpy()
-    return pd.Categorical.from_codes(codes, levels, ordered=fit.study.declared.ordered)
+    return pd.Categorical.from_codes(codes, levels, ordered=study.declared.ordered)
