@@ -1,0 +1,138 @@
+"""Long or wide data as distinct profiles of responses, with how often each occurs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data import keys
+from jointcat.data.frames import as_frame, column, columns, stack
+from jointcat.data.levels import Labels, natural_order
+from jointcat.data.prepare import prepare
+from jointcat.data.specification import Specification
+from jointcat.data.study import Study
+from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
+
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """n distinct clusters of q units."""
+
+    y: Array
+    """(n, q) codes among `levels`; -1 where the response is missing."""
+    weight: Array
+    """(n,) how often each occurs."""
+    units: Labels
+    levels: Labels
+    """The levels that occur."""
+    declared: Labels
+    notices: tuple[Notice, ...]
+
+    def complete(self) -> "Profiles":
+        """The clusters with a response at every unit."""
+        whole = (self.y >= 0).all(1)
+        if whole.all():
+            return self
+        if not whole.any():
+            raise DataError(f"No cluster has a response at every one of {listing(self.units.values)}.")
+        y, lost = self.y[whole], self.weight[~whole].sum()
+        occurs = np.bincount(y.ravel(), minlength=len(self.levels)) > 0
+        levels = self.levels.subset(occurs)
+        if len(levels) < 2:
+            raise DataError(f"In the complete clusters the response is always {listing(levels.values)}.")
+        text = f"{lost:.0f} of {self.weight.sum():.0f} clusters were left out for a missing response."
+        return replace(
+            self,
+            y=(np.cumsum(occurs) - 1)[y],
+            weight=self.weight[whole],
+            levels=levels,
+            notices=(*self.notices, Notice("left-out", text)),
+        )
+
+
+def studied(
+    data: Any,
+    response: str | Sequence[str],
+    cluster: str | Sequence[str] | None,
+    unit: str | None,
+    weights: str | None,
+    levels: Sequence[Any] | None,
+) -> Study:
+    """Check long data, or wide data if `response` lists the units' columns, as a model would."""
+    if not isinstance(response, str):
+        if cluster is not None or unit is not None:
+            raise ModelError("A list of columns means one row per cluster: leave out cluster= and unit=.")
+        if not isinstance(response, list | tuple | pd.Index) or len(response) < 2:
+            raise ModelError(f"Name the response's column, or list two or more columns, not {response!r}.")
+        frame = as_frame(data)
+        # Positions as names, since the user's own could clash with those that stacking adds.
+        places = [f"_{k}" for k in range(len(response))]
+        wide = pd.DataFrame({p: column(frame, name).array for p, name in zip(places, response, strict=True)})
+        if weights:
+            wide["weights"] = keys.row_weights(frame, weights, np.ones(len(frame), bool))
+        name = " / ".join(map(str, response[:3])).replace("`", "'").replace("~", "-")
+        data = stack(wide, {name: places}, units=list(response))
+        response, cluster, unit, weights = name, "cluster", "unit", "weights" if weights else None
+    if cluster is None or unit is None:
+        raise ModelError(
+            "Long data need cluster= and unit= (--cluster and --unit): the columns that name each response's "
+            "cluster and its eye, rater or visit."
+        )
+    spec = Specification(f"`{response.strip('`')}` ~ 1", cluster, unit, weights, levels, margins="nominal")
+    return prepare(spec, data)
+
+
+def profiles(study: Study, rows: Array | None = None) -> Profiles:
+    """The profiles of a study, or of those of its table rows that make up some whole clusters."""
+    assert study.units is not None
+    table, q = study.table, len(study.units)
+    if (distinct := sum(len(block.weight) for block in study.blocks)) * q > MAX_CELLS:
+        raise LimitError(
+            f"{distinct:,} distinct clusters by {q:,} values of '{study.spec.unit}' is over the limit of "
+            f"{MAX_CELLS:,}. If each cluster has its own dates or ids, number its units 1, 2, 3, ..."
+        )
+    y, start = np.full((distinct, q), -1, np.int8), 0
+    for block in study.blocks:
+        k, i = np.nonzero(block.observed)
+        y[start + i, block.unit[k, i]] = block.y[k, i]
+        start += len(block.weight)
+    weight = np.concatenate([block.weight for block in study.blocks]).astype(float)
+    if rows is not None:
+        codes, first = np.unique(table.cluster[rows], return_index=True)
+        own = None
+        if study.spec.weights:
+            part = study.frame.take(table.source[rows[first]])
+            own = keys.row_weights(part, study.spec.weights, np.ones(len(part), bool))
+        weight = np.bincount(table.clusters.member[codes], own, distinct).astype(float)
+    kept = weight > 0
+    return Profiles(y[kept], weight[kept], study.units, study.levels, study.declared, study.notices)
+
+
+def strata(study: Study, by: Sequence[str]) -> tuple[dict[tuple[Any, ...], Array], tuple[Notice, ...]]:
+    """The table rows of each stratum, in the strata's natural order."""
+    table = study.table
+    values = columns(study.frame, by, "stratum column").take(table.source)
+    labels = [natural_order(values[name]) for name in by]
+    codes = np.column_stack([own.codes(values[name]) for own, name in zip(labels, by, strict=True)])
+    if (row := keys.varying_row(codes, table.cluster)) is not None:
+        raise DataError(
+            f"The stratum {listing(by)} varies, or is partly missing, within the cluster "
+            f"{keys.describe(study.frame, study.spec.cluster, table.source[row])}. A stratum holds whole "
+            "clusters. To treat each part as a cluster of its own, add the column to cluster=."
+        )
+    groups = pd.DataFrame(codes).groupby(list(range(len(by)))).indices
+    found = {
+        tuple(own.values[code] for own, code in zip(labels, np.atleast_1d(key), strict=True)): groups[key]
+        for key in sorted(groups)
+        if np.min(key) >= 0
+    }
+    if not found:
+        raise DataError(f"No row has both a response and a stratum {listing(by)}.")
+    lost = int((codes < 0).any(1).sum())
+    text = f"{lost} rows with a response were left out for a missing stratum {listing(by)}."
+    return found, (Notice("left-out", text),) if lost else ()

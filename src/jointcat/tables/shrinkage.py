@@ -1,0 +1,197 @@
+"""Empirical-Bayes shrinkage of ratios from small counts: DuMouchel's gamma-Poisson mixture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from jointcat.arrays import Array
+from jointcat.data.frames import numbers
+from jointcat.errors import DataError, ModelError, Notice, listing, warn
+from jointcat.results.text import Summary, paragraphs
+from jointcat.tables.layout import listed, sections, tabulated
+
+FEWEST = 20
+_NAMES = ("alpha1", "beta1", "alpha2", "beta2", "p")
+# The search runs in the logs of each component's shape and mean, and the logit of p.
+_BOUNDS = [(-12, np.log(1e4)), (-20, 20), (-12, np.log(1e4)), (-20, 20), (-20, 20)]
+_STARTS = ((0.2, 2, 2, 0.5, 1 / 3), (2, 6, 2, 1, 0.1), (10, 1.5, 10, 0.8, 0.5), (1, 1, 100, 1, 0.05))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shrinkage:
+    """Ratios pulled towards the prior p Gamma(alpha1, rate beta1) + (1 - p) Gamma(alpha2, rate beta2)."""
+
+    table: pd.DataFrame
+    """`count`, `expected`, `ratio`, `ebgm`, the quantiles, and `weight`: the first component's posterior share."""
+    params: pd.Series
+    llf: float
+    truncated: bool
+    notices: tuple[Notice, ...]
+
+    def summary(self, most: int = 20) -> Summary:
+        """The prior, and the `most` largest shrunken ratios."""
+        facts = [
+            f"{len(self.table):,} counts{', with zeros taken as unlisted' * self.truncated}. "
+            f"Log-likelihood {self.llf:.4f}.",
+            "Prior: " + ", ".join(f"{name} = {value:.4g}" for name, value in self.params.items()) + ".",
+        ]
+        top = tabulated(self.table.nlargest(most, "ebgm"))
+        return sections([f"Gamma-Poisson shrinkage\n{paragraphs(facts)}", f"Largest\n{top}"], self.notices)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as plain values."""
+        values = {"params": self.params.to_dict(), "llf": self.llf, "truncated": self.truncated}
+        return values | {"table": self.table.to_dict("records"), "notices": listed(self.notices)}
+
+    def __repr__(self) -> str:
+        return f"<Shrinkage of {len(self.table):,} ratios, llf {self.llf:.4f}>"
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(max_rows=20))
+
+
+def shrink(
+    counts: Any,
+    expected: Any,
+    *,
+    truncated: bool | None = None,
+    quantiles: Sequence[float] = (0.05, 0.95),
+    prior: Sequence[float] | None = None,
+) -> Shrinkage:
+    """Shrink the ratios counts / expected, where a count is Poisson with mean ratio x expected.
+
+    The prior (alpha1, beta1, alpha2, beta2, p) is fitted by maximum likelihood unless it is given.
+    `truncated` says that counts of 0 were never listed; by default that is assumed if there is none.
+    """
+    index, n, e = _checked(counts, expected)
+    truncated = bool(n.min() > 0) if truncated is None else truncated
+    if truncated and n.min() == 0:
+        raise DataError("truncated=True says that counts of 0 are not listed, but there are some.")
+    shares = np.atleast_1d(quantiles)
+    if shares.dtype.kind != "f" or not ((shares > 0) & (shares < 1)).all():
+        raise ModelError(f"The quantiles must lie between 0 and 1, not {quantiles!r}.")
+    distinct, member, times = np.unique(n + 1j * e, return_inverse=True, return_counts=True)
+    data = (distinct.real, distinct.imag, times, truncated)
+    x, notices = _fitted(*data) if prior is None else (_given(prior), ())
+
+    shape, rate, p = np.exp(x[[0, 2]])[:, None], np.exp(x[[0, 2]] - x[[1, 3]])[:, None], special.expit(x[4])
+    log_density = _components(x, distinct.real, distinct.imag, False)[0]
+    weight = special.softmax(log_density + special.log_expit([[x[4]], [-x[4]]]), axis=0)
+    a, b = shape + distinct.real, rate + distinct.imag
+    posterior = {"ebgm": np.exp((weight * (special.digamma(a) - np.log(b))).sum(0))}
+    posterior |= {f"q{100 * share:02g}": _quantile(share, a, b, weight) for share in shares}
+    table = {"count": n.astype(np.int64), "expected": e, "ratio": n / e}
+    table |= {name: values[member] for name, values in (posterior | {"weight": weight[0]}).items()}
+    params = pd.Series([*np.hstack([shape, rate]).ravel(), p], _NAMES)
+    warn(notices)
+    return Shrinkage(pd.DataFrame(table, index), params, -_loss(x, *data)[0] * len(n), truncated, notices)
+
+
+def _checked(counts: Any, expected: Any) -> tuple[pd.Index, Array, Array]:
+    if np.ndim(counts) != 1 or np.shape(counts) != np.shape(expected) or not len(counts):
+        raise DataError("counts and expected must be two columns of the same length, with at least one row.")
+    labelled = [column.index for column in (counts, expected) if isinstance(column, pd.Series)]
+    if len(labelled) == 2 and not labelled[0].equals(labelled[1]):
+        raise DataError("counts and expected have different row labels. Take both from one table.")
+    n = numbers(pd.Series(np.asarray(counts), name="counts"), "argument")
+    e = numbers(pd.Series(np.asarray(expected), name="expected"), "argument")
+    if (bad := ~(n >= 0) | (n != np.round(n))).any():
+        raise DataError(
+            f"Counts must be whole numbers, 0 or more, but there is {listing(np.unique(n[bad]))}."
+        )
+    if (bad := ~(e > 0)).any():
+        raise DataError(f"Expected counts must be above 0, but there is {listing(np.unique(e[bad]))}.")
+    return labelled[0] if labelled else pd.RangeIndex(len(n)), n, e
+
+
+def _given(prior: Sequence[float]) -> Array:
+    values = np.asarray(prior)
+    if (
+        values.shape != (5,)
+        or values.dtype.kind not in "iuf"
+        or not (np.isfinite(values) & (values > 0)).all()
+    ):
+        raise ModelError(f"The prior must be five positive numbers, {', '.join(_NAMES)}, not {prior!r}.")
+    a1, b1, a2, b2, p = values
+    if p >= 1:
+        raise ModelError(f"The prior's p must be below 1, not {p}. For a single gamma, give it twice.")
+    return np.append(np.log([a1, a1 / b1, a2, a2 / b2]), special.logit(p))
+
+
+def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, tuple[Notice, ...]]:
+    if times.sum() < FEWEST:
+        raise DataError(
+            f"The prior is fitted to the ratios themselves, which takes {FEWEST} or more, and there are "
+            f"{times.sum()}. Give jointcat.shrink a prior=, or use bayes_table for a single table."
+        )
+    if n.max() == truncated:
+        raise DataError(f"Every count is {n.max():.0f}, so the prior cannot be fitted.")
+    centre = 1 if truncated else (times @ n) / (times @ e)
+    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 500}
+    fits = []
+    for a1, mean1, a2, mean2, p in _STARTS:
+        start = np.append(np.log([a1, mean1 * centre, a2, mean2 * centre]), special.logit(p))
+        fits.append(
+            optimize.minimize(
+                _loss, start, (n, e, times, truncated), jac=True, bounds=_BOUNDS, options=options
+            )
+        )
+    best = min(fits, key=lambda fit: fit.fun)
+    x = best.x if best.x[1] >= best.x[3] else best.x[[2, 3, 0, 1, 4]] * [1, 1, 1, 1, -1]
+    notices = []
+    if ((x[[0, 2]] > np.log(1e3)) & (special.expit([x[4], -x[4]]) > 1e-3)).any():
+        text = (
+            "A component of the fitted prior has almost no spread: its counts vary no more than Poisson counts "
+            "with one ratio would. Its ratios shrink to one value, and their quantiles are too close together."
+        )
+        notices.append(Notice("unbounded", text))
+    elif best.nit >= options["maxiter"]:
+        notices.append(Notice("not-converged", "The search for the prior did not converge."))
+    return x, tuple(notices)
+
+
+def _components(x: Array, n: Array, e: Array, truncated: bool) -> tuple[Array, Array, Array]:
+    """(2, rows) negative binomial log-probabilities, and their slopes by log shape and by log mean."""
+    shape, mean = np.exp(x[[0, 2]])[:, None], np.exp(x[[1, 3]])[:, None] * e
+    counts, member = np.unique(n, return_inverse=True)
+    log_zero, share = -shape * np.log1p(mean / shape), mean / (shape + mean)
+    ways = special.gammaln(shape + counts) - special.gammaln(shape) - special.gammaln(counts + 1)
+    value = ways[:, member] + log_zero + n * np.log(share)
+    by_mean = n * (1 - share) - shape * share
+    by_shape = (
+        shape * (special.digamma(shape + counts) - special.digamma(shape))[:, member] + log_zero - by_mean
+    )
+    if truncated:
+        positive = -np.expm1(log_zero)
+        odds = np.exp(log_zero) / positive
+        return (
+            value - np.log(positive),
+            by_shape + odds * (log_zero + shape * share),
+            by_mean - odds * shape * share,
+        )
+    return value, by_shape, by_mean
+
+
+def _loss(x: Array, n: Array, e: Array, times: Array, truncated: bool) -> tuple[float, Array]:
+    """Minus the mean log-likelihood, and its gradient. Each component is truncated before they are mixed."""
+    value, by_shape, by_mean = _components(x, n, e, truncated)
+    value += special.log_expit([[x[4]], [-x[4]]])
+    total, mass = np.logaddexp(*value), times / times.sum()
+    weight = np.exp(value - total) * mass
+    slopes = np.column_stack([(weight * by_shape).sum(1), (weight * by_mean).sum(1)])
+    return -float(mass @ total), -np.append(slopes, weight[0].sum() - special.expit(x[4]))
+
+
+def _quantile(share: float, shape: Array, rate: Array, weight: Array) -> Array:
+    """A quantile of each mixture of two gammas. It lies between theirs, so bisect its log."""
+    low, high = np.sort(np.log(np.maximum(special.gammaincinv(shape, share) / rate, 1e-300)), axis=0)
+    for _ in range(44):
+        middle = (low + high) / 2
+        below = (weight * special.gammainc(shape, rate * np.exp(middle))).sum(0) < share
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    result: Array = np.exp((low + high) / 2)
+    return result
