@@ -1,0 +1,1 @@
+"""Generalised estimating equations on the package's margins."""

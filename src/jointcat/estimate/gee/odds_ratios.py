@@ -1,0 +1,191 @@
+"""Working local odds ratios (Touloumis, Agresti and Kateri, 2013).
+
+The log odds ratio of levels a, a + 1 at one unit and b, b + 1 at another is +-(s_a - s_a+1) (s_b - s_b+1). The
+scores s are evenly spaced for ordered levels and free for nominal ones. They are estimated once, without
+covariates, from the two-way tables of the pairs of units.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, special
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Blocks
+from jointcat.estimate.gee.residuals import Residuals
+from jointcat.estimate.gee.working import Working, whiten
+
+LARGEST_RATIO = 1e4
+_REACH = float(np.sqrt(np.log(LARGEST_RATIO)))
+_CLUSTERS_PER_TABLE = 10
+"""With fewer, margins of a table's own would use up the information, so the tables are pooled."""
+
+
+@dataclass(frozen=True)
+class LocalOddsRatios(Working):
+    """The same local odds ratios for every pair of units."""
+
+    levels: tuple[Any, ...]
+    ordered: bool
+    scores: Array
+    sign: int
+    capped: bool
+    """Whether the estimate was stopped at `LARGEST_RATIO`."""
+
+    @classmethod
+    def of(cls, blocks: Blocks, levels: tuple[Any, ...], *, ordered: bool, named: bool) -> Self:
+        """Estimate the ratios. `named` says that units have names, so that each pair can have a table."""
+        tables = (_by_pair(blocks, len(levels)) if named else None) or [_pooled(blocks, len(levels))]
+        counts = np.concatenate(tables, axis=-1)
+        counts /= counts.sum()
+        scores, sign = _even_scores(counts) if ordered else _free_scores(counts)
+        widest = abs(scores[1] - scores[0]) if ordered else np.ptp(scores)
+        return cls(levels, ordered, scores, sign, bool(widest > _REACH - 1e-6))
+
+    def weakened(self) -> Self:
+        return replace(self, scores=self.scores / np.sqrt(2))
+
+    def parameters(self) -> dict[str, float]:
+        ratios = np.exp(self.sign * np.outer(np.diff(self.scores), np.diff(self.scores)))
+        if self.ordered:
+            return {"odds_ratio" if len(self.levels) == 2 else "local_odds_ratio": float(ratios[0, 0])}
+        cuts = enumerate(f"{a}|{b}" for a, b in pairwise(self.levels))
+        return {
+            f"local_odds_ratio[{a},{b}]": float(ratios[i, j])
+            for (i, a), (j, b) in combinations_with_replacement(cuts, 2)
+        }
+
+    def whitened(self, residuals: Residuals) -> Array:
+        system = residuals.system()
+        k, q, n = residuals.values.shape
+        first, second = np.triu_indices(q, 1)
+        matrices = np.zeros((n, k, q, k, q))
+        between = self._correlations(residuals, first, second)
+        matrices[:, :, first, :, second] = between
+        matrices[:, :, second, :, first] = between.mT
+        matrices = matrices.reshape(n, k * q, k * q)
+        np.einsum("njj->nj", matrices)[:] = 1
+        # Two units have a true joint distribution, so only rounding can make their matrix indefinite.
+        whiten(system.reshape(-1, k * q, n), matrices, 1e-9)
+        return system
+
+    def _correlations(self, residuals: Residuals, first: Array, second: Array) -> Array:
+        """(pairs, n, f - 1, f - 1) the correlations between the two units' contrasts."""
+        mu, kernel = residuals.mu, _kernel(self.scores, self.sign)
+        if len(mu) == 2:
+            # The covariance of a 2 x 2 table is the root of a quadratic.
+            one, other = mu[0, first] * mu[1, second], mu[1, first] * mu[0, second]
+            excess = self.parameters()["odds_ratio"] - 1
+            root = np.sqrt(1 + 2 * excess * (one + other) + (excess * (one - other)) ** 2)
+            rho = 2 * excess * np.sqrt(one * other) / (1 + excess * (one + other) + root)
+            return np.asarray(rho * residuals.block.present[second])[..., None, None]
+        shape = (len(mu), len(first), mu.shape[-1])
+        u, v = _scalings(kernel, mu[:, first].reshape(len(mu), -1), mu[:, second].reshape(len(mu), -1))
+        left = (residuals.contrasts[:, :, first] * u.reshape(shape)).transpose(2, 3, 0, 1)
+        right = (residuals.contrasts[:, :, second] * v.reshape(shape)).transpose(2, 3, 1, 0)
+        return np.asarray(np.tensordot(left, kernel, 1) @ np.ascontiguousarray(right))
+
+
+def _kernel(scores: Array, sign: int) -> Array:
+    """A table with the wanted odds ratios, whose entries cannot overflow."""
+    centred = scores - scores.mean()
+    return np.asarray(np.exp(-np.minimum((centred[:, None] - sign * centred) ** 2 / 2, 200)))
+
+
+def _scalings(kernel: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Iterative proportional fitting: u and v such that each u_a kernel_ab v_b has these margins (f, m)."""
+    v = columns
+    for _ in range(250):
+        for _ in range(8):
+            before = kernel @ v
+            u = rows / before
+            v = columns / (kernel.T @ u)
+        if not np.abs(kernel @ v / before - 1).max(initial=0) > 1e-11:
+            break
+    return u, v
+
+
+def _by_pair(blocks: Blocks, f: int) -> list[Array]:
+    """One array (f, f, tables) of the pairs of units that occur, or none where they would be too thin."""
+    units = max(int(block.unit.max()) for block in blocks) + 1
+    keys, cells, weights = [], [], []
+    for block in blocks:
+        first, second = np.triu_indices(len(block.y), 1)
+        both = block.present[second]
+        keys.append((block.unit[first].astype(np.int64) * units + block.unit[second])[both])
+        cells.append((block.y[first].astype(np.int16) * f + block.y[second])[both])
+        weights.append(np.broadcast_to(block.weight, both.shape)[both])
+    pairs, table = np.unique(np.concatenate(keys), return_inverse=True)
+    weight = np.concatenate(weights)
+    if weight.sum() < _CLUSTERS_PER_TABLE * len(pairs):
+        return []
+    counts = np.bincount(
+        np.concatenate(cells).astype(np.intp) * len(pairs) + table, weight, f * f * len(pairs)
+    )
+    return [counts.reshape(f, f, -1)]
+
+
+def _pooled(blocks: Blocks, f: int) -> Array:
+    """(f, f, 1) every pair of units, in both orders."""
+    table = np.zeros((f, f))
+    for block in blocks:
+        counts = (block.evidence(f) & block.present).sum(1)
+        table += (counts * block.weight) @ counts.T - np.diag(counts @ block.weight)
+    return table[..., None]
+
+
+def _fit(counts: Array, scores: Array, sign: int) -> tuple[float, Array]:
+    """The tables' log-likelihood with their margins fitted, and the sum (f, f) of observed less expected."""
+    kernel = _kernel(scores, sign)
+    u, v = _scalings(kernel, counts.sum(1), counts.sum(0))
+    expected = u[:, None] * kernel[..., None] * v
+    return float(special.xlogy(counts, expected).sum()), (counts - expected).sum(-1)
+
+
+def _even_scores(counts: Array) -> tuple[Array, int]:
+    """The uniform association model: the score equation of the one log odds ratio falls as it rises."""
+    steps = np.arange(len(counts), dtype=float)
+
+    def excess(step: float, sign: int) -> float:
+        return float(sign * steps @ _fit(counts, step * steps, sign)[1] @ steps)
+
+    sign = 1 if excess(0, 1) > 0 else -1
+    if excess(0, sign) < 1e-13:
+        return 0 * steps, 1
+    # Fitting slows down as the ratio grows, so the bracket is widened from below.
+    for low, high in pairwise(_REACH * np.array([0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])):
+        if excess(high, sign) < 0:
+            return optimize.brentq(excess, low, high, (sign,), xtol=1e-13) * steps, sign
+    return _REACH * steps, sign
+
+
+def _free_scores(counts: Array) -> tuple[Array, int]:
+    """The row-column model with one set of scores, started from the leading departures from independence."""
+    f = len(counts)
+
+    def loss(scores: Array, sign: int) -> tuple[float, Array]:
+        llf, excess = _fit(counts, scores, sign)
+        return -llf, -sign * (excess + excess.T) @ scores
+
+    llf, excess = _fit(counts, np.zeros(f), 1)
+    root = np.sqrt(np.maximum((counts.sum((0, 2)) + counts.sum((1, 2))) / 2, 1e-12))
+    sizes, axes = np.linalg.eigh((excess + excess.T) / 2 / np.outer(root, root))
+    best = (-llf - 1e-13, np.zeros(f), 1)
+    for i in sorted({f - 1, f - 2, 0}, reverse=True):
+        sign = 1 if sizes[i] > 0 else -1
+        start = np.sqrt(abs(sizes[i])) * axes[:, i] / root
+        start = (start - start.min()) * min(1, 0.9 * _REACH / max(np.ptp(start), 1e-300))
+        found = optimize.minimize(
+            loss,
+            start + (_REACH - start.max()) / 2,
+            (sign,),
+            "L-BFGS-B",
+            jac=True,
+            bounds=[(0, _REACH)] * f,
+            options={"ftol": 0, "gtol": 1e-10, "maxfun": 200},
+        )
+        if found.fun < best[0] - 1e-12:
+            best = (found.fun, found.x, sign)
+    return best[1], best[2]
