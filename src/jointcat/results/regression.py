@@ -1,9 +1,9 @@
-"""What likelihood and GEE fits share: coefficients, their errors, and marginal predictions."""
+"""What likelihood and GEE fits share: coefficients, their errors, marginal predictions and effects."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,14 @@ from jointcat.data.clusters import Block, total_weight
 from jointcat.data.frames import as_frame
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
+from jointcat.results import derived, effect_plots, effects, wald
+from jointcat.results.averages import ROUNDING as ROUNDING
+from jointcat.results.averages import Outcome, require_necessary
+from jointcat.results.scenarios import At, Names
 from jointcat.results.uncertainty import Uncertainty
 
-ROUNDING = 1e-9
-"""How far below 0 a probability may fall before it counts as invalid."""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,8 +137,7 @@ class Regression:
         Under N these describe the whole population unless `susceptible=True`. A row with a missing covariate,
         or whose mean the fit cannot estimate, is NaN.
         """
-        if susceptible and "nu" not in self.model.terms:
-            raise ModelError("susceptible=True needs a fit with a necessary factor, N.")
+        require_necessary(self, susceptible)
         names = self.model.population_designs
         table = self.per_row(
             new, names, lambda block: self.model.population(self.theta, block, susceptible)[None]
@@ -162,6 +165,176 @@ class Regression:
         table = np.full((len(frame), *known.shape[1:]), np.nan)
         table[rows[~blank]] = known
         return pd.DataFrame(table.reshape(len(frame), -1), frame.index)
+
+    def wald_tests(self) -> pd.DataFrame:
+        """One test for each term of the margins, of the association's covariates and of dropout's.
+
+        A term is tested given all others but the interactions that contain it (type II).
+        """
+        return wald.wald_tests(self)
+
+    def marginal_probabilities(
+        self,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Any = "balanced",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The probability of each level, with its interval, at every combination of the covariates `by`.
+
+        `over="balanced"` gives estimated marginal means: the predictor is averaged equally over the other
+        factors, with numbers at their means. `over="data"`, or a frame, averages the probabilities of those
+        rows. `at` chooses a covariate's values, `level` one level, and `cumulative=True` a level or above.
+        Under N the probabilities are the population's unless `susceptible=True`.
+        """
+        return effects.marginal_probabilities(
+            Outcome.of(self, cumulative, susceptible, level), by, at, over, alpha
+        )
+
+    def contrasts(
+        self,
+        factor: Names,
+        within: Names = None,
+        *,
+        measure: str = "difference",
+        reference: Any = None,
+        adjust: str = "holm",
+        family: str = "group",
+        at: At = None,
+        over: Any = "balanced",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Compare every pair of a factor's `marginal_probabilities`, or each with a `reference`.
+
+        `measure` is "difference", "ratio" or "odds-ratio", and `adjust` is "holm", "bonferroni" or "none".
+        A family of tests is one group of `within` at one level, or with `family="table"` every row. Under either
+        adjustment the intervals are Bonferroni's, and hold for a whole family at once.
+        """
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        comparison = effects.Comparison(measure, reference, True, adjust, family)
+        return effects.contrasts(outcome, factor, within, comparison, at, over, alpha)
+
+    def risk_differences(
+        self,
+        factor: Names,
+        within: Names = None,
+        *,
+        reference: Any = None,
+        at: At = None,
+        over: Any = "data",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The mean risk if every row had one value of `factor`, less that if all had the `reference` (the first)."""
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        return effects.contrasts(
+            outcome, factor, within, effects.Comparison("difference", reference), at, over, alpha
+        )
+
+    def risk_ratios(
+        self,
+        factor: Names,
+        within: Names = None,
+        *,
+        reference: Any = None,
+        at: At = None,
+        over: Any = "data",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """As `risk_differences`, for the ratio of the two mean risks."""
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        return effects.contrasts(
+            outcome, factor, within, effects.Comparison("ratio", reference), at, over, alpha
+        )
+
+    def marginal_effects(
+        self,
+        variables: Names = None,
+        within: Names = None,
+        *,
+        at: At = None,
+        over: Any = "data",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Average marginal effects: a number's mean slope through all its terms, and a factor's risk differences."""
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        return effects.marginal_effects(outcome, variables, within, at, over, alpha)
+
+    def delta_method(
+        self,
+        function: Callable[[pd.Series], Any],
+        *,
+        scale: str = "identity",
+        null: float | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The estimate, error, interval and test of a function of `params` that gives a number, a list or a dict.
+
+        The interval and the test are built on `scale`: "identity", "log", "logit" or "atanh". `null` is the value
+        tested; by default the one that is 0 on that scale.
+        """
+        return derived.delta_method(self, function, scale, null, alpha)
+
+    def plot_coefficients(
+        self, *, odds_ratios: bool = False, alpha: float = 0.05, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The covariates' coefficients, or their odds ratios, with intervals."""
+        return effect_plots.coefficients(self, odds_ratios, alpha, ax)
+
+    def plot_probabilities(
+        self,
+        along: str,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Any = "balanced",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """`marginal_probabilities` along a covariate's range, with a curve for each level and group of `by`."""
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax)
+
+    def plot_interaction(
+        self,
+        factor: str,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Any = "balanced",
+        level: Any = None,
+        cumulative: bool = False,
+        susceptible: bool = False,
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """`marginal_probabilities` at the levels of a factor, with a line for each level and group of `by`."""
+        outcome = Outcome.of(self, cumulative, susceptible, level)
+        return effect_plots.interaction(outcome, factor, by, at, over, alpha, ax)
+
+    def _repr_html_(self) -> str:
+        # Imported here because the sentences that it shows are written from this class.
+        from jointcat.results.notebook import regression_html
+
+        return regression_html(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The main attributes as plain values."""
