@@ -44,8 +44,16 @@ def replicate(
     """
     if not isinstance(n, int | np.integer) or n < 1:
         raise ModelError(f"The number of replicates must be a whole number, 1 or more, not {n!r}.")
-    jobs = (delayed(_attempt)(task, generator) for generator in np.random.default_rng(rng).spawn(n))
-    outcomes = list(tracked(Parallel(n_jobs, return_as="generator")(jobs), n, description))
+    if not callable(task):
+        raise ModelError(f"task must be a function of a random generator, not {type(task).__name__}.")
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
+    # Spawning from `rng` itself would change a SeedSequence, and so give other results the next time.
+    seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=4).tolist()).spawn(n)
+    jobs = (delayed(_attempt)(task, seed) for seed in seeds)
+    # Workers that are threads restore each other's warning filters in any order.
+    with warnings.catch_warnings():
+        outcomes = list(tracked(Parallel(n_jobs, return_as="generator")(jobs), n, description))
     failures = {i: outcome for i, (worked, outcome) in enumerate(outcomes) if not worked}
     if failures:
         reason = Counter(failures.values()).most_common(1)[0][0]
@@ -53,10 +61,10 @@ def replicate(
     return Replicates([outcome for worked, outcome in outcomes if worked], failures)
 
 
-def _attempt(task: Callable[[np.random.Generator], Any], generator: np.random.Generator) -> tuple[bool, Any]:
+def _attempt(task: Callable[[np.random.Generator], Any], seed: np.random.SeedSequence) -> tuple[bool, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", JointcatWarning)
         try:
-            return True, task(generator)
+            return True, task(np.random.default_rng(seed))
         except (JointcatError, ArithmeticError, ValueError) as error:
             return False, f"{type(error).__name__}: {error}"
