@@ -33,6 +33,10 @@ class Profiles:
     declared: Labels
     notices: tuple[Notice, ...]
 
+    def level_counts(self) -> Array:
+        """(n, f) how many of each cluster's units take each level."""
+        return np.column_stack([(self.y == a).sum(1) for a in range(len(self.levels))])
+
     def complete(self) -> "Profiles":
         """The clusters with a response at every unit."""
         whole = (self.y >= 0).all(1)
@@ -74,7 +78,7 @@ def studied(
         places = [f"_{k}" for k in range(len(response))]
         wide = pd.DataFrame({p: column(frame, name).array for p, name in zip(places, response, strict=True)})
         if weights:
-            wide["weights"] = keys.row_weights(frame, weights, np.ones(len(frame), bool))
+            wide["weights"] = keys.row_weights(frame, weights, wide.notna().any(axis=1).to_numpy())
         name = " / ".join(map(str, response[:3])).replace("`", "'").replace("~", "-")
         data = stack(wide, {name: places}, units=list(response))
         response, cluster, unit, weights = name, "cluster", "unit", "weights" if weights else None

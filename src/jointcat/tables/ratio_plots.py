@@ -63,7 +63,7 @@ def heatmap(table: "Ratios", measure: str, ax: "Axes | None") -> "Axes":
     bar = ax.figure.colorbar(image, ax=ax, label=_name(measure), extend=beyond)
     if logged:
         steps = ticker.LogLocator(subs=(1, 2, 5)) if high > 5 * low else ticker.MaxNLocator(6)
-        bar.set_ticks(steps)  # type: ignore[arg-type]
+        bar.set_ticks(steps)
         bar.ax.yaxis.set_major_formatter("{x:g}")
         bar.ax.minorticks_off()
     if max(matrix.shape) <= _MOST_WRITTEN:

@@ -96,7 +96,7 @@ def _sets(y: Array, weight: Array, events: Events) -> Tally:
     for start in range(0, size, step):
         rows = slice(start, start + step)
         found = by_unit[events.units[rows]]
-        whole = (found >= 0).all(1)
+        whole = found.min(1) >= 0
         at = (found == events.levels[rows, :, None].astype(y.dtype)) & whole[:, None]
         ones = at.astype(float)
         n[rows], joint[rows], margins[rows] = whole @ weight, at.all(1) @ weight, ones @ weight
