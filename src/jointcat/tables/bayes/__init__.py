@@ -1,0 +1,1 @@
+"""Bayesian 2x2 tables by quadrature."""

@@ -1,0 +1,125 @@
+"""What the strata share, and the independent parts into which that divides the posterior."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.errors import ModelError, listing
+from jointcat.tables.bayes.block import Block, Solution
+from jointcat.tables.bayes.common import CommonRatio
+from jointcat.tables.bayes.counts import Tables
+from jointcat.tables.bayes.priors import Prior
+
+_MARGINS = {"mu", "margins", "mu1", "mu2"}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Parameters that are independent of all others. `rows` says which row of the engine serves each stratum."""
+
+    names: tuple[str, ...]
+    engine: Block | CommonRatio
+    rows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TableModel:
+    """Tables, their prior, and the constraints on their margins and ratios."""
+
+    tables: Tables
+    prior: Prior
+    homogeneous: bool
+    shared_margins: bool
+    shared_ratio: bool
+    tau: float | None
+
+    def parts(self) -> list[Part]:
+        """The parts, which take the strata in order."""
+        counts, k = self.tables.counts, len(self.tables.counts)
+        tags = [f"[{name}]" for name in self.tables.strata] or [""]
+        margins = ["mu"] if self.homogeneous else ["mu1", "mu2"]
+        ratio, fixed = (["tau"], None) if self.tau is None else ([], float(np.log(self.tau)))
+
+        def block(rows: Array) -> Block:
+            return Block(rows, self.prior, self.homogeneous, fixed)
+
+        if self.shared_margins and (self.shared_ratio or not ratio):
+            return [Part((*margins, *ratio), block(counts.sum(0, keepdims=True)), (0,) * k)]
+        if self.shared_margins:
+            return [Part((*margins, *(f"tau{tag}" for tag in tags)), block(counts), tuple(range(k)))]
+        if self.shared_ratio and ratio:
+            names = (*(name + tag for tag in tags for name in margins), "tau")
+            engine = CommonRatio(counts, self.prior, self.homogeneous) if k > 1 else block(counts)
+            return [Part(names, engine, tuple(range(k)))]
+        return [
+            Part(tuple(name + tag for name in margins + ratio), block(row[None]), (0,))
+            for tag, row in zip(tags, counts, strict=True)
+        ]
+
+    def solve(self) -> list[Solution]:
+        """Integrate every part."""
+        return [part.engine.solve() for part in self.parts()]
+
+    def without_data(self) -> "TableModel":
+        """The same model with every count 0, whose posterior is the prior."""
+        return replace(self, tables=replace(self.tables, counts=np.zeros_like(self.tables.counts)))
+
+    def log_constant(self) -> float:
+        """The logarithm of the multinomial coefficients."""
+        counts = self.tables.counts
+        return float(special.gammaln(counts.sum(1) + 1).sum() - special.gammaln(counts + 1).sum())
+
+    def log_prior_mass(self) -> float:
+        """The logarithm of the prior's mass on valid tables, where truncation leaves that short of 1."""
+        if self.tau == 1 or (self.tau is None and self.prior.normalised):
+            return 0.0
+        return sum(part.engine.log_evidence() for part in self.without_data().parts())
+
+    def deviances(self, solutions: list[Solution]) -> tuple[float, float, bool]:
+        """The mean deviance, the deviance at the means, and whether the means of mu and tau form a table.
+
+        Where they do not, the mean cells stand in for them.
+        """
+        rows = [
+            solution.means[list(part.rows)] for part, solution in zip(self.parts(), solutions, strict=True)
+        ]
+        mu1, mu2, tau, both = np.vstack(rows).T
+        counts, constant = self.tables.counts, self.log_constant()
+
+        def cells(p11: Array) -> Array:
+            table: Array = np.c_[p11, mu1 - p11, mu2 - p11, 1 - mu1 - mu2 + p11]
+            return table
+
+        valid = bool((cells(tau * mu1 * mu2) > 0).all())
+        table = np.maximum(cells(tau * mu1 * mu2 if valid else both), 1e-300)
+        mean = sum(solution.mean_log_likelihood for solution in solutions)
+        return -2 * (mean + constant), -2 * (float((counts * np.log(table)).sum()) + constant), valid
+
+
+def sharing(shared: str | Iterable[str] | None, tables: Tables) -> tuple[bool, bool]:
+    """Whether the strata share their margins, and whether they share their ratio."""
+    names = set(shared) if isinstance(shared, Iterable) and not isinstance(shared, str) else {shared} - {None}
+    if unknown := names - _MARGINS - {"tau"}:
+        raise ModelError(f"Strata can share 'tau' and 'mu' (both margins), not {listing(unknown)}.")
+    if names and not tables.strata:
+        raise ModelError("shared needs strata: give a dict of tables (--strata).")
+    if len(names & {"mu1", "mu2"}) == 1 and not names & {"mu", "margins"}:
+        raise ModelError("Strata share both margins or neither. Use 'mu', or 'mu1' with 'mu2'.")
+    return bool(names & _MARGINS), "tau" in names
+
+
+def fixed_ratio(tau: Any) -> float | None:
+    """The value at which tau is held, if any."""
+    if tau is not None and (
+        isinstance(tau, bool) or not isinstance(tau, Real) or not 1e-12 <= float(tau) <= 1e12
+    ):
+        raise ModelError(
+            f"tau fixes the ratio at a number from 1e-12 to 1e12, not {tau!r}. "
+            "For a prior on it, use prior=jointcat.TablePrior(tau=...)."
+        )
+    return None if tau is None else float(tau)

@@ -1,0 +1,232 @@
+"""The priors that users state, and the ten numbered ones."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.errors import ModelError
+from jointcat.tables.bayes.cells import LOGIT_LIMIT, Margin
+from jointcat.tables.bayes.ratio_priors import Flat, Frozen, Gamma, LogNormal, RatioPrior, VagueLogNormal
+
+TRUNCATIONS = ("conditional", "joint")
+
+
+@dataclass(frozen=True)
+class LogisticNormal:
+    """The logits of the margins are normal. `mean` and `sd` are numbers, or pairs for (mu1, mu2)."""
+
+    mean: float | tuple[float, float] = 0.0
+    sd: float | tuple[float, float] = 2.5**0.5
+    rho: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TablePrior:
+    """An informative prior for a 2x2 table. Whatever is not given is uniform.
+
+    `mu` serves both margins, and `mu1` or `mu2` one: a range `(0.2, 0.4)`, a frozen SciPy distribution
+    such as `stats.beta(3, 7)`, or a `LogisticNormal`. `tau` is a frozen SciPy distribution or a range,
+    and is truncated to the values that the margins allow.
+    """
+
+    mu: Any = None
+    mu1: Any = None
+    mu2: Any = None
+    tau: Any = None
+
+
+@dataclass(frozen=True)
+class MarginPrior:
+    """The density of one margin's logit: a beta on `limits`, a normal, or a SciPy distribution's."""
+
+    text: str
+    limits: tuple[float, float] = (-LOGIT_LIMIT, LOGIT_LIMIT)
+    beta: tuple[float, float] = (1.0, 1.0)
+    log_scale: float = 0.0
+    normal: tuple[float, float] | None = None
+    frozen: Any = None
+
+    def score(self, margin: Margin) -> Array:
+        """The standard score of a normal logit."""
+        mean, sd = self.normal or (0.0, 1.0)
+        return (margin.logit - mean) / sd
+
+    def log_density(self, margin: Margin) -> Array:
+        """The log-density of the logit."""
+        if self.normal:
+            density: Array = self.score(margin) ** 2 / -2 - np.log(self.normal[1] * np.sqrt(2 * np.pi))
+            return density
+        density = sum(self.beta) * margin.log - self.beta[1] * margin.logit - self.log_scale
+        if self.frozen is not None:
+            with np.errstate(all="ignore"):
+                own = self.frozen.logpdf(margin.value)
+            density += np.where(np.isfinite(own), own, -np.inf)
+        return density
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A prior ready for the quadrature. `conditional` renormalises tau's density at each pair of margins."""
+
+    name: str
+    first: MarginPrior
+    second: MarginPrior
+    rho: float
+    ratio: RatioPrior
+    conditional: bool
+
+    def log_margins(self, first: Margin, second: Margin) -> Array:
+        """The joint log-density of the two logits."""
+        density: Array = self.first.log_density(first) + self.second.log_density(second)
+        if self.rho:
+            a, b, r = self.first.score(first), self.second.score(second), self.rho
+            density -= r * (r * (a * a + b * b) - 2 * a * b) / (2 * (1 - r * r)) + np.log1p(-r * r) / 2
+        return density
+
+    def swapped(self) -> "Prior":
+        """The prior of the transposed table."""
+        return replace(self, first=self.second, second=self.first)
+
+    @property
+    def normalised(self) -> bool:
+        """Whether the density sums to 1 as it stands: every pair of margins leaves tau some mass."""
+        return self.conditional and self.ratio.limits[0] <= 0 <= self.ratio.limits[1]
+
+    def describe(self, with_ratio: bool) -> str:
+        """The prior in a sentence."""
+        same = self.first.text == self.second.text
+        text = f"margins {self.first.text}" if same else f"mu1 {self.first.text}, mu2 {self.second.text}"
+        text += f", with correlation {self.rho:g} between the logits" if self.rho else ""
+        if with_ratio:
+            text += f"; tau {self.ratio.text} between its bounds"
+            if not isinstance(self.ratio, Flat):
+                text += f" ({TRUNCATIONS[not self.conditional]} truncation)"
+        return f"{self.name}: {text}."
+
+
+_NUMBERED = (
+    Flat(),
+    Gamma(0.01, 0.01, "gamma(0.01, 0.01)"),
+    Gamma(1.0, 1.0, "gamma(1, 1)"),
+    VagueLogNormal(),
+    LogNormal(1.0, 1.0, "log-normal(1, 1)"),
+)
+
+
+def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> Prior:
+    """Check a prior, and put it in the form that the quadrature uses."""
+    if truncation not in TRUNCATIONS:
+        raise ModelError(f"truncation must be 'conditional' or 'joint', not {truncation!r}.")
+    if isinstance(prior, TablePrior):
+        name, stated, ratio = "Prior", prior, _ratio(prior.tau)
+    elif isinstance(prior, Integral) and not isinstance(prior, bool) and 1 <= prior <= 10:
+        name, ratio = f"Prior {prior}", _NUMBERED[(prior - 1) // 2]
+        stated = TablePrior(mu=None if prior % 2 else LogisticNormal())
+    else:
+        raise ModelError(f"prior must be a number from 1 to 10 or a jointcat.TablePrior, not {prior!r}.")
+    if stated.mu is None:
+        first, second = _margin(stated.mu1, "mu1"), _margin(stated.mu2, "mu2")
+    elif stated.mu1 is None and stated.mu2 is None:
+        first, second = _margin(stated.mu, "mu", 0), _margin(stated.mu, "mu", 1)
+    else:
+        raise ModelError("Give the prior of the margins as mu, or as mu1 and mu2, but not both ways.")
+    rho = stated.mu.rho if isinstance(stated.mu, LogisticNormal) else 0.0
+    if homogeneous and (rho or first != second):
+        raise ModelError(
+            "With homogeneous=True there is one margin, so its prior cannot differ between mu1 and mu2 "
+            "or have a correlation. Give one distribution as mu."
+        )
+    # A flat density has no scale of its own, so it is always renormalised.
+    return Prior(name, first, second, rho, ratio, truncation == "conditional" or isinstance(ratio, Flat))
+
+
+def _margin(stated: Any, name: str, side: int | None = None) -> MarginPrior:
+    if stated is None:
+        return MarginPrior("uniform")
+    if isinstance(stated, LogisticNormal):
+        mean, sd = _logistic_normal(stated, name, side)
+        return MarginPrior(f"logistic-normal(mean {mean:.4g}, sd {sd:.4g})", normal=(mean, sd))
+    if isinstance(stated, tuple | list):
+        low, high = _range(stated, name, 1.0)
+        text = f"uniform on ({low:g}, {high:g})"
+        return MarginPrior(text, _logits(low, high), log_scale=float(np.log(high - low)))
+    text, (low, high) = _frozen(stated, name)
+    if low < 0 or high > 1 + 1e-12:
+        raise ModelError(
+            f"The prior of {name}, {text}, runs from {low:g} to {high:g}, but a margin lies between 0 and 1. "
+            "Use a beta, a range or a truncated distribution."
+        )
+    if stated.dist.name == "beta" and (low, high) == (0, 1):
+        a, b = _shapes(stated)
+        return MarginPrior(text, beta=(a, b), log_scale=special.betaln(a, b))
+    return MarginPrior(text, _logits(low, min(high, 1)), frozen=stated)
+
+
+def _logistic_normal(stated: LogisticNormal, name: str, side: int | None) -> tuple[float, float]:
+    try:
+        mean, sd = (np.broadcast_to(np.asarray(v, float), 2) for v in (stated.mean, stated.sd))
+        valid = np.isfinite([mean, sd]).all() and (sd > 0).all() and -1 < stated.rho < 1
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise ModelError(
+            f"{stated} needs a finite mean and a positive sd (numbers or pairs), and rho between -1 and 1."
+        )
+    if side is None and (stated.rho or mean[0] != mean[1] or sd[0] != sd[1]):
+        raise ModelError(f"A bivariate LogisticNormal is a prior of both margins: give it as mu, not {name}.")
+    return float(mean[side or 0]), float(sd[side or 0])
+
+
+def _ratio(stated: Any) -> RatioPrior:
+    if stated is None:
+        return Flat()
+    if isinstance(stated, tuple | list):
+        from scipy import stats
+
+        low, high = _range(stated, "tau", np.finfo(float).max)
+        return Frozen(stats.uniform(low, high - low), f"uniform on ({low:g}, {high:g})")
+    text, (low, high) = _frozen(stated, "tau")
+    if high <= 0:
+        raise ModelError(f"The prior of tau, {text}, has no mass above 0.")
+    # These two are kept in logarithms, which reach further into the tails than SciPy does.
+    if stated.dist.name == "gamma" and low == 0:
+        return Gamma(_shapes(stated)[0], stated.mean() / stated.var(), text)
+    if stated.dist.name == "lognorm" and low == 0:
+        return LogNormal(np.log(stated.median()), _shapes(stated)[0], text)
+    return Frozen(stated, text)
+
+
+def _range(stated: Any, name: str, most: float) -> tuple[float, float]:
+    numeric = len(stated) == 2 and all(isinstance(v, Real) for v in stated)
+    if not (numeric and 0 <= stated[0] < stated[1] <= most):
+        rule = "0 <= low < high <= 1" if most == 1 else "0 <= low < high, both finite"
+        raise ModelError(f"A range for {name} is (low, high) with {rule}, not {stated!r}.")
+    return float(stated[0]), float(stated[1])
+
+
+def _frozen(stated: Any, name: str) -> tuple[str, tuple[float, float]]:
+    """The name and the support of a frozen continuous distribution."""
+    if not (hasattr(stated, "dist") and hasattr(stated, "logpdf")):
+        raise ModelError(
+            f"The prior of {name} must be a range (low, high) or a frozen continuous SciPy distribution, "
+            f"such as stats.beta(3, 7) or stats.gamma(2), not {stated!r}."
+        )
+    low, high = stated.support()
+    if np.ndim(low) or not low < high:
+        raise ModelError(f"The prior of {name}, a {stated.dist.name}, has parameters that are not valid.")
+    terms = [f"{v:.4g}" for v in stated.args] + [f"{k}={v:.4g}" for k, v in stated.kwds.items()]
+    return f"{stated.dist.name}({', '.join(terms)})", (float(low), float(high))
+
+
+def _shapes(stated: Any) -> list[float]:
+    names = stated.dist.shapes.split(", ")
+    given = dict(zip(names, stated.args, strict=False)) | stated.kwds
+    return [float(given[name]) for name in names]
+
+
+def _logits(low: float, high: float) -> tuple[float, float]:
+    return max(special.logit(low), -LOGIT_LIMIT), min(special.logit(high), LOGIT_LIMIT)

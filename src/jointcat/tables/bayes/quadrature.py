@@ -1,0 +1,191 @@
+"""Adaptive quadrature along many lines at once, for peaks of unknown place and width."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from jointcat.arrays import Array
+
+ORDER = 21
+TOLERANCE = 1e-5
+_ROUNDS = 120
+_MOST_PANELS = 400
+
+# Lobatto's rule sees a panel's ends, so a peak cannot hide between two panels. The end nodes are
+# moved a hair inwards, because an integrand may be singular there.
+_NODES = np.r_[-1 + 1e-8, legendre.Legendre.basis(ORDER - 1).deriv().roots(), 1 - 1e-8]
+_TO_LEGENDRE = np.linalg.inv(legendre.legvander(_NODES, ORDER - 1)).T
+_PLACES = (_NODES + 1) / 2
+_WEIGHTS = _TO_LEGENDRE[:, 0]
+_CHECKS = _TO_LEGENDRE[:, [0, ORDER // 2 - 1, ORDER // 2, -2, -1]]
+
+Values = tuple[Array, list[Array]]
+Integrand = Callable[[Array, Array], Values]
+"""From line numbers (P,) and points (P, ORDER) to the log-integrand and any quantities to average."""
+
+
+def interpolator(points: int) -> Array:
+    """The matrix that takes a panel's node values to evenly spaced points."""
+    matrix: Array = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, points), ORDER - 1).T
+    return matrix
+
+
+_FINE = interpolator(97)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """B intervals, a guess of where each holds its mass, and the points (B,) where each is not smooth."""
+
+    lower: Array | float
+    upper: Array | float
+    centre: Array
+    reach: float
+    kinks: tuple[Array | float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """The log-integral (B,) and the averages (E, B) of each line, with the P panels that gave them."""
+
+    log_total: Array
+    means: Array
+    line: Array
+    start: Array
+    end: Array
+    log_mass: Array
+    log_values: Array
+
+    def invert(self, line: Array, u: Array) -> Array:
+        """The point of each `line` below which lies the share u of its integral."""
+        order = np.lexsort((self.start, self.line))
+        owner = self.line[order]
+        share = np.exp(self.log_mass[order] - _finite(self.log_total)[owner])
+        above = np.cumsum(share)
+        first, last = np.searchsorted(owner, line), np.searchsorted(owner, line, "right") - 1
+        target = above[first] - share[first] + u
+        at = np.clip(np.searchsorted(above, target), first, last)
+        within = np.clip(1 - (above[at] - target) / np.maximum(share[at], 1e-300), 1e-9, 1 - 1e-9)
+        used, row = np.unique(order[at], return_inverse=True)
+        logs = self.log_values[used]
+        density = np.maximum(np.exp(logs - _finite(logs.max(1))[:, None]) @ _FINE, 1e-300)
+        cells = density.shape[1] - 1
+        cumulative = np.zeros_like(density)
+        np.cumsum(density[:, 1:] + density[:, :-1], 1, out=cumulative[:, 1:])
+        stacked = cumulative / cumulative[:, -1:] + np.arange(len(used))[:, None]
+        place = np.interp(row + within, stacked.ravel(), np.tile(np.arange(cells + 1) / cells, len(used)))
+        points: Array = self.start[used][row] + place * (self.end - self.start)[used][row]
+        return points
+
+
+def integrate(f: Integrand, lines: Lines, tolerance: float = TOLERANCE, *, curve: bool = False) -> Integrals:
+    """Integrate exp(f) along each line, to a relative `tolerance`.
+
+    The panels start around the guess, spread until the integrand has died away, and split where it is
+    not resolved. A poor guess only costs time. With `curve`, they must also interpolate the integrand.
+    """
+    n = len(lines.centre)
+    lower, upper = np.broadcast_to(lines.lower, n), np.broadcast_to(lines.upper, n)
+    kinks = np.empty((n, len(lines.kinks)))
+    for j, kink in enumerate(lines.kinks):
+        kinks[:, j] = kink
+    kinks.sort(1)
+    centre = np.minimum(np.maximum(lines.centre, lower), upper)
+    left, right = np.maximum(lower, centre - lines.reach), np.minimum(upper, centre + lines.reach)
+    at_left, at_right = np.full(n, -np.inf), np.full(n, -np.inf)
+    line, start, end = _cut(np.arange(n), left, right, kinks)
+    kept: list[Array] = []
+    for remaining in range(_ROUNDS, -1, -1):
+        width = end - start
+        logs, extras = f(line, start[:, None] + width[:, None] * _PLACES)
+        for edge, reached, value, node in ((start, left, at_left, 0), (end, right, at_right, -1)):
+            outermost = edge == reached[line]
+            value[line[outermost]] = logs[outermost, node]
+        panels = [line, start, end, logs, *_measure(logs, extras, width, curve)]
+        if kept:
+            panels = [np.concatenate(pair) for pair in zip(kept, panels, strict=True)]
+        line, start, end, logs, mass, error, means = panels
+        total = _log_sums(mass, line, n)
+        # Far out in a tail, rounding in the log-integrand is itself above the tolerance.
+        allowed = total + np.log(tolerance + 1e-12 * np.abs(_finite(total)))
+        rough = (error > allowed[line]) & (end - start > 1e-13 * np.abs(end))
+        rough &= (np.bincount(line, minlength=n) < _MOST_PANELS)[line]
+        span = right - left
+        floor = allowed - np.log(np.maximum(span, 1e-300)) - (4 if curve else 0)
+        down = np.flatnonzero((at_left >= floor) & (left > lower) & (span > 0))
+        up = np.flatnonzero((at_right >= floor) & (right < upper) & (span > 0))
+        if not remaining or not (len(down) or len(up) or rough.any()):
+            break
+        kept = [array[~rough] for array in panels]
+        lowest = np.maximum(lower[down], left[down] - 1.5 * span[down])
+        highest = np.minimum(upper[up], right[up] + 1.5 * span[up])
+        fresh = [
+            _split(line[rough], start[rough], end[rough], logs[rough]),
+            _cut(np.r_[down, up], np.r_[lowest, right[up]], np.r_[left[down], highest], kinks),
+        ]
+        left[down], right[up] = lowest, highest
+        line, start, end = (np.concatenate(parts) for parts in zip(*fresh, strict=True))
+    share = np.exp(mass - _finite(total)[line])
+    averages = np.array([np.bincount(line, share * column, n) for column in means.T]).reshape(-1, n)
+    return Integrals(total, averages, line, start, end, mass, logs)
+
+
+def log_roughness(logs: Array) -> Array:
+    """For each panel, the relative error of the integrand when its logarithm is interpolated."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        tail = np.abs((logs - logs.max(1, keepdims=True)) @ _CHECKS[:, 3:]).sum(1)
+    return np.where(tail < 1e-2, tail, np.inf)
+
+
+def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tuple[Array, Array, Array]:
+    """Each panel's log-mass, the log of its error, and its averages."""
+    top = logs.max(1)
+    values = np.exp(np.maximum(logs - _finite(top)[:, None], -200))
+    terms = np.abs(values @ _CHECKS)
+    mean, middle, last = terms[:, 0], terms[:, 1] + terms[:, 2], terms[:, 3] + terms[:, 4]
+    if curve:
+        error = np.minimum(last / 10, mean * log_roughness(logs))
+    else:
+        # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
+        error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
+    means = np.empty((len(logs), len(extras)))
+    for j, extra in enumerate(extras):
+        means[:, j] = (values * extra) @ _WEIGHTS / mean
+    scale = top + np.log(width)
+    return scale + np.log(mean), scale + np.log(error + 1e-300), means
+
+
+def _split(line: Array, start: Array, end: Array, logs: Array) -> tuple[Array, Array, Array]:
+    """Close in on a narrow peak, or else cut in two, near the end that holds the mass."""
+    alive = logs > logs.max(1, keepdims=True) - 16
+    first = _PLACES[np.maximum(alive.argmax(1) - 1, 0)]
+    last = _PLACES[np.minimum(ORDER - alive[:, ::-1].argmax(1), ORDER - 1)]
+    peak = logs.argmax(1)
+    middle = np.where(peak == 0, 0.2, np.where(peak == ORDER - 1, 0.8, 0.5))
+    places = np.where((last - first < 0.5)[:, None], np.c_[first, last], middle[:, None])
+    cuts = start[:, None] + (end - start)[:, None] * places
+    cuts = np.where(places < 1e-6, start[:, None], np.where(places > 1 - 1e-6, end[:, None], cuts))
+    return _panels(line, np.c_[start, cuts, end])
+
+
+def _cut(line: Array, start: Array, end: Array, kinks: Array) -> tuple[Array, Array, Array]:
+    start, end = start[:, None], np.maximum(start, end)[:, None]
+    return _panels(line, np.hstack([start, np.minimum(np.maximum(kinks[line], start), end), end]))
+
+
+def _panels(line: Array, edges: Array) -> tuple[Array, Array, Array]:
+    row, j = np.nonzero(edges[:, 1:] > edges[:, :-1])
+    return line[row], edges[row, j], edges[row, j + 1]
+
+
+def _log_sums(logs: Array, line: Array, n: int) -> Array:
+    top = np.full(n, -np.inf)
+    np.maximum.at(top, line, logs)
+    sums: Array = top + np.log(np.bincount(line, np.exp(logs - _finite(top)[line]), n) + 1e-300)
+    return sums
+
+
+def _finite(logs: Array) -> Array:
+    return np.where(logs > -np.inf, logs, 0.0)
