@@ -78,7 +78,7 @@ def notices(
             "and no standard errors. Merge rare levels or drop the term.",
         )
     if (closed := sandwich.gaps.closed(solution.theta).any(0)).any():
-        levels = [level for level, met in zip(model.margins.levels[1:-1], closed, strict=True) if met]
+        levels = [model.margins.levels[a + 1] for a in np.flatnonzero(closed)]
         add(
             "boundary",
             f"The thresholds around level {listing(levels)} meet at some rows, where its probability is 0. They "

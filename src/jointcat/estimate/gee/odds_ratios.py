@@ -65,10 +65,9 @@ class LocalOddsRatios(Working):
         between = self._correlations(residuals, first, second)
         matrices[:, :, first, :, second] = between
         matrices[:, :, second, :, first] = between.mT
-        matrices = matrices.reshape(n, k * q, k * q)
-        np.einsum("njj->nj", matrices)[:] = 1
+        np.einsum("najaj->naj", matrices)[:] = 1
         # Two units have a true joint distribution, so only rounding can make their matrix indefinite.
-        whiten(system.reshape(-1, k * q, n), matrices, 1e-9)
+        whiten(system.reshape(-1, k * q, n), matrices.reshape(n, k * q, k * q), 1e-9)
         return system
 
     def _correlations(self, residuals: Residuals, first: Array, second: Array) -> Array:

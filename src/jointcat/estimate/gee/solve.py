@@ -7,6 +7,7 @@ from scipy.linalg import null_space
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
+from jointcat.estimate.convergence import FLAT
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.thresholds import Gaps
 from jointcat.estimate.gee.working import IndefiniteError, Working
@@ -76,12 +77,14 @@ def _independent(equations: Equations, gaps: Gaps, theta: Array, negligible: flo
         flat = (sizes < floor) & (np.abs(score @ axes) < 100 * floor)
         root = axes[:, ~flat] / np.sqrt(np.maximum(sizes[~flat], floor))
         move = gaps.confined(theta, root, score @ root)
+        # Once one direction has run away, those that are nearly as flat are on their way too.
+        runaway = axes[:, sizes < (max(floor, FLAT) if sizes[0] < floor else 0)]
         found = Solution(
             equations,
             theta,
             information,
             quasi,
-            axes[:, sizes < floor],
+            runaway,
             float(np.linalg.norm(move)),
             iteration,
         )
@@ -126,7 +129,7 @@ def _correlated(equations: Equations, gaps: Gaps, start: Solution, negligible: f
         if distance < _CONVERGED:
             break
         step = pace.of(root @ move, information)
-        while np.abs(step).max() > 2:
+        while np.abs(step).max() > 2 and step @ information @ step > 4:
             step = pace.halved()
         theta = theta + step
     if best is None:
