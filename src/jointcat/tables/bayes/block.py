@@ -15,7 +15,7 @@ from jointcat.errors import LimitError
 from jointcat.tables.bayes.cells import Guess, Margin, log_likelihood, margin_bounds, ratio_bounds
 from jointcat.tables.bayes.marginal import Marginal, along, tabulate
 from jointcat.tables.bayes.priors import Prior
-from jointcat.tables.bayes.quadrature import Integrals, Lines, Values, integrate
+from jointcat.tables.bayes.quadrature import Integrals, Lines, Nested, Values, integrate
 
 _CHUNK = 256
 
@@ -127,7 +127,9 @@ class Block:
             self.prior.first.log_density(first) if self.homogeneous else self.prior.log_margins(first, second)
         )
 
-    def over_ratio(self, k: int, first: Margin, second: Margin, averaged: bool = False) -> Integrals:
+    def over_ratio(
+        self, k: int, first: Margin, second: Margin, averaged: bool = False, nested: Nested | None = None
+    ) -> Integrals:
         """Integrate table k's ratio out, at each pair of margins."""
         ratio, (lower, upper) = self.prior.ratio, ratio_bounds(first, second)
 
@@ -141,14 +143,16 @@ class Block:
 
         known = {0: first.logit} if self.homogeneous else {0: first.logit, 1: second.logit}
         ends = np.maximum(lower, ratio.limits[0]), np.minimum(upper, ratio.limits[1])
-        return integrate(integrand, Lines(*ends, *self._own[k].given(2, known), ratio.kinks))
+        return integrate(integrand, Lines(*ends, *self._own[k].given(2, known), ratio.kinks), nested=nested)
 
-    def _margins(self, first: Margin, second: Margin, averaged: bool) -> Values:
+    def _margins(self, first: Margin, second: Margin, averaged: bool, nested: Nested | None = None) -> Values:
         """The posterior of the two logits."""
         logs, extras = self._log_margins(first, second), [first.value, second.value]
+        # With several ratios, no one of their integrals tells how much a pair of margins matters.
+        nested = replace(nested, offset=logs) if nested and len(self.counts) == 1 else None
         for k, counts in enumerate(self.counts):
             if self.fixed is None:
-                found = self.over_ratio(k, first, second, averaged)
+                found = self.over_ratio(k, first, second, averaged, nested)
                 own, means = found.log_total, list(found.means)
             else:
                 own = log_likelihood(counts, first, second, np.array(self.fixed))
@@ -160,10 +164,11 @@ class Block:
 
     def over_second(self, first: Array, averaged: bool = False) -> Integrals:
         """Integrate the second margin and the ratios out, at each logit of the first."""
+        best = np.full(len(first), -np.inf)
 
         def integrand(line: Array, x: Array) -> Values:
             pair = Margin.at(np.repeat(first[line], x.shape[1])), Margin.at(x.ravel())
-            logs, extras = self._margins(*pair, averaged)
+            logs, extras = self._margins(*pair, averaged, Nested(np.repeat(line, x.shape[1]), 0.0, best))
             return logs.reshape(x.shape), [extra.reshape(x.shape) for extra in extras]
 
         return integrate(integrand, self._second_line(first))
@@ -185,23 +190,25 @@ class Block:
                 logs += self.over_ratio(k, pair[0], pair[1]).log_total.reshape(logs.shape)
         return logs
 
-    def second_given(self, first: Array, log_tau: Array) -> Integrals:
+    def second_given(self, first: Array, log_tau: Array, nested: Nested | None = None) -> Integrals:
         """Integrate the second margin out, at each first logit and ratio."""
         margin = Margin.at(first)
 
         def integrand(line: Array, x: Array) -> Values:
             return self._at_ratio(margin[line, None], Margin.at(x), log_tau[line, None]), []
 
-        return integrate(integrand, self._second_line(first, log_tau))
+        return integrate(integrand, self._second_line(first, log_tau), nested=nested)
 
     def first_given(self, log_tau: Array) -> Integrals:
         """Integrate both margins out, at each ratio of the first table."""
+        best = np.full(len(log_tau), -np.inf)
 
         def integrand(line: Array, x: Array) -> Values:
             if self.homogeneous:
                 margin = Margin.at(x)
                 return self._at_ratio(margin, margin, log_tau[line, None]), []
-            found = self.second_given(x.ravel(), np.repeat(log_tau[line], x.shape[1]))
+            outer = np.repeat(line, x.shape[1])
+            found = self.second_given(x.ravel(), log_tau[outer], Nested(outer, 0.0, best))
             return found.log_total.reshape(x.shape), []
 
         return integrate(integrand, self._first_line(log_tau))

@@ -9,7 +9,8 @@ from numpy.polynomial import legendre
 from jointcat.arrays import Array
 
 ORDER = 21
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4
+_LOOSEST = 0.2
 _ROUNDS = 120
 _MOST_PANELS = 400
 
@@ -80,29 +81,63 @@ class Integrals:
         return points
 
 
-def integrate(f: Integrand, lines: Lines, tolerance: float = TOLERANCE, *, curve: bool = False) -> Integrals:
+@dataclass(frozen=True)
+class Nested:
+    """Says that the lines lie at the nodes of an outer integral, so that minor ones need few digits.
+
+    Line b's integral, times exp(`offset[b]`), is a value on outer line `outer[b]`. `best` holds each
+    outer line's highest log-value from earlier rounds.
+    """
+
+    outer: Array
+    offset: Array | float
+    best: Array
+
+    def shortfall(self, log_total: Array) -> Array:
+        """How far each line lies below the highest on its outer line."""
+        best, logs = self.best.copy(), log_total + self.offset
+        np.maximum.at(best, self.outer, logs)
+        below: Array = _finite(best)[self.outer] - logs
+        return below
+
+    def record(self, log_total: Array) -> None:
+        """Keep the highest values for the outer integral's next round."""
+        np.maximum.at(self.best, self.outer, log_total + self.offset)
+
+
+def integrate(
+    f: Integrand,
+    lines: Lines,
+    tolerance: float = TOLERANCE,
+    *,
+    curve: bool = False,
+    nested: Nested | None = None,
+) -> Integrals:
     """Integrate exp(f) along each line, to a relative `tolerance`.
 
     The panels start around the guess, spread until the integrand has died away, and split where it is
     not resolved. A poor guess only costs time. With `curve`, they must also interpolate the integrand.
     """
     n = len(lines.centre)
-    lower, upper = np.broadcast_to(lines.lower, n), np.broadcast_to(lines.upper, n)
     kinks = np.empty((n, len(lines.kinks)))
     for j, kink in enumerate(lines.kinks):
         kinks[:, j] = kink
     kinks.sort(1)
-    centre = np.minimum(np.maximum(lines.centre, lower), upper)
-    left, right = np.maximum(lower, centre - lines.reach), np.minimum(upper, centre + lines.reach)
-    at_left, at_right = np.full(n, -np.inf), np.full(n, -np.inf)
+    lower, upper = np.full(n, lines.lower), np.full(n, lines.upper)
+    centre, reach = np.minimum(np.maximum(lines.centre, lower), upper), lines.reach * (1.25 if curve else 1)
+    left, right = np.maximum(lower, centre - reach), np.minimum(upper, centre + reach)
+    beyond_left, beyond_right = np.full(n, -np.inf), np.full(n, -np.inf)
     line, start, end = _cut(np.arange(n), left, right, kinks)
     kept: list[Array] = []
     for remaining in range(_ROUNDS, -1, -1):
-        width = end - start
+        width, span = end - start, right - left
         logs, extras = f(line, start[:, None] + width[:, None] * _PLACES)
-        for edge, reached, value, node in ((start, left, at_left, 0), (end, right, at_right, -1)):
-            outermost = edge == reached[line]
-            value[line[outermost]] = logs[outermost, node]
+        for edge, reached, beyond, nodes in (
+            (start, left, beyond_left, (0, 1)),
+            (end, right, beyond_right, (-1, -2)),
+        ):
+            at = np.flatnonzero(edge == reached[line])
+            beyond[line[at]] = _log_tail(logs[at, nodes[0]], logs[at, nodes[1]], width[at], span[line[at]])
         panels = [line, start, end, logs, *_measure(logs, extras, width, curve)]
         if kept:
             panels = [np.concatenate(pair) for pair in zip(kept, panels, strict=True)]
@@ -110,26 +145,36 @@ def integrate(f: Integrand, lines: Lines, tolerance: float = TOLERANCE, *, curve
         total = _log_sums(mass, line, n)
         # Far out in a tail, rounding in the log-integrand is itself above the tolerance.
         allowed = total + np.log(tolerance + 1e-12 * np.abs(_finite(total)))
+        if nested:
+            allowed += np.minimum(nested.shortfall(total), np.log(_LOOSEST / tolerance))
         rough = (error > allowed[line]) & (end - start > 1e-13 * np.abs(end))
         rough &= (np.bincount(line, minlength=n) < _MOST_PANELS)[line]
-        span = right - left
-        floor = allowed - np.log(np.maximum(span, 1e-300)) - (4 if curve else 0)
-        down = np.flatnonzero((at_left >= floor) & (left > lower) & (span > 0))
-        up = np.flatnonzero((at_right >= floor) & (right < upper) & (span > 0))
+        # A lost tail is an error in one direction, which nothing offsets.
+        floor = allowed - (5 if curve else 1.5)
+        down = np.flatnonzero((beyond_left >= floor) & (left > lower) & (span > 0))
+        up = np.flatnonzero((beyond_right >= floor) & (right < upper) & (span > 0))
         if not remaining or not (len(down) or len(up) or rough.any()):
             break
         kept = [array[~rough] for array in panels]
-        lowest = np.maximum(lower[down], left[down] - 1.5 * span[down])
-        highest = np.minimum(upper[up], right[up] + 1.5 * span[up])
-        fresh = [
-            _split(line[rough], start[rough], end[rough], logs[rough]),
-            _cut(np.r_[down, up], np.r_[lowest, right[up]], np.r_[left[down], highest], kinks),
-        ]
+        lowest = np.maximum(lower[down], left[down] - span[down])
+        highest = np.minimum(upper[up], right[up] + span[up])
+        fresh = [_cut(down, lowest, left[down], kinks)] if len(down) else []
+        fresh += [_cut(up, right[up], highest, kinks)] if len(up) else []
+        fresh += [_split(line[rough], start[rough], end[rough], logs[rough])] if rough.any() else []
         left[down], right[up] = lowest, highest
         line, start, end = (np.concatenate(parts) for parts in zip(*fresh, strict=True))
+    if nested:
+        nested.record(total)
     share = np.exp(mass - _finite(total)[line])
     averages = np.array([np.bincount(line, share * column, n) for column in means.T]).reshape(-1, n)
     return Integrals(total, averages, line, start, end, mass, logs)
+
+
+def _log_tail(last: Array, inner: Array, width: Array, span: Array) -> Array:
+    """The mass beyond a panel's end, if the integrand goes on falling as it does there."""
+    slope = (_finite(inner) - _finite(last)) / (width * _PLACES[1])
+    tail: Array = last - np.log(np.maximum(slope, 1 / span))
+    return tail
 
 
 def log_roughness(logs: Array) -> Array:
@@ -146,7 +191,7 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     terms = np.abs(values @ _CHECKS)
     mean, middle, last = terms[:, 0], terms[:, 1] + terms[:, 2], terms[:, 3] + terms[:, 4]
     if curve:
-        error = np.minimum(last / 10, mean * log_roughness(logs))
+        error = np.minimum(last, mean * log_roughness(logs)) / 5
     else:
         # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
         error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
@@ -158,16 +203,19 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
 
 
 def _split(line: Array, start: Array, end: Array, logs: Array) -> tuple[Array, Array, Array]:
-    """Close in on a narrow peak, or else cut in two, near the end that holds the mass."""
+    """Close in on a narrow peak, or else cut in two, near an end that is singular or holds the mass."""
     alive = logs > logs.max(1, keepdims=True) - 16
     first = _PLACES[np.maximum(alive.argmax(1) - 1, 0)]
     last = _PLACES[np.minimum(ORDER - alive[:, ::-1].argmax(1), ORDER - 1)]
+    # A singular end leaves coefficients that fall slowly, of one sign or (on the left) of alternate signs.
+    terms = np.exp(np.maximum(logs - logs.max(1, keepdims=True), -200)) @ _TO_LEGENDRE[:, -8:-1]
+    signs = np.sign(terms[:, 1:] * terms[:, :-1]).mean(1)
     peak = logs.argmax(1)
-    middle = np.where(peak == 0, 0.2, np.where(peak == ORDER - 1, 0.8, 0.5))
-    places = np.where((last - first < 0.5)[:, None], np.c_[first, last], middle[:, None])
+    middle = np.select([signs == -1, signs == 1, peak == 0, peak == ORDER - 1], [0.07, 0.93, 0.2, 0.8], 0.5)
+    places = np.where(last - first < 0.5, [first, last], middle).T
     cuts = start[:, None] + (end - start)[:, None] * places
     cuts = np.where(places < 1e-6, start[:, None], np.where(places > 1 - 1e-6, end[:, None], cuts))
-    return _panels(line, np.c_[start, cuts, end])
+    return _panels(line, np.column_stack([start, cuts, end]))
 
 
 def _cut(line: Array, start: Array, end: Array, kinks: Array) -> tuple[Array, Array, Array]:
