@@ -49,9 +49,13 @@ class RatioSearch:
             Space.of(model, [*fit.constraints, text])
         return cls(fit, dict.fromkeys(stated), release)
 
-    def constraints(self, equalities: Equalities) -> list[str]:
-        """All the constraints of a model."""
-        return [*self.fit.constraints, *(text for text in self.candidates if text in equalities)]
+    def fitted(self, equalities: Equalities) -> Fit:
+        """The fit of a model."""
+        fit, association = self.fit, self.fit.model.association
+        constraints = [*fit.constraints, *(text for text in self.candidates if text in equalities)]
+        # A constraint can change which optimum of a mixture is best, so those get all their starts.
+        warm = len(association.parts) == 1 and "tau" in fit.model.terms and not fit.at_boundary
+        return Fit.of(fit.study, association, constraints, fit.theta if warm else None)
 
     def moves(self, equalities: Equalities, fit: Fit) -> Iterator[tuple[str, Equalities]]:
         """The models one step from `fit`, which has these equalities."""

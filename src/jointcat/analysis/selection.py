@@ -182,7 +182,7 @@ def _ratios(
         raise ModelError("The fit did not converge, so nothing can be tested against it.")
     search = RatioSearch.of(fit, ratios, release=direction == "both" and not tested)
     walk: Walk[frozenset[str], Fit] = Walk(
-        lambda equalities: Fit.of(fit.study, fit.model.association, search.constraints(equalities)),
+        search.fitted,
         search.moves,
         lambda _: fit.formula,
         _scorer(criterion),

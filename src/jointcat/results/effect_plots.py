@@ -70,7 +70,7 @@ def probabilities(
     if isinstance(at, dict) and name not in covariates.names(list(at)):
         at = at | {name: np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), _POINTS)}
     values, series = _series(outcome, covariates, name, by, at, over, alpha)
-    ax, order = axes(ax), np.argsort(values)
+    ax, order = axes(ax, width=7.6), np.argsort(values)
     x = np.array(values)[order]
     for i, (legend, curve) in enumerate(series):
         estimate, lower, upper = curve[:, order]
@@ -86,7 +86,7 @@ def interaction(
     covariates = covariates_of(outcome.fit)
     name = _one(covariates, factor)
     values, series = _series(outcome, covariates, name, by, at, over, alpha)
-    ax, places = axes(ax), np.arange(len(values))
+    ax, places = axes(ax, width=7.6), np.arange(len(values))
     for i, (legend, (estimate, lower, upper)) in enumerate(series):
         x = places + (i - (len(series) - 1) / 2) * min(0.08, 0.5 / len(series))
         ax.plot(x, estimate, label=legend, **series_style(i))
@@ -138,10 +138,9 @@ def _finished(ax: "Axes", outcome: Outcome, name: str, count: int, alpha: float)
     ax.set_xlabel(literal(name))
     ax.set_ylabel(literal(event + " in the susceptible" * outcome.susceptible + f", {_interval(alpha)}"))
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
-    if count > 3:
+    if count > 1:
+        # Outside, because matplotlib's best place takes no account of intervals.
         ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), handlelength=3)
-    elif count > 1:
-        ax.legend(frameon=False, handlelength=3)
     return ax
 
 
