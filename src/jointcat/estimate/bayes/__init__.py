@@ -1,0 +1,1 @@
+"""Priors, coordinates that fill the valid region, and the sampler."""

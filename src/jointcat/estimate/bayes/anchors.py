@@ -1,0 +1,53 @@
+"""Which coefficients to shrink, and towards what, found by trying the model's conditions at probe points."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.association.model import Model
+from jointcat.estimate.bayes.region import Region
+from jointcat.estimate.bayes.shrink import Shrink
+
+
+def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink, ...]:
+    """Shrinks for a posterior that lies among the points `near` (m, free); `far` are spread more widely.
+
+    Independence is valid for all margins, so the association moves towards it, by as few of its terms as will
+    do. Margins that are invalid whatever the association, as where thresholds cross, move first.
+    """
+    model, space, probes = region.model, region.space, np.vstack([near, far])
+    # A free coefficient belongs to the first parameter that it equals.
+    owner = ((space.basis == 1) & (np.count_nonzero(space.basis, axis=1) == 1)[:, None]).argmax(0)
+
+    def saved(anchor: Array, moved: Array) -> int:
+        """How many probes are valid at the anchor, and a step from it."""
+        points = (np.where(moved, anchor + step * (probes - anchor), probes) for step in (0, 1e-5))
+        return int(np.logical_and(*map(region.contains, points)).sum())
+
+    moved, anchors = owner >= model.margins.size, list(_anchors(model))
+    counts = [saved(space.nearest(theta), moved) for theta in anchors]
+    theta, most = anchors[int(np.argmax(counts))], max(counts)
+    anchor = space.nearest(theta)
+    for span in model.spans.values():
+        fewer = moved & ((owner < span.start) | (owner >= span.stop))
+        if (count := saved(anchor, fewer)) >= most:
+            moved, most = fewer, count
+
+    shrinks = [Shrink(region, anchor, moved, np.zeros_like(moved))] if moved.any() else []
+    near = np.where(moved, anchor, near)
+    valid, margins = region.contains(near), owner < model.margins.size
+    # Constraints can bend the anchor, and margins that are invalid at it may then be valid elsewhere.
+    unbent = np.allclose(space.theta(anchor)[model.margins.size :], theta[model.margins.size :])
+    if valid.any() and not valid.all() and margins.any() and (unbent or not moved.any()):
+        shrinks.insert(0, Shrink(region, near[valid].mean(0), margins, moved))
+    return tuple(shrinks)
+
+
+def _anchors(model: Model) -> Iterator[Array]:
+    """Independence, and then the structures' own starts, for where independence is an edge or is ruled out."""
+    flat = model.margins.flat(model.shape.frequencies)
+    yield model.theta(flat, {})
+    for part in model.association.parts:
+        for values in part.starts(model.shape):
+            yield model.theta(flat, values)

@@ -1,0 +1,144 @@
+"""From a model, its data and a prior to draws."""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from jointcat.arrays import Array
+from jointcat.errors import ModelError
+from jointcat.estimate.bayes import nuts
+from jointcat.estimate.bayes.anchors import choose_shrinks
+from jointcat.estimate.bayes.frame import Frame, inner_point, matched, near_mode
+from jointcat.estimate.bayes.target import Target
+from jointcat.progress import tracked
+
+_PROBES = 200
+_MOST_HIDDEN = 1e-3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How long and how carefully to sample."""
+
+    draws: int = 1000
+    tune: int = 400
+    chains: int = 4
+    target_accept: float = 0.85
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, fewest in (("draws", 20), ("tune", 50), ("chains", 2)):
+            if not isinstance(value := getattr(self, name), int | np.integer) or value < fewest:
+                raise ModelError(f"{name} must be a whole number, {fewest} or more, not {value!r}.")
+        if not isinstance(self.target_accept, float) or not 0 < self.target_accept < 1:
+            raise ModelError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        if not isinstance(self.n_jobs, int | np.integer | None) or self.n_jobs == 0:
+            raise ModelError(f"n_jobs is a number of processes, or -1 for all cores, not {self.n_jobs!r}.")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Arrays (chains, draws, ...) of coefficients, their log-likelihood, and the sampler's statistics."""
+
+    theta: Array
+    llf: Array
+    statistics: dict[str, Array]
+
+
+def sample(target: Target, optimum: Array, settings: Settings, rng: np.random.Generator) -> Sample:
+    """Draws from a target without shrinks, starting near the coefficients `optimum`.
+
+    Shrinks cost time, so a posterior gets them only if it comes near an edge.
+    """
+    with np.errstate(all="ignore"):
+        polytope = target.region.polytope
+        frame = near_mode(target, polytope.locate(inner_point(target, optimum, rng)))
+        near = np.array([polytope.fill(u)[0] for u in frame.scatter(2, _PROBES, rng)])
+        chains = _chains(target, frame, settings, rng) if target.region.contains(near).all() else []
+        if not chains or any(c.statistics["diverging"].any() for c in chains):
+            chains = _near_edge(target, frame, near, settings, rng) or chains
+        chains = chains or _chains(target, frame, settings, rng)
+    space = target.region.space
+    return Sample(
+        (space.origin + np.array([c.z for c in chains]) @ space.basis.T).clip(*space.limits),
+        np.array([c.llf for c in chains]),
+        {name: np.array([c.statistics[name] for c in chains]) for name in chains[0].statistics},
+    )
+
+
+def _near_edge(
+    plain: Target, frame: Frame, near: Array, settings: Settings, rng: np.random.Generator
+) -> list[nuts.Chain]:
+    """Chains in coordinates that fill the valid region; none if no such coordinates are found."""
+    polytope, wide = plain.region.polytope, Frame(frame.centre, np.eye(len(frame.centre)))
+    far = np.array([polytope.fill(u)[0] for u in wide.scatter(1, _PROBES, rng)])
+    target = replace(plain, shrinks=choose_shrinks(plain.region, near, far))
+    if not target.shrinks or (u := target.locate(polytope.fill(frame.centre)[0])) is None:
+        return []
+    frame = near_mode(target, u)
+    # Kinks where edges meet make the curvature at the mode a poor guide.
+    half = settings.tune // 2
+    job = (target, frame, _start(target, frame, 0.5, rng), half, half, 0.8, _seed(rng))
+    (trial,) = _followed([job], 2 * half, "Trial run")
+    chains = _chains(target, matched(frame, trial.x, trial.gradients), settings, rng)
+    return chains if _hidden(target, np.vstack([c.z for c in chains]), rng) < _MOST_HIDDEN else []
+
+
+def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
+    """The share of accepted Metropolis moves from the draws that end at valid points out of the shrinks' reach.
+
+    There are none where the region is star-shaped around the anchor.
+    """
+    here, a, b = z[rng.integers(len(z), size=(3, 2 * _PROBES))]
+    there = here + (a - b) * rng.uniform(0.3, 1.5, (len(here), 1)) / np.sqrt(z.shape[1])
+    accepted = hidden = 1e-300
+    valid = target.region.contains(there)
+    for old, new in zip(here[valid], there[valid], strict=True):
+        chance = np.nan_to_num(np.exp(np.minimum(0, target.density(new).logp - target.density(old).logp)))
+        accepted += chance
+        hidden += chance * (target.locate(new) is None)
+    return float(hidden / accepted)
+
+
+def _chains(target: Target, frame: Frame, settings: Settings, rng: np.random.Generator) -> list[nuts.Chain]:
+    """Each chain has its own start and seed, so the draws do not depend on the workers."""
+    lengths = settings.tune, settings.draws
+    jobs = [
+        (target, frame, _start(target, frame, 2, rng), *lengths, settings.target_accept, _seed(rng))
+        for _ in range(settings.chains)
+    ]
+    if settings.n_jobs in (None, 1):
+        return _followed(jobs, sum(lengths), "Sampling")
+    finished = Parallel(settings.n_jobs, return_as="generator")(delayed(_whole)(job) for job in jobs)
+    return list(tracked(finished, len(jobs), "Chains"))
+
+
+def _followed(jobs: list[Any], length: int, description: str) -> list[nuts.Chain]:
+    """Chains in turn, under one progress bar."""
+    runs = [nuts.run(*job) for job in jobs]
+    try:
+        return [step for step in tracked(chain(*runs), len(jobs) * (length + 1), description) if step]
+    finally:
+        for run in runs:
+            run.close()
+
+
+def _whole(job: Any) -> nuts.Chain:
+    return next(step for step in nuts.run(*job) if step)
+
+
+def _start(target: Target, frame: Frame, spread: float, rng: np.random.Generator) -> Array:
+    """A random x with a density, spread more widely than the posterior so that R-hat can tell chains apart."""
+    floor = target.at(frame.centre).logp - 50 - 10 * len(frame.centre)
+    for shrinking in 0.8 ** np.arange(100):
+        x: Array = spread * shrinking * rng.standard_normal(len(frame.centre))
+        if target.at(frame.centre + frame.axes @ x).logp > floor:
+            break
+    return x
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**62))

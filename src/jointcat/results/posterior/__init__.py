@@ -1,0 +1,1 @@
+"""The posterior of a regression: estimates, diagnostics, criteria, predictions and plots."""

@@ -1,0 +1,103 @@
+"""DIC and leave-one-cluster-out cross-validation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.data.frames import column, frequencies
+from jointcat.errors import Notice
+from jointcat.estimate.bayes.batches import batched
+from jointcat.estimate.bayes.sample import Sample
+from jointcat.results import joint, text
+from jointcat.results.posterior import arviz
+from jointcat.results.regression import Regression
+
+_CELLS = 4_000_000
+
+
+def effective_parameters(mean: Regression, sample: Sample) -> tuple[float, bool]:
+    """The mean deviance less that at the mean coefficients, and True; failing that, half its variance."""
+    states = list(joint.states(mean, mean.study.table))
+    if not any(joint.fault(state) for state in states):
+        at_mean = sum(state.scores()[0] @ state.block.weight for state in states)
+        if (count := 2 * (at_mean - sample.llf.mean())) > 0:
+            return float(count), True
+    return float(2 * sample.llf.var(ddof=1)), False
+
+
+def log_likelihoods(mean: Regression, sample: Sample) -> Iterator[Array]:
+    """(chains, draws, clusters) for one copy of each distinct cluster, a few clusters at a time."""
+    thetas = sample.theta.reshape(-1, mean.model.size)
+    for whole in mean.model.sized(mean.study.blocks):
+        for block in whole.split(len(whole.y) * _CELLS / len(thetas)):
+            pieces = batched(mean.model, block, thetas, lambda state: state.scores()[0])
+            yield np.concatenate(list(pieces)).reshape(*sample.llf.shape, -1)
+
+
+def copies(mean: Regression) -> Array:
+    """How often each of the data's clusters occurs."""
+    table, name = mean.study.table, mean.study.spec.weights
+    if name is None:
+        return np.ones(len(table.clusters.member), int)
+    return frequencies(column(table.frame, name).take(table.first_rows())).astype(int)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo:
+    """How well each cluster is predicted from all the others. A cluster of weight w counts w times."""
+
+    elpd: float
+    """The sum of the clusters' log predictive probabilities; higher is better."""
+    se: float
+    p_loo: float
+    """The effective number of parameters."""
+    pointwise: pd.DataFrame
+    """By cluster: the `elpd` of one copy, its `pareto_k` and its `weight`."""
+    notices: tuple[Notice, ...]
+
+    @classmethod
+    def of(cls, mean: Regression, sample: Sample, efficiency: float) -> "Loo":
+        """By Pareto-smoothed importance sampling; `efficiency` is the effective sample size per draw."""
+        draws, table = sample.llf.size, mean.study.table
+        parts = [
+            (*arviz.left_out(values, efficiency), special.logsumexp(values, (0, 1)) - np.log(draws))
+            for values in log_likelihoods(mean, sample)
+        ]
+        elpd, k, within = np.hstack(parts)[:, table.clusters.member]
+        weight, highest, notices = copies(mean), min(0.7, 1 - 1 / np.log10(draws)), []
+        if doubtful := weight[k > highest].sum():
+            advice = f"LOO is unreliable for {doubtful} clusters, whose Pareto k is over {highest:.2g}."
+            notices.append(
+                Notice("not-converged", f"{advice} Each moves the posterior much; see `pointwise`.")
+            )
+        pointwise = pd.DataFrame(
+            {"elpd": elpd, "pareto_k": k, "weight": weight}, joint.cluster_index(mean, table)
+        )
+        se = np.sqrt(weight @ (elpd - np.average(elpd, weights=weight)) ** 2)
+        return cls(
+            float(elpd @ weight), float(se), float((within - elpd) @ weight), pointwise, tuple(notices)
+        )
+
+    def summary(self) -> text.Summary:
+        """The criterion in a sentence."""
+        sentence = (
+            f"Leaving out one cluster at a time: elpd {self.elpd:.2f} (standard error {self.se:.2f}), with "
+            f"{self.p_loo:.1f} effective parameters; largest Pareto k {self.pointwise['pareto_k'].max():.2f}."
+        )
+        return text.Summary(text.paragraphs([sentence, *self.notices]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The totals as plain values."""
+        totals = {name: getattr(self, name) for name in ("elpd", "se", "p_loo")}
+        return totals | {"notices": [str(notice) for notice in self.notices]}
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
