@@ -1,8 +1,8 @@
 """The options that say where the data are and how to model them."""
 
 import csv
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import click
@@ -32,7 +32,21 @@ def grouped(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
-file_options = grouped(click.argument("data"))
+file_options = grouped(
+    click.argument("data"),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet, where several hold data."),
+    click.option("--header", type=click.IntRange(1), metavar="ROW", help="The row of column names, from 1."),
+    click.option("--separator", metavar="CHARACTER", help="What separates a text file's values, or 'tab'."),
+    click.option("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
+    click.option("--dates", metavar="ORDER", help="How to read 01/02/2024: day-first or month-first."),
+    click.option(
+        "--missing", multiple=True, metavar="[COLUMN=]A,B", help="Further codes for missing, such as age=999."
+    ),
+    click.option("--encoding", metavar="NAME", help="A text file's encoding, if not UTF or Windows-1252."),
+    click.option("--codes", is_flag=True, help="Read Stata, SPSS or SAS codes in place of value labels."),
+    click.option("--catalog", metavar="FILE", help="The SAS catalog that holds the value labels."),
+)
+_READING = ("sheet", "header", "separator", "decimal", "dates", "encoding", "catalog")
 
 cluster_options = grouped(
     click.option("--stack", multiple=True, metavar="NAME=A,B", help="Stack wide columns, one row per unit."),
@@ -58,15 +72,34 @@ model_options = grouped(
 
 
 def load(options: Options) -> Any:
-    """The frame that `file_options` name: a file, or else a bundled data set."""
+    """The frame that `file_options` name: a file, or else a bundled data set.
+
+    What the reader skipped or changed goes to standard error.
+    """
     name = options["data"]
-    if Path(name).exists() and not (Path(name).is_dir() and name in jc.datasets.names()):
-        return jc.read(name)
+    given = {key: options[key] for key in _READING if options.get(key) is not None}
+    if options.get("missing"):
+        given["missing"] = _missing(options["missing"])
+    if os.path.exists(name) and not (os.path.isdir(name) and name in jc.datasets.names()):
+        frame = jc.read(name, labels=not options.get("codes"), **given)
+        for sentence in frame.attrs["reading"]:
+            click.echo(f"Reading: {sentence}", err=True)
+        return frame
     if name not in jc.datasets.names():
         raise DataError(
             f"'{name}' is neither a file nor a bundled data set ({listing(jc.datasets.names())})."
         )
+    if given:
+        raise DataError(f"--{next(iter(given))} is for files, but '{name}' is a bundled data set.")
     return jc.datasets.load(name)
+
+
+def _missing(texts: Iterable[str]) -> dict[str | None, list[str]]:
+    codes: dict[str | None, list[str]] = {}
+    for text in texts:
+        name, _, values = text.rpartition("=")
+        codes.setdefault(name.strip() or None, []).extend(items(values))
+    return codes
 
 
 def clustered(options: Options) -> tuple[Any, dict[str, Any]]:

@@ -2,25 +2,26 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS
-from scipy.linalg import qr, solve_triangular
+from formulaic.errors import DataMismatchWarning, FormulaicError, FormulaParsingError
 
 from jointcat.arrays import Array
-from jointcat.data.frames import is_text
+from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
+from jointcat.data.expressions import Use, functions, uses
+from jointcat.data.whitening import whitening
 from jointcat.errors import DataError, LimitError, ModelError, listing
 
-MAX_COLUMNS = 1000
-_CHUNK = 8192
-_MOST_NUMBERED_GROUPS = 12
+_CHUNK_CELLS = 2**22
+_MOST_EXPANDED_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Design:
     aliases: Array
     """(all columns, dropped): combinations that are 0 at every fitted row, and so cannot be estimated."""
     variables: tuple[str, ...]
+    kinds: Mapping[str, tuple[Use, Any]]
+    """How the formulas use each variable, and the dtype in which they saw it."""
+    categories: Mapping[str, list[Any]]
+    """The levels of each variable that holds labels or enters as a factor."""
 
     @property
     def names(self) -> list[str]:
@@ -67,30 +72,13 @@ class Design:
             matrix[0] -= self.centre @ self.whiten
         return matrix
 
-    @property
-    def categories(self) -> dict[str, list[Any]]:
-        """The levels of each column that enters as a factor."""
-        found = {}
-        for spec in self.specs:
-            for factor, (_, state) in spec.encoder_state.items():
-                for name in self.variables:
-                    if "categories" in state and (factor == name or _wraps(factor, name)):
-                        found[name] = list(state["categories"])
-        return found
-
     def raw(self, frame: pd.DataFrame) -> Array:
         """(rows, all columns) for complete rows."""
-        for name, known in self.categories.items():
-            values = frame[name].astype(object)
-            if len(unseen := values[~values.isin(known)].unique()):
-                raise DataError(
-                    f"The column '{name}' has the level {listing(unseen)}, which the fit never saw with a "
-                    f"response. Its levels are {listing(known)}."
-                )
-            frame = frame.assign(**{name: pd.Categorical(values, known) if is_text(frame[name]) else values})
-        with _explained(" + ".join(self.variables)):
-            parts = [spec.get_model_matrix(frame) for spec in self.specs]
-        return _finite(parts, self.all_names, frame)
+        typed = {
+            name: as_fitted(frame[name], use, dtype, self.categories.get(name)).array
+            for name, (use, dtype) in self.kinds.items()
+        }
+        return _matrix(self.specs, self.all_names, pd.DataFrame(typed, pd.RangeIndex(len(frame)), copy=False))
 
     def standardise(self, raw: Array) -> Array:
         """(..., all columns) to (..., kept columns)."""
@@ -108,9 +96,11 @@ class Design:
 
 def split_formula(formula: str) -> tuple[str, str]:
     """The response and the right-hand side."""
-    if not isinstance(formula, str) or not re.fullmatch(r"[^~]*[^~\s][^~]*~[^~]*[^~\s][^~]*", formula):
+    pattern = r"((?:`[^`]*`|[^~`])+)~((?:`[^`]*`|[^~`])+)"
+    match = re.fullmatch(pattern, formula) if isinstance(formula, str) else None
+    response, terms = (side.strip() for side in match.groups()) if match else ("", "")
+    if not response or not terms:
         raise ModelError(f"The formula must read 'response ~ terms', such as 'y ~ 1', not {formula!r}.")
-    response, terms = (side.strip() for side in formula.split("~"))
     return (response[1:-1] if re.fullmatch(r"`[^`]+`", response) else response), terms
 
 
@@ -123,151 +113,165 @@ def formula_terms(terms: str) -> list[tuple[str, ...]]:
 
 def formula_variables(terms: str) -> list[str]:
     """The columns that a right-hand side reads."""
-    parsed = _parse(terms)
-    with _explained(terms):
-        looked_up = [f.expr for term in parsed for f in term.factors if f.eval_method.value == "lookup"]
-        computed = [str(v) for v in parsed.required_variables if v.split(".")[0] not in TRANSFORMS]
-    # Arguments of transforms that keep state, such as center(x), are not among formulaic's required names.
-    inside = [
-        quoted or plain
-        for term in parsed
-        for factor in term.factors
-        if factor.eval_method.value == "python"
-        for quoted, plain in re.findall(r"\(\s*(?:`([^`]+)`|([^\W\d]\w*))\s*[,)]", factor.expr)
-        if plain not in TRANSFORMS and plain not in ("int", "float", "str", "bool")
-    ]
-    return sorted({*looked_up, *computed, *inside})
+    return sorted(_uses([terms]))
 
 
 def evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
     """A numeric expression such as `I(level > 10)`, at complete rows."""
+    typed = _typed(_uses([expression]), frame, frame)
     with _explained(expression):
-        matrix = _parse(f"0 + {expression}").get_model_matrix(frame, na_action="ignore", context={})
+        matrix = _parse(f"0 + {expression}").get_model_matrix(typed, na_action="ignore", context={})
     if matrix.shape[1] != 1:
         raise ModelError(f"'{expression}' must be one column. Make it a column of the data first.")
-    return matrix.iloc[:, 0].astype(float).rename(expression)
+    return matrix.iloc[:, 0].astype(float).set_axis(frame.index).rename(expression)
 
 
-def build(formulas: Sequence[str], frame: pd.DataFrame, weight: Array | None) -> tuple[Design, Array]:
-    """The design of several right-hand sides side by side, and its raw matrix at the complete rows given."""
-    variables = tuple(sorted({name for terms in formulas for name in formula_variables(terms)}))
-    frame = frame[list(variables)]
-    for name in variables:
-        frame[name] = _covariate(frame[name], formulas)
-    with _explained(" + ".join(formulas)):
-        parts = [
-            _parse(terms).get_model_matrix(frame, na_action="ignore", output="numpy", context={})
-            for terms in formulas
-        ]
-    specs = tuple(part.model_spec for part in parts)
+def build(
+    formulas: Sequence[str], frame: pd.DataFrame, weight: Array | None, whole: pd.DataFrame | None = None
+) -> tuple[Design, Array]:
+    """The design of several right-hand sides side by side, and its raw matrix at the complete rows given.
+
+    `whole` is the frame that those rows were picked from.
+    """
+    use = _uses(formulas)
+    frame = _typed(use, frame, frame if whole is None else whole)
+    categories = {
+        name: values.cat.categories.tolist()
+        if values.dtype == "category"
+        else sorted(values.unique().tolist())
+        for name, values in frame.items()
+        if values.dtype == "category" or use[name] & ~Use.WHOLE in (Use.FACTOR, Use.FACTOR | Use.LABEL)
+    }
+    _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in _parse(t)))
+    specs = tuple(_learn(terms, frame, weight) for terms in formulas)
     names = tuple(str(name) for spec in specs for name in spec.column_names)
     terms = tuple(str(row.term) for spec in specs for row in spec.structure for _ in row.columns)
-    if len(names) > MAX_COLUMNS:
+    _require_narrow(len(names))
+    raw = _matrix(specs, names, frame)
+    _require_rowwise(specs, names, frame, raw)
+
+    kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
+    leading = int((kept < len(specs[0].column_names)).sum()) if len(specs) > 1 else 0
+    kinds = {name: (use[name], frame[name].dtype) for name in frame}
+    design = Design(
+        specs, names, terms, kept, leading, centre, whiten, aliases, tuple(frame), kinds, categories
+    )
+    return design, raw
+
+
+def _uses(formulas: Sequence[str]) -> dict[str, Use]:
+    found: dict[str, Use] = {}
+    called: set[str] = set()
+    for terms in formulas:
+        for factor in (factor for term in _parse(terms) for factor in term.factors):
+            with _explained(terms):
+                for name, use in _factor_uses(factor).items():
+                    found[name] = found.get(name, Use(0)) | use
+                called |= functions(factor.expr) if factor.eval_method.value == "python" else set()
+    if "offset" in called:
+        raise ModelError(
+            "Give an offset as a column of the data, with offset= (--offset), not in the formula."
+        )
+    if clash := sorted(found.keys() & (called | {"Intercept"})):
+        raise ModelError(f"The formula gives {listing(clash)} another meaning too. Rename that column.")
+    return found
+
+
+def _factor_uses(factor: Any) -> dict[str, Use]:
+    method = factor.eval_method.value
+    return {factor.expr: Use.BARE} if method == "lookup" else uses(factor.expr) if method == "python" else {}
+
+
+def _typed(use: Mapping[str, Use], frame: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
+    index = pd.RangeIndex(len(frame))
+    typed = {name: for_fitting(frame[name], use[name], whole[name]).set_axis(index) for name in sorted(use)}
+    return pd.DataFrame(typed, index, copy=False)
+
+
+def _fewest_columns(term: Any, categories: Mapping[str, list[Any]]) -> int:
+    """A term's width at the least, known before a matrix that may not fit in memory is made."""
+    return prod(
+        max(len(categories[name]) - 1, 1)
+        for factor in term.factors
+        for name, use in _factor_uses(factor).items()
+        if name in categories and use & (Use.BARE | Use.FACTOR)
+    )
+
+
+def _require_narrow(count: int) -> None:
+    if count > MAX_COLUMNS:
         raise LimitError(
-            f"The formula makes {len(names)} columns, and the limit is {MAX_COLUMNS}. Drop terms or "
+            f"The formula makes {count} columns or more, and the limit is {MAX_COLUMNS}. Drop terms or "
             "group the levels of its factors."
         )
-    raw = _finite(parts, names, frame)
-    del parts
-
-    centre = np.zeros(len(names))
-    if names[:1] == ("Intercept",):
-        centre[1:] = np.average(raw, axis=0, weights=weight)[1:]
-    root = _root(raw, centre, weight)
-    kept = _independent(root, centre)
-    upper = np.linalg.qr(root[:, kept], mode="r")
-    upper *= np.sign(np.diag(upper))[:, None]
-    whiten = solve_triangular(upper, np.eye(len(kept)))
-
-    dropped = np.setdiff1d(np.arange(len(names)), kept)
-    aliases = -np.eye(len(names))[:, dropped]
-    aliases[kept] = whiten @ (root[:, kept] @ whiten).T @ root[:, dropped]
-    aliases[:1] -= centre @ aliases
-    leading = int((kept < len(specs[0].column_names)).sum()) if len(specs) > 1 else 0
-    return Design(specs, names, terms, kept, leading, centre[kept], whiten, aliases, variables), raw
 
 
-def _root(raw: Array, centre: Array, weight: Array | None) -> Array:
-    """R of the centred, weighted columns' QR, by chunks; a cross product would square the condition."""
-    root = np.zeros((raw.shape[1], raw.shape[1]))
-    for start in range(0, len(raw), _CHUNK):
-        chunk = raw[start : start + _CHUNK] - centre
-        if weight is not None:
-            chunk *= np.sqrt(weight[start : start + _CHUNK, None])
-        root = qr(np.vstack([root, chunk]), mode="raw", check_finite=False)[1]
-    result: Array = root / np.sqrt(len(raw) if weight is None else weight.sum())
-    return result
+def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
+    """The levels, centres and knots of a right-hand side, as formulaic's model spec."""
+    parsed = _parse(terms)
+
+    def spec_at(rows: pd.DataFrame) -> Any:
+        with _explained(terms):
+            return parsed.get_model_matrix(rows, na_action="ignore", output="numpy", context={}).model_spec
+
+    if all(factor.eval_method.value != "python" for term in parsed for factor in term.factors):
+        return spec_at(frame.iloc[:1])  # dtypes say all
+    spec = spec_at(frame)
+    if weight is None or not spec.transform_state:
+        return spec
+    # Centres and knots must be those of the rows that the frequencies stand for.
+    times = np.ceil(weight * min(1, _MOST_EXPANDED_ROWS / weight.sum())).astype(int)
+    return spec_at(frame.take(np.repeat(np.arange(len(frame)), times)).reset_index(drop=True))
 
 
-def _independent(root: Array, centre: Array) -> Array:
-    """The columns that are not combinations of earlier ones."""
-    basis, kept = np.zeros((len(root), 0)), []
-    for j, values in enumerate(root.T):
-        rest = values - basis @ (basis.T @ values)
-        rest -= basis @ (basis.T @ rest)
-        if (size := np.linalg.norm(rest)) > max(1e-9 * np.linalg.norm(values), 1e-14 * abs(centre[j])):
-            basis = np.column_stack([basis, rest / size])
-            kept.append(j)
-    return np.array(kept, int)
-
-
-def _covariate(values: pd.Series, formulas: Sequence[str]) -> pd.Series:
-    """A column as formulaic should see it: factors hold only the levels that occur."""
-    name = str(values.name)
-    meant_as_factor = any(_wraps(f, name) for t in formulas for term in formula_terms(t) for f in term)
-    if values.dtype.kind in "mM" and not meant_as_factor:
-        raise DataError(f"The covariate '{name}' holds dates or times. Give days as numbers, or C({name}).")
-    if values.dtype.kind == "f" and meant_as_factor and (values % 1 == 0).all():
-        return values.astype(np.int64)
-    if is_text(values):
-        values = values.infer_objects()
-    if is_text(values):
-        labels = pd.Series(values.unique(), dtype=object)
-        numeric = pd.to_numeric(labels, errors="coerce").notna()
-        words = labels[~numeric]
-        if not meant_as_factor and numeric.any():
-            if len(words) and (numeric.sum() > len(words) or values.isin(words).mean() < 0.25):
-                raise DataError(
-                    f"The covariate '{name}' holds numbers but also {listing(words)}. Correct those "
-                    f"values or empty the cells; if it is a factor, write C({name})."
-                )
-            if numeric.sum() > _MOST_NUMBERED_GROUPS:
-                raise DataError(
-                    f"The covariate '{name}' holds numbers stored as text, such as '{labels.iloc[0]}'. "
-                    f"Convert it to numbers; if it is a factor, write C({name})."
-                )
-        values = values.astype(pd.CategoricalDtype(sorted(labels, key=str)))
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.cat.remove_unused_categories()
-    factor = meant_as_factor or isinstance(values.dtype, pd.CategoricalDtype)
-    if factor and (count := values.nunique()) > MAX_COLUMNS:
-        raise LimitError(
-            f"The factor '{name}' has {count} levels, and the limit is {MAX_COLUMNS}. Group them, or "
-            "leave it out of the formula."
-        )
-    return values
-
-
-def _finite(parts: list[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
-    matrices = [np.asarray(part, float) if part.size else np.empty((len(frame), 0)) for part in parts]
-    raw = matrices[0] if len(parts) == 1 else np.hstack(matrices)
-    if not (finite := np.isfinite(raw)).all():
-        row, j = np.argwhere(~finite)[0]
-        raise DataError(
-            f"The term '{names[j]}' is {raw[row, j]} where {frame.iloc[row].to_dict()}. "
-            "Correct the value, or change the transformation."
-        )
+def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
+    """The specs' columns side by side, a chunk at a time: formulaic holds three copies of what it makes."""
+    raw = np.empty((len(frame), len(names)))
+    step = _CHUNK_CELLS // max(len(names), 1)
+    for start in range(0, len(frame), step):
+        rows, first = frame.iloc[start : start + step].reset_index(drop=True), 0
+        for spec in specs:
+            with _explained(str(spec.formula)):
+                part = np.asarray(spec.get_model_matrix(rows, context={}), float)
+            raw[start : start + step, first : first + part.shape[1]] = part
+            first += part.shape[1]
+        if not (finite := np.isfinite(raw[start : start + step])).all():
+            row, j = np.argwhere(~finite)[0]
+            raise DataError(
+                f"The term '{names[j]}' is {raw[start + row, j]} where {rows.iloc[row].to_dict()}. "
+                "Correct the value, or change the transformation."
+            )
     return raw
 
 
-def _wraps(factor: str, name: str) -> bool:
-    return bool(re.match(rf"C\(\s*`?{re.escape(name)}`?\s*[,)]", factor))
+def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame, raw: Array) -> None:
+    """Refuse terms such as I(x - x.mean()), which would mean something else in each prediction."""
+    terms = [row.term for spec in specs for row in spec.structure for _ in row.columns]
+    suspects = {
+        str(term): j
+        for j, term in enumerate(terms)
+        if any(
+            f.eval_method.value == "python" and not re.fullmatch(r"C\(\w+\)", f.expr) for f in term.factors
+        )
+    }
+    for row in {int(extreme(raw[:, j])) for j in suspects.values() for extreme in (np.argmin, np.argmax)}:
+        try:
+            alone = _matrix(specs, names, frame.iloc[[row]])[0]
+        except DataError:
+            alone = np.full(len(names), np.nan)
+        differs = ~np.isclose(alone, raw[row], 1e-9, 1e-12)
+        if found := [term for term, j in suspects.items() if differs[j]]:
+            raise ModelError(
+                f"The value of {listing(found)} at one row depends on the other rows, so the fit could not "
+                "predict. Use center(x) or scale(x), or make it a column of the data first."
+            )
 
 
 def _needs_quotes(factor: Any) -> bool:
     return factor.eval_method.value == "lookup" and not factor.expr.isidentifier()
 
 
+@lru_cache(maxsize=256)
 def _parse(terms: str) -> Any:
     with _explained(terms):
         parsed = Formula(terms.strip().removeprefix("~"))
@@ -282,8 +286,8 @@ def _explained(terms: str) -> Iterator[None]:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             yield
-    except (FormulaicError, DataMismatchWarning, SyntaxError, TypeError, ValueError) as error:
+    except (FormulaicError, DataMismatchWarning, SyntaxError, TypeError, ValueError, LookupError) as error:
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
-        raise ModelError(
-            f"Cannot use '{terms}': {reason} Put a column name with spaces or symbols in `backticks`."
-        ) from error
+        syntax = isinstance(error, FormulaParsingError | SyntaxError)
+        hint = " Put a column name with spaces or symbols in `backticks`." if syntax else ""
+        raise ModelError(f"Cannot use '{terms}': {reason}{hint}") from error

@@ -8,9 +8,23 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
+from jointcat.data.cleaning import cleaned, is_text, respelled, spellings
+from jointcat.data.spelling import MISSING, fold
 from jointcat.errors import DataError, listing
 
-MISSING = ("", "NA", "NaN", ".")
+__all__ = [
+    "MISSING",
+    "as_frame",
+    "as_typed",
+    "column",
+    "columns",
+    "fold",
+    "frequencies",
+    "is_text",
+    "numbers",
+    "position",
+    "stack",
+]
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -29,56 +43,48 @@ def as_frame(data: Any) -> pd.DataFrame:
     for name, dtype in other.schema.items():
         if isinstance(dtype, nw.Enum):
             frame[name] = pd.Categorical(frame[name].astype(object), dtype.categories, ordered=True)
-        elif dtype == nw.Categorical:
+        elif dtype == nw.Categorical and not frame[name].cat.ordered:
             # Its categories follow the order of the rows, which must not choose a reference level.
-            frame[name] = frame[name].astype("str")
+            frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
+        elif dtype.is_integer() and other[name].null_count():
+            # pandas has made floats of them, which would merge long ids.
+            whole = other[name].fill_null(0).to_numpy()
+            frame[name] = pd.arrays.IntegerArray(whole, other[name].is_null().to_numpy())
     return frame
 
 
-def is_text(values: pd.Series) -> bool:
-    """Whether a column holds strings or other objects, with no declared categories."""
-    return bool(values.dtype == object or isinstance(values.dtype, pd.StringDtype))
+def position(frame: pd.DataFrame, name: str, role: str = "column") -> int:
+    """Where a column is: by its exact name, else whatever its letter case, spaces and underscores."""
+    for key in (str, fold, lambda label: fold(label).replace("_", "").replace(" ", "")):
+        found = [j for j, label in enumerate(frame.columns) if key(label) == key(name)]
+        if len(found) > 1:
+            rivals = listing(frame.columns[found])
+            raise DataError(f"Several columns could be the {role} '{name}': {rivals}. Rename them.")
+        if found:
+            return found[0]
+    hint = ""
+    if name in frame.index.names:
+        hint = " It is in the index: use data.reset_index()."
+    elif frame.attrs.get("reading"):
+        hint = " If those are not the file's column names, give their row with header= (--header)."
+    raise DataError(f"The {role} '{name}' is not in the data. The columns are {listing(frame, 40)}.{hint}")
+
+
+def as_typed(frame: pd.DataFrame, name: str, role: str = "column") -> pd.Series:
+    """One column with spaces stripped and missing values as NaN, but each label as it was spelt."""
+    return cleaned(frame.iloc[:, position(frame, name, role)].rename(name))
 
 
 def column(frame: pd.DataFrame, name: str, role: str = "column") -> pd.Series:
-    """One column, found whatever its letter case, with spaces stripped and missing values as NaN."""
-    found = [c for c in frame.columns if c == name]
-    found = found or [c for c in frame.columns if fold(c) == fold(name)]
-    if not found:
-        raise DataError(f"The {role} '{name}' is not in the data. The columns are {listing(frame, 40)}.")
-    if len(found) > 1:
-        raise DataError(f"Several columns could be the {role} '{name}': {listing(found)}. Rename them.")
-    return _clean(frame[found[0]]).rename(name)
+    """One cleaned column. Labels that differ only by case or spaces take their commonest spelling."""
+    values = as_typed(frame, name, role)
+    return respelled(values, spellings(values))
 
 
 def columns(frame: pd.DataFrame, names: Iterable[str], role: str = "column") -> pd.DataFrame:
     """Several cleaned columns, indexed by row position."""
     picked = {name: column(frame, name, role).reset_index(drop=True) for name in names}
     return pd.DataFrame(picked, index=pd.RangeIndex(len(frame)), copy=False)
-
-
-def fold(label: object) -> str:
-    """A label without its letter case or spacing, for matching."""
-    return " ".join(str(label).split()).casefold()
-
-
-def _clean(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.cat.remove_categories([c for c in values.cat.categories if c in MISSING])
-    if is_text(values):
-        codes, labels = pd.factorize(values)
-        stripped = [v.strip() if isinstance(v, str) else v for v in labels]
-        kept = pd.Series([np.nan if v in MISSING else v for v in stripped] + [np.nan], dtype=object)
-        kept = kept if (codes < 0).any() else kept[:-1]
-        return kept.infer_objects().take(codes).set_axis(values.index)
-    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "OU":
-        return _clean(values.astype(object))
-    if pd.api.types.is_extension_array_dtype(values) and values.dtype.kind in "biuf":
-        # Floats would merge long integer ids.
-        plain = object if values.dtype.kind in "iu" else float
-        target = plain if values.hasnans else values.dtype.numpy_dtype
-        return pd.Series(values.to_numpy(target, na_value=np.nan if values.hasnans else 0), values.index)
-    return values
 
 
 def numbers(values: pd.Series, role: str) -> Array:
@@ -89,7 +95,8 @@ def numbers(values: pd.Series, role: str) -> Array:
     if bad.any():
         raise DataError(
             f"The {role} '{values.name}' must hold finite numbers, but has {listing(values[bad].unique())}. "
-            "Correct those values, or empty the cells."
+            "Correct those values, or empty the cells. If they are numbers, read the file with their "
+            "decimal mark: decimal=',' or '.' (--decimal)."
         )
     result: Array = parsed
     return result
@@ -128,9 +135,11 @@ def stack(
     labels = list(lists[0] if units is None else units)
     if any(len(names) != len(labels) for names in lists) or len(set(labels)) < len(labels):
         raise DataError(f"Each stacked list needs one column for each of the distinct units {labels}.")
-    parts = {new: [column(frame, name) for name in names] for new, names in columns.items()}
-    stacked = {fold(name) for names in lists for name in names}
-    rest = frame.loc[:, [fold(name) not in stacked for name in frame.columns]]
+    places = [[position(frame, name) for name in names] for names in lists]
+    if len(set(places[0])) < len(places[0]):
+        raise DataError(f"{listing(lists[0])} name one column twice. Each unit needs its own.")
+    parts = {new: [as_typed(frame, name) for name in names] for new, names in columns.items()}
+    rest = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places)]
     added = ["cluster", "unit", *columns]
     if clash := [name for name in added if name in rest.columns or added.count(name) > 1]:
         raise DataError(f"Stacking would overwrite the column {listing(clash)}. Rename that column first.")
@@ -138,6 +147,7 @@ def stack(
     n, q = len(frame), len(labels)
     row, unit = np.divmod(np.arange(n * q), q)
     long = rest.take(row).reset_index(drop=True)
+    long.attrs = dict(frame.attrs)
     long["cluster"] = row + 1
     long["unit"] = pd.Categorical.from_codes(unit, labels, ordered=ordered)
     for new, series in parts.items():
@@ -147,8 +157,12 @@ def stack(
 
 def _joined(parts: list[pd.Series]) -> pd.Series:
     """Columns end to end, keeping an order of categories that covers them all."""
-    joined = pd.concat(parts, ignore_index=True)
+    same = all(part.dtype == parts[0].dtype for part in parts)
+    # Left to itself, pandas would make floats of long whole numbers.
+    joined = pd.concat(parts if same else [part.astype(object) for part in parts], ignore_index=True)
+    joined = joined if same else cleaned(joined)
     declared = [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
+    declared = [dtype for dtype in declared if dtype.ordered] or declared
     if not declared:
         return joined
     widest = max(declared, key=lambda dtype: len(dtype.categories))

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import column, columns, frequencies
+from jointcat.data.cleaning import EXACT, is_text, respelled, spellings
+from jointcat.data.frames import as_typed, column, columns, frequencies
+from jointcat.data.spelling import ROUNDED_ID, plain
 from jointcat.errors import DataError, LimitError, listing
 
 MAX_UNITS = 10_000
@@ -22,7 +24,7 @@ def cluster_names(cluster: str | Sequence[str]) -> tuple[str, ...]:
 
 def cluster_codes(frame: pd.DataFrame, names: Sequence[str], used: Array) -> Array:
     """Codes from 0, by first appearance among the used rows; -1 for a cluster with no used row."""
-    ids = columns(frame, names, "cluster column")
+    ids = {name: _ids(frame, name) for name in names}
     for name in names:
         require(frame, ids[name].notna().to_numpy() | ~used, f"The cluster column '{name}' is missing")
     codes = pd.factorize(ids[names[0]])[0]
@@ -40,18 +42,42 @@ def cluster_codes(frame: pd.DataFrame, names: Sequence[str], used: Array) -> Arr
     return result
 
 
+def _ids(frame: pd.DataFrame, name: str) -> pd.Series:
+    """A cluster column, unless its ids may have been merged or split by how they were written."""
+    ids = as_typed(frame, name, "cluster column")
+    groups = spellings(ids)
+    for group in groups:
+        if len({str(plain(label)) for label in group}) > 1:
+            raise DataError(
+                f"The cluster column '{name}' has {listing(group)}, which differ only by case or spaces. "
+                "If they are one cluster, write them alike; if not, number the clusters."
+            )
+    rounded = ids.iloc[:0]
+    if ids.dtype.kind == "f":
+        rounded = ids[ids.abs() >= (EXACT if ids.dtype.itemsize > 4 else 2**24)]
+    elif is_text(ids):
+        rounded = ids[ids.astype("str").str.fullmatch(ROUNDED_ID)]
+    if len(rounded):
+        raise DataError(
+            f"The cluster column '{name}' has long ids that were rounded, such as {rounded.iloc[0]}, so "
+            "different clusters may share one. Export the ids again as text."
+        )
+    return respelled(ids, groups)
+
+
 def require_distinct(frame: pd.DataFrame, keys: Sequence[str], cluster: Array, unit: Array) -> None:
     """Refuse a (cluster, unit) that occurs twice. `keys` are the columns to show."""
     pair = cluster * (np.int64(unit.max()) + 1) + unit
     known = (cluster >= 0) & (unit >= 0)
-    ordered = np.sort(pair[known], kind="stable")
+    ordered = pair[known]
+    ordered.sort()
     if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
         rows = np.flatnonzero(known & np.isin(pair, twice[:3]))[:8]
         shown = columns(frame.take(rows), keys).set_axis(frame.index[rows])
         raise DataError(
             f"The same cluster and unit occur twice or more ({len(twice)} repeats), as in these rows:\n"
             f"{shown.to_string()}\n"
-            "If ids restart in each centre, give both columns: cluster=['centre', 'id']."
+            "If ids restart in each centre, give both columns: cluster=['centre', 'id'] (--cluster centre,id)."
         )
 
 
@@ -59,6 +85,18 @@ def row_weights(frame: pd.DataFrame, name: str, used: Array) -> Array:
     """The frequency at each used row, and NaN elsewhere."""
     weight = np.full(len(frame), np.nan)
     weight[used] = frequencies(column(frame, name, "weights column")[used])
+    return weight
+
+
+def cluster_weights(frame: pd.DataFrame, name: str, cluster: Sequence[str], used: Array) -> Array:
+    """`row_weights`, once they are the same throughout each cluster."""
+    weight = row_weights(frame, name, used)
+    if (row := varying_row(weight[used], cluster_codes(frame, cluster, used)[used])) is not None:
+        where = describe(frame, cluster, np.flatnonzero(used)[row])
+        raise DataError(
+            f"The weights column '{name}' varies within the cluster {where}. A weight counts "
+            "whole clusters: give all of a cluster's rows the same one."
+        )
     return weight
 
 
@@ -79,4 +117,4 @@ def require(frame: pd.DataFrame, holds: Array, fault: str) -> None:
 def describe(frame: pd.DataFrame, names: Sequence[str], row: int) -> str:
     """A row by its keys, as 'id = 12, visit = 3'."""
     picked = columns(frame.iloc[[row]], names)
-    return ", ".join(f"{name} = {picked[name].iloc[0]}" for name in picked)
+    return ", ".join(f"{name} = {plain(picked[name].iloc[0])}".removesuffix(" 00:00:00") for name in picked)

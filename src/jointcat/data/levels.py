@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import fold
+from jointcat.data.spelling import fold, label_key, number, plain
 from jointcat.errors import DataError, LimitError, listing
 
 MAX_LEVELS = 50
@@ -29,9 +30,12 @@ class Labels:
         """The position of each value, or -1 where it is missing. With `strict`, other labels are refused."""
         codes, found = pd.factorize(values)
         exact = {label: i for i, label in enumerate(self.values)}
-        loose = {_key(label): i for i, label in enumerate(self.values)}
-        places = [exact.get(label, loose.get(_key(label), -1)) for label in found]
-        unknown = [_plain(label) for label, place in zip(found, places, strict=True) if place < 0]
+        loose: dict[float | str, int] = {}
+        if any(label not in exact for label in found):
+            for i, key in enumerate(map(_key, self.values)):
+                loose[key] = -1 if key in loose else i
+        places = [exact[label] if label in exact else loose.get(_key(label), -1) for label in found]
+        unknown = [plain(label) for label, place in zip(found, places, strict=True) if place < 0]
         if unknown and strict:
             raise DataError(
                 f"The column '{values.name}' has {listing(unknown)}, which is not among "
@@ -48,24 +52,28 @@ class Labels:
 def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_order: bool) -> Labels:
     """The levels of a response: those declared, else those of the column. Never the alphabet's order."""
     if declared is None:
+        _require_few(values.name, values.nunique())
         levels = natural_order(values)
     else:
-        if isinstance(declared, str) or len({_key(label) for label in declared}) < len(declared):
+        if isinstance(declared, str) or not _distinct(declared, values):
             raise DataError(f"levels must be a list that names each level once, not {declared!r}.")
         # Text from a command line stands for the data's own numbers.
-        numeric = values.dtype.kind in "iuf" and all(_number(label) is not None for label in declared)
-        levels = Labels(tuple(_plain(_number(v) if numeric else v) for v in declared), ordered=True)
-    if len(levels) > MAX_LEVELS:
-        raise LimitError(
-            f"The response '{values.name}' has {len(levels)} levels, and the limit is {MAX_LEVELS}. "
-            "Group the levels, or use a model for continuous scores."
-        )
+        numeric = values.dtype.kind in "iuf" and all(number(label) is not None for label in declared)
+        levels = Labels(tuple(plain(number(v) if numeric else v) for v in declared), ordered=True)
+    _require_few(values.name, len(levels))
     if levels.ordered:
         return levels
     for known in _KNOWN_ORDERS:
         if {fold(label) for label in levels.values} == set(known):
             spelling = {fold(label): label for label in reversed(levels.values)}
             return Labels(tuple(spelling[word] for word in known), ordered=True)
+    words = [label for label in levels.values if number(label) is None]
+    if len(words) < len(levels) and not isinstance(values.dtype, pd.CategoricalDtype):
+        raise DataError(
+            f"The response '{values.name}' holds numbers but also {listing(words)}. Correct those values, "
+            "or read them as missing with missing= (--missing). If they are levels, list all the levels "
+            "in order with levels= (--levels)."
+        )
     if need_order and len(levels) > 1:
         raise DataError(
             f"The levels of '{values.name}' have no order: {listing(levels.values, MAX_LEVELS)}. List them "
@@ -78,31 +86,45 @@ def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_o
 def natural_order(values: pd.Series) -> Labels:
     """A column's labels: ordered if they are numbers, dates or an ordered categorical."""
     categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    found = list(values.cat.categories if categorical else values.dropna().unique())
+    found = [plain(v) for v in (values.cat.categories if categorical else values.drop_duplicates().dropna())]
     if categorical and values.cat.ordered:
-        return Labels(tuple(map(_plain, found)), ordered=True)
-    if all(_number(label) is not None for label in found):
-        by_number = {_number(label) or 0: _plain(label) for label in found}
-        return Labels(tuple(by_number[number] for number in sorted(by_number)), ordered=True)
+        return Labels(tuple(found), ordered=True)
+    if all(number(label) is not None for label in found):
+        by_number: dict[float, Any] = {}
+        for label in sorted(found, key=str, reverse=True):
+            other = by_number.setdefault(number(label) or 0, label)
+            if other is not label and str(other).isdigit() and str(label).isdigit():
+                raise DataError(
+                    f"The column '{values.name}' has both {listing([label, other])}. If they are the same, "
+                    "write them alike; if not, give one another name."
+                )
+        return Labels(tuple(by_number[value] for value in sorted(by_number)), ordered=True)
     if pd.api.types.infer_dtype(found) in ("date", "datetime", "timedelta", "period", "time", "interval"):
-        return Labels(tuple(sorted(found)), ordered=True)
-    return Labels(tuple(map(_plain, found if categorical else sorted(found, key=str))), ordered=False)
+        return Labels(tuple(sorted(found, key=_instant)), ordered=True)
+    return Labels(tuple(found if categorical else sorted(found, key=fold)), ordered=False)
 
 
-def _number(label: Any) -> float | None:
-    try:
-        number = float(label)
-    except (TypeError, ValueError):
-        return None
-    return number if np.isfinite(number) else None
+def _distinct(declared: Sequence[Any], values: pd.Series) -> bool:
+    """Only an ordered categorical tells apart labels that differ by case alone."""
+    exact = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    return len({label if exact else _key(label) for label in declared}) == len(declared)
+
+
+def _require_few(name: object, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise LimitError(
+            f"The response '{name}' has {count} levels, and the limit is {MAX_LEVELS}. "
+            "Group the levels, or use a model for continuous scores."
+        )
+
+
+def _instant(label: Any) -> Any:
+    """Python will not compare a date with a datetime."""
+    return pd.Timestamp(label) if isinstance(label, date) else label
 
 
 def _key(label: Any) -> float | str:
-    number = None if isinstance(label, bool | np.bool_) else _number(label)
-    return fold(label) if number is None else number
-
-
-def _plain(label: Any) -> Any:
-    """A Python value, with 2.0 as 2: one missing cell turns a column of integers into floats."""
-    value = label.item() if isinstance(label, np.generic) else label
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(label, date):
+        return label_key(str(pd.Timestamp(label)).removesuffix(" 00:00:00"))
+    value = None if isinstance(label, bool | np.bool_) else number(label)
+    return label_key(label) if value is None else value

@@ -1,5 +1,6 @@
 """Steps from a frame to `Rows` that fitted data and new data share."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,10 +11,11 @@ from jointcat.data import design as formulas
 from jointcat.data import keys
 from jointcat.data.clusters import Rows
 from jointcat.data.design import Design
-from jointcat.data.frames import column, columns, numbers
+from jointcat.data.frames import columns, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels
 from jointcat.data.specification import Needs, Specification
+from jointcat.data.spelling import date_hint, fold
 from jointcat.errors import DataError, ModelError, listing
 
 _MOST_GAPS_PER_RESPONSE = 5
@@ -24,11 +26,19 @@ def needed_columns(spec: Specification, lists: Sequence[Sequence[str]]) -> list[
     return sorted({name for names in lists for name in names} | ({spec.offset} if spec.offset else set()))
 
 
+def response_columns(frame: pd.DataFrame, spec: Specification) -> list[str]:
+    """The response's column, or those of the expression that stands for it."""
+    named = any(fold(name) == fold(spec.response) for name in frame.columns)
+    if named or not re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", spec.response):
+        return [spec.response]
+    return formulas.formula_variables(spec.response)
+
+
 def response_values(frame: pd.DataFrame, spec: Specification) -> pd.Series:
     """The response column, or the expression that stands for it, indexed by row position."""
-    if spec.response in frame.columns or not spec.response.endswith((")", "}")):
-        return column(frame, spec.response, "response").reset_index(drop=True)
-    inputs = columns(frame, formulas.formula_variables(spec.response), "response")
+    inputs = columns(frame, response_columns(frame, spec), "response")
+    if spec.response in inputs:
+        return inputs[spec.response]
     complete = inputs.dropna()
     return formulas.evaluate(spec.response, complete).set_axis(complete.index).reindex(inputs.index)
 
@@ -72,6 +82,8 @@ def require_sequence(
         if needs.dropout or size.max() > 2:
             raise ModelError(f"{what} needs unit= (--unit): the column that puts a cluster's rows in order.")
         return
+    if not units.ordered and (hint := date_hint(units.values)):
+        raise DataError(f"The order of the units in '{spec.unit}' is not known.{hint}")
     if not units.ordered and (needs.dropout or size.max() > 2):
         raise DataError(
             f"{what} needs units in order, but '{spec.unit}' holds text: {listing(units.values)}. Use "

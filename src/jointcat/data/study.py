@@ -98,7 +98,7 @@ class Study:
         known = np.ones(len(frame), bool)
         for design in self.designs.values():
             for name, labels in design.categories.items():
-                known &= column(frame, name).isin(labels).to_numpy()
+                known &= Labels(tuple(labels), ordered=False).codes(column(frame, name), strict=False) >= 0
         return known
 
     def completed(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Array]:

@@ -1,0 +1,72 @@
+"""What a reader must know about how the data entered a model."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.cleaning import is_text, spellings
+from jointcat.data.design import Design
+from jointcat.data.expressions import Use
+from jointcat.data.frames import as_typed
+from jointcat.data.levels import Labels
+from jointcat.data.rows import response_columns
+from jointcat.data.specification import Specification
+from jointcat.data.spelling import fold, number
+from jointcat.errors import Notice, listing
+
+_LIKE_MISSING = ("na", "n/a", "n.a.", "<na>", "null", "missing", "?", "#n/a", "#value!", "#ref!", "#div/0!")
+
+
+def data_notices(
+    spec: Specification,
+    frame: pd.DataFrame,
+    declared: Labels,
+    counts: Array,
+    designs: Mapping[str, Design],
+    incomplete: pd.DataFrame,
+) -> tuple[Notice, ...]:
+    """`counts` go with the `declared` levels; `incomplete` holds the covariates of the rows that lack one."""
+    notices = []
+    if len(empty := declared.subset(counts == 0)):
+        text = f"The level {listing(empty.values)} of '{spec.response}' never occurs; its probability is 0."
+        notices.append(Notice("empty-level", text))
+    for name, design in designs.items():
+        if design.dropped:
+            text = (
+                f"Aliased columns were dropped from the model for {name}: {listing(design.dropped)}. They are "
+                "collinear with earlier columns, or belong to an empty cell."
+            )
+            notices.append(Notice("aliased", text))
+        notices += _factor_notices(frame, design)
+    factors = [name for design in designs.values() for name in design.categories]
+    for name in dict.fromkeys(
+        [*response_columns(frame, spec), *factors, *([spec.unit] if spec.unit else [])]
+    ):
+        if groups := spellings(as_typed(frame, name)):
+            sets = "; ".join(listing(group) for group in groups[:6]) + ("; ..." if len(groups) > 6 else "")
+            text = f"In '{name}', spellings that differ only by case or spaces count as one label: {sets}."
+            notices.append(Notice("merged-labels", text))
+    if len(incomplete):
+        lacks = ", ".join(f"'{name}' in {n}" for name, n in incomplete.isna().sum().items() if n)
+        rows = (
+            "1 row with a response was"
+            if len(incomplete) == 1
+            else f"{len(incomplete)} rows with a response were"
+        )
+        notices.append(Notice("left-out", f"{rows} left out for a missing covariate: {lacks}."))
+    return tuple(dict.fromkeys(notices))
+
+
+def _factor_notices(frame: pd.DataFrame, design: Design) -> Iterator[Notice]:
+    for name, labels in design.categories.items():
+        if len(labels) == 1:
+            yield Notice("aliased", f"The factor '{name}' was dropped: its only level is {listing(labels)}.")
+        bare = Use.BARE in design.kinds[name][0]
+        if bare and all(number(label) is not None for label in labels) and is_text(as_typed(frame, name)):
+            yield Notice(
+                "text-numbers", f"The numbers in '{name}' are stored as text, so it enters as a factor."
+            )
+        if odd := [label for label in labels if fold(label) in _LIKE_MISSING]:
+            text = f"In '{name}', {listing(odd)} counts as a level. If it means missing, use missing= (--missing)."
+            yield Notice("odd-label", text)
