@@ -19,7 +19,7 @@ from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.estimate.space import parameter_index
 from jointcat.results import simulation
-from jointcat.results.joint import fault
+from jointcat.results.joint import fault, spelling
 
 
 def simulate(
@@ -54,7 +54,7 @@ def simulate(
         raise DataError("The data have no rows. Give one row of covariates for each unit.")
     if weights is not None:
         column(frame, weights, "weights column")
-    frame = simulation.expanded(spec, frame, resolved.needs)
+    frame = simulation.expanded(spec, frame, resolved.needs)[0]
     study = _study(spec, frame, resolved.needs)
     model = Model.of(study, resolved)
     theta, table = _theta(study, model, params), study.arrange(frame, collapse=False)
@@ -66,7 +66,7 @@ def simulate(
                     f"beyond the edge where {found.edge}. Thresholds must rise, and a dependence ratio or a kappa "
                     "must suit the margins; 'gaussian' and 'odds-ratio' suit any margins."
                 )
-    return simulation.draw(study, model, theta, table, rng)
+    return simulation.with_responses(study, frame, simulation.draw(model, theta, table, rng))
 
 
 def _study(spec: Specification, frame: pd.DataFrame, needs: Needs) -> Study:
@@ -81,7 +81,7 @@ def _study(spec: Specification, frame: pd.DataFrame, needs: Needs) -> Study:
     # With one level nearly everywhere, clusters with equal covariates still collapse.
     codes = np.pad(np.arange(len(levels)), (0, len(frame) - len(levels)))
     stand_in = pd.Series(levels, dtype=object).infer_objects().take(codes).array
-    study = prepare(spec, frame.assign(**{simulation.spelling(frame, spec.response): stand_in}), needs)
+    study = prepare(spec, frame.assign(**{spelling(frame, spec.response): stand_in}), needs)
     if "a missing response" in study.left_out:
         raise ModelError(f"One of the levels {listing(levels)} stands for a missing value. Rename it.")
     if "a missing covariate" in study.left_out:

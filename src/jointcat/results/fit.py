@@ -1,7 +1,8 @@
 """The result of a likelihood fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,17 @@ from jointcat.association.base import Association
 from jointcat.association.model import Model
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
+from jointcat.errors import DataError
 from jointcat.estimate.maximum import Estimate, maximise
 from jointcat.estimate.space import Space
-from jointcat.results import implied, joint, simulation, text
+from jointcat.results import checking, implied, joint, predictions, profile, sensitivity, simulation, text
+from jointcat.results.bootstrap import Bootstrap, cluster_bootstrap
+from jointcat.results.check import Check
 from jointcat.results.notices import optimum_notices
 from jointcat.results.regression import Regression
 from jointcat.results.uncertainty import Uncertainty
+
+FEW_CLUSTERS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +32,8 @@ class Fit(Regression):
 
     estimate: Estimate
     constraints: tuple[str, ...]
+    cov_type: str = "model"
+    """Where the errors come from: the "model", or "robust" after `robust()`."""
 
     @classmethod
     def of(
@@ -50,7 +58,56 @@ class Fit(Regression):
     def refit(self, data: Any) -> Self:
         """The same model fitted to other data."""
         study = prepare(self.study.spec, data, self.study.needs)
-        return self.of(study, self.model.association, self.constraints)
+        again = self.of(study, self.model.association, self.constraints)
+        return again.robust() if self.cov_type == "robust" else again
+
+    def robust(self) -> Self:
+        """The same estimates with cluster-robust (sandwich) errors, in every table and interval.
+
+        With n clusters under 50 and p parameters, variances grow by n / (n - p) and intervals use t(n - p).
+        """
+        n, df = self.n_clusters, self.n_clusters - self.n_params
+        if df < 1:
+            raise DataError(f"Robust errors need more clusters ({n}) than parameters ({self.n_params}).")
+        covariance = self.estimate.sandwich * (n / df if n < FEW_CLUSTERS else 1)
+        uncertainty = replace(self.uncertainty, covariance=covariance, df=df if n < FEW_CLUSTERS else np.inf)
+        return replace(self, uncertainty=uncertainty, cov_type="robust")
+
+    def profile_intervals(
+        self, names: str | Sequence[str] | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Profile-likelihood intervals, `lower` and `upper`, which hold near an edge where Wald's do not."""
+        return profile.profile_intervals(self, names, alpha)
+
+    def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
+        """The cluster bootstrap: standard errors and percentile intervals from resampled clusters."""
+        refit = partial(
+            self.of, association=self.model.association, constraints=self.constraints, start=self.theta
+        )
+        return cluster_bootstrap(self, refit, replicates, rng=rng, n_jobs=n_jobs)
+
+    def check(
+        self, replicates: int | None = None, *, alpha: float = 0.05, rng: Seed = 0, n_jobs: int | None = None
+    ) -> Check:
+        """Observed against fitted margins, ratios and counts, the Markov check, and tests of fit.
+
+        Where chi-square does not apply, p-values come from a parametric bootstrap: by default 99 replicates if
+        the fit is small, and none otherwise. `replicates=0` never runs one.
+        """
+        return checking.check(self, replicates, alpha, rng, n_jobs)
+
+    def dropout_sensitivity(
+        self,
+        values: Sequence[float] = (-2, -1, -0.5, 0, 0.5, 1, 2),
+        *,
+        scores: Sequence[float] | None = None,
+        alpha: float = 0.05,
+    ) -> sensitivity.DropoutSensitivity:
+        """The fit again under MNAR, with `dropout:current` fixed at each of the values.
+
+        Each level above the lowest gets the value times its entry in `scores`, by default 1.
+        """
+        return sensitivity.dropout_sensitivity(self, values, scores, alpha)
 
     @property
     def association(self) -> str:
@@ -106,6 +163,34 @@ class Fit(Regression):
         """P(level | class) at each row, in columns (class, level), for N and L."""
         return joint.class_probabilities(self, new)
 
+    def count_probabilities(self, new: Any = None, *, level: Any = None) -> pd.DataFrame:
+        """For each cluster (rows), the distribution of the number of affected units (columns 0, 1, ...).
+
+        A unit is affected above the lowest level, or from `level` on. A cluster's units are its rows.
+        """
+        return predictions.count_probabilities(self, new, level)
+
+    def any_probability(self, new: Any = None, *, level: Any = None) -> pd.Series:
+        """For each cluster, the probability that at least one unit is affected."""
+        return predictions.any_probability(self, new, level)
+
+    def worst_probabilities(self, new: Any = None) -> pd.DataFrame:
+        """For each cluster (rows), the distribution of its highest level (columns)."""
+        return predictions.worst_probabilities(self, new)
+
+    def conditional_probabilities(
+        self, new: Any = None, *, units: Sequence[Any] | None = None
+    ) -> pd.DataFrame:
+        """Each row's distribution given the responses in its cluster's other rows, as of one eye given its fellow.
+
+        Missing responses are summed out. `units` keeps the rows of those units only.
+        """
+        return predictions.conditional_probabilities(self, new, units)
+
+    def class_membership(self, new: Any = None) -> pd.DataFrame:
+        """For each cluster (rows), the probability of each class of N or L (columns), given its responses."""
+        return predictions.class_membership(self, new)
+
     def dependence_ratios(
         self, order: int = 2, *, units: Sequence[Any] | None = None, new: Any = None, alpha: float = 0.05
     ) -> pd.DataFrame:
@@ -128,12 +213,16 @@ class Fit(Regression):
             f"{kind} {self.llf:.4f} with {self.n_params} parameters; {prefix}AIC {self.aic:.2f}, "
             f"{prefix}BIC {self.bic:.2f}." + (" Godambe standard errors." if self.composite else "")
         ]
+        if self.cov_type == "robust":
+            df = self.uncertainty.df
+            few = f", corrected for few clusters, with t on {df:g} df" if np.isfinite(df) else ""
+            facts.append(f"Standard errors, intervals and p-values are cluster-robust{few}.")
         sentences = text.association_sentences(self.model, self.params)
         return text.report(self, f"Association {self.association}", facts, sentences, alpha)
 
     def to_dict(self) -> dict[str, Any]:
         """The main attributes as plain values."""
-        names = ("association", "llf", "aic", "bic", "n_params", "at_boundary", "composite")
+        names = ("association", "llf", "aic", "bic", "n_params", "at_boundary", "composite", "cov_type")
         return super().to_dict() | {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:

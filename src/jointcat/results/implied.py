@@ -43,7 +43,7 @@ def dependence_ratios(
     cells = np.array(list(product(range(1, f), repeat=order)))
     tables = []
     for members in combinations(chosen, order):
-        if parts := _restricted(fit, blocks, members, cells):
+        if parts := restricted(fit, blocks, members, cells):
             ratio, root = fit.uncertainty.delta(_Ratio(fit, parts, len(cells)), fit.theta)
             table = pd.DataFrame({"ratio": ratio, "std_error": np.linalg.norm(root, axis=1)})
             table[["lower", "upper"]] = fit.uncertainty.interval(
@@ -74,7 +74,7 @@ class _Ratio:
         return joint / apart
 
 
-def _restricted(
+def restricted(
     fit: Regression, blocks: Blocks, members: Sequence[int], cells: Array
 ) -> list[tuple[Block, Array]]:
     """A copy, for each cell, of the clusters with these units, cut down to them and any links between them."""

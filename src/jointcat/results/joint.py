@@ -11,11 +11,11 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.association.model import State
 from jointcat.data.clusters import BLOCK_CELLS, Block
-from jointcat.data.frames import column, columns
+from jointcat.data.frames import column, columns, fold
 from jointcat.data.keys import cluster_codes
 from jointcat.data.levels import natural_order
-from jointcat.data.study import Table
-from jointcat.errors import DataError, LimitError
+from jointcat.data.study import Study, Table
+from jointcat.errors import DataError, LimitError, ModelError
 from jointcat.results.regression import ROUNDING, Regression
 
 MAX_PROFILES = 2**20
@@ -48,6 +48,38 @@ def fault(state: State) -> Fault | None:
     return found
 
 
+def invalid_clusters(fit: Regression, table: Table) -> Array:
+    """By cluster code, where the fit is not a distribution."""
+    parts = [
+        found.broken if (found := fault(state)) else np.zeros(len(state.block.weight), bool)
+        for state in states(fit, table)
+    ]
+    broken: Array = np.concatenate(parts)[table.clusters.member]
+    return broken
+
+
+def gap_rows(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the data, followed by a row without a response for each unit that a chain passes between them."""
+    if not study.needs.chain or study.units is None or study.spec.unit is None or not study.units.ordered:
+        return frame
+    if len(study.table.cluster) == len(study.table.source) == len(frame):
+        return frame
+    whole, added = study.completed(frame)
+    cluster = cluster_codes(whole, study.spec.cluster, ~added)
+    unit = study.units.codes(whole[study.spec.unit])
+    span = pd.Series(unit[~added]).groupby(cluster[~added])
+    inner = added & (span.min().to_numpy()[cluster] < unit) & (unit < span.max().to_numpy()[cluster])
+    if not inner.any():
+        return frame
+    extra = whole[inner].rename(columns=lambda name: spelling(frame, name))
+    return pd.concat([frame, extra], ignore_index=True)
+
+
+def spelling(frame: pd.DataFrame, name: str) -> str:
+    """The frame's own spelling of a column's name."""
+    return name if name in frame else next((c for c in frame.columns if fold(c) == fold(name)), name)
+
+
 def arranged(fit: Regression, new: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
     """New rows as clusters, refused where the fit is not a distribution."""
     table = fit.study.arrange(new, y=y, collapse=collapse)
@@ -71,12 +103,7 @@ def whole_clusters(fit: Regression) -> Table:
     whole = np.bincount(cluster[estimable]) == len(fit.model.shape.positions)
     keep = ~added | whole[cluster]
     table = fit.study.arrange(frame[keep])
-    broken = np.concatenate(
-        [
-            found.broken if (found := fault(s)) else np.zeros(len(s.block.weight), bool)
-            for s in states(fit, table)
-        ]
-    )[table.clusters.member]
+    broken = invalid_clusters(fit, table)
     return fit.study.arrange(frame[keep & ~(added & broken[cluster])]) if broken.any() else table
 
 
@@ -151,12 +178,18 @@ def _profiles(fit: Regression, block: Block, size: int) -> Array:
     return result.reshape(n, -1)
 
 
-def class_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
-    """The probability of each level within each latent class, at each row."""
+def class_names(fit: Regression) -> list[str]:
+    """The latent classes of N and L."""
     first = fit.model.at(fit.theta, fit.study.blocks[0])
     names = list(fit.model.kernel.class_margins(first.mu, first.values))
     if not names:
-        raise DataError(f"The structure {fit.model.association.code} has no classes. N and L have.")
+        raise ModelError(f"The structure {fit.model.association.code} has no classes. N and L have.")
+    return names
+
+
+def class_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
+    """The probability of each level within each latent class, at each row."""
+    names = class_names(fit)
 
     def margins(block: Block) -> Array:
         state = fit.model.at(fit.theta, block)

@@ -10,11 +10,11 @@ from jointcat.association.dropout import Selection
 from jointcat.association.model import Model
 from jointcat.data import keys
 from jointcat.data.design import formula_variables
-from jointcat.data.frames import as_frame, column, fold, frequencies
+from jointcat.data.frames import as_frame, column, frequencies
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.results.joint import arranged
+from jointcat.results.joint import arranged, gap_rows, spelling
 from jointcat.results.regression import Regression
 
 MAX_ROWS = 100_000_000
@@ -22,17 +22,33 @@ MAX_ROWS = 100_000_000
 
 def simulate(fit: Regression, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
+    if new is None:
+        return simulate_at(fit, *fitted_rows(fit.study, fit.study.used), rng)
+    frame = as_frame(new)
+    return simulate_at(fit, frame, np.zeros(len(frame), bool), rng)
+
+
+def fitted_rows(study: Study, used: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """The rows that a copy of the study needs, and which of them are gaps that stay without a response."""
+    if study.needs.dropout:
+        whole = study.completed(used)[0]
+        return whole, np.zeros(len(whole), bool)
+    frame = gap_rows(study, used)
+    return frame, np.arange(len(frame)) >= len(used)
+
+
+def simulate_at(fit: Regression, frame: pd.DataFrame, gap: Array, rng: Seed) -> pd.DataFrame:
+    """The rows with fresh responses, which are missing at the gaps."""
     study = fit.study
-    frame = study.used if new is None else as_frame(new)
-    if study.needs.dropout and new is None:
-        frame = study.completed(frame)[0]
-    table = arranged(fit, expanded(study.spec, frame, study.needs), collapse=False)
-    return draw(study, fit.model, fit.theta, table, rng)
+    frame, source = expanded(study.spec, frame, study.needs)
+    table = arranged(fit, frame, collapse=False)
+    y = draw(fit.model, fit.theta, table, rng)
+    return with_responses(study, frame, np.where(gap[source], -1, y))
 
 
-def draw(study: Study, model: Model, theta: Array, table: Table, rng: Seed) -> pd.DataFrame:
-    """The frame of a table whose clusters are not collapsed, with a response drawn at theta."""
-    kernel, generator, frame = model.kernel, np.random.default_rng(rng), table.frame
+def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
+    """A level's code, or -1 after dropout, for each row of a table whose clusters are not collapsed."""
+    kernel, generator = model.kernel, np.random.default_rng(rng)
     y = np.full(len(table.cluster), -1)
     for block in model.sized(table.clusters.blocks):
         state, present = model.at(theta, block), block.present
@@ -45,21 +61,21 @@ def draw(study: Study, model: Model, theta: Array, table: Table, rng: Seed) -> p
                 )
             drawn = np.where(kernel.remaining(drawn, len(state.mu), state.values, generator), drawn, -1)
         y[block.row[present]] = drawn[present]
-    return frame.assign(**{spelling(frame, study.spec.response): _labelled(study, y[: len(frame)])})
+    return y[: len(table.frame)]
 
 
-def spelling(frame: pd.DataFrame, name: str) -> str:
-    """The frame's own spelling of a column's name."""
-    return name if name in frame else next((c for c in frame.columns if fold(c) == fold(name)), name)
+def with_responses(study: Study, frame: pd.DataFrame, y: Array) -> pd.DataFrame:
+    """The frame with the levels that the codes stand for as its response."""
+    return frame.assign(**{spelling(frame, study.spec.response): _labelled(study, y)})
 
 
-def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> pd.DataFrame:
-    """A cluster of weight w as w clusters of weight 1, numbered from 1."""
+def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> tuple[pd.DataFrame, Array]:
+    """A cluster of weight w as w clusters of weight 1, numbered from 1; and the row that each row copies."""
     if spec.weights is None or not len(frame):
-        return frame
+        return frame, np.arange(len(frame))
     name = spelling(frame, spec.weights)
     if name not in frame or ((weight := frequencies(column(frame, name)).astype(int)) == 1).all():
-        return frame.assign(**{name: 1})
+        return frame.assign(**{name: 1}), np.arange(len(frame))
     if not 0 < weight.sum() <= MAX_ROWS:
         raise LimitError(f"The weights make {weight.sum():,} rows; a simulation takes 1 to {MAX_ROWS:,}.")
     cluster = keys.cluster_codes(frame, spec.cluster, np.ones(len(frame), bool)).astype(np.int64)
@@ -78,7 +94,7 @@ def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> pd.DataF
     ids = np.unique(cluster[row] * weight.max() + copy, return_inverse=True)[1]
     order = np.argsort(ids, kind="stable")
     changes = {name: 1, spelling(frame, free[-1]): ids[order] + 1}
-    return frame.take(row[order]).reset_index(drop=True).assign(**changes)
+    return frame.take(row[order]).reset_index(drop=True).assign(**changes), row[order]
 
 
 def _labelled(study: Study, y: Array) -> Any:
