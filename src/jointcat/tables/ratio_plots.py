@@ -75,7 +75,7 @@ def heatmap(table: "Ratios", measure: str, ax: "Axes | None") -> "Axes":
         u, a = divmod(code % size, len(levels))
         return f"{units[u]}" if len(levels) == 1 else f"{units[u]}: {levels[a]}"
 
-    ticks(ax.yaxis, [f"{strata[code // size]}  {label(code)}".strip() for code in rows])
+    ticks(ax.yaxis, [label(code) + strata[code // size] for code in rows])
     ticks(ax.xaxis, [label(code) for code in cols])
     title = table.unit_name + (f", at level {levels[0]}" if len(levels) == 1 else ": level")
     ax.set(xlabel=literal(title), ylabel=literal(title))
@@ -107,7 +107,7 @@ def over_time(table: "Ratios", measure: str, lag: int, ax: "Axes | None") -> "Ax
         # A step without a row breaks the line.
         rows = pd.DataFrame(table[own]).set_axis(x[own]).reindex(range(len(steps)))
         at, style = rows.index + 0.2 * (number - (len(lines) - 1) / 2) / len(lines), series_style(number)
-        name = literal(f"{strata[s]}  levels {joined(cells[c])}".strip())
+        name = literal(f"Levels {joined(cells[c])}{strata[s]}")
         ax.plot(at, rows[measure], label=name, markersize=6 if len(steps) <= _MOST_TICKS else 2, **style)
         if measure == "ratio" and {"lower", "upper"} <= set(rows):
             ax.vlines(at, rows["lower"], rows["upper"], color=style["color"], linewidth=1, alpha=0.6)
@@ -151,11 +151,12 @@ def _coded(table: "Ratios", name: str) -> tuple[Array, list[Any]]:
 
 
 def _strata(table: "Ratios") -> tuple[Array, list[str]]:
-    """Each row's stratum, and the strata's names."""
+    """Each row's stratum, and what each stratum adds to a label."""
     codes, names = np.zeros(len(table), int), [""]
     if table.strata:
         codes, found = pd.MultiIndex.from_frame(table[list(table.strata)]).factorize()
-        names = [", ".join(f"{k} = {v}" for k, v in zip(table.strata, row, strict=True)) for row in found]
+        pairs = [tuple(f"{k} = {v}" for k, v in zip(table.strata, row, strict=True)) for row in found]
+        names = [f" ({joined(row)})" for row in pairs]
     if pd.DataFrame({"s": codes, "u": table["units"].array, "l": table["levels"].array}).duplicated().any():
         raise ModelError("Several rows have the same units, levels and stratum. Plot one table at a time.")
     return codes, names

@@ -1,11 +1,13 @@
 """The models of a square table, as functions of its (k, k) counts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
+from scipy.sparse import csgraph
 
 from jointcat.arrays import Array
 from jointcat.association.registry import resolve
@@ -96,6 +98,10 @@ def marginal_fits(counts: Array, ordered: bool) -> tuple[dict[str, TableFit], li
             fits[name] = _marginal_fit(name, counts, fit, constraints)
         else:
             notices.append(Notice("not-fitted", f"{name} is left out: its fit did not converge."))
+    if homogeneous := fits.get("marginal_homogeneity"):
+        # Its fit can join levels through empty cells at no cost, so take the rank from the pairs observed.
+        df = len(counts) - csgraph.connected_components(counts > 0, directed=False)[0]
+        fits["marginal_homogeneity"] = replace(homogeneous, df=int(df))
     return fits, notices
 
 

@@ -1,0 +1,55 @@
+"""The commands `ratios` and `square`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import jointcat as jc
+from jointcat.cli import jointcat
+
+
+def run(line, *more):
+    result = CliRunner().invoke(jointcat, [*line.split(), *more], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout) if "--json" in line else result.stdout
+
+
+def test_ratios():
+    rows = run("ratios hand_damage --stack y=right,left --weights count --by sex --json")["ratios"]
+    assert (rows[1]["sex"], rows[1]["units"], rows[1]["count"]) == ("male", ["right", "left"], 38)
+    assert rows[1]["ratio"] == pytest.approx(38 * 214 / (53 * 54))
+    line = "ratios wheeze wheeze --cluster id --unit age --order 3 --neighbours --interval bootstrap --seed 1"
+    assert "8, 9, 10" in run(line) and "7, 9, 10" not in run(line)
+    assert "ebgm" in run("ratios wesdr --stack y=right,left --shrink")
+
+
+def test_square_and_matched():
+    pairs = run("square bilirubin --stack y=pre,post --weights count --json")
+    assert pairs["tests"]["mcnemar"]["statistic"] == pytest.approx(3.2)
+    assert pairs["tests"]["mcnemar_exact"]["df"] is None
+    assert pairs["models"]["symmetry"]["fitted"][0] == pytest.approx([60, 10])
+    sets = run("square pathologists --stack y=A,B,C,D,E,F,G --weights count --json")
+    assert sets["tests"]["cochran_q"]["statistic"] == pytest.approx(181.5946843854)
+
+
+def test_a_saved_table(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("before,mild,None,Total\nNone,14,60,74\nmild,6,6,12\nTotal,20,66,86\n")
+    result = run("square --table --levels None,mild --json", str(path))
+    assert result["table"] == [[60, 14], [6, 6]]
+    path.write_text(",0,1\n0,60,14\n1,6,6\n")
+    assert "2.3333" in run("square --table", str(path))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ratios wheeze --cluster id --unit age", "Name the response"),
+        ("square wheeze wheeze --cluster id", "--unit"),
+        ("square bilirubin --table --weights count", "only --levels"),
+    ],
+)
+def test_refusals(line, message):
+    with pytest.raises(jc.JointcatError, match=message):
+        run(line)
