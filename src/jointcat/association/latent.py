@@ -132,17 +132,17 @@ class _Latent(Mixture):
 
     def classes(self, values: Values, q: int) -> tuple[Array, Array, Pull]:
         w, kappa = _classes(values)
-        w = np.maximum(w, TINY)
+        weight = np.maximum(w[:, 0], TINY)
         mean = 1 + (w[:, None] * (kappa - 1)).sum(0)
         s = kappa / mean
 
         def pull(by_log_weight: Array, by_s: Array) -> Values:
             by_mean = -(by_s * s).sum(0) / mean
-            by_w = by_log_weight / w[:, 0] + (by_mean * kappa).sum((1, 2))
+            by_w = by_log_weight / weight + (by_mean * kappa).sum((1, 2))
             by_kappa = by_s[1:] / mean + by_mean * w[1:, None]
             return {"share": (by_w[:-1] - by_w[-1])[:, None], "kappa": by_kappa.reshape(-1, *by_s.shape[2:])}
 
-        return np.log(w[:, 0]), s, pull
+        return np.log(weight), s, pull
 
     def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
         s = self.classes(values, 0)[1]

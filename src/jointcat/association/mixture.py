@@ -28,9 +28,7 @@ class Mixture(Kernel):
         log_weight, s, pull = self.classes(values, mu.shape[1])
         sign = seen[1:].view(np.int8) - seen[0].view(np.int8)
         slope = mu[1:] * sign
-        factor = s[:, 0] * slope[0]
-        for a in range(1, len(slope)):
-            factor += s[:, a] * slope[a]
+        factor = _applied(s, slope)
         factor += seen[0]
         void = log_weight == np.log(TINY)
         if factor.min() >= TINY:
@@ -42,8 +40,10 @@ class Mixture(Kernel):
             logp, share = combine(log_weight + np.log(np.abs(factor)).sum(1), void | zero.any(1), parity)
         by_factor = np.divide(share[:, None], factor, out=factor)
         by_mu = np.zeros_like(mu)
-        np.multiply(np.einsum("cqn,caqn->aqn", by_factor, s), sign, out=by_mu[1:])
-        if s.shape[2] == 1:
+        np.multiply(_applied(s.swapaxes(0, 1), by_factor), sign, out=by_mu[1:])
+        if s.shape[2] == 1 and len(slope) > 2:
+            by_s = (by_factor.transpose(2, 0, 1).copy() @ slope.T.copy()).transpose(1, 2, 0)[:, :, None]
+        elif s.shape[2] == 1:
             by_s = np.einsum("cqn,aqn->can", by_factor, slope)[:, :, None]
         else:
             by_s = by_factor[:, None] * slope
@@ -72,8 +72,18 @@ class Mixture(Kernel):
 
 def baseline(mu: Array, s: Array) -> Array:
     """(C, q, n) each class's probability of level 0; exactly mu(0) where s is 1."""
-    result: Array = mu[0] - np.einsum("caqn,aqn->cqn", s - 1, mu[1:])
+    result = _applied(1 - s, mu[1:])
+    result += mu[0]
     return result
+
+
+def _applied(s: Array, x: Array) -> Array:
+    """(i, q, n) the sum over j of s (i, j, 1 or q, 1 or n) times x (j, q, n)."""
+    if len(x) == 1:
+        return np.asarray(s[:, 0] * x)
+    if s[0, 0].size == 1:
+        return np.asarray(np.dot(s[:, :, 0, 0], x.reshape(len(x), -1))).reshape(len(s), *x.shape[1:])
+    return np.asarray(np.einsum("ijqn,jqn->iqn", s, x))
 
 
 def scaled(mu: Array, s: Array) -> Array:

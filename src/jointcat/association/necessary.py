@@ -54,6 +54,11 @@ class Necessary(Structure):
         )
 
 
+def _inflation(mu: Array, values: Values) -> Array:
+    """(1, f - 1, 1, 1 or n) what turns the population's margins into those of the susceptible."""
+    return np.repeat(1 / values["nu"], len(mu) - 1, axis=0)[None]
+
+
 class _Necessary(Kernel):
     """P(y) = nu inner(y) + (1 - nu) [y is all 0]."""
 
@@ -61,7 +66,7 @@ class _Necessary(Kernel):
         self.inner, self.marginal, self.lowest, self.width = inner, marginal, shape.levels[0], inner.width
 
     def _susceptible(self, mu: Array, values: Values) -> Array:
-        return scaled(mu, 1 / values["nu"][None])[0] if self.marginal else mu
+        return scaled(mu, _inflation(mu, values))[0] if self.marginal else mu
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         inner = self.inner.density(self._susceptible(mu, values), values, seen, block)
@@ -72,7 +77,7 @@ class _Necessary(Kernel):
         logp, share = combine(terms, np.stack([np.zeros(len(nu), bool), nu >= 1]))
         by_nu, by_mu = share[0] / nu - share[1] / immune, share[0] * inner.by_mu
         if self.marginal:
-            by_mu, by_s = unscaled(by_mu[None], mu, 1 / values["nu"][None])
+            by_mu, by_s = unscaled(by_mu[None], mu, _inflation(mu, values))
             by_nu -= by_s.sum((0, 1, 2)) / nu**2
         by_values = {name: share[0] * by for name, by in inner.by_values.items()}
         return Density(logp, by_mu, by_values | {"nu": by_nu[None, None]})

@@ -1,6 +1,7 @@
 """B and D: a continuous class P ~ Dirichlet(xi), with p_k(a) = mu_k(a) P_a / E P_a above the baseline."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 from typing import ClassVar
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.association.base import Condition, Kernel, Shape, Slot, Structure, Values
-from jointcat.association.mixture import Mixture, Pull, baseline, scaled
+from jointcat.association.cells import joint_cells
+from jointcat.association.mixture import Mixture, Pull, baseline
 from jointcat.data.clusters import Block
 from jointcat.errors import LimitError, ModelError
 
@@ -94,26 +96,33 @@ class _Propensity(Mixture):
             excess = low * others / (high * (low + high + others))
             text = f"P(level {levels[0]} | every other unit is at level {levels[1]}) = 0"
             return [Condition(mu[0] - mu[1] * excess, lambda _: text)]
-        log_weight, s = _dirichlet_nodes(values["xi"], largest // 2 + 1)
         if f**largest > MOST_PROFILES_CHECKED:
+            s = _dirichlet_nodes(values["xi"], largest // 2 + 1)[1]
             text = (
                 f"P(level {levels[0]}) = 0 at a quadrature node (a sufficient condition, imposed because "
                 "the profiles are too many to check)"
             )
             return [Condition(baseline(mu, s), lambda _: text)]
-        p = scaled(mu, s)
-        head, tail = np.exp(log_weight), np.ones((len(p), 1, 1))
-        for k in range(q // 2):
-            head = (head[:, :, None] * p[:, None, :, k]).reshape(len(p), -1, p.shape[-1])
-        for k in range(q // 2, q):
-            tail = (tail[:, :, None] * p[:, None, :, k]).reshape(len(p), -1, p.shape[-1])
-        cells = (head.transpose(2, 1, 0) @ tail.transpose(2, 0, 1)).reshape(-1, f**q).T
-        return [
-            Condition(
-                cells.reshape(*[f] * q, 1, -1),
-                lambda i: f"P(profile {', '.join(str(levels[a]) for a in i)}) = 0",
-            )
-        ]
+        cells = joint_cells(list(mu.swapaxes(0, 1)), _excess(values["xi"][:, 0], q))[0][..., None, :]
+        return [Condition(cells, lambda i: f"P(profile {', '.join(str(levels[a]) for a in i)}) = 0")]
+
+
+def _excess(xi: Array, q: int) -> Array:
+    """(f, ..., f, 1 or n) each cell's dependence ratio less 1, from the Dirichlet's moments."""
+    counts = _level_counts(len(xi), q)
+    # The ratio is prod_a r(xi_a, n_a) / r(sum xi, sum n), where r(x, n) = (x)_n / x^n.
+    sizes = np.concatenate([xi.sum(0)[None], xi[1:]])
+    logs = np.cumsum(np.log1p(np.r_[0, :q][:, None, None] / sizes), axis=0)
+    above = logs[counts[1:], np.arange(1, len(xi))[:, None]].sum(0)
+    result: Array = np.expm1(above - logs[q - counts[0], 0]).reshape(*[len(xi)] * q, -1)
+    return result
+
+
+@cache
+def _level_counts(f: int, q: int) -> Array:
+    """(f, f^q) how often each level occurs in each profile."""
+    result: Array = (np.indices([f] * q).reshape(q, -1) == np.arange(f)[:, None, None]).sum(1)
+    return result
 
 
 def _dirichlet_nodes(xi: Array, m: int) -> tuple[Array, Array]:

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.estimate.likelihood import Likelihood, Point, Watch
+from jointcat.estimate.likelihood import ROUNDING, Likelihood, Point, Watch
 
 _MARGIN = 1e-11
 """How far inside a condition a step aims, so that rounding leaves it valid."""
 _WIDEST = 8.0
+_PATIENCE = 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def climb(
     metric = outer_metric(likelihood, point) if metric is None else metric
     values, slopes = watch.linearised(point)
     idle: dict[object, int] = {}
-    steps = blocked = 0
+    heights, blocked = [point.llf], 0
     for _ in range(300 + 25 * len(start.z) if len(start.z) else 0):
         problem = _Step(point, metric, values, slopes, len(watch.places))
         if problem.promise() < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
@@ -65,12 +66,10 @@ def climb(
         )
         values, new_slopes = watch.linearised(trial)
         change = point.gradient - trial.gradient + multipliers @ (slopes - new_slopes)
-        metric = _updated(metric, trial.z - point.z, change, rescale=fresh and steps < 4)
-        point, slopes, steps, blocked = trial, new_slopes, steps + 1, 0
-        if any(
-            point.llf <= s.point.llf and np.abs((point.z - s.point.z) / point.scale).max() < 0.01
-            for s in known
-        ):
+        metric = _updated(metric, trial.z - point.z, change, rescale=fresh and len(heights) < 5)
+        point, slopes, blocked = trial, new_slopes, 0
+        heights.append(point.llf)
+        if _futile(point, heights, known) or _crawling(heights, tolerance):
             break
 
         near = values <= 1e-3 * np.linalg.norm(slopes * point.scale, axis=1)
@@ -80,6 +79,24 @@ def climb(
             watch = Watch(likelihood, tuple(p for p in watch.places if idle[p] < 5))
             values, slopes = values[keep], slopes[keep]
     return Summit(point, watch, metric)
+
+
+def _futile(point: Point, heights: Sequence[float], known: Sequence[Summit]) -> bool:
+    """Whether the climb is about to reach a known summit, or is far too slow to pass the highest."""
+    for summit in known:
+        if point.llf <= summit.point.llf and np.abs((point.z - summit.point.z) / point.scale).max() < 0.01:
+            return True
+    gap = max((summit.point.llf for summit in known), default=-np.inf) - point.llf
+    return len(heights) > _PATIENCE and gap > 30 * (point.llf - heights[-_PATIENCE])
+
+
+def _crawling(heights: Sequence[float], tolerance: float) -> bool:
+    return len(heights) > _PATIENCE and heights[-1] - heights[-_PATIENCE] < 30 * tolerance
+
+
+def promise(point: Point, watch: Watch, metric: Array) -> float:
+    """What the best step that keeps the watched conditions would gain, by this curvature."""
+    return _Step(point, metric, *watch.linearised(point), len(watch.places)).promise()
 
 
 def outer_metric(likelihood: Likelihood, point: Point) -> Array:
@@ -168,9 +185,9 @@ class _Step:
         floor = self.floor.copy()
         for _ in range(6):
             values = watch.values((self.point.z + move)[:, None])[:, 0]
-            if (values >= 0).all():
+            if (values >= -ROUNDING / 2).all():
                 return move
-            out = np.flatnonzero(values < 0)
+            out = np.flatnonzero(values < -ROUNDING / 2)
             floor[out] = self.rows[out] @ (move / self.scale) - 1.05 * values[out] / self.norms[out] + _MARGIN
             if not np.isfinite(values).all() or (found := self._solve(floor)) is None:
                 return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.estimate.climb import outer_metric
+from jointcat.estimate.climb import outer_metric, promise
 from jointcat.estimate.likelihood import Point, Watch
 
 FLAT = 1e-3
@@ -42,11 +42,11 @@ def judge(point: Point, watch: Watch) -> Verdict:
     values, slopes = watch.linearised(point)
     norms = np.linalg.norm(slopes * scale, axis=1)
     active = np.flatnonzero((values <= _ACTIVE * norms) & (norms > 0))
-    rows, residual = slopes[active] * scale / norms[active, None], point.gradient * scale
+    rows = slopes[active] * scale / norms[active, None]
     multipliers, tangent = np.zeros(len(values)), np.eye(len(scale))
     if len(active):
-        pushes = optimize.nnls(rows.T, -residual, maxiter=100 * len(active) + 100)[0]
-        multipliers[active], residual = pushes / norms[active], residual + pushes @ rows
+        pushes = optimize.nnls(rows.T, -point.gradient * scale, maxiter=100 * len(active) + 100)[0]
+        multipliers[active] = pushes / norms[active]
         _, sizes, directions = np.linalg.svd(rows)
         tangent = directions[(sizes > 1e-5).sum() :].T
 
@@ -65,12 +65,14 @@ def judge(point: Point, watch: Watch) -> Verdict:
         if len(active)
         else across
     )
-    along, off = axes.T @ residual, across @ residual
-    gain = along**2 @ (0.5 / np.maximum(np.abs(curvatures), threshold))
-    gain += (off @ off) ** 2 / (2 * off @ steep @ off + 1e-300)
-    metric = (axes * np.maximum(np.abs(curvatures), 1e-9)) @ axes.T + steep
+
+    def metric(least: float) -> Array:
+        curvature = (axes * np.maximum(np.abs(curvatures), least)) @ axes.T + steep
+        return np.asarray(curvature / np.outer(scale, scale))
+
+    gain = promise(point, watch, metric(threshold)) if len(scale) else 0.0
     flat = np.abs(curvatures) < threshold
-    return Verdict(active, axes, curvatures, flat, float(gain), metric / np.outer(scale, scale))
+    return Verdict(active, axes, curvatures, flat, gain, metric(1e-9))
 
 
 def _hessian(watch: Watch, point: Point, moves: Array, central: bool) -> Array:
@@ -79,7 +81,9 @@ def _hessian(watch: Watch, point: Point, moves: Array, central: bool) -> Array:
     def gradient(move: Array) -> Array:
         return watch.likelihood.at(point.z + move, validate=False).gradient
 
-    room, rows = watch.likelihood.space.room(point.z)
+    space, parameters = watch.likelihood.space, watch.likelihood.model.parameters
+    real = [parameters[i].scale == "identity" for i in space.edges[1]]
+    room, rows = (part[real] for part in space.room(point.z))
     columns = []
     for move in moves.T:
         # A parameter close to its limit, such as a rare class's share, needs a step to match.

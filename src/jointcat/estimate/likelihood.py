@@ -11,6 +11,10 @@ from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.estimate.space import Space
 
 
+ROUNDING = 1e-14
+"""A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
+
+
 class Place(NamedTuple):
     """One validity condition of one distinct cluster."""
 
@@ -69,12 +73,12 @@ class Likelihood:
     def _broken(self, b: int, state: State) -> list[tuple[float, Place]]:
         found = []
         for j, condition in enumerate(state.conditions()):
-            if condition.value.size and not condition.value.min() >= 0:
+            if condition.value.size and not condition.value.min() >= -ROUNDING:
                 table = condition.value.reshape(-1, *condition.value.shape[-2:])
                 kinds, positions, clusters = table.shape
                 worst = table.reshape(kinds, -1).argmin(1)
                 lowest = table.reshape(kinds, -1)[np.arange(kinds), worst]
-                for kind in np.argsort(lowest)[: min((~(lowest >= 0)).sum(), 4 + self.space.size)]:
+                for kind in np.argsort(lowest)[: min((~(lowest >= -ROUNDING)).sum(), 4 + self.space.size)]:
                     position, cluster = divmod(int(worst[kind]), clusters)
                     found.append(
                         (float(lowest[kind]), Place(b, cluster, j, int(kind) * positions + position))
@@ -132,9 +136,9 @@ class Watch:
         room, rows = self.likelihood.space.room(point.z)
         if not self.places:
             return room, rows
-        h = 1e-7 * point.scale
-        values = self.values(np.column_stack([point.z, point.z[:, None] + np.diag(h)]))
-        slopes = np.nan_to_num((values[:, 1:] - values[:, :1]) / h, posinf=0, neginf=0)
+        h, k = 5e-7 * point.scale, len(point.z)
+        values = self.values(point.z[:, None] + np.column_stack([np.zeros(k), np.diag(h), -np.diag(h)]))
+        slopes = np.nan_to_num((values[:, 1 : k + 1] - values[:, k + 1 :]) / (2 * h), posinf=0, neginf=0)
         return np.r_[values[:, 0], room], np.vstack([slopes, rows])
 
     def describe(self, i: int, theta: Array) -> tuple[str, int]:

@@ -1,6 +1,6 @@
 """Maximum likelihood over the valid region."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -117,7 +117,10 @@ def _settled(summit: Summit) -> tuple[Point, Watch, Verdict]:
             break
         point, watch = best.point, best.watch
     else:
+        # Only here can a saddle be real: above, stepping off it led to nothing higher.
         verdict = judge(point, watch)
+        if verdict.saddle:
+            verdict = replace(verdict, gain=verdict.gain - verdict.curvatures[0] / 2)
     return point, watch, verdict
 
 
@@ -144,7 +147,7 @@ def _estimate(point: Point, watch: Watch, verdict: Verdict) -> Estimate:
         tangent=axes,
         flat=axes[:, ~curved],
         gain=verdict.gain,
-        stationary=bool(verdict.gain < _CONVERGED + 1e-12 * abs(point.llf)) and not verdict.saddle,
+        stationary=bool(verdict.gain < _CONVERGED + 1e-12 * abs(point.llf)),
         conditions=tuple(watch.describe(i, theta) for i in verdict.active[verdict.active < watched]),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
     )
