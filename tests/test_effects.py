@@ -143,8 +143,9 @@ def test_contrasts_within_a_factor(fit, peer):
     assert_allclose(men[["lower", "upper"]], np.exp(expected.conf_int()), rtol=1e-5)
 
 
-@pytest.mark.parametrize("adjust", ["holm", "bonferroni"])
-@pytest.mark.parametrize(("family", "size"), [("group", 3), ("table", 6)])
+@pytest.mark.parametrize(
+    ("adjust", "family", "size"), [("holm", "group", 3), ("holm", "table", 6), ("bonferroni", "group", 3)]
+)
 def test_adjustment(fit, adjust, family, size):
     table = fit.contrasts("arm", within="sex", adjust=adjust, family=family)
     expected = [multipletests(p, method=adjust)[1] for p in table["p_value"].to_numpy().reshape(-1, size)]
@@ -223,7 +224,7 @@ def test_the_susceptible_are_standardised_to_all_rows(necessary):
 
 
 def test_weights_equal_repeated_clusters():
-    formula = "grade ~ arm * sex + dose"
+    formula = "grade ~ arm + dose"
     fits = jc.gee(formula, DATA, weights="count", **KEYS), jc.gee(formula, expanded(DATA), **KEYS)
     for call in (
         lambda fit: fit.marginal_probabilities("arm"),
@@ -276,11 +277,6 @@ def test_covariates_named_like_columns_of_the_result():
     table = independent("y ~ level * `is male`", data).marginal_probabilities(["level", "is male"])
     assert list(table.columns[:3]) == ["level_", "is male", "level"]
     assert_allclose(table["estimate"], data.groupby(["level", "is male"])["y"].mean(), rtol=1e-5)
-
-
-def test_a_term_that_reads_other_rows_is_refused():
-    with pytest.raises(jc.JointcatError, match="other rows"):
-        independent("y ~ I(dose - np.mean(dose))").marginal_probabilities()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def fit():
 
 def test_coefficients(fit):
     ax = fit.plot_coefficients(odds_ratios=True)
-    ax.figure.canvas.draw()
+    ax.figure.draw_without_rendering()
     assert_allclose(ax.lines[0].get_xdata(), np.exp(fit.params[2:]))
     assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], np.exp(fit.conf_int()[2:]))
 
@@ -34,7 +34,7 @@ def test_curves(fit):
 
 def test_interaction(fit):
     ax = fit.plot_interaction("sex", by="arm", level=1, cumulative=True)
-    ax.figure.canvas.draw()
+    ax.figure.draw_without_rendering()
     table = fit.marginal_probabilities(["arm", "sex"], level=1, cumulative=True)
     assert_allclose(np.ravel([line.get_ydata() for line in ax.lines]), table["estimate"])
     assert "P(grade ≥ 1)" in ax.get_ylabel()

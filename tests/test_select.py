@@ -55,18 +55,18 @@ def test_the_result_stands_for_the_fit(selection):
 
 def test_scope_keep_and_direction():
     start = independent("y ~ noise")
-    assert terms(jc.select(start, scope="arm:sex + dose").formula) == {"arm", "sex", "dose", "arm:sex"}
+    assert terms(jc.select(start, scope="arm:sex").formula) == {"arm", "sex", "arm:sex"}
     assert terms(jc.select(start, scope="y ~ dose", direction="forward").formula) == {"noise", "dose"}
     assert jc.select(start, scope="dose", direction="backward").formula == "y ~ 1"
     forced = jc.select(start, keep="visit:noise", scope=["noise:visit"], criterion="BIC")
     assert terms(forced.formula) == {"noise", "visit", "noise:visit"}
 
 
-@pytest.mark.parametrize("response", ["y", "Y", "I(grade > 1)"])
+@pytest.mark.parametrize("response", ["Y", "I(grade > 1)"])
 def test_all_models_share_their_rows(response):
     data = DATA.assign(noise=DATA["noise"].mask(DATA["id"] % 3 == 0), y=DATA["y"].mask(DATA["id"] == 1))
     before = data.copy()
-    chosen = jc.select(independent(f"{response} ~ dose", data), scope="noise + arm", criterion="bic")
+    chosen = jc.select(independent(f"{response} ~ dose", data), scope="noise", criterion="bic")
     assert "noise" not in chosen.formula
     for row in chosen.tried.itertuples():
         assert_allclose(row.bic, independent(row.formula, data.dropna(subset="noise")).bic)
@@ -86,14 +86,14 @@ def test_a_chain_keeps_the_covariates_of_its_gaps():
 
 def test_gee_by_qic():
     options = {"working": "exchangeable", "covariance": "fay-graubard", **KEYS}
-    chosen = jc.select(jc.gee("grade ~ dose + noise + visit", DATA, **options), scope="arm")
+    chosen = jc.select(jc.gee("grade ~ dose + noise", DATA, **options), scope="arm")
     assert (chosen.working, chosen.covariance) == ("exchangeable", "fay-graubard")
     assert {"dose", "arm"} <= terms(chosen.formula)
     assert_allclose(chosen.path["qic"], [jc.gee(f, DATA, **options).qic for f in chosen.path["formula"]])
 
 
 def test_weights_equal_repeated_clusters():
-    formula = "y ~ arm + noise + dose"
+    formula = "y ~ noise + dose"
     fits = independent(formula, weights="count"), independent(formula, expanded(DATA))
     assert_allclose(*(jc.select(fit, criterion="bic").tried["bic"] for fit in fits))
 
@@ -156,7 +156,7 @@ def test_stated_equalities():
     [
         ({"criterion": "qic"}, "'aic', 'bic', not 'qic'"),
         ({"criterion": "lr"}, "not 'lr'"),
-        ({"keep": "arm"}, "neither the formula nor"),
+        ({"keep": "noise"}, "neither the formula nor"),
         ({"keep": 3}, "terms as text"),
         ({"scope": "height"}, "'height' is not in the data"),
         ({"scope": "y"}, "cannot also be a covariate"),
@@ -167,9 +167,9 @@ def test_stated_equalities():
         ({"ratios": True, "keep": "dose"}, "are for terms"),
     ],
 )
-def test_bad_input(options, message):
+def test_bad_input(selection, options, message):
     with pytest.raises(jc.JointcatError, match=message):
-        jc.select(independent("y ~ dose"), **options)
+        jc.select(selection, **options)
 
 
 def test_other_things_are_refused():

@@ -170,7 +170,7 @@ def _compared(
 def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
     slopes = outcome.slopes(scenarios, name)
     if slopes is None:
-        text = f"A term jumps with '{name}', so it has no slope. Compare two values with risk_differences."
+        text = f"A term is not smooth in '{name}', so there is no slope. Compare two values with risk_differences."
         warn([Notice("not-estimable", text)])
         blank = np.full((len(scenarios.cells), len(outcome.labels)), np.nan)
         slopes = Estimates(blank, blank[..., None])

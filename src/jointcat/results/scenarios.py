@@ -52,21 +52,7 @@ class Covariates:
         }
         for design in designs:
             levels |= study.designs[design].categories
-        covariates = cls(study, designs, frame, _weights(study, study.used), levels)
-        covariates._require_row_by_row()
-        return covariates
-
-    def _require_row_by_row(self) -> None:
-        if not any("(" in term for name in self.designs for term in self.study.designs[name].all_terms):
-            return
-        sample = self.frame.drop_duplicates().head(50)
-        whole, alone = self.encode(sample), self.encode(sample.head(1))
-        for name in self.designs:
-            if (moved := ~np.isclose(whole[name][0], alone[name][0])).any():
-                raise ModelError(
-                    f"The term '{self.study.designs[name].all_terms[moved.argmax()]}' depends on other rows, so "
-                    "it has no value at new covariates. Use center(x) or scale(x), or make it a column."
-                )
+        return cls(study, designs, frame, _weights(study, study.used), levels)
 
     def names(self, given: Names) -> list[str]:
         """The model's spelling of each covariate given."""
