@@ -92,6 +92,12 @@ def test_gee_by_qic():
     assert_allclose(chosen.path["qic"], [jc.gee(f, DATA, **options).qic for f in chosen.path["formula"]])
 
 
+def test_robust_errors_stay_robust():
+    chosen = jc.select(independent("y ~ dose + noise").robust(), criterion="bic")
+    expected = jc.gee("y ~ dose", DATA, **KEYS).marginal_effects()
+    assert_allclose(chosen.marginal_effects()["std_error"], expected["std_error"], rtol=1e-4)
+
+
 def test_weights_equal_repeated_clusters():
     formula = "y ~ noise + dose"
     fits = independent(formula, weights="count"), independent(formula, expanded(DATA))

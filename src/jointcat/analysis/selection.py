@@ -138,6 +138,8 @@ def select(
         raise ModelError(
             f"Neither '{fit.formula}' nor any model one step from it converged. Start from a simpler one."
         )
+    if isinstance(fit, Fit) and isinstance(best, Fit) and fit.cov_type != best.cov_type:
+        best = best.robust()
     selection = Selection(best, criterion, tuple(path), tuple(tried), _notices(fit, best, tried))
     warn(best.notices)
     return selection
