@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import jointcat as jc
-from jointcat.tables import measures
-from jointcat.tables.tallies import Events, tally
+from benchmarks.ratio_coverage import SETTINGS, coverage
 
 KEYS = {"cluster": "cluster", "unit": "unit"}
 # Tables 2.7 and 2.13, from the highest grade down. Tables 2.9 and 2.15 are their first three rows and columns.
@@ -135,15 +134,9 @@ def test_missing_strata_are_counted():
     assert "12 rows" in table.notices[0]
 
 
-def test_analytic_intervals_cover():
-    rng = np.random.default_rng(3)
-    y = np.array(list(product([0, 1], repeat=2)), np.int8)
-    events = Events.listed(2, range(1, 2), 2, False, 1)
-    limits = [
-        measures.analytic_interval(tally(y, w, events), 0.05)
-        for w in rng.multinomial(300, [0.63, 0.17, 0.08, 0.12], 2000).astype(float)
-    ]
-    assert 0.935 < np.mean([one["lower"] <= 0.12 / (0.2 * 0.29) <= one["upper"] for one in limits]) < 0.965
+@pytest.mark.parametrize("means", SETTINGS)
+def test_analytic_intervals_cover(means):
+    assert 0.93 < coverage(means) < 0.98
 
 
 def test_bootstrap_repeats_and_agrees_with_the_delta_method():

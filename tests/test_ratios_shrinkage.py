@@ -79,9 +79,11 @@ def test_a_table_of_ratios_shrinks():
     assert "q95" in table.summary()
 
 
-def test_no_spread_is_named():
-    with pytest.warns(jc.ConvergenceWarning, match="no spread"):
-        assert shrink([5] * 30, [2.5] * 30).table["ebgm"][0] == pytest.approx(2, rel=0.01)
+def test_the_prior_never_becomes_a_spike():
+    result = shrink([5] * 30, [2.5] * 30)
+    assert [notice.kind for notice in result.notices] == ["boundary"]
+    expected = stats.gamma.ppf([0.05, 0.95], 105, scale=1 / 52.5)
+    assert list(result.table.loc[0, ["q05", "q95"]]) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,7 @@ def test_every_form_of_input_gives_one_table():
         jc.square(pd.crosstab(people["right"], people["left"], margins=True), levels=GRADES),
         jc.square(pd.crosstab(graded["right"], graded["left"])),
         jc.square(graded, EYES),
+        jc.square(graded["right"], graded["left"]),
         jc.square(wide.assign(unit=1, cluster=2), EYES, weights="w", levels=GRADES),
         jc.square(
             jc.stack(wide, {"y": EYES}), "y", cluster="cluster", unit="unit", weights="w", levels=GRADES
@@ -243,6 +244,8 @@ def test_refusals(table, message):
 
 
 def test_paired_refusals():
+    with pytest.raises(jc.DataError, match="not pairs"):
+        jc.square([1, 2, 1], [1, 2])
     with pytest.raises(jc.DataError, match="use matched"):
         jc.square(jc.datasets.load("pathologists"), list("ABC"), weights="count")
     with pytest.raises(jc.DataError, match="do not overlap"):

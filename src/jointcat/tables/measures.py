@@ -40,11 +40,19 @@ def analytic_interval(counts: Tally, alpha: float) -> dict[str, Array]:
     # With fewer than two units that vary, the ratio is 1 whatever the association.
     informative = (counts.joint > 0) & ((counts.margins < counts.n[:, None]).sum(1) > 1)
     log_error = np.sqrt(np.where(informative, np.maximum(variance, 0), np.nan))
-    factor = np.exp(normal_quantile(alpha) * log_error)
+    z = normal_quantile(alpha)
+    below = above = z * log_error
+    if order == 2:
+        # Where both levels are common the ratio hangs on the few clusters with neither, and their count
+        # understates its own variance. Square and add its Poisson score limits in place of Wald's.
+        neither = counts.n - counts.margins.sum(1) + counts.joint
+        reach = z * np.sqrt(neither + z**2 / 4) + np.array([[-1], [1]]) * z**2 / 2
+        change = np.where(neither < 10, (reach**2 - z**2 * neither) / counts.n**2, 0)
+        below, above = np.sqrt(above**2 + change)
     return {
         "std_error": tau * log_error,
-        "lower": np.where(tau == 0, 0, tau / factor),
-        "upper": np.where(tau == 0, -np.log(alpha / 2) / expected(counts), tau * factor),
+        "lower": np.where(tau == 0, 0, tau * np.exp(-below)),
+        "upper": np.where(tau == 0, -np.log(alpha / 2) / expected(counts), tau * np.exp(above)),
     }
 
 

@@ -72,7 +72,7 @@ def studied(
         if cluster is not None or unit is not None:
             raise ModelError("A list of columns means one row per cluster: leave out cluster= and unit=.")
         if not isinstance(response, list | tuple | pd.Index) or len(response) < 2:
-            raise ModelError(f"Name the response's column, or list two or more columns, not {response!r}.")
+            raise ModelError("Name the response's column, or list the names of two or more columns.")
         frame = as_frame(data)
         # Positions as names, since the user's own could clash with those that stacking adds.
         places = [f"_{k}" for k in range(len(response))]

@@ -73,7 +73,7 @@ def heatmap(table: "Ratios", measure: str, ax: "Axes | None") -> "Axes":
 
     def label(code: int) -> str:
         u, a = divmod(code % size, len(levels))
-        return f"{units[u]}" if len(levels) == 1 else f"{units[u]}: {levels[a]}"
+        return joined(units[u]) + f": {levels[a]}" * (len(levels) > 1)
 
     ticks(ax.yaxis, [label(code) + strata[code // size] for code in rows])
     ticks(ax.xaxis, [label(code) for code in cols])

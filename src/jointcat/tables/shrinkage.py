@@ -16,9 +16,11 @@ from jointcat.tables.layout import listed, sections, tabulated
 
 FEWEST = 20
 _NAMES = ("alpha1", "beta1", "alpha2", "beta2", "p")
+# Left free, a shape often runs to infinity, and the spike that it makes gives quantiles of no width.
+_TIGHTEST = np.log(100)
 # The search runs in the logs of each component's shape and mean, and the logit of p.
-_BOUNDS = [(-12, np.log(1e4)), (-20, 20), (-12, np.log(1e4)), (-20, 20), (-20, 20)]
-_STARTS = ((0.2, 2, 2, 0.5, 1 / 3), (2, 6, 2, 1, 0.1), (10, 1.5, 10, 0.8, 0.5), (1, 1, 100, 1, 0.05))
+_BOUNDS = [(-12, _TIGHTEST), (-20, 20), (-12, _TIGHTEST), (-20, 20), (-20, 20)]
+_STARTS = ((0.2, 2, 2, 0.5, 1 / 3), (2, 6, 2, 1, 0.1), (10, 1.5, 10, 0.8, 0.5), (1, 1, 50, 1, 0.05))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,13 +145,13 @@ def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, t
     best = min(fits, key=lambda fit: fit.fun)
     x = best.x if best.x[1] >= best.x[3] else best.x[[2, 3, 0, 1, 4]] * [1, 1, 1, 1, -1]
     notices = []
-    if ((x[[0, 2]] > np.log(1e3)) & (special.expit([x[4], -x[4]]) > 1e-3)).any():
+    if ((x[[0, 2]] > _TIGHTEST - 1e-6) & (special.expit([x[4], -x[4]]) > 1e-3)).any():
         text = (
-            "A component of the fitted prior has almost no spread: its counts vary no more than Poisson counts "
-            "with one ratio would. Its ratios shrink to one value, and their quantiles are too close together."
+            "A component of the prior is held at its smallest spread, 10% of its mean: its counts vary hardly "
+            "more than Poisson counts with one ratio would. Its ratios shrink to nearly one value."
         )
-        notices.append(Notice("unbounded", text))
-    elif best.nit >= options["maxiter"]:
+        notices.append(Notice("boundary", text))
+    if best.nit >= options["maxiter"]:
         notices.append(Notice("not-converged", "The search for the prior did not converge."))
     return x, tuple(notices)
 

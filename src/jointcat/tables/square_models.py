@@ -32,7 +32,7 @@ NAMES = (
     "proportional_odds",
     "proportional_odds_symmetric",
 )
-MAX_MARGINAL_LEVELS = 21
+MAX_MARGINAL_LEVELS = 15
 
 
 def loglinear_fits(counts: Array, scores: Array, ordered: bool) -> dict[str, TableFit]:
@@ -80,7 +80,10 @@ def marginal_fits(counts: Array, ordered: bool) -> tuple[dict[str, TableFit], li
         for name, symmetric in zip(NAMES[-2:], (False, True), strict=True):
             models[name] = ("y ~ second", "cumulative", symmetric, partial(_proportional_odds, symmetric))
     if len(counts) > MAX_MARGINAL_LEVELS:
-        text = f"These are not fitted to more than {MAX_MARGINAL_LEVELS} levels: {', '.join(models)}."
+        text = (
+            f"These are too slow for more than {MAX_MARGINAL_LEVELS} levels and are left out: "
+            f"{', '.join(models)}. matched gives the G2 of marginal homogeneity for any number."
+        )
         return {}, [Notice("not-fitted", text)]
     cells = np.argwhere(counts > 0)
     pair, second = np.divmod(np.arange(cells.size), 2)

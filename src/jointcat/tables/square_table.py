@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def square(
     table: Any,
-    response: str | Sequence[str] | None = None,
+    response: Any = None,
     *,
     cluster: str | Sequence[str] | None = None,
     unit: str | None = None,
@@ -30,10 +30,13 @@ def square(
 ) -> "Square":
     """Models of symmetry, tests and agreement for a square table.
 
-    Give a labelled table, `square(pd.crosstab(right, left))`; or one row per pair,
-    `square(wide, ["right", "left"])`; or one row per unit, `square(long, "grade", cluster="id", unit="eye")`.
+    Give a labelled table, `square(pd.crosstab(right, left))`; two columns, `square(right, left)`; one row per
+    pair, `square(wide, ["right", "left"])`; or one per unit, `square(long, "grade", cluster="id", unit="eye")`.
     `levels` lists the scale from lowest to highest.
     """
+    if all(isinstance(side, pd.Series | pd.Categorical | np.ndarray | list) for side in (table, response)):
+        table = _side_by_side(table, response)
+        response = list(table.columns)
     if response is None:
         if (cluster, unit, weights) != (None, None, None):
             raise ModelError("cluster=, unit= and weights= describe paired data: name the response too.")
@@ -50,6 +53,18 @@ def square(
             require_overlap(pairs.levels, set(pairs.y[:, 0]), set(pairs.y[:, 1]))
     warn(pairs.notices)
     return Square(replace(pairs, y=pairs.y.astype(int)))
+
+
+def _side_by_side(first: Any, second: Any) -> pd.DataFrame:
+    if any(np.array(side, object).ndim != 1 for side in (first, second)):
+        raise DataError("Give a table alone, or two columns of responses. A table's labels go in levels=.")
+    sides = [pd.Series(side) for side in (first, second)]
+    labelled = isinstance(first, pd.Series) and isinstance(second, pd.Series)
+    if len(first) != len(second) or (labelled and not first.index.equals(second.index)):
+        raise DataError("The two columns differ in length or in their row labels, so they are not pairs.")
+    names = [side.name for side in sides]
+    names = names if None not in names and names[0] != names[1] else ["row", "column"]
+    return pd.DataFrame({name: side.array for name, side in zip(names, sides, strict=True)})
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -41,10 +41,12 @@ def residual_map(residuals: pd.DataFrame, title: str, ax: "Axes | None") -> "Axe
 def correspondence_map(
     rows: pd.DataFrame, cols: pd.DataFrame, inertia: pd.DataFrame, ax: "Axes | None"
 ) -> "Axes":
-    """A table with two rows or two columns has one axis, and its points lie on a line."""
+    """A table with two rows or two columns has one axis, so each of its points gets a line to itself."""
     ax = axes(ax, 6.4, 5)
     for number, (points, side) in enumerate(((rows, "rows"), (cols, "columns"))):
         xy, style = points.reindex(columns=[1, 2], fill_value=0).to_numpy(), series_style(number)
+        if len(inertia) == 1:
+            xy = np.column_stack([xy[:, 0], -np.arange(len(xy)) - number * (len(rows) + 1)])
         name = literal(side if points.index.name is None else points.index.name)
         style |= {
             "linestyle": "none",
@@ -53,21 +55,21 @@ def correspondence_map(
         }
         ax.plot(*xy.T, label=name, **style)
         # Rows are named above their points and columns below, since they often coincide.
-        for i in np.argsort(-(xy**2).sum(1))[:_MOST_NAMED]:
+        for i in np.argsort(-(points.to_numpy()[:, :2] ** 2).sum(1))[:_MOST_NAMED]:
             offset, va = ((0, -7), "top") if number else ((0, 7), "bottom")
             text = literal(points.index[i])
             ax.annotate(
                 text, xy[i], offset, textcoords="offset points", ha="center", va=va, color=style["color"]
             )
     titles = [f"Axis {k} ({share:.1%} of the inertia)" for k, share in inertia["share"].items()]
-    ax.axhline(0, color="grey", linewidth=0.6, zorder=0)
     ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
     ax.set_xlabel(titles[0])
     if len(titles) > 1:
         ax.set_ylabel(titles[1])
+        ax.axhline(0, color="grey", linewidth=0.6, zorder=0)
+        ax.set_aspect("equal", "datalim")
     else:
         ax.set_yticks([])
     ax.margins(0.15)
-    ax.set_aspect("equal", "datalim")
     ax.legend(frameon=False)
     return ax
