@@ -8,9 +8,10 @@ from jointcat.arrays import Array
 from jointcat.association.model import Model
 from jointcat.estimate.bayes.region import Region
 from jointcat.estimate.bayes.shrink import Shrink
+from jointcat.estimate.bayes.slide import Slide
 
 
-def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink, ...]:
+def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Slide, ...]:
     """Shrinks for a posterior that lies among the points `near` (m, free); `far` are spread more widely.
 
     Independence is valid for all margins, so the association moves towards it, by as few of its terms as will
@@ -34,7 +35,11 @@ def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink, ...
         if (count := saved(anchor, fewer)) >= most:
             moved, most = fewer, count
 
-    shrinks = [Shrink(region, anchor, moved, np.zeros_like(moved))] if moved.any() else []
+    shrinks: list[Shrink | Slide] = []
+    if moved.sum() == 1:
+        shrinks.append(Slide(region, float(anchor[moved][0]), int(moved.argmax())))
+    elif moved.any():
+        shrinks.append(Shrink(region, anchor, moved, np.zeros_like(moved)))
     near = np.where(moved, anchor, near)
     valid, margins = region.contains(near), owner < model.margins.size
     # Constraints can bend the anchor, and margins that are invalid at it may then be valid elsewhere.

@@ -99,9 +99,8 @@ class Given(Factor):
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         scale = SCALES[self.scale]
-        return scale.to(
-            self.frozen.ppf(rng.uniform(*self.frozen.cdf(scale.back(self.support)), (count, len(self.rows))))
-        )
+        low, high = self.frozen.cdf(scale.back(self.support))
+        return scale.to(self.frozen.ppf(rng.uniform(low, high, (count, len(self.rows)))))
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,14 @@ def inner_point(target: Target, optimum: Array, rng: np.random.Generator) -> Arr
     model, space, polytope = target.region.model, target.region.space, target.region.polytope
     flat = model.margins.flat(model.shape.frequencies)
     safe = [model.theta(margins, {}) for margins in (optimum[: model.margins.size], flat)]
-    thetas = [optimum + step * (end - optimum) for end in safe for step in (0.003, 0.03, 0.3, 0.9)]
+    thetas = [
+        optimum + step * (end - optimum) for end in safe for step in (0.003, 0.03, 0.3, 0.9, 0.99, 0.9999)
+    ]
     points = np.array([polytope.locate(space.nearest(theta), 1e-3) for theta in thetas])
     # Constraints and priors can rule independence out, and then only a search finds the inside.
     for spread in (0, 0.01, 0.1, *[0.3, 1, 3] * 20):
         tries = [polytope.fill(u) for u in points + spread * rng.standard_normal(points.shape)]
-        tries += [polytope.fill(points[0] + spread * rng.standard_normal(space.size)) for _ in range(8)]
+        tries += [polytope.fill(points[-1] + spread * rng.standard_normal(space.size)) for _ in range(8)]
         densities = np.nan_to_num([target.density(z).logp + more for z, more, _ in tries], nan=-np.inf)
         if densities.max() > -1e300:
             return tries[int(densities.argmax())][0]

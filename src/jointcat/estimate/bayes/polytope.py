@@ -1,8 +1,8 @@
 """The linear bounds on the free coefficients, and smooth coordinates that fill them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from math import exp, inf, log, log1p
+from math import inf, log
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from jointcat.association.latent import Latent
 from jointcat.association.model import Model
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes.densities import Given
+from jointcat.estimate.bayes.interval import place, position
 from jointcat.estimate.bayes.priors import Prior
 from jointcat.estimate.space import Space
 
@@ -19,7 +20,7 @@ class Polytope:
     """The z with rows @ z + shift >= 0.
 
     From the last coefficient to the first, each takes a position between the bounds that the later ones
-    leave it: a logit between two bounds, or a log from one.
+    leave it.
     """
 
     def __init__(self, model: Model, space: Space, prior: Prior) -> None:
@@ -51,50 +52,37 @@ class Polytope:
                 ends[side], sources[side] = value, terms
         return ends, sources
 
-    def fill(self, u: Array) -> tuple[Array, float, "Tape"]:
-        """z, the log of the Jacobian (-inf where the bounds cross), and the way back for a gradient."""
-        z, log_jacobian, tape = u.tolist(), 0.0, Tape()
+    def fill(self, u: Array) -> tuple[Array, float, Callable[[Array], Array]]:
+        """z, the log of the Jacobian (-inf where bounds cross), and the way back for the gradient of a density."""
+        z, log_jacobian, tape = u.tolist(), 0.0, []
         for j in self._steps:
-            (low, high), sources = self._ends(j, z)
-            x, width = z[j], high - low
-            if not (width > 0 and abs(x) < 300):
-                return u, -inf, tape
-            if width < inf:
-                p, q = 1 / (1 + exp(-x)), 1 / (1 + exp(x))
-                z[j] = low + width * p if x < 0 else high - width * q
-                log_jacobian += log(width) - abs(x) - 2 * log1p(exp(-abs(x)))
-                tape.append((j, width * p * q, q - p, (q, p), 1 / width, sources))
-            else:
-                gap = exp(x) if high == inf else -exp(x)
-                z[j] = (low if high == inf else high) + gap
-                log_jacobian += x
-                tape.append((j, gap, 1.0, (1.0, 1.0), 0.0, sources))
-        return np.array(z), log_jacobian, tape
+            ends, sources = self._ends(j, z)
+            if (placed := place(z[j], *ends)) is None:
+                return u, -inf, np.positive
+            z[j] = placed.z
+            log_jacobian += log(placed.slope)
+            tape.append((j, placed, sources))
 
-    def locate(self, z: Array, room: float = 1e-300) -> Array:
+        def pull(by_z: Array) -> Array:
+            by = by_z.tolist()
+            for j, placed, sources in reversed(tape):
+                for sign, by_end, terms in zip((-1, 1), placed.by_ends, sources, strict=True):
+                    for k, multiplier in terms:
+                        by[k] += multiplier * (by[j] * by_end + sign * placed.widening)
+                by[j] = by[j] * placed.slope + placed.bend
+            return np.array(by)
+
+        return np.array(z), log_jacobian, pull
+
+    def locate(self, z: Array, room: float = 0.0) -> Array:
         """The u of z, which is first moved to lie at least `room` inside each bound."""
         inside, u = z.tolist(), z.copy()
         for j in self._steps:
             low, high = self._ends(j, inside)[0]
-            gap = max(1e-300, min(room, room * (high - low)))
+            gap = room * min(1, high - low)
             inside[j] = min(max(inside[j], low + gap), high - gap)
-            below, above = (log(max(d, gap)) for d in (inside[j] - low, high - inside[j]))
-            u[j] = below if high == inf else above if low == -inf else below - above
+            u[j] = position(inside[j], low, high)
         return u
-
-
-class Tape(list[tuple[int, float, float, tuple[float, float], float, list[list[tuple[int, float]]]]]):
-    """For each bounded coefficient: dz/du, dlog J/du, dz by its two ends, dlog J by the higher, and their sources."""
-
-    def pull(self, by_z: Array) -> Array:
-        """The gradient by u of a function of z plus the log of the Jacobian."""
-        by = by_z.tolist()
-        for j, slope, own, by_ends, by_high, sources in reversed(self):
-            for by_end, jacobian, terms in zip(by_ends, (-by_high, by_high), sources, strict=True):
-                for k, multiplier in terms:
-                    by[k] += multiplier * (by[j] * by_end + jacobian)
-            by[j] = by[j] * slope + own
-        return np.array(by)
 
 
 def _bounds(model: Model, prior: Prior) -> Iterator[tuple[Array, float, str]]:

@@ -12,9 +12,11 @@ from jointcat.estimate.bayes.batches import batched
 from jointcat.estimate.bayes.polytope import Polytope
 from jointcat.estimate.space import Space
 
-_DISTANCES = np.r_[0, 0.2 * 2.0 ** np.arange(16)]
+_CLOSE, _SPARSE = (np.r_[0, np.geomspace(0.1, 6400, count)] for count in (97, 17))
+_SMALL = 32
+"""Up to so much work in a block, many points cost hardly more than a few."""
 _FRACTIONS = np.linspace(0, 1, 17)
-_INSIDE = 1 - 1e-10
+_INSIDE = 1 - 1e-11
 
 
 class Wall(NamedTuple):
@@ -60,14 +62,16 @@ class Region:
         """
         found = None
         for block in self.blocks:
-            steps = _DISTANCES if end == np.inf else np.append(_DISTANCES[end > _DISTANCES], end * _INSIDE)
+            small = block.y.size * self.model.kernel.width <= _SMALL
+            steps = _CLOSE if small else _SPARSE
+            steps = steps if end == np.inf else np.append(steps[steps < end], end * _INSIDE)
             if (coarse := self._bracket(block, start, direction, steps)) is None:
                 continue
             low, high, _, part = coarse
             if high == 0:
                 return None
-            fine = self._bracket(part, start, direction, low + (high - low) * _FRACTIONS) or coarse
-            found = self._root(start, direction, *fine)
+            fine = None if small else self._bracket(part, start, direction, low + (high - low) * _FRACTIONS)
+            found = self._root(start, direction, *(fine or coarse))
             end = found.distance
         return found
 
@@ -89,24 +93,25 @@ class Region:
         return None
 
     def _root(self, start: Array, direction: Array, low: float, high: float, t: float, block: Block) -> Wall:
-        """Newton's method on whichever condition reaches 0 first, held inside the bracket."""
-        moves, beyond = np.eye(len(start) + 2, len(start), -2), start + high * direction
+        """Halley's method on whichever condition reaches 0 first, held inside the bracket."""
+        moves, beyond = np.eye(len(start) + 4, len(start), -4), start + high * direction
         for _ in range(40):
             point = start + t * direction
             h = 1e-7 * np.maximum(1, np.abs(point))
             points = point + moves * h
-            points[0] = beyond
+            span = 1e-4 * t
+            points[:3] = beyond, point - span * direction, point + span * direction
             values = np.concatenate(list(self._values(block, points)), axis=1).transpose(0, 2, 1)
             values = values[~(values[..., 0] >= 0), 1:]
             if not len(values):
                 break
-            normals = (values[:, 1:] - values[:, :1]) / h
-            rates = normals @ direction
-            roots = np.where(rates < 0, t - values[:, 0] / rates, np.inf)
+            before, after, here = values.T[:3]
+            rate, bend = (after - before) / (2 * span), (after + before - 2 * here) / span**2
+            roots = np.where(rate < 0, t - here / (rate - here * bend / (2 * rate)), np.inf)
             first = roots.argmin()
-            if abs(roots[first] - t) < 1e-5 * t:
-                return Wall(roots[first] * _INSIDE, normals[first])
-            low, high = (t, high) if (values[:, 0] >= 0).all() else (low, t)
+            if abs(roots[first] - t) < 5e-4 * t:
+                return Wall(roots[first] * _INSIDE, (values[first, 3:] - here[first]) / h)
+            low, high = (t, high) if (here >= 0).all() else (low, t)
             t = roots[first] if low < roots[first] < high else (low + high) / 2
         return Wall(t, direction)
 

@@ -24,9 +24,9 @@ class Settings:
     """How long and how carefully to sample."""
 
     draws: int = 1000
-    tune: int = 400
+    tune: int = 300
     chains: int = 4
-    target_accept: float = 0.85
+    target_accept: float = 0.8
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ def _near_edge(
         return []
     frame = near_mode(target, u)
     # Kinks where edges meet make the curvature at the mode a poor guide.
-    half = settings.tune // 2
+    half = max(50, settings.tune // 2)
     job = (target, frame, _start(target, frame, 0.5, rng), half, half, 0.8, _seed(rng))
     (trial,) = _followed([job], 2 * half, "Trial run")
     chains = _chains(target, matched(frame, trial.x, trial.gradients), settings, rng)

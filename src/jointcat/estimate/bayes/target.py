@@ -1,6 +1,6 @@
 """The posterior density in coordinates that have no edges."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from jointcat.estimate.bayes.polytope import Polytope
 from jointcat.estimate.bayes.priors import Prior
 from jointcat.estimate.bayes.region import Region
 from jointcat.estimate.bayes.shrink import Shrink
+from jointcat.estimate.bayes.slide import Slide
 from jointcat.estimate.space import Space
 
 
@@ -36,7 +37,7 @@ class Target:
     region: Region
     prior: Prior
     blocks: Blocks
-    shrinks: tuple[Shrink, ...] = ()
+    shrinks: tuple[Shrink | Slide, ...] = ()
 
     @classmethod
     def of(
@@ -57,8 +58,8 @@ class Target:
     def at(self, u: Array) -> Value:
         """The density at u."""
         nothing = Value(-np.inf, np.zeros(len(u)), u, -np.inf)
-        z, log_jacobian, tape = self.region.polytope.fill(u)
-        pulls: list[Callable[[Array], Array]] = [tape.pull]
+        z, log_jacobian, pull = self.region.polytope.fill(u)
+        pulls = [pull]
         for shrink in self.shrinks if log_jacobian > -np.inf else ():
             z, more, pull = shrink.apply(z)
             log_jacobian += more
@@ -72,14 +73,15 @@ class Target:
         return Value(logp, gradient, z, llf) if np.isfinite(logp + gradient @ gradient) else nothing
 
     def density(self, z: Array) -> Value:
-        """The density of the free coefficients themselves."""
-        if not self.region.contains(z[None])[0]:
-            return Value(-np.inf, np.zeros(len(z)), z, -np.inf)
+        """The density of free coefficients that lie within the linear bounds."""
         model, space = self.region.model, self.region.space
         theta, llf = space.theta(z), 0.0
         log_prior, gradient = self.prior.at(theta)
         for block in self.blocks:
-            logp, scores = model.at(theta, block).scores()
+            state = model.at(theta, block)
+            if not all((condition.value >= 0).all() for condition in state.conditions()):
+                return Value(-np.inf, np.zeros(len(z)), z, -np.inf)
+            logp, scores = state.scores()
             llf += float(logp @ block.weight)
             gradient += scores @ block.weight
         return Value(llf + log_prior, gradient @ space.basis, z, llf)
