@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jointcat.analysis.candidates import candidates
+from jointcat.analysis.gee_check import as_text, beside_gee
 from jointcat.association.base import Association, Structure
 from jointcat.association.registry import AssociationLike, resolve
 from jointcat.data.prepare import prepare
@@ -19,6 +19,7 @@ from jointcat.margins import Margins
 from jointcat.progress import tracked
 from jointcat.results import text
 from jointcat.results.fit import Fit
+from jointcat.results.gee import GeeFit
 
 _FLAGS = ("not-converged", "separation", "distorted-margins", "not-identified", "unbounded", "boundary")
 
@@ -32,6 +33,9 @@ class Analysis:
     """The fits by code: the ranked ones, best first, and then the others."""
     reasons: Mapping[str, str]
     """Why a candidate has no rank."""
+    gee: GeeFit | None
+    """The same margins by GEE with independent working correlations, as a check; None if that fails."""
+    gee_failure: str
 
     @property
     def best(self) -> Fit:
@@ -58,6 +62,12 @@ class Analysis:
         table.insert(5, "delta_aic", table["aic"] - self.best.aic)
         return table.astype({"rank": "Int64", "n_params": "Int64"})
 
+    def gee_check(self) -> pd.DataFrame:
+        """The best fit's coefficients beside GEE's; under conditional N, their probabilities."""
+        if self.gee is None:
+            raise ModelError(f"There is no check by GEE. {self.gee_failure}")
+        return beside_gee(self.best, self.gee)
+
     def summary(self) -> text.Summary:
         """The ranking, and the best fit's own summary."""
         rows = [
@@ -77,12 +87,15 @@ class Analysis:
             f"Structures for {self.study.spec.formula}, best first\n{text.grid(header, rows, left=(0, 6))}",
             text.paragraphs((f"{code}: {reason}" for code, reason in self.reasons.items()), "- "),
             self.best.summary(),
+            "Check by GEE, which assumes nothing about the association\n"
+            + (as_text(self.best, self.gee_check()) if self.gee else text.paragraphs([self.gee_failure])),
         ]
         return text.Summary("\n\n".join(filter(None, sections)))
 
     def to_dict(self) -> dict[str, Any]:
         """The table and the best fit as plain values."""
-        return {"table": self.table.to_dict("records"), "best": self.best.to_dict()}
+        gee = self.gee and self.gee.to_dict()
+        return {"table": self.table.to_dict("records"), "best": self.best.to_dict(), "gee": gee}
 
     def __repr__(self) -> str:
         return self.summary()
@@ -133,9 +146,18 @@ def analyze(
         code: fits[code]
         for code in sorted(fits, key=lambda code: (code in reasons, round(fits[code].aic, 6)))
     }
-    analysis = Analysis(study, MappingProxyType(ranked), MappingProxyType(reasons))
+    analysis = Analysis(study, ranked, reasons, *_gee(ranked[next(iter(ranked))]))
     warn(analysis.best.notices)
     return analysis
+
+
+def _gee(best: Fit) -> tuple[GeeFit | None, str]:
+    """GEE on the best fit's rows, or why there is none."""
+    try:
+        gee = GeeFit.of(best.study)
+    except JointcatError as error:
+        return None, str(error)
+    return gee, ""
 
 
 def _study_for(needs: Needs, studies: list[Study]) -> Study:

@@ -33,7 +33,12 @@ def main() -> None:
     # Commands print their result's notices themselves.
     warnings.simplefilter("ignore", JointcatWarning)
     try:
-        jointcat(prog_name="jointcat")
+        sys.exit(jointcat(prog_name="jointcat", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
     except JointcatError as error:
         click.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+        sys.exit(130)
+    sys.exit(2)

@@ -1,5 +1,7 @@
 """Whether the association has pulled the margins away from the data."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -8,10 +10,24 @@ from jointcat.association.model import Model
 from jointcat.data.clusters import Blocks
 
 
-def distortion_test(model: Model, theta: Array, blocks: Blocks, free: Array) -> tuple[float, int, float]:
+class Distortion(NamedTuple):
+    """A chi-square test of one coefficient, or of all where it has no name."""
+
+    name: str | None
+    statistic: float
+    df: int
+    family: int
+
+    @property
+    def p_value(self) -> float:
+        """With Bonferroni's adjustment."""
+        return min(1.0, self.family * float(special.chdtrc(max(self.df, 1), self.statistic)))
+
+
+def distortion_test(model: Model, theta: Array, blocks: Blocks, free: Array) -> Distortion:
     """The independence score at the fitted population margins, against its cluster-robust variance.
 
-    `free` spans the moves of theta that the constraints allow. Returns chi-square, df and p.
+    `free` spans the moves of theta that the constraints allow. Returns the strongest evidence.
     """
     size = model.margins.size
     total, outer = np.zeros(size), np.zeros((size, size))
@@ -27,5 +43,11 @@ def distortion_test(model: Model, theta: Array, blocks: Blocks, free: Array) -> 
     variances, axes = np.linalg.eigh(directions.T @ outer @ directions)
     # A direction without variance is one of separation, where every score has the same sign.
     kept = variances > 1e-4
-    statistic = float((total @ directions @ axes[:, kept]) ** 2 @ (1 / variances[kept]))
-    return statistic, int(kept.sum()), float(special.chdtrc(max(kept.sum(), 1), statistic))
+    root = directions @ axes[:, kept] / np.sqrt(variances[kept])
+    standardised, rows = total @ root, model.margins.to_user @ root
+    tests = [Distortion(None, float(standardised @ standardised), int(kept.sum()), 1)]
+    # Among many coefficients, the joint test can overlook the one that a strong covariate has lost.
+    for name, row in zip(model.margins.names, rows, strict=True):
+        if row.any():
+            tests.append(Distortion(name, float((row @ standardised) ** 2 / (row @ row)), 1, size))
+    return min(tests, key=lambda test: test.p_value)

@@ -30,12 +30,14 @@ def optimum_notices(study: Study, model: Model, estimate: Estimate, uncertainty:
     # Informative dropout biases the independence score itself.
     if model.association.parts and "dropout:previous" not in model.terms:
         with np.errstate(all="ignore"):
-            statistic, df, p = distortion_test(model, estimate.theta, study.blocks, estimate.free)
-        if p < DISTORTION_LEVEL:
+            test = distortion_test(model, estimate.theta, study.blocks, estimate.free)
+        if test.p_value < DISTORTION_LEVEL:
+            where = f" along '{test.name}'" if test.name else ""
             text = (
-                f"Distorted margins: the fitted probabilities disagree with the data (chi-square {statistic:.1f} "
-                f"on {df} df, p = {p:.1g}). The association has pulled the coefficients, so do not report "
-                "them. Compare with GEE, and try association='odds-ratio' or 'gaussian', or a richer formula."
+                f"Distorted margins: the fitted probabilities disagree with the data{where} (chi-square "
+                f"{test.statistic:.1f} on {test.df} df, p = {test.p_value:.1g}). The association has pulled the "
+                "coefficients, so do not report them. Compare with GEE, and try another association (gaussian "
+                "and odds-ratio put no limit on the margins) or a richer formula."
             )
             notices.append(Notice("distorted-margins", text))
     return notices

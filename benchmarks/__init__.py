@@ -1,0 +1,1 @@
+"""Long studies, run as `python -m benchmarks.NAME`."""
