@@ -80,7 +80,7 @@ def test_a_table_of_ratios_shrinks():
 
 
 def test_the_prior_never_becomes_a_spike():
-    result = shrink([5] * 30, [2.5] * 30)
+    result = shrink([5] * 30, [2.5] * 30, truncated=False)
     assert [notice.kind for notice in result.notices] == ["boundary"]
     expected = stats.gamma.ppf([0.05, 0.95], 105, scale=1 / 52.5)
     assert list(result.table.loc[0, ["q05", "q95"]]) == pytest.approx(expected, rel=1e-4)

@@ -96,3 +96,8 @@ def test_large_sets_keep_what_can_be_computed(q, n_models):
     result = jc.matched(wide, list(wide))
     assert len(result.models()) == n_models and "over the limit" in result.summary()
     assert result.tests()["statistic"]["cochran_q"] == pytest.approx(sm.stats.cochrans_q(wide).statistic)
+
+
+def test_few_sets_keep_every_constraint_on_the_margins():
+    wide = pd.DataFrame([[1, 0, 0, 0, 0], [1, 1, 0, 0, 0]] * 3)
+    assert jc.matched(wide, list(wide)).models()["df"]["marginal_homogeneity"] == 4

@@ -11,6 +11,7 @@ from scipy import optimize
 from jointcat.arrays import Array
 from jointcat.errors import Notice
 from jointcat.tables.goodness import TableFit
+from jointcat.tables.homogeneity import mantel_haenszel
 from jointcat.tables.loglinear import fit_loglinear
 from jointcat.tables.profiles import Profiles
 
@@ -74,9 +75,7 @@ def marginal_homogeneity(clusters: Profiles) -> TableFit | None:
         v[free] += np.linalg.lstsq(system, np.append(share @ design, 1 - whole.A @ v))[0][: free.sum()]
     if v.min() < -1e-9 or not gap(v) < 1e-4 + 1e-12 * clusters.weight.sum():
         return None
-    by_unit = indicators.reshape(-1, q, f)
-    differences = (by_unit[:, 1:] - by_unit[:, :1]).reshape(len(at), -1)
-    df = int(np.linalg.matrix_rank(differences))
+    df = int(mantel_haenszel(clusters)["df"])
     return TableFit(clusters.weight / (indicators @ v), df, f**q - 1 - (q - 1) * (f - 1))
 
 
