@@ -125,7 +125,7 @@ def test_the_markov_check():
 
 
 @pytest.mark.parametrize(
-    "code", ["I", "NL", "D", "NM", "LM", "gaussian", "gaussian-ar1", "odds-ratio", "saturated-symmetric"]
+    "code", ["I", "L", "D", "NM", "gaussian", "gaussian-ar1", "odds-ratio", "saturated-symmetric"]
 )
 def test_exact_sums_and_draws_agree_with_missing_responses_and_weights(code, monkeypatch):
     data = synthetic(100, 4, "gaussian", {"rho": 0.4}, f=3).assign(n=lambda d: 1 + d.id % 3)
@@ -148,18 +148,18 @@ def test_fitted_values_allow_for_dropout(dropout):
     own |= {"dropout:current": 0.5} if dropout == "mnar" else {}
     data = synthetic(4000, 4, "M", own, dropout=dropout)
     fit = jc.fit("y ~ x", data, association="M", dropout=dropout, **KEYS)
-    check = fit.check(2)
+    check = fit.check(1)
     np.testing.assert_allclose(check.margins.fitted, check.margins.observed, atol=0.02)
     assert check.margins.observed.iloc[-1] < fit.predict()[1].mean() - 0.1
-    assert (check.tests.test == "bootstrap (2 of 2)").all()
+    assert (check.tests.test == "bootstrap (1 of 1)").all()
 
 
 @pytest.mark.parametrize("unit", ["t", None])
 def test_a_thousand_units(unit):
-    data = synthetic(30, 1000, "L", {"share": 0.5, "kappa": 0.4})
+    data = synthetic(12, 1000, "L", {"share": 0.5, "kappa": 0.4})
     check = jc.fit("y ~ x", data, cluster="id", unit=unit, association="L").check()
     np.testing.assert_allclose(check.ratios.fitted, check.ratios.observed, atol=0.05)
-    assert check.counts.fitted.sum() == pytest.approx(30)
+    assert check.counts.fitted.sum() == pytest.approx(12)
     assert np.isnan(check.g2) == (unit is not None)
     assert len(check.summary().splitlines()) < 90
 

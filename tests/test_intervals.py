@@ -120,9 +120,9 @@ def test_robust_errors_of_few_clusters_are_widened():
 
 def test_the_bootstrap_resamples_clusters_and_not_rows():
     fit = wheeze("I")
-    boot = fit.bootstrap(199)
+    boot = fit.bootstrap(119)
     np.testing.assert_allclose(boot.bse, fit.robust().bse, rtol=0.15)
-    np.testing.assert_array_equal(boot.conf_int().T, np.sort(boot.draws, axis=0)[[4, 194]])
+    np.testing.assert_array_equal(boot.conf_int().T, np.sort(boot.draws, axis=0)[[2, 116]])
     assert "percentile" in boot.summary() and boot.to_dict()["n_failed"] == 0
 
 

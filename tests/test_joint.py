@@ -9,7 +9,7 @@ import jointcat as jc
 
 KEYS = {"cluster": "id", "unit": "t"}
 FAMILIES = [
-    (code, 3) for code in ("I", "N", "L", "D", "M", "NLM", "gaussian", "odds-ratio", "saturated-symmetric")
+    (code, 3) for code in ("I", "N", "L", "D", "M", "LM", "gaussian", "odds-ratio", "saturated-symmetric")
 ]
 FAMILIES += [("M2", 2), ("B", 2), ("N-marginal", 2), ("gaussian-ar1", 2)]
 

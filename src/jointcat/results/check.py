@@ -91,45 +91,49 @@ class Check:
         )
 
     def plot_ratios(self, ax: "Axes | None" = None) -> "Axes":
-        """Observed ratios with their intervals, beside the fitted ones, or against them where they are many."""
+        """Each observed ratio with its interval, and the fitted one. Many ratios are sorted and go unlabelled."""
         from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
         model = "fitted" if "fitted" in self.ratios else "independent"
-        name = "Fitted" if model == "fitted" else "From the covariates alone"
         rows = self.ratios.dropna(subset=["observed", model])
         if not len(rows):
             raise ModelError("No pair of units has a dependence ratio to plot.")
-        seen, fitted = rows["observed"].to_numpy(), rows[model].to_numpy()
-        bars = np.nan_to_num([seen - rows["lower"], rows["upper"] - seen]).clip(0)
+        few = len(rows) <= _MOST_LABELLED
+        if not few:
+            # Many structures fit one ratio to every pair, which a scatter plot would show as one stripe.
+            rows = rows.iloc[np.lexsort((rows["observed"], rows[model].round(2)))]
+        seen, fitted, place = rows["observed"].to_numpy(), rows[model].to_numpy(), np.arange(len(rows))
+        ax = plotting.axes(ax, height=1.6 + 0.24 * len(rows) if few else 5)
+        size = 4 if few else 1.5
         first, second = (dict[str, Any](plotting.series_style(i), linestyle="none") for i in (0, 1))
-        if len(rows) <= _MOST_LABELLED:
-            ax, place = plotting.axes(ax, height=1.6 + 0.24 * len(rows)), np.arange(len(rows))
-            interval = f"Observed, with {100 * (1 - self.alpha):g}% interval"
-            ax.errorbar(seen, place, xerr=bars, markersize=4, elinewidth=1, label=interval, **first)
-            ax.plot(fitted, place, markerfacecolor="none", markersize=7, label=name, **second)
+        ax.errorbar(
+            seen,
+            place,
+            xerr=np.nan_to_num([seen - rows["lower"], rows["upper"] - seen]).clip(0),
+            markersize=size,
+            elinewidth=size / 4,
+            ecolor=None if few else "silver",
+            label=f"Observed, with {100 * (1 - self.alpha):g}% interval",
+            **first,
+        )
+        name = "Fitted" if model == "fitted" else "From the covariates alone"
+        ax.plot(fitted, place, markerfacecolor="none", markersize=1.75 * size, label=name, zorder=3, **second)
+        if few:
             labels = rows["units"].map(_cell)
             if rows["levels"].nunique() > 1:
                 labels += " at " + rows["levels"].map(_cell)
             ax.set_yticks(place, labels.map(plotting.literal))
-            ax.set(xlabel="Dependence ratio", ylim=(len(rows) - 0.4, -0.6))
-            ax.axvline(1, color="grey", linewidth=0.8, zorder=0)
-            ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-            scaled: list[Any] = [(ax.set_xscale, ax.xaxis)]
         else:
-            ax = plotting.axes(ax, height=5)
-            ax.errorbar(fitted, seen, yerr=bars, markersize=3, elinewidth=0.6, ecolor="lightgrey", **first)
-            ends = np.array([fitted.min(), fitted.max()]) * [0.95, 1.05]
-            ax.plot(ends, ends, color="black", linewidth=1, zorder=3, label="Equal")
-            ax.set(xlabel=f"Dependence ratio: {name.lower()}", ylabel="Dependence ratio: observed")
-            ax.legend(frameon=False)
-            scaled = [(ax.set_xscale, ax.xaxis), (ax.set_yscale, ax.yaxis)]
+            ax.set(yticks=[], ylabel=f"{len(rows)} ratios, sorted by the model's and then the observed")
+        ax.set(xlabel="Dependence ratio", ylim=(len(rows) - 0.4, -0.6))
+        ax.axvline(1, color="grey", linewidth=0.8, zorder=0)
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, markerscale=4 / size)
         # A ratio of 0 has no place on a log scale, and a narrow range needs none.
         if min(seen.min(), fitted.min()) > 0 and seen.max() > 10 * seen.min():
-            for set_scale, axis in scaled:
-                set_scale("log")
-                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-                axis.set_minor_formatter(NullFormatter())
+            ax.set_xscale("log")
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            ax.xaxis.set_minor_formatter(NullFormatter())
         return ax
 
     def __repr__(self) -> str:

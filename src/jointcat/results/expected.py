@@ -17,7 +17,7 @@ from jointcat.results.tallies import Layout, Tally
 
 EXACT_WORK = 4e6
 """Units evaluated, times the kernel's width: about half a second."""
-DRAWN_WORK = 4e6
+DRAWN_WORK = 2e6
 FEWEST_COPIES, MOST_COPIES = 10, 400
 
 
@@ -72,7 +72,7 @@ class Plan:
         if whole is not None and "dropout:previous" in fit.model.terms:
             drawn = set(cost)
         cells = sum(len(block.y) * block.weight.sum() for block in whole or blocks) * max(kernel.width, 2)
-        # Heavy weights must not make the draws costly: past a million units, fewer copies are precise enough.
+        # Heavy weights must not make the draws costly: past 100,000 units, fewer copies are precise enough.
         fewest = FEWEST_COPIES * min(1, max(n * q, 1e5) * max(kernel.width, 2) / cells)
         copies = float(np.clip(DRAWN_WORK / cells, fewest, MOST_COPIES)) if drawn else 0.0
         work = copies * cells + sum(work for name, work in cost.items() if name not in drawn)

@@ -26,25 +26,23 @@ class Goodness(NamedTuple):
 
 def goodness(fit: Regression, blocks: Blocks) -> Goodness | None:
     """None where there is no table to speak of: most clusters are alone in their stratum, or cells are legion."""
-    f, largest = fit.model.shape.f, fit.model.shape.largest
-    if fit.study.units and max(block.observed.sum(0).max() for block in blocks) * np.log(f) > np.log(
-        MAX_CELLS
-    ):
+    f, named = fit.model.shape.f, fit.study.units is not None
+    if (fit.model.kernel.composite and fit.model.shape.largest > 2) or fit.study.needs.dropout:
         return None
-    if (fit.model.kernel.composite and largest > 2) or fit.study.needs.dropout:
+    if named and f ** max(int(block.observed.sum(0).max()) for block in blocks) > MAX_CELLS:
         return None
     pieces = fit.model.sized(blocks)
-    table = pd.concat([_cells(block, f, fit.study.units is not None) for block in pieces], ignore_index=True)
-    strata = table.groupby("stratum").agg(size=("weight", "sum"), log_cells=("log_cells", "first"))
-    if strata["size"].sum() < 2 * len(strata) or strata["log_cells"].max() > np.log(MAX_CELLS):
+    parts = zip(*(_cells(block, f, named) for block in pieces), strict=True)
+    stratum, cell, log_orders, log_cells = map(np.concatenate, parts)
+    weight = np.concatenate([block.weight for block in pieces])
+    _, strata, stratum = np.unique(stratum, return_index=True, return_inverse=True)
+    if weight.sum() < 2 * len(strata) or log_cells.max() > np.log(MAX_CELLS + 0.5):
         return None
-    table["logp"] = table["log_orders"] + np.concatenate(
-        [fit.model.at(fit.theta, block).log_probability(block.evidence(f)) for block in pieces]
-    )
-    cells = table.groupby(["stratum", "cell"]).agg(seen=("weight", "sum"), logp=("logp", "first"))
-    seen, size = cells["seen"].to_numpy(), strata["size"][cells.index.get_level_values(0)].to_numpy()
-    expected = size * np.exp(np.maximum(cells["logp"].to_numpy(), -600))
-    count = int(np.exp(strata["log_cells"]).round().sum())
+    logp = [fit.model.at(fit.theta, block).log_probability(block.evidence(f)) for block in pieces]
+    _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
+    seen, size = np.bincount(cell, weight), np.bincount(stratum, weight)[stratum[first]]
+    expected = size * np.exp(np.maximum(np.concatenate(logp) + log_orders, -600))[first]
+    count = int(np.exp(log_cells[strata]).round().sum())
     # The cells that nobody is in expect what the others leave, and are taken to expect under 5 each.
     unseen = max(seen.sum() - expected.sum(), 0.0)
     dense = (expected >= 5).sum() >= 0.8 * count and expected.min() >= 1 and unseen >= count - len(seen)
@@ -52,33 +50,28 @@ def goodness(fit: Regression, blocks: Blocks) -> Goodness | None:
     return Goodness(max(float(g2), 0.0), float(x2), count - len(strata), bool(dense))
 
 
-def _cells(block: Block, f: int, named: bool) -> pd.DataFrame:
-    """Each cluster's stratum and cell as hashes.
+def _cells(block: Block, f: int, named: bool) -> tuple[Array, Array, Array, Array]:
+    """Each cluster's stratum and cell as hashes, and the logs of its cell's profiles and its stratum's cells.
 
     Unnamed units with equal covariates cannot be told apart, so a cell joins all the orders of their responses.
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]
     fields += [] if block.offset is None else [block.offset]
-    kind = _hashed([np.round(field + 0.0, 9) + 0.0 for field in fields]) * block.present
-    answer = _hashed([kind, block.y]) * block.present
+    kind = np.zeros(block.y.shape, np.uint64)
+    for field in fields:
+        kind = _mixed(kind, field) * block.present
+    answer = _mixed(kind, block.y) * block.present
     alike, same = _ranks(kind), _ranks(answer)
-    return pd.DataFrame(
-        {
-            "stratum": kind.sum(0),
-            "cell": answer.sum(0),
-            "weight": block.weight,
-            "log_orders": special.xlogy(block.observed, alike).sum(0)
-            - special.xlogy(block.observed, same).sum(0),
-            "log_cells": special.xlogy(block.observed, (alike + f - 1) / alike).sum(0),
-        }
-    )
+    log_orders = special.xlogy(block.observed, alike / same).sum(0)
+    log_cells = special.xlogy(block.observed, (alike + f - 1) / alike).sum(0)
+    return kind.sum(0), answer.sum(0), log_orders, log_cells
 
 
-def _hashed(fields: list[Array]) -> Array:
-    frame = pd.DataFrame(dict(enumerate(field.ravel() for field in fields)))
-    # A second pass mixes the bits, so that sums of hashes do not collide.
-    result: Array = pd.util.hash_array(pd.util.hash_pandas_object(frame, index=False).to_numpy())
-    return result.reshape(fields[0].shape)
+def _mixed(hashes: Array, field: Array) -> Array:
+    # Adding 1 keeps a row of zeros from hashing to 0, which stands for padding.
+    own = pd.util.hash_array((np.round(field + 0.0, 9) + 0.0).ravel())
+    result: Array = pd.util.hash_array(pd.util.hash_array(hashes.ravel() + np.uint64(1)) ^ own)
+    return result.reshape(field.shape)
 
 
 def _ranks(keys: Array) -> Array:
