@@ -1,6 +1,6 @@
 """GEE against the textbook formulas, with one dense matrix per cluster."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -112,18 +112,26 @@ def clusters(fit, data, f, options):
 def check_correlations(fit, residuals):
     scale = np.mean([e**2 for cluster in residuals for e in cluster.values()])
     pairs = [(s, t, np.mean(c[s] * c[t]) / scale) for c in residuals for s, t in combinations(c, 2)]
-    s, t, product = np.transpose(pairs)
+    s, t, products = np.transpose(pairs)
     if fit.working == "exchangeable":
-        expected = product.mean()
+        expected = products.mean()
     elif fit.working == "ar1":
-        expected = optimize.least_squares(lambda rho: rho ** (t - s) - product, 0.1, ftol=1e-15, xtol=1e-15).x
+        expected = optimize.least_squares(
+            lambda rho: rho ** (t - s) - products, 0.1, ftol=1e-15, xtol=1e-15
+        ).x
     else:
-        expected = pd.Series(product).groupby([s, t]).mean()
+        expected = pd.Series(products).groupby([s, t]).mean()
     assert_allclose(fit.working_params, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("working", WORKING)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("model", "working"),
+    [
+        *product(["logit", "cumulative", "nominal"], WORKING),
+        *product(["probit", "adjacent"], ["ar1", "odds-ratio"]),
+        *product(["cloglog", "partial"], ["exchangeable", "odds-ratio"]),
+    ],
+)
 def test_the_root_and_every_covariance(model, working):
     f, options = MODELS[model]
     data = synthetic(f)

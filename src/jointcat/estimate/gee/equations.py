@@ -20,8 +20,8 @@ from jointcat.margins import Margins
 
 WORKING = ("independence", "exchangeable", "ar1", "unstructured", "odds-ratio")
 MAX_UNSTRUCTURED = 100
-_MOST_WORK = 1e11
-"""Floating-point operations in one iteration: a few seconds."""
+_MOST_WORK = 4e10
+"""Roughly the floating-point operations in one iteration; this many take some seconds."""
 _MOST_STEPS_PER_RESPONSE = 6
 
 
@@ -102,7 +102,7 @@ def _spans(block: Block) -> Array:
 def _require_affordable(margins: Margins, blocks: Blocks, working: str) -> None:
     k, size = margins.cuts, margins.size
     q, n = np.array([block.y.shape for block in blocks], float).T
-    if q @ n * k * (size**2 + 30 * size) > 5 * _MOST_WORK:
+    if q @ n * k * (size**2 + 30 * size) > 10 * _MOST_WORK:
         raise LimitError(
             f"GEE with {size} coefficients and {k + 1} levels is too costly on {q @ n:,.0f} responses. Group "
             "the levels or drop terms."

@@ -19,6 +19,7 @@ from jointcat.estimate.gee.working import Working, whiten
 
 LARGEST_RATIO = 1e4
 _REACH = float(np.sqrt(np.log(LARGEST_RATIO)))
+_MOST_UNITS = 100
 _CLUSTERS_PER_TABLE = 10
 """With fewer, margins of a table's own would use up the information, so the tables are pooled."""
 
@@ -37,8 +38,7 @@ class LocalOddsRatios(Working):
     @classmethod
     def of(cls, blocks: Blocks, levels: tuple[Any, ...], *, ordered: bool, named: bool) -> Self:
         """Estimate the ratios. `named` says that units have names, so that each pair can have a table."""
-        tables = (_by_pair(blocks, len(levels)) if named else None) or [_pooled(blocks, len(levels))]
-        counts = np.concatenate(tables, axis=-1)
+        counts = (_by_pair if named else _pooled)(blocks, len(levels))
         counts /= counts.sum()
         scores, sign = _even_scores(counts) if ordered else _free_scores(counts)
         widest = abs(scores[1] - scores[0]) if ordered else np.ptp(scores)
@@ -60,6 +60,8 @@ class LocalOddsRatios(Working):
     def whitened(self, residuals: Residuals) -> Array:
         system = residuals.system()
         k, q, n = residuals.values.shape
+        if q == 1:
+            return system
         first, second = np.triu_indices(q, 1)
         matrices = np.zeros((n, k, q, k, q))
         between = self._correlations(residuals, first, second)
@@ -82,9 +84,11 @@ class LocalOddsRatios(Working):
             return np.asarray(rho * residuals.block.present[second])[..., None, None]
         shape = (len(mu), len(first), mu.shape[-1])
         u, v = _scalings(kernel, mu[:, first].reshape(len(mu), -1), mu[:, second].reshape(len(mu), -1))
-        left = (residuals.contrasts[:, :, first] * u.reshape(shape)).transpose(2, 3, 0, 1)
-        right = (residuals.contrasts[:, :, second] * v.reshape(shape)).transpose(2, 3, 1, 0)
-        return np.asarray(np.tensordot(left, kernel, 1) @ np.ascontiguousarray(right))
+        left = residuals.contrasts[:, :, first] * u.reshape(shape)
+        right = (residuals.contrasts[:, :, second] * v.reshape(shape)).reshape(len(left), len(mu), -1)
+        return np.asarray(np.einsum("capn,dapn->cdpn", left, (kernel @ right).reshape(left.shape))).transpose(
+            2, 3, 0, 1
+        )
 
 
 def _kernel(scores: Array, sign: int) -> Array:
@@ -95,35 +99,30 @@ def _kernel(scores: Array, sign: int) -> Array:
 
 def _scalings(kernel: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
     """Iterative proportional fitting: u and v such that each u_a kernel_ab v_b has these margins (f, m)."""
-    v = columns
+    rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+    u, v, sums = np.empty_like(rows), columns.copy(), np.empty_like(rows)
     for _ in range(250):
         for _ in range(8):
-            before = kernel @ v
-            u = rows / before
-            v = columns / (kernel.T @ u)
-        if not np.abs(kernel @ v / before - 1).max(initial=0) > 1e-11:
+            np.divide(rows, np.dot(kernel, v, sums), u)
+            np.divide(columns, np.dot(kernel.T, u, v), v)
+        if not np.abs(kernel @ v / sums - 1).max() > 1e-10:
             break
     return u, v
 
 
-def _by_pair(blocks: Blocks, f: int) -> list[Array]:
-    """One array (f, f, tables) of the pairs of units that occur, or none where they would be too thin."""
+def _by_pair(blocks: Blocks, f: int) -> Array:
+    """(f, f, tables) one for each pair of units that occurs; pooled where they would be too many or too thin."""
     units = max(int(block.unit.max()) for block in blocks) + 1
-    keys, cells, weights = [], [], []
+    if units > _MOST_UNITS:
+        return _pooled(blocks, f)
+    counts = np.zeros((f, f, units * units))
     for block in blocks:
         first, second = np.triu_indices(len(block.y), 1)
-        both = block.present[second]
-        keys.append((block.unit[first].astype(np.int64) * units + block.unit[second])[both])
-        cells.append((block.y[first].astype(np.int16) * f + block.y[second])[both])
-        weights.append(np.broadcast_to(block.weight, both.shape)[both])
-    pairs, table = np.unique(np.concatenate(keys), return_inverse=True)
-    weight = np.concatenate(weights)
-    if weight.sum() < _CLUSTERS_PER_TABLE * len(pairs):
-        return []
-    counts = np.bincount(
-        np.concatenate(cells).astype(np.intp) * len(pairs) + table, weight, f * f * len(pairs)
-    )
-    return [counts.reshape(f, f, -1)]
+        cell = (block.y[first], block.y[second], block.unit[first] * units + block.unit[second])
+        weight = block.present[second] * block.weight
+        np.add.at(counts.ravel(), np.ravel_multi_index(cell, counts.shape).ravel(), weight.ravel())
+    counts = counts.compress(counts.any((0, 1)), -1)
+    return counts if counts.sum() >= _CLUSTERS_PER_TABLE * counts.shape[-1] else _pooled(blocks, f)
 
 
 def _pooled(blocks: Blocks, f: int) -> Array:

@@ -9,12 +9,15 @@ from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.estimate.convergence import FLAT
 from jointcat.estimate.gee.equations import Equations
+from jointcat.estimate.gee.steps import Anderson, Pace
 from jointcat.estimate.gee.thresholds import Gaps
 from jointcat.estimate.gee.working import IndefiniteError, Working
 
 _MOST_ITERATIONS = 200
 _CONVERGED = 1e-8
 """The length of the last step, in model-based standard errors."""
+_ROUGHLY = 0.01
+"""Under separation each step moves some predictor by more than this, so a smaller one rules it out."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,10 @@ def solve(equations: Equations, gaps: Gaps, counts: Array) -> Solution:
     """Solve the equations. `counts` are the levels' frequencies."""
     negligible = 1e-11 * float(counts.sum())
     with np.errstate(all="ignore"):
-        start = _independent(equations.independent, gaps, _start(equations, counts), negligible)
+        theta = _start(equations, counts)
         if type(equations.working) is Working:
-            return start
+            return _independent(equations, gaps, theta, negligible, 0)
+        start = _independent(equations.independent, gaps, theta, negligible, _ROUGHLY)
         return _correlated(equations, gaps, start, negligible)
 
 
@@ -65,9 +69,14 @@ def _start(equations: Equations, counts: Array) -> Array:
     return np.asarray(theta - slopes[margins.columns])
 
 
-def _independent(equations: Equations, gaps: Gaps, theta: Array, negligible: float) -> Solution:
+def _independent(
+    equations: Equations, gaps: Gaps, theta: Array, negligible: float, enough: float
+) -> Solution:
+    """Also stops once a step moves no predictor by `enough`."""
+    columns = np.max([np.abs(block.designs["margins"]).max((1, 2)) for block in equations.blocks], axis=0)
+    reach = columns[equations.margins.columns]
     information, score, quasi = equations.sums(theta)
-    pace = _Pace()
+    pace = Pace()
     for iteration in range(_MOST_ITERATIONS + 1):
         if not np.isfinite(information).all():
             raise ModelError("The estimating equations overflow at these data. Check the offset.")
@@ -90,6 +99,8 @@ def _independent(equations: Equations, gaps: Gaps, theta: Array, negligible: flo
         )
         if found.distance < _CONVERGED:
             break
+        if sizes[0] > FLAT and reach @ np.abs(root @ move) < enough:
+            return replace(found, theta=theta + root @ move)
         step = pace.of(root @ move, information)
         for _ in range(60):
             information, score, quasi = equations.sums(theta + step)
@@ -105,7 +116,7 @@ def _independent(equations: Equations, gaps: Gaps, theta: Array, negligible: flo
 def _correlated(equations: Equations, gaps: Gaps, start: Solution, negligible: float) -> Solution:
     """Directions of separation stay where independence left them. Without a root, the nearest miss is kept."""
     basis = null_space(start.flat.T) if start.flat.size else np.eye(len(start.theta))
-    theta, pace, weakened = start.theta, _Pace(), False
+    theta, pace, anderson, weakened = start.theta, Pace(), Anderson(), False
     best: Solution | None = None
     for iteration in range(start.iterations + 1, start.iterations + _MOST_ITERATIONS + 1):
         if equations.working.iterated and not weakened:
@@ -114,7 +125,7 @@ def _correlated(equations: Equations, gaps: Gaps, start: Solution, negligible: f
             information, score, quasi = equations.sums(theta)
         except IndefiniteError:
             equations, weakened = replace(equations, working=equations.working.weakened()), True
-            theta, pace, best = start.theta, _Pace(), None
+            theta, pace, anderson, best = start.theta, Pace(), Anderson(), None
             continue
         if not (np.isfinite(information).all() and np.isfinite(score).all()):
             break
@@ -131,30 +142,11 @@ def _correlated(equations: Equations, gaps: Gaps, start: Solution, negligible: f
         step = pace.of(root @ move, information)
         while np.abs(step).max() > 2 and step @ information @ step > 4:
             step = pace.halved()
+        if (better := anderson.of(theta, root @ move, root.T @ information)) is not None:
+            step, pace = root @ gaps.confined(theta, root, better), Pace()
         theta = theta + step
     if best is None:
         raise ModelError(
             "The working structure cannot be evaluated at these data. Use working='independence'."
         )
     return best
-
-
-class _Pace:
-    """Shortens scoring steps where they overshoot, by the secant through the last two."""
-
-    def __init__(self) -> None:
-        self._share = 1.0
-        self._last = np.zeros(0)
-
-    def of(self, step: Array, information: Array) -> Array:
-        if self._last.size:
-            left = (step @ information @ self._last) / (self._last @ information @ self._last)
-            secant = self._share / (1 - left) if left < 1 else 1.0
-            # Full steps are kept while they work: near the root they can converge quadratically.
-            self._share = 1.0 if self._share == 1 and left > -0.2 else float(np.clip(secant, 0.01, 1))
-        self._last = step
-        return self._share * step
-
-    def halved(self) -> Array:
-        self._share /= 2
-        return self._share * self._last
