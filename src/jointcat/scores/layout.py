@@ -1,0 +1,140 @@
+"""Common and side-specific formulas to the columns of the design."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.design import Design, build, formula_terms, formula_variables
+from jointcat.data.levels import Labels
+from jointcat.data.whitening import whitening
+from jointcat.errors import LimitError, ModelError, listing
+
+MAX_COLUMNS = 200
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Column:
+    """One coefficient. `name` and `term` start with the side where the term occurs in several formulas."""
+
+    name: str
+    term: str
+    plain_name: str
+    plain_term: str
+    factors: frozenset[str]
+    variables: frozenset[str]
+    sides: tuple[int, ...]
+    block: int
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One formula: its design, the sides that it acts on, and a row of the covariates that it was built on."""
+
+    design: Design
+    sides: tuple[int, ...]
+    example: pd.DataFrame
+
+    def raw(self, covariates: pd.DataFrame, needed: set[str], rows: Array, *, strict: bool) -> Array:
+        """(rows, columns), NaN where a `needed` variable is missing or, unless `strict`, at a new level."""
+        # The example stands in for variables that only unwanted columns read.
+        frame = self.example.take(np.zeros(len(rows), int)).reset_index(drop=True)
+        for name in needed:
+            frame[name] = covariates[name].reset_index(drop=True)
+            if not strict and (levels := self.design.categories.get(name)):
+                rows = rows & (Labels(tuple(levels), ordered=False).codes(frame[name], strict=False) >= 0)
+        rows = rows & frame.notna().all(axis=1).to_numpy()
+        result = np.full((len(rows), len(self.design.all_names)), np.nan)
+        if rows.any():
+            result[rows] = self.design.raw(frame[rows])
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The design of one score or of two, with its aliased columns still in."""
+
+    blocks: tuple[Block, ...]
+    columns: tuple[Column, ...]
+    n_sides: int
+
+    def matrix(
+        self, covariates: pd.DataFrame, wanted: Sequence[Column], rows: Array, *, strict: bool = True
+    ) -> Array:
+        """(people, sides, wanted) where `rows` (people, sides) is true; NaN where a column has no value."""
+        x = np.zeros((len(covariates), self.n_sides, len(wanted)))
+        for b, block in enumerate(self.blocks):
+            if own := {j: column for j, column in enumerate(wanted) if column.block == b}:
+                needed = {name for column in own.values() for name in column.variables}
+                raw = block.raw(covariates, needed, rows[:, block.sides].max(1), strict=strict)
+                for side in block.sides:
+                    x[:, side, list(own)] = raw[:, [column.position for column in own.values()]]
+        return x
+
+
+def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labels: Sequence[str]) -> Layout:
+    """From the common formula and each side's. With one column in `used`, all three act on one score."""
+    paired = used.shape[1] == 2
+    blocks, found = [], list[Column]()
+    for b, formula in enumerate(formulas):
+        sides = [(0, 1), (0,), (1,)][b] if paired else (0,)
+        rows = covariates[used[:, sides].any(1)]
+        design = build([formula], rows, None, covariates)[0]
+        blocks.append(Block(design, sides, rows[list(design.variables)].iloc[:1]))
+        factors = {":".join(term).replace("`", ""): term for term in formula_terms(formula)}
+        for j, (name, term) in enumerate(zip(design.all_names, design.all_terms, strict=True)):
+            if term == "1":
+                own, variables, term = frozenset[str](), frozenset[str](), INTERCEPT
+            else:
+                term = term.replace("`", "")
+                own = frozenset(factors[term])
+                variables = frozenset(name for factor in own for name in _read_by(factor))
+            repeated = not paired and any(name == earlier.name for earlier in found)
+            if not repeated and (own or b == 0):
+                found.append(Column(name, term, name, term, own, variables, sides, b, j))
+    if paired:
+        places = Counter(term for term, _ in {(column.term, column.block) for column in found})
+        found = [_on(labels[c.block - 1], c) if c.block and places[c.term] > 1 else c for c in found]
+    _check(found)
+    return Layout(tuple(blocks), tuple(found), used.shape[1])
+
+
+def _read_by(factor: str) -> list[str]:
+    """Outside a call, the operators of a factor such as {age / 10} would be read as a formula's."""
+    return [factor] if factor.isidentifier() else formula_variables(f"I({factor})")
+
+
+def _on(side: str, column: Column) -> Column:
+    return replace(column, name=f"{side}:{column.name}", term=f"{side}:{column.term}")
+
+
+def _check(columns: Sequence[Column]) -> None:
+    if not columns:
+        raise ModelError("The model has no columns. Keep the intercept, or add a covariate.")
+    if len(columns) > MAX_COLUMNS:
+        raise LimitError(
+            f"The formulas make {len(columns)} columns, and the limit is {MAX_COLUMNS}. Drop terms or group "
+            "the levels of their factors."
+        )
+    counts = Counter([*(column.name for column in columns), "sigma2", "rho"])
+    if clash := [name for name, count in counts.items() if count > 1]:
+        raise ModelError(
+            f"The name {listing(clash)} belongs to a parameter of the model. Rename that column."
+        )
+
+
+def independent(rows: Array) -> Array:
+    """The positions of the columns that earlier ones do not determine."""
+    return whitening(rows, None, intercept=bool((rows[:, 0] == 1).all()))[0]
+
+
+def estimable(rows: Array, new: Array) -> Array:
+    """Whether a fit to `rows` determines the mean at each of `new` (..., columns)."""
+    frame = pd.DataFrame(rows, columns=[f"x{j}" for j in range(rows.shape[1])])
+    terms = ["1", *frame.columns[1:]] if (rows[:, 0] == 1).all() else ["0", *frame.columns]
+    return build([" + ".join(terms)], frame, None)[0].estimable(new)

@@ -1,0 +1,193 @@
+"""Two scores to one: the optimal Z, the person-level steps, the worse side and the mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.frames import as_frame, column
+from jointcat.errors import DataError, ModelError, Notice, listing
+from jointcat.results.text import Summary
+from jointcat.scores.grades import Scoring, scoring
+from jointcat.scores.text import Shown, nested, sections, table
+from jointcat.scores.waves import Wave, read_wave, response_pair
+
+KINDS = ("z", "steps", "worse", "mean")
+WESDR_LEVELS = (10, 21, 31, 37, 43, 47, 53, 60)
+
+
+def optimal_weights(var_left: float, var_right: float, correlation: float) -> tuple[float, float]:
+    """a and b of Z = a left + b right, which correlates best with both and has their average variance."""
+    if not (var_left > 0 and var_right > 0 and -1 + 1e-12 < correlation <= 1):
+        raise DataError(
+            "Z needs two scores that both vary and have a correlation above -1, but their variances are "
+            f"{var_left:g} and {var_right:g} and their correlation is {correlation:g}."
+        )
+    shared = (var_left + var_right) / (1 + correlation)
+    return float(np.sqrt(shared / var_left) / 2), float(np.sqrt(shared / var_right) / 2)
+
+
+def correlation(first: Array, second: Array) -> float:
+    """Pearson's correlation, or NaN where either is constant."""
+    if min(np.ptp(values) - 1e-13 * np.abs(values).max() for values in (first, second)) <= 0:
+        return np.nan
+    return float(np.corrcoef(first, second)[0, 1])
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The order of severity. `ladder` holds sign * score, rising; worse scores join its last level."""
+
+    ladder: tuple[float, ...]
+    sign: int
+
+    def steps(self, pairs: Array) -> Array:
+        """Twice the worse rank, less 1 if the other side's is lower."""
+        severity = np.minimum(self.sign * pairs, self.ladder[-1])
+        if len(strays := np.setdiff1d(severity, self.ladder)):
+            raise DataError(
+                f"The score {listing(f'{v:g}' for v in self.sign * strays)} is not a level of the person-level "
+                f"scale, {', '.join(f'{self.sign * v:g}' for v in self.ladder)}. List these data's levels in "
+                "steps= (--steps), or leave it out to use those that occur."
+            )
+        rank = np.searchsorted(self.ladder, severity)
+        result: Array = 2 * rank.max(1) - (rank[:, 0] != rank[:, 1])
+        return result
+
+
+def scale(steps: str | Sequence[float] | None, worse: str, rule: Scoring, waves: Sequence[Wave]) -> Scale:
+    """The levels given, else those declared, else those that occur at any visit."""
+    if worse not in ("higher", "lower"):
+        raise ModelError(f"worse must be 'higher' or 'lower', not {worse!r}.")
+    sign = 1 if worse == "higher" else -1
+    if steps is None:
+        found = np.array(rule.values or np.concatenate([wave.scores[wave.people] for wave in waves]))
+        levels = found[~np.isnan(found)]
+    else:
+        given = WESDR_LEVELS if isinstance(steps, str) and steps.casefold() == "wesdr" else steps
+        levels = pd.to_numeric(pd.Series(given, dtype=object), errors="coerce").to_numpy(float)
+        if isinstance(steps, Mapping) or len(np.unique(levels)) < 2 or not np.isfinite(levels).all():
+            raise ModelError(f"steps must be 'wesdr' or a list of two or more scores, not {steps!r}.")
+    return Scale(tuple(np.unique(sign * levels).tolist()), sign)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """One way to make one score. `weights` are a and b where it is linear."""
+
+    kind: str
+    scale: Scale
+    weights: tuple[float, float] | None
+
+    def __call__(self, scores: Array) -> Array:
+        """(people, 2) to (people,), with NaN where either score is missing."""
+        both = ~np.isnan(scores).any(1)
+        pairs, result = scores[both], np.full(len(scores), np.nan)
+        if self.weights:
+            result[both] = pairs @ self.weights
+        elif self.kind == "steps":
+            result[both] = self.scale.steps(pairs)
+        else:
+            result[both] = self.scale.sign * (self.scale.sign * pairs).max(1)
+        return result
+
+    def describe(self, responses: Sequence[str]) -> str:
+        """The rule in words."""
+        if self.weights:
+            terms = (f"{weight:.4f} {name}" for weight, name in zip(self.weights, responses, strict=True))
+            return f"{self.kind} = {' + '.join(terms)}."
+        if self.kind == "worse":
+            return f"worse is the {'higher' if self.scale.sign > 0 else 'lower'} of the two scores."
+        levels = [self.scale.sign * level for level in self.scale.ladder]
+        return (
+            f"steps runs from 0 (both {levels[0]:g}) to {2 * len(levels) - 2} (both {levels[-1]:g} or worse)."
+        )
+
+
+def reduction(kind: str, pairs: Array, order: Scale) -> Reduction:
+    """The rule of that kind, with Z's weights from `pairs` (people, 2)."""
+    if not isinstance(kind, str) or (kind := kind.casefold()) not in KINDS:
+        raise ModelError(f"The reduction must be one of {listing(KINDS)}, not {kind!r}.")
+    if kind == "z":
+        left, right = pairs.var(0, ddof=1)
+        return Reduction(kind, order, optimal_weights(left, right, correlation(*pairs.T)))
+    return Reduction(kind, order, (0.5, 0.5) if kind == "mean" else None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reductions(Shown):
+    """The two scores and their four reductions.
+
+    `values` has a row for each row of the data. `correlations` and `descriptives` cover the `n_people`
+    who have both scores. `weights` are a and b of Z.
+    """
+
+    values: pd.DataFrame
+    correlations: pd.DataFrame
+    descriptives: pd.DataFrame
+    weights: tuple[float, float]
+    n_people: int
+    rules: tuple[str, ...]
+    notices: tuple[Notice, ...]
+
+    def summary(self) -> Summary:
+        """The rules, the correlations and the descriptives."""
+        parts = [f"Correlations\n{table(self.correlations)}", f"Descriptives\n{table(self.descriptives, 3)}"]
+        return sections(f"Scores of {self.n_people} people", self.rules, parts, self.notices)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables as plain values."""
+        return {
+            "n_people": self.n_people,
+            "weights": list(self.weights),
+            "correlations": nested(self.correlations),
+            "descriptives": nested(self.descriptives),
+            "notices": list(self.notices),
+        }
+
+    def _main_table(self) -> pd.DataFrame:
+        return self.correlations
+
+
+def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: Scale) -> Reductions:
+    """Every reduction, summarised over those of `people` (rows of the wave) who have both scores."""
+    people = people[~np.isnan(wave.scores[people]).any(1)]
+    if len(people) < 2:
+        raise DataError(f"Fewer than two people have both {listing(responses)}.")
+    rules = [reduction(kind, wave.scores[people], order) for kind in KINDS]
+    names = [f"{name} (side)" if name in KINDS else name for name in responses]
+    matrix = np.column_stack([wave.scores, *(rule(wave.scores) for rule in rules)])
+    values = pd.DataFrame(matrix, wave.frame.index, [*names, *KINDS])
+    used, notices = values.take(people), []
+    if count := len(wave.people) - len(people):
+        notices.append(
+            Notice("left-out", f"{count} people without two usable scores are not in these tables.")
+        )
+    descriptives = used.describe().drop("count")
+    descriptives.index = ["mean", "sd", "minimum", "lower quartile", "median", "upper quartile", "maximum"]
+    assert rules[0].weights
+    words = tuple(rule.describe(responses) for rule in rules[:3])
+    return Reductions(values, used.corr(), descriptives, rules[0].weights, len(people), words, tuple(notices))
+
+
+def reduce_scores(
+    data: Any,
+    responses: Sequence[str] = ("left", "right"),
+    *,
+    scores: Mapping[Any, float] | None = None,
+    levels: Sequence[Any] | None = None,
+    weights: str | None = None,
+    steps: str | Sequence[float] | None = None,
+    worse: str = "higher",
+) -> Reductions:
+    """Each person's optimal Z, person-level step, worse score and mean, with no model.
+
+    The arguments are those of `paired_scores`.
+    """
+    frame, names = as_frame(data), response_pair(responses)
+    rule = scoring([column(frame, name, "response") for name in names], scores, levels)
+    wave = read_wave(frame, names, rule, weights)
+    return tabulate(wave, wave.people, names, scale(steps, worse, rule, [wave]))

@@ -1,0 +1,116 @@
+"""Which sub-models to try: the backward path, and all subsets. A term's columns move together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import chdtrc
+
+from jointcat.arrays import Array
+from jointcat.data.frames import fold
+from jointcat.errors import LimitError, ModelError, listing
+from jointcat.scores.layout import INTERCEPT, Column
+from jointcat.scores.posterior import Posterior
+from jointcat.scores.problem import Problem
+
+MAX_FREE_TERMS = 14
+Columns = tuple[int, ...]
+Names = str | Iterable[str] | None
+
+
+def named_terms(columns: Sequence[Column], names: Names) -> set[str]:
+    """The terms that names stand for. Where both sides have a term, its bare name means both."""
+    found = set()
+    for name in [names] if isinstance(names, str) else () if names is None else names:
+        loose = fold(name).replace("`", "")
+        terms = {c.term for c in columns if name in (c.term, c.name)} or {
+            c.term for c in columns if loose in map(fold, (c.term, c.name, c.plain_term, c.plain_name))
+        }
+        if not terms:
+            raise ModelError(
+                f"{name!r} is not a term of the model. Its terms are "
+                f"{listing(dict.fromkeys(c.term for c in columns), 40)}."
+            )
+        found |= terms
+    return found
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`keep` are the terms that must stay; `exhaustive` chooses among all subsets, not on the path."""
+
+    keep: frozenset[str]
+    exhaustive: bool
+
+
+def rules(columns: Sequence[Column], keep: Names, drop_intercept: bool, search: str) -> Rules:
+    """The options of a selection, checked."""
+    if search not in ("path", "all"):
+        raise ModelError(f"search must be 'path' or 'all', not {search!r}.")
+    staying = named_terms(columns, keep) | (set() if drop_intercept else {INTERCEPT})
+    return Rules(frozenset(staying), search == "all")
+
+
+def free_terms(problem: Problem, columns: Columns, keep: frozenset[str]) -> list[str]:
+    """The terms that may go."""
+    return [term for term in dict.fromkeys(problem.columns[j].term for j in columns) if term not in keep]
+
+
+def backward(
+    problem: Problem, columns: Columns, keep: frozenset[str]
+) -> list[tuple[str, Columns, Posterior]]:
+    """Each model on the path, with the term dropped to reach it: always the one least far from 0."""
+    path = [("", columns, problem.fit(columns))]
+    while True:
+        _, columns, posterior = path[-1]
+        terms = np.array([problem.columns[j].term for j in columns])
+        options = [t for t in free_terms(problem, columns, keep) if _may_drop(problem, columns, {t})]
+        if not options:
+            return path
+        weakest = min(options, key=lambda term: _evidence(posterior, terms == term))
+        columns = _without(problem, columns, {weakest})
+        path.append((weakest, columns, problem.fit(columns)))
+
+
+def subsets(problem: Problem, columns: Columns, keep: frozenset[str]) -> list[Columns]:
+    """Every model that the path could have visited."""
+    free = free_terms(problem, columns, keep)
+    if len(free) > MAX_FREE_TERMS:
+        raise LimitError(
+            f"{len(free)} terms may go, and the limit for all subsets is {MAX_FREE_TERMS}. Use search='path', "
+            "or name terms that must stay with keep=."
+        )
+    choices = (set(gone) for size in range(len(free) + 1) for gone in combinations(free, size))
+    return [_without(problem, columns, gone) for gone in choices if _may_drop(problem, columns, gone)]
+
+
+def best(problem: Problem, columns: Columns, how: Rules) -> Columns:
+    """The model with the largest marginal likelihood."""
+    if how.exhaustive:
+        return max(subsets(problem, columns, how.keep), key=lambda model: problem.fit(model).log_marginal)
+    return max(backward(problem, columns, how.keep), key=lambda step: step[2].log_marginal)[1]
+
+
+def _without(problem: Problem, columns: Columns, gone: set[str]) -> Columns:
+    return tuple(j for j in columns if problem.columns[j].term not in gone)
+
+
+def _may_drop(problem: Problem, columns: Columns, gone: set[str]) -> bool:
+    """Something must be left, and a main effect stays with its interaction, or the coding would matter."""
+    left = [problem.columns[j] for j in _without(problem, columns, gone)]
+    leaving = (problem.columns[j] for j in columns if problem.columns[j].term in gone)
+    return bool(left) and not any(
+        main.factors and main.factors < other.factors and set(main.sides) >= set(other.sides)
+        for main in leaving
+        for other in left
+    )
+
+
+def _evidence(posterior: Posterior, own: Array) -> tuple[float, float]:
+    """|mean| / sd as a chi-square tail, which also ranks terms of several columns. Tails can underflow."""
+    covariance = posterior.covariance[np.ix_(own, own)]
+    sd = np.sqrt(np.diag(covariance))
+    ratio = posterior.coefficients[own] / sd
+    wald = ratio @ np.linalg.solve(covariance / np.outer(sd, sd), ratio)
+    return -chdtrc(own.sum(), wald), wald - own.sum()

@@ -1,0 +1,142 @@
+"""How the estimates and the choice of model depend on kappa."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.errors import ModelError, Notice
+from jointcat.plotting import axes, literal, series_style
+from jointcat.results.text import Summary
+from jointcat.scores import search
+from jointcat.scores.problem import checked_kappa
+from jointcat.scores.search import Names, Rules
+from jointcat.scores.text import Shown, nested, sections, table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jointcat.scores.model import ScoreModel
+
+KAPPAS = (1, 0.75, 0.5, 0.25, 0.1)
+FIT_ROW = "(correlation)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Shown):
+    """Posterior means, with a column per kappa and a last row for the correlation of fitted and observed.
+
+    `full` has a row for each parameter and model, `best` holds the model chosen at each kappa, and `chosen`
+    one set of terms at every kappa. `shift` is how far each mean of the full model moves from the first
+    kappa, in posterior standard deviations.
+    """
+
+    full: pd.DataFrame
+    best: pd.DataFrame
+    chosen: pd.DataFrame
+    shift: pd.DataFrame
+    notices: tuple[Notice, ...]
+
+    def summary(self) -> Summary:
+        """The three tables."""
+        moved = self.shift.abs().max(axis=1)
+        same = self.best.notna().nunique(axis=1).max() == 1
+        facts = [
+            f"The largest shift of a posterior mean is {moved.max():.2g} standard deviations, in {moved.idxmax()}.",
+            "Every kappa chooses the same terms." if same else "The terms chosen depend on kappa.",
+        ]
+        titled = {"Full model": self.full, "Best model at each kappa": self.best, "Chosen terms": self.chosen}
+        parts = [
+            f"{title}\n{table(means.rename(columns='kappa {:g}'.format))}" for title, means in titled.items()
+        ]
+        return sections("Sensitivity to kappa", facts, parts, self.notices)
+
+    def plot_shift(self, ax: "Axes | None" = None) -> "Axes":
+        """How far each posterior mean moves as kappa changes, in posterior standard deviations."""
+        ax = axes(ax, height=max(3.0, 1.2 + 0.3 * len(self.shift)))
+        rows, others = np.arange(len(self.shift)), self.shift.iloc[:, 1:]
+        first = f"{self.shift.columns[0]:g}"
+        ax.axvline(0, color="0.3", linewidth=1, label=first)
+        for i, (kappa, shift) in enumerate(others.items()):
+            style: dict[str, Any] = series_style(i) | {"linestyle": ""}
+            offset = 0.6 * ((i + 0.5) / others.shape[1] - 0.5)
+            ax.plot(shift, rows + offset, **style, ms=5, label=f"{kappa:g}")
+        ax.set_yticks(rows, [literal(name) for name in self.shift.index])
+        ax.set_yticks(rows[1:] - 0.5, minor=True)
+        ax.tick_params(axis="y", which="both", length=0)
+        ax.grid(axis="y", which="minor", color="0.9")
+        ax.locator_params(axis="x", nbins=5)
+        ax.set_ylim(len(rows) - 0.5, -0.5)
+        ax.set_xlabel(f"Shift of the posterior mean from kappa = {first} (posterior sd)")
+        ax.legend(title="kappa", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        return ax
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables as {kappa: {parameter: mean}}; `full` has one for each model."""
+        return {
+            "kappas": list(self.best.columns),
+            "full": {
+                name: nested(rows.droplevel(1)) for name, rows in self.full.groupby(level=1, sort=False)
+            },
+            "best": nested(self.best),
+            "chosen": nested(self.chosen),
+            "shift": nested(self.shift),
+            "notices": list(self.notices),
+        }
+
+    def _main_table(self) -> pd.DataFrame:
+        return self.full
+
+
+def sensitivity(
+    model: "ScoreModel",
+    reduced: "ScoreModel | None",
+    kappas: Sequence[float],
+    terms: Names,
+    how: Rules,
+) -> Sensitivity:
+    """Refit at each kappa: the full models, the best one, and the one with `terms`."""
+    values = list(dict.fromkeys(map(checked_kappa, kappas))) if np.ndim(kappas) == 1 else []
+    if len(values) < 2:
+        raise ModelError(f"kappas must list two or more different numbers, not {kappas!r}.")
+    refits = {kappa: model.with_kappa(kappa) for kappa in values}
+    order = list(model.params.index)
+    full = {model.label: _means(refits, order)}
+    if reduced:
+        full[reduced.label] = _means({k: reduced.with_kappa(k) for k in values}, list(reduced.params.index))
+    stacked = pd.concat(full, names=["model", "parameter"]).swaplevel()
+    rows = [(name, label) for name in aligned(list(full.values())) for label in full]
+
+    best = {k: fit.on_columns(search.best(fit.problem, fit.columns, how)) for k, fit in refits.items()}
+    if terms is None:
+        fixed = model.on_columns(search.best(model.problem, model.columns, how))
+    else:
+        fixed = model.with_terms(terms)
+    means, first = full[model.label].drop(FIT_ROW), refits[values[0]]
+    return Sensitivity(
+        stacked.loc[[row for row in rows if row in stacked.index]],
+        _means(best, order),
+        _means({kappa: fixed.with_kappa(kappa) for kappa in values}, order),
+        means.sub(first.params, axis=0).div(first.sd, axis=0),
+        added_notices(model, reduced),
+    )
+
+
+def aligned(tables: Sequence[pd.DataFrame | pd.Series]) -> list[str]:
+    """The rows of several models' tables: coefficients first, then what is not a coefficient."""
+    names = dict.fromkeys(name for rows in tables for name in rows.index)
+    last = ("sigma2", "rho", FIT_ROW)
+    return [name for name in names if name not in last] + [name for name in last if name in names]
+
+
+def added_notices(model: "ScoreModel", reduced: "ScoreModel | None") -> tuple[Notice, ...]:
+    """What the reduced model has to say beyond the bivariate one."""
+    new = [notice for notice in reduced.notices if notice not in model.notices] if reduced else []
+    return tuple(Notice(notice.kind, f"Reduced model: {notice}") for notice in new)
+
+
+def _means(fits: Mapping[float, "ScoreModel"], order: Sequence[str]) -> pd.DataFrame:
+    means = pd.DataFrame({k: {**fit.params, FIT_ROW: fit.correlation} for k, fit in fits.items()})
+    return means.loc[[name for name in (*order, FIT_ROW) if name in means.index]].rename_axis(columns="kappa")
