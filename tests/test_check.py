@@ -9,7 +9,6 @@ from scipy import stats
 
 import jointcat as jc
 from jointcat.results import expected
-from jointcat.results.checking import check_regression
 
 KEYS = {"cluster": "id", "unit": "t"}
 POWC = ["tau[3,4] = tau[4,3]", "tau[2,4] = tau[4,2]"]
@@ -167,7 +166,7 @@ def test_a_thousand_units(unit):
 def test_a_regression_without_a_likelihood_gets_the_observed_part():
     data = synthetic(200, 4, "M", {"tau": 2})
     check, whole = (
-        check_regression(jc.gee("y ~ x", data, **KEYS)),
+        jc.gee("y ~ x", data, **KEYS).check(),
         jc.fit("y ~ x", data, association="I", **KEYS).check(0),
     )
     pd.testing.assert_frame_equal(check.margins, whole.margins, atol=1e-6)

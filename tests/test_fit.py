@@ -178,6 +178,19 @@ def test_thresholds_never_cross():
         fit.predict(pd.DataFrame({"x": [0.5, 3]}, index=[6, 7]))
 
 
+def test_thresholds_do_not_cross_even_deep_in_a_tail():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 400)
+    y = 2 * rng.integers(0, 2, 400)
+    y = np.where(rng.random(400) < 0.6 - 0.5 * x, 1, y)
+    data = pd.DataFrame(
+        {"id": range(401), "x": np.r_[x, 3], "far": np.r_[np.zeros(400), -60], "y": np.r_[y, 0]}
+    )
+    fit = jc.fit("y ~ 1", data, cluster="id", association="I", thresholds="x", offset="far")
+    gap = fit.params["1|2"] - fit.params["0|1"] + 3 * (fit.params["1|2:x"] - fit.params["0|1:x"])
+    assert gap == pytest.approx(0, abs=1e-8)
+
+
 def test_a_new_row_outside_the_valid_region_is_named():
     fit = wheeze("L")
     new = pd.DataFrame({"id": 1, "age": [7, 8], "smoking": [0, 40]}, index=["near", "far"])

@@ -1,4 +1,4 @@
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,6 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 import jointcat as jc
-from jointcat.results.bootstrap import cluster_bootstrap
 
 KEYS = {"cluster": "id", "unit": "age"}
 CUT = stats.chi2.ppf(0.95, 1)
@@ -128,7 +127,7 @@ def test_the_bootstrap_resamples_clusters_and_not_rows():
 
 def test_the_bootstrap_serves_gee_with_the_same_draws():
     gee = jc.gee("wheeze ~ age + smoking", WHEEZE, **KEYS)
-    boot = cluster_bootstrap(gee, partial(gee.of, working=gee.working, covariance=gee.requested), 10)
+    boot = gee.bootstrap(10)
     np.testing.assert_allclose(boot.draws, wheeze("I").bootstrap(10).draws, atol=1e-5)
     assert boot.conf_int().isna().all(axis=None) and boot.notices[0].kind == "too-few"
 

@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from .analysis.ranking import Analysis as Analysis
 from .analysis.ranking import analyze as analyze
+from .analysis.selection import Selection as Selection
+from .analysis.selection import select as select
 from .association.dropout import Dropout as Dropout
 from .association.gaussian import Gaussian as Gaussian
 from .association.independent import Independent as Independent
@@ -21,9 +23,23 @@ from .errors import JointcatWarning as JointcatWarning
 from .errors import LimitError as LimitError
 from .errors import ModelError as ModelError
 from .errors import ReplicateWarning as ReplicateWarning
+from .estimating import gee as gee
 from .fitting import fit as fit
 from .replicates import replicate as replicate
 from .results.compare import compare as compare
 from .results.fit import Fit as Fit
+from .results.gee import GeeFit as GeeFit
+from .sampling import bayes as bayes
+from .scores.paired import paired_scores as paired_scores
+from .scores.reductions import optimal_weights as optimal_weights
+from .scores.reductions import reduce_scores as reduce_scores
+from .simulating import simulate as simulate
+from .tables.bayes.table import bayes_table as bayes_table
+from .tables.case_control import case_control as case_control
+from .tables.matched import matched as matched
+from .tables.observed import ratios as ratios
+from .tables.shrinkage import shrink as shrink
+from .tables.square_table import square as square
+from .tables.two_way import two_way as two_way
 
 __version__: str

@@ -52,6 +52,8 @@ _WARNINGS: dict[str, type[JointcatWarning]] = {
     "not-identified": ConvergenceWarning,
     "separation": ConvergenceWarning,
     "unbounded": ConvergenceWarning,
+    "working-indefinite": ConvergenceWarning,
+    "few-clusters": DataWarning,
     "distorted-margins": DistortedMarginsWarning,
 }
 

@@ -130,7 +130,7 @@ class Model:
             mu[0] += padding
         made = {name: term.values(theta[self.spans[name]], block) for name, term in self.terms.items()}
         values, backs = {k: v[0] for k, v in made.items()}, {k: v[1] for k, v in made.items()}
-        return State(self, block, mu, values, padding, pull, backs)
+        return State(self, block, mu, values, eta, padding, pull, backs)
 
     def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
         """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`."""
@@ -157,6 +157,7 @@ class State:
     block: Block
     mu: Array
     values: Values
+    _eta: Array
     _padding: Array | None
     _pull: Callable[[Array], Array]
     _backs: dict[str, Back]
@@ -187,8 +188,9 @@ class State:
             self.model.kernel.conditions(self.mu, self.values, self.block),
         )
         if margins.kind == "cumulative" and margins.cuts > 1:
-            levels = margins.levels
-            conditions.append(Condition(self.mu[1:-1], lambda i: f"P(level {levels[i[0] + 1]}) = 0"))
+            # The gaps between thresholds: deep in a tail, a negative probability would pass for rounding.
+            levels, gaps = margins.levels, self._eta[1:] - self._eta[:-1]
+            conditions.append(Condition(gaps, lambda i: f"P(level {levels[i[0] + 1]}) = 0"))
         conditions += [
             Condition(self.values[name], lambda _: "a ratio's function reaches 0")
             for name, term in self.model.terms.items()

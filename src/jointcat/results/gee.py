@@ -1,13 +1,14 @@
 """The result of generalised estimating equations."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
+from jointcat.arrays import Seed
 from jointcat.association.base import Association
 from jointcat.association.model import Model
 from jointcat.data.clusters import total_weight
@@ -19,6 +20,9 @@ from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import solve
 from jointcat.estimate.gee.thresholds import Gaps
 from jointcat.results import gee_text, text
+from jointcat.results.bootstrap import Bootstrap, cluster_bootstrap
+from jointcat.results.check import Check
+from jointcat.results.checking import check_regression
 from jointcat.results.regression import Regression
 from jointcat.results.uncertainty import Uncertainty
 
@@ -83,6 +87,15 @@ class GeeFit(Regression):
         """The same estimates with another covariance. The equations are not solved again."""
         return self._with(self.study, self.model, self.working, covariance, self.sandwich)
 
+    def check(self, *, alpha: float = 0.05) -> Check:
+        """Observed against fitted margins: the part of `Fit.check` that needs no likelihood."""
+        return check_regression(self, alpha)
+
+    def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
+        """The cluster bootstrap: standard errors and percentile intervals from resampled clusters."""
+        refit = partial(self.of, working=self.working, covariance=self.requested)
+        return cluster_bootstrap(self, refit, replicates, rng=rng, n_jobs=n_jobs)
+
     def standard_errors(self) -> pd.DataFrame:
         """Every kind of standard error, side by side."""
         return pd.DataFrame({kind: self.with_covariance(kind).bse for kind in COVARIANCES})
@@ -136,9 +149,6 @@ class GeeFit(Regression):
         names = ("working", "covariance", "df", "qic", "qicu", "cic", "quasi_llf", "n_params")
         own = {name: getattr(self, name) for name in names}
         return super().to_dict() | own | {"working_params": self.working_params.to_dict()}
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<GeeFit {self.formula!r}, working {self.working}, {self.covariance} covariance>"
