@@ -21,6 +21,7 @@ LAYERS = [
     ("tables", "scores"),
     ("analysis",),
     ("report",),
+    ("analyzing",),
     ("cli", "__main__"),
 ]
 RANK = {name: i for i, names in enumerate(LAYERS) for name in names}

@@ -10,6 +10,7 @@ from jointcat.results.gee import GeeFit
 
 _GROUPS = 5
 _FAR = 2.0
+_WIDER = 1.5
 
 
 def beside_gee(fit: Fit, gee: GeeFit) -> pd.DataFrame:
@@ -45,13 +46,34 @@ def verdict(fit: Fit, table: pd.DataFrame) -> str:
             f"probability of a level above {fit.study.levels.values[0]}, in groups of rows from low risk to high. "
             f"The largest difference is {(table['estimate'] - table['gee']).abs().max():.3f}."
         )
-    gap = ((table["estimate"] - table["gee"]).abs() / table["gee_std_error"]).dropna()
-    if gap.empty:
-        return "GEE has no standard errors here, so the two cannot be compared."
-    reading = "The association may be pulling the regression" if gap.max() > _FAR else "The two agree"
-    return (
-        f"{reading}: the largest difference, for {gap.idxmax()}, is {gap.max():.1f} of GEE's standard errors."
-    )
+    if (gap := _gaps(table)).empty:
+        return "GEE or the fit has no standard errors here, so the two cannot be compared."
+    return " ".join(doubts(fit, table)) or f"The two agree: {_largest(gap)}."
+
+
+def doubts(fit: Fit, table: pd.DataFrame) -> list[str]:
+    """A sentence for each way in which GEE speaks against the fit's coefficients."""
+    if fit.model.conditional or (gap := _gaps(table)).empty:
+        return []
+    found = []
+    if gap.max() > _FAR:
+        found.append(f"The association may be pulling the regression: {_largest(gap)}.")
+    if (wider := table["gee_std_error"] / table["std_error"]).max() > _WIDER:
+        found.append(
+            f"The model's intervals may be too narrow: for {wider.idxmax()}, GEE's standard error is "
+            f"{wider.max():.1f} times as large."
+        )
+    return found
+
+
+def _gaps(table: pd.DataFrame) -> pd.Series:
+    # An estimate without an error is only where the search stopped.
+    known = table.dropna()
+    return ((known["estimate"] - known["gee"]).abs() / known["gee_std_error"]).dropna()
+
+
+def _largest(gap: pd.Series) -> str:
+    return f"the largest difference, for {gap.idxmax()}, is {gap.max():.1f} of GEE's standard errors"
 
 
 def as_text(fit: Fit, table: pd.DataFrame) -> str:

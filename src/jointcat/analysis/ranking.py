@@ -1,4 +1,4 @@
-"""`jointcat.analyze`: fit the candidate structures and rank them."""
+"""The candidate structures, fitted and ranked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from jointcat.association.registry import AssociationLike, resolve
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study
-from jointcat.errors import JointcatError, ModelError, warn
+from jointcat.errors import JointcatError, ModelError
 from jointcat.margins import Margins
 from jointcat.progress import tracked
 from jointcat.results import text
@@ -25,10 +25,12 @@ _FLAGS = ("not-converged", "separation", "distorted-margins", "not-identified", 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
+class Ranking:
     """Candidate structures on the same margins and data, ranked by AIC."""
 
     study: Study
+    requested: tuple[AssociationLike, ...] | None
+    """The candidates, if the user chose them."""
     fits: Mapping[str, Fit]
     """The fits by code: the ranked ones, best first, and then the others."""
     reasons: Mapping[str, str]
@@ -101,33 +103,14 @@ class Analysis:
         return self.summary()
 
 
-def analyze(
-    formula: str,
-    data: Any,
-    *,
-    cluster: str | Sequence[str],
-    unit: str | None = None,
-    weights: str | None = None,
-    levels: Sequence[Any] | None = None,
-    offset: str | None = None,
-    margins: str = "cumulative",
-    link: str = "logit",
-    reference: Any = None,
-    thresholds: str | None = None,
-    associations: Sequence[AssociationLike] | None = None,
-) -> Analysis:
-    """Fit every structure that suits the data, or those in `associations`, and rank them by AIC.
-
-    The other arguments are those of `fit`. A candidate that fails becomes a row with its reason.
-    """
-    spec = Specification(
-        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
-    )
+def rank(spec: Specification, data: Any, associations: Sequence[AssociationLike] | None) -> Ranking:
+    """Fit `associations`, or else every structure that suits the data. A failure becomes a reason."""
     study = prepare(spec, data)
     Margins.of(study)  # a fault here is the user's to mend, and not one candidate's
     if isinstance(associations, str | Structure | Association):
         associations = [associations]
-    wanted = [resolve(a) for a in (candidates(study) if associations is None else associations)]
+    requested = None if associations is None else tuple(associations)
+    wanted = [resolve(a) for a in (candidates(study) if requested is None else requested)]
     studies, fits, reasons = [study], {}, {}
     for association in tracked(dict.fromkeys(wanted), len(set(wanted)), "Fitting structures"):
         code = association.code
@@ -146,9 +129,7 @@ def analyze(
         code: fits[code]
         for code in sorted(fits, key=lambda code: (code in reasons, round(fits[code].aic, 6)))
     }
-    analysis = Analysis(study, ranked, reasons, *_gee(ranked[next(iter(ranked))]))
-    warn(analysis.best.notices)
-    return analysis
+    return Ranking(study, requested, ranked, reasons, *_gee(ranked[next(iter(ranked))]))
 
 
 def _gee(best: Fit) -> tuple[GeeFit | None, str]:

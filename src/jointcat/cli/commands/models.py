@@ -1,5 +1,10 @@
 """The commands `analyze`, `fit` and `datasets`."""
 
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,22 +12,54 @@ import click
 import jointcat as jc
 from jointcat.cli.inputs import items, json_option, model_options, modelled
 from jointcat.cli.output import print_json, show
+from jointcat.report import destination
 
 
-@click.command()
+class _Recorded(click.Command):
+    """A command that keeps its words as they were typed."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+def _typed(paths: Iterable[str]) -> str:
+    """The running command, with only the name of any file outside the working folder."""
+    shown = {}
+    for path in paths:
+        if Path(path).anchor or path.startswith("~") or ".." in Path(path).parts:
+            name = "./" * Path(path).name.startswith("-") + Path(path).name
+            shown |= {option + path: option + name for option in ("", "--out=", "--catalog=")}
+    words = [shown.get(word, word) for word in click.get_current_context().meta["words"]]
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["jointcat", "analyze", *words])
+
+
+@click.command(cls=_Recorded)
 @model_options
 @click.option("--associations", metavar="A,B", help="The candidates, in place of those that suit the data.")
+@click.option("--out", metavar="FILE", help="Write the report to FILE.html, or its tables to FILE.csv.")
 @json_option
-def analyze(formula: str, associations: str | None, as_json: bool, **options: Any) -> None:
+def analyze(formula: str, associations: str | None, out: str | None, as_json: bool, **options: Any) -> None:
     """Fit and rank the association structures that suit the data.
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
+    inputs = [path for path in (options["data"], options["catalog"]) if path]
+    file = None if out is None else destination.checked(out, destination.HTML + destination.CSV, inputs)
     frame, arguments = modelled(options)
+    if os.path.isfile(options["data"]):
+        frame.attrs["source"] = os.path.abspath(options["data"])
     result = jc.analyze(
         formula, frame, associations=items(associations) if associations else None, **arguments
     )
+    if out and file:
+        if file.suffix.lower() in destination.CSV:
+            result.to_csv(file)
+        else:
+            result.to_html(file, command=_typed([*inputs, out]))
     show(result, as_json, result.best.notices)
+    if out:
+        click.echo(f"Wrote {click.format_filename(out)}", err=True)
 
 
 @click.command()

@@ -1,0 +1,120 @@
+"""The top of the page: the notices, and then what was found."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jointcat.analysis.gee_check import verdict
+from jointcat.analysis.ranking import Ranking
+from jointcat.report.alerts import alerts, fault
+from jointcat.report.blocks import Block, Text, attempted, counted, p_phrase, series, with_interval
+from jointcat.report.claims import claims
+from jointcat.report.names import odds_of, structure_name
+from jointcat.results import text
+from jointcat.results.check import Check
+from jointcat.results.fit import Fit
+from jointcat.results.regression import Regression
+
+_CLOSE = 2
+_MOST_PARAMETERS = 3
+
+
+def notices(ranking: Ranking, check: Check | None) -> Iterator[Text]:
+    """Every notice, the grave ones first."""
+    found = alerts(ranking)
+    if why := fault(ranking.best):
+        lead = f"Do not report the best-ranked model: {why}."
+        yield Text(" ".join(alert.text for alert in found if alert.grave), "grave", lead)
+    if check and check.p_value < 0.05:
+        misfit = f"The best-ranked model does not fit the data well ({p_phrase(check.p_value)}): see Checks."
+        yield Text(misfit, "caution", "Notice.")
+    yield from (Text(alert.text, "caution", "Notice.") for alert in found if not alert.grave)
+
+
+def findings(ranking: Ranking) -> Iterator[Block]:
+    """The effects and the association. Nothing is taken from a fit that must not be reported."""
+    best, gee = ranking.best, ranking.gee
+    if not fault(best):
+        yield from _effects(best)
+        yield _association(ranking)
+        if gee and not best.model.conditional:
+            yield Text(verdict(best, ranking.gee_check()), "finding", "Checked against GEE.")
+    elif gee and stand_in(ranking):
+        yield Text(
+            "The effects below come from generalised estimating equations (GEE), which need no model of the "
+            "association. Nothing is reported on the association itself.",
+            lead="The best-ranked model gives no findings.",
+        )
+        yield from _effects(gee)
+    else:
+        yield Text("Deal with the notice above, and run the analysis again.", lead="There are no findings.")
+
+
+def stand_in(ranking: Ranking) -> bool:
+    """Whether GEE's estimates are reported in place of the best fit's."""
+    return bool(fault(ranking.best) and ranking.best.converged and ranking.gee and not fault(ranking.gee))
+
+
+def _effects(fit: Regression) -> Iterator[Block]:
+    study, margins = fit.study, fit.model.margins
+    if not margins.design.variables:
+        shares = zip(study.levels.values, study.level_counts / fit.nobs, strict=True)
+        observed = series([f"{level} in {share:.1%}" for level, share in shares])
+        yield Text(
+            f"As observed, {study.spec.response} is {observed}.", "finding", "No covariates were used."
+        )
+        return
+    if fit.model.conditional:
+        yield Text(
+            f"The model takes some clusters to be always at level {study.levels.values[0]}, and the effects "
+            "describe the rest. For the whole population, see the comparison with GEE.",
+            "caution",
+            "These effects hold among susceptible clusters only.",
+        )
+    yield from attempted("The list of effects", lambda: claims(fit))
+    notes = [f"The odds are those of {odds_of(fit)}."] * (margins.link == "logit")
+    notes += ["Each effect is adjusted for the other terms."] * (len({*margins.design.terms} - {"1"}) > 1)
+    yield Text(" ".join([*notes, "These are associations, and need not be causes."]), "note")
+    if not isinstance(fit, Fit):
+        yield from (Text(n, "caution", "GEE.") for n in fit.notices if n not in study.notices)
+
+
+def meanings(fit: Fit) -> dict[str, str]:
+    """A sentence on each parameter of the association that has an interval."""
+    names = fit.params.index[fit.model.margins.size :]
+    sentences = zip(names, text.association_sentences(fit.model, fit.params), strict=False)
+    return {name: s.removeprefix(f"{name}: ") for name, s in sentences if not np.isnan(fit.bse[name])}
+
+
+def within_susceptible(fit: Fit) -> str:
+    """A sentence for a structure that lies inside N."""
+    inside = "nu" in fit.model.terms and len(fit.model.association.parts) > 1
+    return "Parameters other than nu describe the susceptible clusters." * inside
+
+
+def _association(ranking: Ranking) -> Text:
+    best, ranked = ranking.best, ranking.table.dropna(subset="rank")
+    lead = f"Within a cluster, the association is best described by: {structure_name(best)}."
+    if len(ranked) == 1:
+        lead, sentences = (
+            f"The association was modelled by: {structure_name(best)}.",
+            ["No other was ranked."],
+        )
+    elif close := ranked["association"][1:][ranked["delta_aic"][1:] < _CLOSE].tolist():
+        sentences = [
+            f"It is first of {len(ranked)} models, but the data hardly tell it from {series(close)}."
+        ]
+    else:
+        sentences = [f"It is first of {len(ranked)} models, by {ranked['delta_aic'].iloc[1]:.1f} in AIC."]
+    size = best.model.size - best.model.margins.size
+    if not size and len(ranked) > 1:
+        lead = "No association within clusters was found."
+        sentences[0] = sentences[0].replace("It", "Independence", 1)
+    if size > _MOST_PARAMETERS:
+        sentences.append(f"Its {counted(size, 'parameter')} are under Association.")
+    elif size:
+        for name, sentence in meanings(best).items():
+            value, interval = with_interval(best.params[name], *best.conf_int().loc[name])
+            sentences.append(f"{sentence.removesuffix('.')} ({name} {value}, 95% CI {interval}).")
+        sentences.append(within_susceptible(best))
+    return Text(" ".join(filter(None, sentences)), "finding", lead)

@@ -1,0 +1,200 @@
+"""The sections on the models: their ranking, the best one's estimates and checks, and GEE."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jointcat.analysis.gee_check import verdict
+from jointcat.analysis.ranking import Ranking
+from jointcat.plotting import COLOURS
+from jointcat.report.alerts import fault
+from jointcat.report.blocks import MOST_ROWS, Block, Table, Text, p_phrase, shortened, with_interval
+from jointcat.report.figures import plotted
+from jointcat.report.findings import meanings, stand_in, within_susceptible
+from jointcat.report.names import structure_name
+from jointcat.report.observed import shared_units
+from jointcat.results import text
+from jointcat.results.check import Check
+from jointcat.results.effects import covariates_of
+from jointcat.results.fit import Fit
+from jointcat.results.regression import Regression
+from jointcat.tables.layout import joined
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_CURVES, _MOST_COUNTS = 7, 9
+
+
+def ranked(ranking: Ranking) -> Iterator[Block]:
+    """Every candidate, and why any has no rank."""
+    rows = []
+    for row in ranking.table.itertuples():
+        fit = ranking.fits.get(row.association)
+        numbers = ["" if row.reason else f"{v:.2f}" for v in (row.llf, row.aic, row.delta_aic, row.bic)]
+        flags = "not ranked" if row.reason else row.flags.replace("-", " ")
+        about = [structure_name(fit), str(fit.n_params)] if fit else ["", ""]
+        rows.append([row.association, *about, *numbers, flags])
+    header = ["Model", "Association", "Parameters", "Log-likelihood", "AIC", "Above best", "BIC", "Notices"]
+    caption = "The same regression under each association, best first; a lower AIC is better"
+    if ranking.best.composite:
+        caption += ". The likelihoods and criteria are pairwise"
+    yield Table(caption, header, rows, (1, 7), "ranking")
+    yield from (Text(reason, "note", f"{code}:") for code, reason in ranking.reasons.items())
+
+
+def effects(ranking: Ranking) -> Iterator[Block]:
+    """The regression that the findings come from."""
+    best, gee = ranking.best, ranking.gee
+    fit = gee if gee and stand_in(ranking) else best
+    if fit is gee:
+        yield Text("These estimates come from GEE, and not from the best-ranked model.", "caution")
+    elif why := fault(fit):
+        yield Text("They are shown only to help find the cause.", "grave", f"Do not report these: {why}.")
+    yield Text(text.equation(fit), "code")
+    yield Text(" ".join(text.reading(fit)))
+    yield from _coefficients(fit, "Coefficients" + " in susceptible clusters" * fit.model.conditional)
+    if not fault(fit) and fit.model.margins.design.variables:
+        yield from _effect_plots(fit)
+
+
+def _coefficients(fit: Regression, caption: str) -> Iterator[Block]:
+    margins, rows = fit.model.margins, []
+    odds = fit.odds_ratios() if margins.link == "logit" else pd.DataFrame()
+    for row in fit.tidy().head(margins.size).itertuples():
+        known = not np.isnan(row.std_error)
+        interval = f"{text.number(row.lower)} to {text.number(row.upper)}" if known else "none"
+        cells = [row.term, text.number(row.estimate), text.number(row.std_error), interval]
+        ratio = (
+            with_interval(*odds.loc[row.term], ratio=True) if known and row.term in odds.index else ("", "")
+        )
+        rows.append([*cells, text.p_value(row.p_value), *(ratio if len(odds) else ())])
+    # Covariates first: the thresholds are seldom of interest, and may be many.
+    constant = [margins.design.names[j] == "Intercept" for j in margins.columns]
+    rows = [rows[i] for i in np.argsort(constant, kind="stable")]
+    header = ["", "Estimate", "SE", "95% CI", "p", *(["Odds ratio", "95% CI"] if len(odds) else [])]
+    return shortened(Table(caption, header, rows))
+
+
+def _effect_plots(fit: Regression) -> Iterator[Block]:
+    margins, covariates = fit.model.margins, covariates_of(fit)
+    count = sum(margins.design.names[j] != "Intercept" for j in margins.columns)
+    if 2 < count <= MOST_ROWS:
+        odds = margins.link == "logit" and len(fit.odds_ratios()) == count
+        caption = "The effects, each on its covariate's own scale."
+        yield from plotted(
+            caption, lambda ax: fit.plot_coefficients(odds_ratios=odds, ax=ax), 4.4, 0.2 * count + 0.2
+        )
+    by_position = {name: fit.formula.rfind(name) for name in margins.design.variables}
+    names = [name for name in by_position if 1 < len(covariates.levels.get(name, "  ")) <= MOST_ROWS]
+    if names and len(margins.levels) <= _MOST_CURVES:
+        name = min(names, key=by_position.__getitem__)
+        caption = f"Fitted probabilities in the whole population, by {name}"
+        caption += ", with other numbers at their means and other factors balanced" * (
+            covariates.frame.shape[1] > 1
+        )
+        ordinal = margins.kind in ("cumulative", "adjacent")
+        yield from plotted(
+            f"{caption}.", lambda ax: fit.plot_probabilities(name, cumulative=ordinal, ax=ax), 4.6, 2.4
+        )
+
+
+def association(fit: Fit) -> Iterator[Block]:
+    """The parameters of the best fit's association, and what each means."""
+    table, why = fit.tidy().iloc[fit.model.margins.size :], fault(fit)
+    if not len(table):
+        yield Text("The best-ranked model takes the units of a cluster to be independent.")
+        return
+    if why:
+        yield Text("", "grave", f"Do not report these: {why}.")
+    sentences = meanings(fit)
+    rows = [
+        [
+            row.term,
+            *with_interval(row.estimate, row.lower, row.upper),
+            "" if why else sentences.get(row.term, "No interval: see the notices."),
+        ]
+        for row in table.itertuples()
+    ]
+    caption = f"{fit.association}: {structure_name(fit)}, given the covariates"
+    yield from shortened(Table(caption, ["", "Estimate", "95% CI", "" if why else "Meaning"], rows, (3,)))
+    if note := within_susceptible(fit):
+        yield Text(note, "note")
+
+
+def checked(fit: Fit) -> Check:
+    """The best fit's check with no bootstrap, pooled over units whose labels may be ids."""
+    if not shared_units(fit.study):
+        fit = replace(fit, study=replace(fit.study, units=None))
+    return fit.check(0)
+
+
+def checks(fit: Fit, check: Check) -> Iterator[Block]:
+    """The best fit against the data."""
+    if not np.isnan(check.p_value):
+        lead = "The model does not fit well." if check.p_value < 0.05 else "No lack of fit was found."
+        test = f"G² = {check.g2:.2f} on {check.df:.0f} df against the table of response profiles"
+        yield Text(f"{test}, {p_phrase(check.p_value)}.", lead=lead)
+    gaps = (check.margins["observed"] - check.margins["fitted"]).abs()
+    worst = check.margins.loc[gaps.idxmax()]
+    where = (
+        f" at {fit.study.spec.unit} = {joined(worst['unit'])}" if check.margins["unit"].nunique() > 1 else ""
+    )
+    yield Text(
+        f"The fitted share of a level is furthest from the data for level {joined(worst['level'])}{where}: "
+        f"{worst['fitted']:.1%} against {worst['observed']:.1%} observed in {worst['n']:,} responses."
+    )
+    if count := len(check.ratios):
+        caption = "Observed and fitted dependence ratios. In a good fit, most fitted values lie within the intervals."
+        yield from plotted(caption, check.plot_ratios, 4.6, 0.4 + 0.15 * count if count <= 28 else 3)
+    caption = f"Clusters by their number of units above level {joined(fit.study.levels.values[0])}"
+    if fit.model.margins.kind == "nominal":
+        caption = caption.replace("above level", "not at level", 1)
+    if len(counts := check.counts) <= _MOST_COUNTS:
+        rows = [
+            ["Observed", *(f"{n:,}" for n in counts["observed"])],
+            ["Fitted", *(f"{n:,.1f}" for n in counts["fitted"])],
+        ]
+        yield Table(caption, ["", *map(str, counts["affected"])], rows)
+    else:
+        yield from plotted(f"{caption}.", partial(_plot_counts, counts), 4.6, 2)
+    for notice in check.notices:
+        if notice.kind == "no-p-value":
+            yield Text(
+                "There is no chi-square test of fit for these data. In Python, best.check(99) gives a bootstrap test.",
+                "note",
+            )
+        else:
+            yield Text(notice, "note")
+
+
+def _plot_counts(counts: pd.DataFrame, ax: "Axes") -> None:
+    width = -(-len(counts) // MOST_ROWS)
+    sums = counts.groupby(counts["affected"] // width)[["observed", "fitted"]].sum()
+    middle = sums.index * width + (width - 1) / 2
+    ax.bar(middle, sums["observed"], 0.85 * width, color="0.8", label="Observed")
+    ax.plot(middle, sums["fitted"], "o-", color=COLOURS[0], markersize=3, label="Fitted")
+    ax.set(xlabel="Number of units" + f", in groups of {width}" * (width > 1), ylabel="Clusters")
+    ax.legend(frameon=False)
+
+
+def beside_gee(ranking: Ranking) -> Iterator[Block]:
+    """The best fit beside GEE."""
+    best, table = ranking.best, ranking.gee_check()
+    assert ranking.gee is not None
+    about = "GEE fits the same regression with no model of the association."
+    if why := fault(best):
+        yield Text(about, "grave", f"Do not report the estimates of {best.association}: {why}.")
+    else:
+        yield Text(f"{about} {verdict(best, table)}")
+    header = {"estimate": best.association, "std_error": "SE", "gee": "GEE", "gee_std_error": "Robust SE"}
+    rows = [[str(term), *map(text.number, row)] for term, row in table.iterrows()]
+    caption = "Mean fitted probability" if best.model.conditional else "Coefficients"
+    yield from shortened(Table(f"{caption} by the two methods", ["", *map(header.__getitem__, table)], rows))
+    if best.model.conditional and not why and not fault(ranking.gee):
+        yield from _coefficients(ranking.gee, "Coefficients in the whole population, by GEE")
+    yield from (Text(n, "note", "GEE:") for n in ranking.gee.notices if n not in best.notices)

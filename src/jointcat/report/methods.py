@@ -1,0 +1,111 @@
+"""A paragraph for a paper, and what reproduces the analysis."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import fields
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from jointcat import __version__
+from jointcat.analysis.ranking import Ranking
+from jointcat.association.base import Association, Structure
+from jointcat.report.alerts import fault
+from jointcat.report.blocks import Block, Text, counted, series
+from jointcat.report.findings import stand_in
+from jointcat.report.names import regression_name, structure_name
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "formulaic")
+
+
+def paragraph(ranking: Ranking) -> Iterator[Block]:
+    """What was done, in the past tense."""
+    best, study = ranking.best, ranking.best.study
+    spec, design = study.spec, best.model.margins.design
+    terms = [term.replace("`", "") for term in dict.fromkeys(design.terms) if term not in ("1", "Intercept")]
+    sentences = [
+        f"We analysed {counted(best.nobs, 'response')} of {spec.response} in {counted(best.n_clusters, 'cluster')} "
+        f"by marginal {regression_name(best)} " + (f"on {series(terms)}." if terms else "with no covariates.")
+    ]
+    sentences += [f"The thresholds varied with {spec.thresholds}."] * bool(spec.thresholds)
+    sentences += [f"The offset was {spec.offset}."] * bool(spec.offset)
+    if lost := [f"{counted(n, 'row')} with {why}" for why, n in study.left_out.items() if "missing" in why]:
+        assumption = "completely at random" if stand_in(ranking) or best.composite else "at random"
+        sentences.append(
+            f"We left out {series(lost)} and kept the rest of their clusters, which assumes that responses are "
+            f"missing {assumption}."
+        )
+    sentences += _choice(ranking)
+    if why := fault(best):
+        sentences.append(f"We do not report that model, because {why}.")
+    else:
+        sentences += ["Its coefficients describe susceptible clusters only."] * best.model.conditional
+        errors = "Godambe (sandwich) standard errors" if best.composite else "the observed information"
+        sentences.append(f"Wald tests and 95% confidence intervals use {errors}")
+        sentences[-1] += ", and do not allow for the choice of structure." if len(ranking.fits) > 1 else "."
+    if ranking.gee and (stand_in(ranking) or not why):
+        robust = "robust" if np.isinf(ranking.gee.df) else "small-sample corrected (Mancl-DeRouen) robust"
+        sentences.append(
+            ("The reported effects come from" if why else "We checked the regression against")
+            + f" generalised estimating equations with an independence working correlation and {robust} "
+            "standard errors."
+        )
+    yield Text(" ".join([*sentences, f"We used jointcat {__version__}."]), "methods")
+
+
+def _choice(ranking: Ranking) -> list[str]:
+    best = ranking.best
+    method = "maximum pairwise likelihood" if best.composite else "maximum likelihood"
+    fits = [fit for code, fit in ranking.fits.items() if code not in ranking.reasons]
+    if len(fits) == 1:
+        return [f"The association within clusters ({structure_name(best)}) was fitted with it by {method}."]
+    names = "; ".join(dict.fromkeys(map(structure_name, fits)))
+    criterion = "the composite AIC" if best.composite else "Akaike's information criterion (AIC)"
+    return [
+        f"We fitted it by {method} jointly with each of {len(fits)} structures for the association within "
+        f"clusters ({names}), and ranked them by {criterion}.",
+        f"The first was {structure_name(best)} (AIC {best.aic:.1f}; next {fits[1].aic:.1f}).",
+    ]
+
+
+def reproduction(ranking: Ranking, name: str, command: str | None) -> Iterator[Block]:
+    """The command, or else the Python call that writes the file `name`, and the versions."""
+    yield Text(command or _call(ranking, name), "code")
+    where = (
+        "A file outside the working folder is shown by its name alone."
+        if command
+        else "Here data is the frame that was analysed, with one row for each unit."
+    )
+    versions = [f"jointcat {__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{library} {version(library)}" for library in _LIBRARIES]
+    yield Text(f"{where} Versions: {', '.join(versions)}.", "note")
+
+
+def _call(ranking: Ranking, name: str) -> str:
+    spec = ranking.study.spec
+    given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
+    given |= {} if ranking.requested is None else {"associations": ranking.requested}
+    words = [_source(given.pop("formula")), "data", *(f"{key}={_source(v)}" for key, v in given.items())]
+    return f"import jointcat as jc\njc.analyze({', '.join(words)}).to_html({name!r})"
+
+
+def _changed(record: Any) -> dict[str, Any]:
+    """The fields of a dataclass that are not at their defaults."""
+    return {f.name: value for f in fields(record) if (value := getattr(record, f.name)) != f.default}
+
+
+def _source(value: Any) -> str:
+    """A value as Python text."""
+    if isinstance(value, Association):
+        return " + ".join(map(_source, value.parts)) or "'I'"
+    if isinstance(value, Structure):
+        options = (f"{key}={_source(option)}" for key, option in _changed(value).items())
+        return f"jc.{type(value).__name__}({', '.join(options)})"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_source, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_source(item)}" for key, item in value.items()) + "}"
+    if callable(value):
+        return str(getattr(value, "__name__", "function")).replace("<lambda>", "function")
+    return repr(value.item() if isinstance(value, np.generic) else value)
