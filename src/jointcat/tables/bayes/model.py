@@ -63,7 +63,11 @@ class TableModel:
 
     def solve(self) -> list[Solution]:
         """Integrate every part."""
-        return [part.engine.solve() for part in self.parts()]
+        parts = self.parts()
+        # Strata with equal counts, as in a prior, are integrated once.
+        engines = {part.engine.counts.tobytes(): part.engine for part in parts}
+        solutions = {key: engine.solve() for key, engine in engines.items()}
+        return [solutions[part.engine.counts.tobytes()] for part in parts]
 
     def without_data(self) -> "TableModel":
         """The same model with every count 0, whose posterior is the prior."""

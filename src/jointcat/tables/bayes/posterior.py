@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from jointcat.arrays import Seed
 from jointcat.errors import ModelError, Notice, listing
 from jointcat.results.text import Summary, grid, number, paragraphs
-from jointcat.tables.bayes import plots
+from jointcat.tables.bayes import comparisons, plots
 from jointcat.tables.bayes.block import Solution
 from jointcat.tables.bayes.counts import CELLS
 from jointcat.tables.bayes.marginal import Marginal
@@ -83,10 +83,12 @@ class TableDistribution:
         values = np.vstack([solution.draw(size, generator) for solution in self.solutions])
         return pd.DataFrame(values.T, columns=list(self.marginals))
 
-    def plot_density(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_density(
+        self, name: str | None = None, *, label: str | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
         """The density of one parameter, or of every stratum's version of it. The default is tau."""
         name, curves = self._curves(name)
-        return plots.densities(curves, name, self.model.prior.name, ax)
+        return plots.densities(curves, name, label or self.model.prior.name, ax)
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -104,7 +106,10 @@ class TableDistribution:
     def summary(self, alpha: float = 0.05) -> Summary:
         """The distribution in words and a table."""
         tails = f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"
-        rows = [[name, *map(number, values)] for name, *values in self.tidy(alpha).to_numpy()]
+        rows = []
+        for name, *values in self.tidy(alpha).to_numpy():
+            digits = int(np.clip(1 - np.floor(np.log10(max(values[1], 1e-300))), 4, 12))
+            rows.append([name, *(number(value, digits) for value in values)])
         table = grid(["", "mean", "sd", tails[0], "median", tails[1]], rows)
         sections = [paragraphs(self._heading()), table, paragraphs(self._findings())]
         if self.notices:
@@ -156,6 +161,8 @@ class TableDistribution:
 class TablePosterior(TableDistribution):
     """The posterior of one 2x2 table or of several strata."""
 
+    data_notices: tuple[Notice, ...] = ()
+
     @property
     def counts(self) -> pd.DataFrame:
         """The counts as they were read, one row for each stratum."""
@@ -197,18 +204,31 @@ class TablePosterior(TableDistribution):
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bayes_factor))
 
+    def sensitivity(self, priors: comparisons.Priors = range(1, 11), alpha: float = 0.05) -> pd.DataFrame:
+        """This model under each of `priors` (a list, or a dict that names them), by prior and parameter."""
+        return comparisons.across_priors(self, priors, alpha)
+
+    def models(self) -> pd.DataFrame:
+        """DIC under this prior with margins and tau separate, shared or constrained, the best first."""
+        return comparisons.across_models(self)
+
     def plot_density(
-        self, name: str | None = None, *, prior: bool = False, ax: "Axes | None" = None
+        self,
+        name: str | None = None,
+        *,
+        prior: bool = False,
+        label: str | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """The density of one parameter (tau by default) in every stratum, and with `prior` its prior's."""
         name, curves = self._curves(name)
         behind = self.prior.marginals[next(iter(curves))] if prior else None
-        return plots.densities(curves, name, "Posterior", ax, behind)
+        return plots.densities(curves, name, label or "Posterior", ax, behind)
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What a reader of these numbers should know."""
-        tables, notices = self.model.tables, list(super().notices)
+        tables, notices = self.model.tables, [*self.data_notices, *super().notices]
         for stratum, (n11, n10, n01, n00) in zip(tables.strata or ("",), tables.counts, strict=True):
             if self.model.tau is None and min(n11 + n10, n01 + n00, n11 + n01, n10 + n00) == 0:
                 which = f"Stratum {stratum}" if tables.strata else "The table"

@@ -78,6 +78,7 @@ class Prior:
     rho: float
     ratio: RatioPrior
     conditional: bool
+    truncation: str
 
     def log_margins(self, first: Margin, second: Margin) -> Array:
         """The joint log-density of the two logits."""
@@ -96,6 +97,11 @@ class Prior:
         """Whether the density sums to 1 as it stands: every pair of margins leaves tau some mass."""
         return self.conditional and self.ratio.limits[0] <= 0 <= self.ratio.limits[1]
 
+    @property
+    def exchangeable(self) -> bool:
+        """Whether the margins are independent and alike, so that the prior can serve a single margin."""
+        return not self.rho and self.first == self.second
+
     def describe(self, with_ratio: bool) -> str:
         """The prior in a sentence."""
         same = self.first.text == self.second.text
@@ -104,7 +110,7 @@ class Prior:
         if with_ratio:
             text += f"; tau {self.ratio.text} between its bounds"
             if not isinstance(self.ratio, Flat):
-                text += f" ({TRUNCATIONS[not self.conditional]} truncation)"
+                text += f" ({self.truncation} truncation)"
         return f"{self.name}: {text}."
 
 
@@ -135,13 +141,15 @@ def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> Prio
     else:
         raise ModelError("Give the prior of the margins as mu, or as mu1 and mu2, but not both ways.")
     rho = stated.mu.rho if isinstance(stated.mu, LogisticNormal) else 0.0
-    if homogeneous and (rho or first != second):
+    # A flat density has no scale of its own, so it is always renormalised.
+    conditional = truncation == "conditional" or isinstance(ratio, Flat)
+    resolved = Prior(name, first, second, rho, ratio, conditional, truncation)
+    if homogeneous and not resolved.exchangeable:
         raise ModelError(
             "With homogeneous=True there is one margin, so its prior cannot differ between mu1 and mu2 "
             "or have a correlation. Give one distribution as mu."
         )
-    # A flat density has no scale of its own, so it is always renormalised.
-    return Prior(name, first, second, rho, ratio, truncation == "conditional" or isinstance(ratio, Flat))
+    return resolved
 
 
 def _margin(stated: Any, name: str, side: int | None = None) -> MarginPrior:

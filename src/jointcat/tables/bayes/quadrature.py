@@ -190,11 +190,10 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     values = np.exp(np.maximum(logs - _finite(top)[:, None], -200))
     terms = np.abs(values @ _CHECKS)
     mean, middle, last = terms[:, 0], terms[:, 1] + terms[:, 2], terms[:, 3] + terms[:, 4]
+    # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
+    error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
     if curve:
-        error = np.minimum(last, mean * log_roughness(logs)) / 5
-    else:
-        # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
-        error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
+        error = np.maximum(error, np.minimum(last, mean * log_roughness(logs)) / 5)
     means = np.empty((len(logs), len(extras)))
     for j, extra in enumerate(extras):
         means[:, j] = (values * extra) @ _WEIGHTS / mean
