@@ -27,6 +27,8 @@ def cleaned(values: pd.Series) -> pd.Series:
         import pyarrow as pa
 
         return cleaned(pa.array(values).to_pandas().set_axis(values.index).rename(values.name))
+    if (bare := _bare(values)) is not None and not bare.isin(MISSING).any():
+        return values.astype("str")
     if is_text(values) or isinstance(dtype, pd.CategoricalDtype):
         codes, labels = _coded(values)
         stripped = [normalize("NFC", v.strip(BLANK)) if isinstance(v, str) else v for v in labels]
@@ -52,6 +54,8 @@ def spellings(values: pd.Series) -> list[list[Any]]:
     """
     if not (is_text(values) or (isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered)):
         return []
+    if (bare := _bare(values)) is not None and bare.str.lower().nunique() == len(bare):
+        return []
     codes, labels = _coded(values)
     if not (groups := alike(labels)):
         return []
@@ -70,6 +74,14 @@ def respelled(values: pd.Series, groups: list[list[Any]]) -> pd.Series:
     chosen = {label: group[0] for group in groups for label in group}
     codes, labels = _coded(values)
     return _relabelled(values, codes, [chosen.get(label, label) for label in labels])
+
+
+def _bare(values: pd.Series) -> pd.Series | None:
+    """The labels, if all are ASCII without spaces: a million ids like that need no loop in Python."""
+    if not isinstance(values.dtype, pd.StringDtype) or len(values) < 10_000:
+        return None
+    labels = pd.Series(values.unique()).dropna()
+    return labels if labels.str.fullmatch("[!-~]+").all() else None
 
 
 def _coded(values: pd.Series) -> tuple[Array, list[Any]]:

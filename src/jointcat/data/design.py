@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from keyword import iskeyword
 from math import prod
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError, FormulaParsingError
+from formulaic.transforms import C
 
 from jointcat.arrays import Array
 from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
@@ -20,8 +22,9 @@ from jointcat.data.expressions import Use, functions, uses
 from jointcat.data.whitening import whitening
 from jointcat.errors import DataError, LimitError, ModelError, listing
 
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS = 2**20
 _MOST_EXPANDED_ROWS = 2_000_000
+_ROWWISE = re.compile(r"(C|I|center|scale|bs|poly|np\.log)\([\w ,=*+/<>-]+\)")
 
 
 @dataclass(frozen=True)
@@ -212,10 +215,19 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
 
     def spec_at(rows: pd.DataFrame) -> Any:
         with _explained(terms):
-            return parsed.get_model_matrix(rows, na_action="ignore", output="numpy", context={}).model_spec
+            return parsed.get_model_matrix(
+                rows, na_action="ignore", output="numpy", context=context
+            ).model_spec
+
+    def limited(data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Any:
+        """C() of an expression, whose levels cannot be counted beforehand."""
+        _require_narrow(pd.Series(data).nunique() - 1)
+        return C(data, contrasts, levels=levels, spans_intercept=spans_intercept)
+
+    context = {"C": limited}
 
     if all(factor.eval_method.value != "python" for term in parsed for factor in term.factors):
-        return spec_at(frame.iloc[:1])  # dtypes say all
+        return spec_at(frame.iloc[:1].copy())  # dtypes say all
     spec = spec_at(frame)
     if weight is None or not spec.transform_state:
         return spec
@@ -229,12 +241,11 @@ def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> 
     raw = np.empty((len(frame), len(names)))
     step = _CHUNK_CELLS // max(len(names), 1)
     for start in range(0, len(frame), step):
-        rows, first = frame.iloc[start : start + step].reset_index(drop=True), 0
+        rows, first = frame.iloc[start : start + step], 0
         for spec in specs:
-            with _explained(str(spec.formula)):
-                part = np.asarray(spec.get_model_matrix(rows, context={}), float)
-            raw[start : start + step, first : first + part.shape[1]] = part
-            first += part.shape[1]
+            width = len(spec.column_names)
+            _write(spec, rows, raw[start : start + step, first : first + width])
+            first += width
         if not (finite := np.isfinite(raw[start : start + step])).all():
             row, j = np.argwhere(~finite)[0]
             raise DataError(
@@ -244,15 +255,34 @@ def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> 
     return raw
 
 
+def _write(spec: Any, rows: pd.DataFrame, out: Array) -> None:
+    factors = [term.factors for term in spec.formula]
+    plain = [
+        1.0 if f.eval_method.value == "literal" else rows[f.expr].to_numpy()
+        for f, *others in factors
+        if not others
+        and (
+            f.eval_method.value == "literal"
+            or (f.eval_method.value == "lookup" and rows[f.expr].dtype == float)
+        )
+    ]
+    if len(plain) == len(factors) == out.shape[1]:
+        # Numbers as they stand: formulaic's copies would take half the time of preparing large data.
+        for j, values in enumerate(plain):
+            out[:, j] = values
+        return
+    with _explained(str(spec.formula)):
+        # A copy, since formulaic's cycles of references would keep the whole frame alive through a view.
+        out[:] = np.asarray(spec.get_model_matrix(rows.reset_index(drop=True).copy(), context={}), float)
+
+
 def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame, raw: Array) -> None:
     """Refuse terms such as I(x - x.mean()), which would mean something else in each prediction."""
     terms = [row.term for spec in specs for row in spec.structure for _ in row.columns]
     suspects = {
         str(term): j
         for j, term in enumerate(terms)
-        if any(
-            f.eval_method.value == "python" and not re.fullmatch(r"C\(\w+\)", f.expr) for f in term.factors
-        )
+        if any(f.eval_method.value == "python" and not _ROWWISE.fullmatch(f.expr) for f in term.factors)
     }
     for row in {int(extreme(raw[:, j])) for j in suspects.values() for extreme in (np.argmin, np.argmax)}:
         try:
@@ -280,6 +310,14 @@ def _parse(terms: str) -> Any:
     return parsed
 
 
+def _syntax_hint(terms: str) -> str:
+    if "|" in terms:
+        return " Name clusters with cluster=, not '|'."
+    if reserved := [word for word in re.findall(r"\([ `]*(\w+)", terms) if iskeyword(word)]:
+        return f" Inside a function, write that column as Q('{reserved[0]}')."
+    return " Put a column name with spaces or symbols in `backticks`."
+
+
 @contextmanager
 def _explained(terms: str) -> Iterator[None]:
     try:
@@ -287,7 +325,8 @@ def _explained(terms: str) -> Iterator[None]:
             warnings.simplefilter("error", DataMismatchWarning)
             yield
     except (FormulaicError, DataMismatchWarning, SyntaxError, TypeError, ValueError, LookupError) as error:
+        if isinstance(error.__cause__, LimitError):
+            raise error.__cause__ from None
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
-        syntax = isinstance(error, FormulaParsingError | SyntaxError)
-        hint = " Put a column name with spaces or symbols in `backticks`." if syntax else ""
+        hint = _syntax_hint(terms) if isinstance(error, FormulaParsingError | SyntaxError) else ""
         raise ModelError(f"Cannot use '{terms}': {reason}{hint}") from error

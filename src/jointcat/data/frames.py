@@ -1,5 +1,6 @@
 """Any data frame to clean pandas columns, and wide frames to long ones."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -90,6 +91,13 @@ def columns(frame: pd.DataFrame, names: Iterable[str], role: str = "column") -> 
 def numbers(values: pd.Series, role: str) -> Array:
     """A column as floats, with NaN where it is missing."""
     plain = values if values.dtype.kind in "biuf" else values.astype(object)
+    if is_text(values):
+        marked = [label for label in plain.unique() if isinstance(label, str) and "." in label]
+        if marked and all(re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", label) for label in marked):
+            raise DataError(
+                f"The {role} '{values.name}' holds text such as '{marked[0]}', whose point may mark decimals "
+                "or thousands. Read the file with its decimal mark: decimal='.' or ',' (--decimal)."
+            )
     parsed = pd.to_numeric(plain, errors="coerce").to_numpy(float)
     bad = values.notna().to_numpy() & ~np.isfinite(parsed)
     if bad.any():

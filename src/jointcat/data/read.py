@@ -119,7 +119,9 @@ def _parquet(file: Path) -> pd.DataFrame:
         if field.name not in frame:
             continue
         if pa.types.is_integer(field.type) and frame[field.name].dtype == object:
-            frame[field.name] = frame[field.name].convert_dtypes()
+            frame[field.name] = (
+                pd.UInt64Dtype() if field.type == pa.uint64() else pd.Int64Dtype()
+            ).__from_arrow__(stored[field.name])
         elif (
             pa.types.is_dictionary(field.type)
             and not field.type.ordered

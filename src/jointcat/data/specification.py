@@ -1,6 +1,6 @@
 """What the user, and what an association, ask of the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,8 @@ class Specification:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cluster", keys.cluster_names(self.cluster))
+        if isinstance(self.levels, set | frozenset) or not isinstance(self.levels, Iterable | None):
+            raise ModelError(f"levels must be a list, from lowest to highest, not {self.levels!r}.")
         if self.levels is not None and not isinstance(self.levels, str):
             object.__setattr__(self, "levels", tuple(self.levels))
         for name in ("unit", "weights", "offset", "thresholds"):

@@ -6,7 +6,7 @@ from scipy.linalg import qr, solve_triangular
 from jointcat.arrays import Array
 
 _CHUNK = 8192
-_COLLINEAR = 1e-9
+_COLLINEAR = 1e-11
 _ROUNDING = 1e-14
 
 

@@ -37,7 +37,8 @@ def delimited_cells(path: Path, encoding: str | None, separator: str | None, not
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     chunks, lengths = [], list[int]()
     try:
-        while rows := list(islice(reader, _CHUNK_ROWS)):
+        # The garbage collector would search every row that is a list, again and again.
+        while rows := list(islice(map(tuple, reader), _CHUNK_ROWS)):
             lengths += map(len, rows)
             fields = zip_longest([""], *rows, fillvalue="")
             chunks.append(pd.DataFrame({j: pd.array(field[1:], "str") for j, field in enumerate(fields)}))

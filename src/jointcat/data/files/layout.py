@@ -69,6 +69,10 @@ def _header_row(head: pd.DataFrame) -> int:
     words = filled & ~figure & ~head.isin(MISSING).to_numpy()
     count = filled.sum(1)
     first = int(np.argmax(count > count.max() / 2))
+    numeric = figure[first + 1 :].sum(0) > words[first + 1 :].sum(0)
+    like_data = numeric.any() and (figure[first] == numeric).all()
+    if like_data and first and count[first - 1] > 1 and not figure[first - 1].any():
+        return int(head.index[first - 1])  # a header that leaves most columns without a name
     fuller = first + int(np.argmax(count[first:] > count[first]))
     # Between the two may lie only details such as 'Exported, 2024-05-01'.
     if fuller > first and (fuller == first + 1 or count[first] <= 2) and not figure[fuller].any():

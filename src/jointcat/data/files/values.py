@@ -92,15 +92,14 @@ def _dates(c: _Column, order: str | None, notes: list[str], *, forced: bool) -> 
 
 
 def _labels(c: _Column, notes: list[str]) -> pd.Series:
-    lower = c.text.str.lower()
-    if lower.dropna().isin(["true", "false"]).all():
-        truth = lower == "true"
-        return truth.astype("boolean").mask(lower.isna()) if lower.hasnans else truth
-    given = c.text.dropna()
-    words = given[~given.str.replace(",", ".").str.fullmatch(NUMBER)]
-    if 0 < len(words) < len(given) / 2:
-        strays = listing((re.sub(r"\s+", " ", word)[:40] for word in words.unique()), 4)
+    labels = c.text.drop_duplicates().dropna()
+    if labels.str.lower().isin(["true", "false"]).all():
+        truth = c.text.str.lower() == "true"
+        return truth.astype("boolean").mask(c.text.isna()) if c.text.hasnans else truth
+    words = labels[~labels.str.replace(",", ".").str.fullmatch(NUMBER)]
+    if 0 < len(words) < len(labels) and c.text.isin(words).sum() < c.text.count() / 2:
+        strays = listing((re.sub(r"\s+", " ", word)[:40] for word in words), 4)
         notes.append(
             f"'{c.name}' was left as text: it holds numbers but also {strays}, first in row {words.index[0] + 1}."
         )
-    return c.text
+    return c.text if labels.str.isascii().all() else c.text.str.normalize("NFC")
