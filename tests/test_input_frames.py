@@ -166,7 +166,7 @@ def test_a_column_called_center(data):
 def test_text_from_a_file_is_never_evaluated(data, tmp_path):
     mark = tmp_path / "evaluated"
     code = f"open({str(mark)!r}, 'w')"
-    labels = np.array([code, "{" + code + "}", "__class__", "{0.x}", "1/0"])
+    labels = np.array([code, "{" + code + "}", "x.__class__", "{0.x}", "1/0"])
     data = data.assign(arm=labels[data["id"] % 5], y=labels[data["y"]], visit=labels[data["visit"]])
     data.assign(**{code: data["x"], "np": 1, "C": 1}).to_csv(tmp_path / "a.csv", index=False)
     frame = jc.read(tmp_path / "a.csv")
@@ -250,6 +250,7 @@ def stray(data, word):
         ("b ~ v", lambda d: pd.to_datetime(d["visit"], unit="D").astype(str), "dates"),
         ("b ~ v", lambda d: d["x"].mask(d.index == 0, np.inf), "'v' is inf"),
         ("b ~ np.log(v)", lambda d: d["visit"] - 1, r"'np.log\(v\)' is -inf where {'v': 0"),
+        ("b ~ C(v)", lambda d: d["arm"].mask(d.index < 9, "__other__"), "'__other__'.*Rename"),
         ("b ~ v", lambda d: [[1]] * len(d), "one value in each cell"),
     ],
 )

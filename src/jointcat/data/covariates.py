@@ -52,6 +52,8 @@ def for_fitting(values: pd.Series, use: Use, whole: pd.Series) -> pd.Series:
         values = values.astype(pd.CategoricalDtype(labels))
     elif values.dtype.kind in "biuf" or is_text(values):
         values = _numeric(values, use)
+    if values.dtype == "category" and use & (Use.BARE | Use.FACTOR):
+        _refuse_hidden(name, values.cat.categories.tolist())
     if (Use.FACTOR in use or values.dtype == "category") and (count := values.nunique()) > MAX_COLUMNS:
         raise LimitError(
             f"The factor '{name}' has {count} levels, and the limit is {MAX_COLUMNS}. Group them, or "
@@ -149,6 +151,15 @@ def _refuse_slips(name: str, labels: list[Any]) -> None:
                 f"The covariate '{name}' has both {listing([bare[stem], label])}. If they are the same, "
                 f"write them alike; if not, write {_factor(name)}."
             )
+
+
+def _refuse_hidden(name: str, labels: list[Any]) -> None:
+    """formulaic gives such a level no column, which would merge it with the reference."""
+    if hidden := [label for label in labels if isinstance(label, str) and label.startswith("__")]:
+        raise DataError(
+            f"The factor '{name}' has the level {listing(hidden)}, but a level cannot begin with two "
+            "underscores. Rename it."
+        )
 
 
 def _quoted(name: str) -> str:

@@ -47,8 +47,7 @@ def read_labelled(
         raise DataError(f"{error}.") from error
     if skipped:
         notes.append(f"The file's own missing codes were read as missing in {listing(skipped)}.")
-    for name in frame.columns[frame.dtypes == "object"]:
-        frame[name] = frame[name].convert_dtypes(convert_string=False).infer_objects()
+    frame = frame.infer_objects()
 
     named = {
         name: _valid(sets[key], frame[name], skipped.get(name, []))
