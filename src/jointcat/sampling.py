@@ -34,7 +34,7 @@ def bayes(
     draws: int = Settings.draws,
     tune: int = Settings.tune,
     chains: int = Settings.chains,
-    target_accept: float = Settings.target_accept,
+    target_accept: float | None = None,
     n_jobs: int | None = None,
     rng: Seed = None,
 ) -> Posterior:
@@ -43,7 +43,8 @@ def bayes(
     `priors` maps a parameter's name, or a group's ("tau", "coefficients"), to a frozen SciPy distribution or
     to text such as "normal(0, 1)"; "margins" takes "dirichlet(...)". The rest get weak defaults, and the
     product of all is cut to the valid region. Each of the `chains` tunes for `tune` steps and then keeps
-    `draws`. `n_jobs` runs chains in so many processes; the same `rng` gives the same draws either way.
+    `draws`. `target_accept` is 0.8 by default, or 0.9 near an edge of that region. `n_jobs` runs chains in so
+    many processes; the same `rng` gives the same draws either way.
     """
     resolved, settings = resolve(association, dropout), Settings(draws, tune, chains, target_accept, n_jobs)
     spec = Specification(

@@ -109,8 +109,9 @@ class Region:
             rate, bend = (after - before) / (2 * span), (after + before - 2 * here) / span**2
             roots = np.where(rate < 0, t - here / (rate - here * bend / (2 * rate)), np.inf)
             first = roots.argmin()
-            if abs(roots[first] - t) < 5e-4 * t:
-                return Wall(roots[first] * _INSIDE, (values[first, 3:] - here[first]) / h)
+            if (step := abs(roots[first] / t - 1)) < 5e-4:
+                # The error is of the order of the step cubed, and must fall on the valid side.
+                return Wall(roots[first] * (_INSIDE - 10 * step**3), (values[first, 3:] - here[first]) / h)
             low, high = (t, high) if (here >= 0).all() else (low, t)
             t = roots[first] if low < roots[first] < high else (low + high) / 2
         return Wall(t, direction)

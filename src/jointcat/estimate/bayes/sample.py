@@ -26,14 +26,15 @@ class Settings:
     draws: int = 1000
     tune: int = 300
     chains: int = 4
-    target_accept: float = 0.8
+    target_accept: float | None = None
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
         for name, fewest in (("draws", 20), ("tune", 50), ("chains", 2)):
             if not isinstance(value := getattr(self, name), int | np.integer) or value < fewest:
                 raise ModelError(f"{name} must be a whole number, {fewest} or more, not {value!r}.")
-        if not isinstance(self.target_accept, float) or not 0 < self.target_accept < 1:
+        accept = self.target_accept
+        if accept is not None and not (isinstance(accept, float) and 0 < accept < 1):
             raise ModelError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if not isinstance(self.n_jobs, int | np.integer | None) or self.n_jobs == 0:
             raise ModelError(f"n_jobs is a number of processes, or -1 for all cores, not {self.n_jobs!r}.")
@@ -94,7 +95,7 @@ def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
     """
     here, a, b = z[rng.integers(len(z), size=(3, 2 * _PROBES))]
     there = here + (a - b) * rng.uniform(0.3, 1.5, (len(here), 1)) / np.sqrt(z.shape[1])
-    accepted = hidden = 1e-300
+    accepted, hidden = 1e-300, 0.0
     valid = target.region.contains(there)
     for old, new in zip(here[valid], there[valid], strict=True):
         chance = np.nan_to_num(np.exp(np.minimum(0, target.density(new).logp - target.density(old).logp)))
@@ -105,9 +106,12 @@ def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
 
 def _chains(target: Target, frame: Frame, settings: Settings, rng: np.random.Generator) -> list[nuts.Chain]:
     """Each chain has its own start and seed, so the draws do not depend on the workers."""
-    lengths = settings.tune, settings.draws
+    lengths, accept = (
+        (settings.tune, settings.draws),
+        settings.target_accept or (0.9 if target.shrinks else 0.8),
+    )
     jobs = [
-        (target, frame, _start(target, frame, 2, rng), *lengths, settings.target_accept, _seed(rng))
+        (target, frame, _start(target, frame, 2, rng), *lengths, accept, _seed(rng))
         for _ in range(settings.chains)
     ]
     if settings.n_jobs in (None, 1):

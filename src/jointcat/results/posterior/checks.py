@@ -14,15 +14,15 @@ from jointcat.results import simulation
 from jointcat.results.posterior.derived import tails
 from jointcat.results.regression import Regression
 
-MAX_RESPONSES = 2_000_000_000
+MAX_RESPONSES = 20_000_000
 _MOST_UNITS = 30
 
 
 def predictive_check(mean: Regression, thetas: Array, alpha: float, rng: np.random.Generator) -> pd.DataFrame:
     """One row per count: of responses by unit and level, and of clusters by units above the lowest level."""
     ends, study, model = tails(alpha), mean.study, mean.model
-    if mean.nobs * len(thetas) > MAX_RESPONSES:
-        raise LimitError(f"That is over the limit of {MAX_RESPONSES:,} simulated responses. Lower draws=.")
+    if mean.nobs > MAX_RESPONSES:
+        raise LimitError(f"A check replicates {MAX_RESPONSES:,} responses at most. Compare with predict().")
     named = study.units is not None and len(study.units) <= _MOST_UNITS
     units, f = model.shape.positions if named else ("any unit",), model.shape.f
 
@@ -63,7 +63,7 @@ def _single_clusters(mean: Regression) -> tuple[Block, ...]:
     if not study.needs.dropout:
         copies = (b.take(np.repeat(np.arange(len(b.weight)), b.weight.astype(int))) for b in study.blocks)
         return tuple(replace(block, weight=np.ones(len(block.weight))) for block in copies)
-    frame = simulation.expanded(study.spec, study.completed(study.used)[0], study.needs)
+    frame = simulation.expanded(study.spec, study.completed(study.used)[0], study.needs)[0]
     blocks, units = study.arrange(frame, collapse=False).clusters.blocks, mean.model.shape.positions
     if not all(block.present.all() and len(block.y) == len(units) for block in blocks):
         raise DataError(
