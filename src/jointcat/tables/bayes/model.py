@@ -99,7 +99,8 @@ class TableModel:
             table: Array = np.c_[p11, mu1 - p11, mu2 - p11, 1 - mu1 - mu2 + p11]
             return table
 
-        valid = bool((cells(tau * mu1 * mu2) > 0).all())
+        finite = all(marginal.mean < np.inf for solution in solutions for marginal in solution.marginals)
+        valid = finite and bool((cells(tau * mu1 * mu2) > 0).all())
         table = np.maximum(cells(tau * mu1 * mu2 if valid else both), 1e-300)
         mean = sum(solution.mean_log_likelihood for solution in solutions)
         return -2 * (mean + constant), -2 * (float((counts * np.log(table)).sum()) + constant), valid

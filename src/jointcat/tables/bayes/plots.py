@@ -30,7 +30,8 @@ def densities(
     for label, marginal in curves.items():
         # Its own quantiles show a curve that is far narrower than the others.
         own = np.union1d(x, np.clip(marginal.ppf(np.linspace(0.001, 0.999, 200)), x[0], x[-1]))
-        style = series_style(sum(line.get_gid() == "density" for line in ax.lines)) | {"marker": ""}
+        style = series_style(sum(line.get_gid() == "density" for line in ax.lines))
+        del style["marker"]
         ax.plot(
             own, marginal.pdf(own), label=literal(label if len(curves) > 1 else lone), gid="density", **style
         )

@@ -156,8 +156,9 @@ def integrate(
         if not remaining or not (len(down) or len(up) or rough.any()):
             break
         kept = [array[~rough] for array in panels]
-        lowest = np.maximum(lower[down], left[down] - span[down])
-        highest = np.minimum(upper[up], right[up] + span[up])
+        # While the integrand still rises at an end, the peak may be far off.
+        lowest = np.maximum(lower, left - span * np.where(beyond_left > total, 20, 1))[down]
+        highest = np.minimum(upper, right + span * np.where(beyond_right > total, 20, 1))[up]
         fresh = [_cut(down, lowest, left[down], kinks)] if len(down) else []
         fresh += [_cut(up, right[up], highest, kinks)] if len(up) else []
         fresh += [_split(line[rough], start[rough], end[rough], logs[rough])] if rough.any() else []
@@ -166,7 +167,9 @@ def integrate(
     if nested:
         nested.record(total)
     share = np.exp(mass - _finite(total)[line])
-    averages = np.array([np.bincount(line, share * column, n) for column in means.T]).reshape(-1, n)
+    averages = np.array([np.bincount(line, share * column, n) for column in means.T]).reshape(
+        means.shape[1], n
+    )
     return Integrals(total, averages, line, start, end, mass, logs)
 
 
