@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import optimize
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import jointcat as jc
@@ -38,6 +39,16 @@ def test_binary_margins_with_an_offset_are_a_glm(link, peer):
     assert fit.params.to_dict() == pytest.approx(glm.params.to_dict(), abs=1e-5)
     assert fit.bse.to_dict() == pytest.approx(glm.bse.to_dict(), rel=1e-5)
     assert fit.pvalues.to_dict() == pytest.approx(glm.pvalues.to_dict(), abs=1e-4)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("formula", ["grade ~ unit", "I(grade > 10) ~ 0 + unit"])
+def test_the_origin_of_an_offset_changes_nothing(link, formula):
+    fits = [
+        eyes("N", formula, EYES.assign(o=EYES["hba1c"] / 10 + c), offset="o", link=link) for c in (0, 300)
+    ]
+    assert fits[1].converged
+    assert fits[1].llf == pytest.approx(fits[0].llf, abs=1e-6)
 
 
 def test_cumulative_and_nominal_margins_match_statsmodels():
@@ -146,6 +157,23 @@ def test_one_wild_covariate_value_is_not_separation():
     assert fit.params["dose"] == pytest.approx(wheeze("I", "wheeze ~ smoking").params["smoking"], abs=0.02)
 
 
+@pytest.mark.parametrize("association", ["I", "L", "M"])
+def test_one_misfit_far_in_a_thin_tail_is_not_given_up(association):
+    cells = pd.DataFrame({"x": [0, 0, 1, 1, 8], "y": [0, 1, 0, 1, 0], "w": [9000, 1000, 4000, 6000, 1]})
+    data = cells.loc[cells.index.repeat(2)].assign(t=[0, 1] * 5).rename_axis("id").reset_index()
+    fixed = {"I": [], "L": ["kappa = 1", "share = 0.5"], "M": ["tau = 1"]}[association]
+    options = {"cluster": "id", "unit": "t", "weights": "w", "link": "cloglog", "constraints": fixed}
+    fit = jc.fit("y ~ x", data, association=association, **options)
+
+    def loss(b):
+        hazard = np.exp(b[0] + b[1] * data["x"])
+        return -(data["w"] * np.where(data["y"], np.log(-np.expm1(-hazard)), -hazard)).sum()
+
+    best = optimize.minimize(loss, [-1, 0], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-9})
+    assert not fit.converged or fit.llf == pytest.approx(-best.fun, abs=1e-5)
+    assert fit.llf == pytest.approx(-loss(fit.params.to_numpy()), abs=1e-6)
+
+
 def test_a_ridge_is_named_and_the_ratio_along_it_keeps_its_error():
     pairs = WHEEZE[WHEEZE["age"] < 9]
     ridge, plain = wheeze("L", "wheeze ~ 1", pairs), wheeze("M", "wheeze ~ 1", pairs)
@@ -197,6 +225,20 @@ def test_a_new_row_outside_the_valid_region_is_named():
     for call in (fit.profile_probabilities, fit.simulate):
         with pytest.raises(jc.DataError, match="row far"):
             call(new)
+
+
+def test_new_rows_may_skip_a_unit_of_a_chain():
+    fit, new = wheeze("M", "wheeze ~ age"), pd.DataFrame({"id": 1, "age": [7, 8, 9]})
+    both = fit.profile_probabilities(new).iloc[0].groupby(level=[0, 2]).sum()
+    skipping = fit.profile_probabilities(new.drop(1)).iloc[0]
+    assert skipping.groupby(level=[0, -1]).sum().to_numpy() == pytest.approx(both.to_numpy())
+
+
+def test_an_expression_in_braces_survives_selection():
+    best = jc.select(wheeze("I", "wheeze ~ {age / 10} + {age * smoking} + smoking"), keep=["{age / 10}"]).best
+    assert best.params["age / 10"] == pytest.approx(
+        10 * wheeze("I", best.formula.replace("/ 10", "/ 1")).params["age / 1"], rel=1e-4
+    )
 
 
 def test_conditional_n_predicts_the_population():

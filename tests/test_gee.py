@@ -219,9 +219,9 @@ def test_refusals(options, message):
 
 
 def test_a_result_pickles_and_escapes_its_text():
-    data = synthetic(3).assign(y=lambda d: d["y"].map({0: "<b>", 1: "m", 2: "n"}))
+    data = synthetic(3).assign(y=lambda d: d["y"].map({0: "<i>", 1: "m", 2: "n"}))
     fit = gee(data, margins="nominal", working="ar1")
-    assert "<b>" not in fit._repr_html_() and "&lt;b&gt;" in fit._repr_html_()
+    assert "<i>" not in fit._repr_html_() and "&lt;i&gt;" in fit._repr_html_()
     assert_same(fit, pickle.loads(pickle.dumps(fit)))
 
 

@@ -47,6 +47,8 @@ class ReplicateWarning(JointcatWarning):
 _WARNINGS: dict[str, type[JointcatWarning]] = {
     "aliased": DataWarning,
     "empty-level": DataWarning,
+    "merged-labels": DataWarning,
+    "odd-label": DataWarning,
     "not-estimable": DataWarning,
     "not-converged": ConvergenceWarning,
     "not-identified": ConvergenceWarning,

@@ -28,8 +28,9 @@ class Mixture(Kernel):
         log_weight, s, pull = self.classes(values, mu.shape[1])
         sign = seen[1:].view(np.int8) - seen[0].view(np.int8)
         slope = mu[1:] * sign
-        factor = _applied(s, slope)
-        factor += seen[0]
+        # As a change from independence, which keeps the digits of a rare level 0.
+        factor = _applied(s - 1, slope)
+        factor += (mu * seen).sum(0)
         void = log_weight == np.log(TINY)
         if factor.min() >= TINY:
             logp, share = combine(log_weight + np.log(factor).sum(1), void)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from jointcat.arrays import Array
-from jointcat.association.base import Association, Condition, Kernel, Shape, Values
+from jointcat.association.base import TINY, Association, Condition, Kernel, Shape, Values
 from jointcat.association.independent import Product
 from jointcat.association.necessary import Necessary
 from jointcat.association.propensity import Propensity
@@ -169,6 +169,14 @@ class State:
         )
         own = [back(density.by_values[name]) for name, back in self._backs.items()]
         return density.logp, np.concatenate([self.margin_scores(density.by_mu), *own])
+
+    def underflows(self) -> bool:
+        """Whether a response is so unlikely that a kernel's floor would stand in for its probability."""
+        if self.mu.min() > TINY:
+            return False
+        lost = (self.mu * self.block.evidence(len(self.mu))).sum(0) <= TINY
+        # Not being susceptible explains a cluster at the lowest level, whatever its margins.
+        return bool((lost & (self.block.y > 0).any(0) if self.model.conditional else lost).any())
 
     def margin_scores(self, by_mu: Array) -> Array:
         """From a derivative by mu to each cluster's by the margins' coefficients."""

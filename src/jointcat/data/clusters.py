@@ -119,6 +119,8 @@ def pack(rows: Rows, designs: Mapping[str, Design], *, collapse: bool = True) ->
     weight = np.bincount(member[rank], None if rows.weight is None else rows.weight[order[start]])
     size, start = size[~repeat], start[~repeat]
 
+    del rank, content, repeat  # the blocks set the peak memory
+
     blocks = []
     for first, last in pairwise(_edges(size)):
         position = np.arange(size[last - 1], dtype=np.int32)[:, None]

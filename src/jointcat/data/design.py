@@ -109,9 +109,7 @@ def split_formula(formula: str) -> tuple[str, str]:
 
 def formula_terms(terms: str) -> list[tuple[str, ...]]:
     """Each term of a right-hand side as its factors, written so that a formula can use them again."""
-    return [
-        tuple(f"`{f.expr}`" if _needs_quotes(f) else f.expr for f in term.factors) for term in _parse(terms)
-    ]
+    return [tuple(map(_written, term.factors)) for term in _parse(terms)]
 
 
 def formula_variables(terms: str) -> list[str]:
@@ -297,8 +295,16 @@ def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataF
             )
 
 
-def _needs_quotes(factor: Any) -> bool:
-    return factor.eval_method.value == "lookup" and not factor.expr.isidentifier()
+def _written(factor: Any) -> str:
+    """A factor with the backticks or braces that parsing took off."""
+    text, method = str(factor.expr), factor.eval_method.value
+    if method == "lookup":
+        return text if text.isidentifier() else f"`{text}`"
+    try:
+        whole = [f.expr for term in _parse(f"0 + {text}") for f in term.factors] == [text]
+    except ModelError:
+        whole = False
+    return text if whole or method == "literal" else f"{{{text}}}"
 
 
 @lru_cache(maxsize=256)

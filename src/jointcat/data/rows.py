@@ -128,6 +128,8 @@ def with_gaps(
         )
     wanted = lacking(rows.cluster, rows.unit, first, last)
     extra = filled(covariates, cluster, unit, wanted)
+    if spec.unit in extra and extra[spec.unit].isna().any():
+        extra[spec.unit] = [units.values[code] for code in wanted[1]]  # a unit that new rows skip
     if (unknown := extra.isna().to_numpy()).any():
         row, j = np.argwhere(unknown)[0]
         where = keys.describe(frame, spec.cluster, int(np.argmax(cluster == wanted[0][row])))

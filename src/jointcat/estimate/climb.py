@@ -52,7 +52,8 @@ def climb(
             radius = 0.7 * length if blocked > 2 else radius
             continue
         promised = problem.gain(move)
-        if trial is None or not trial.llf - point.llf > 1e-4 * max(promised, 0):
+        usable = trial is not None and trial.underflows <= point.underflows
+        if trial is None or not (usable and trial.llf - point.llf > 1e-4 * max(promised, 0)):
             radius = 0.3 * min(length, radius)
             continue
 

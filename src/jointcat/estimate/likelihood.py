@@ -35,6 +35,8 @@ class Point:
     outer: Array | None = None
     """The sum of the clusters' squared scores by theta."""
     broken: tuple[Place, ...] = ()
+    underflows: bool = False
+    """True where a floor caps the cost of some response. A search must not learn to give that response up."""
 
     @property
     def scale(self) -> Array:
@@ -54,11 +56,13 @@ class Likelihood:
         theta = self.space.theta(z) if validate else self.space.origin + self.space.basis @ z
         llf, gradient, squares = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2) if outer else None
         broken: list[tuple[float, Place]] = []
+        underflows = False
         for b, block in enumerate(self.blocks):
             state = self.model.at(theta, block)
             if validate:
                 broken += self._broken(b, state)
             if not broken:
+                underflows = underflows or state.underflows()
                 logp, scores = state.scores()
                 llf += float(logp @ block.weight)
                 gradient += scores @ block.weight
@@ -68,7 +72,7 @@ class Likelihood:
             # Equal values mostly come from clusters with equal covariates, and one of them is enough.
             distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
             return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])
-        return Point(z, llf, gradient @ self.space.basis, squares)
+        return Point(z, llf, gradient @ self.space.basis, squares, underflows=underflows)
 
     def _broken(self, b: int, state: State) -> list[tuple[float, Place]]:
         found = []

@@ -147,7 +147,7 @@ def _estimate(point: Point, watch: Watch, verdict: Verdict) -> Estimate:
         tangent=axes,
         flat=axes[:, ~curved],
         gain=verdict.gain,
-        stationary=bool(verdict.gain < _CONVERGED + 1e-12 * abs(point.llf)),
+        stationary=bool(verdict.gain < _CONVERGED + 1e-12 * abs(point.llf)) and not final.underflows,
         conditions=tuple(watch.describe(i, theta) for i in verdict.active[verdict.active < watched]),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
     )

@@ -29,7 +29,11 @@ class Margins:
     levels: tuple[object, ...]
     design: Design
     specific: int
-    reference: int = 0
+    reference: int
+    constant: Array
+    """The combination of columns that is nearest to 1 at every row."""
+    offsets: tuple[float, float]
+    """The lowest and the highest offset."""
 
     @classmethod
     def of(cls, study: Study) -> "Margins":
@@ -52,11 +56,11 @@ class Margins:
                     f"The reference {spec.reference!r} is not a level that occurs: {listing(levels)}."
                 ) from None
         if len(levels) == 2 and reference == 0:
-            return cls("binary", spec.link, levels, design, 0)
+            return cls("binary", spec.link, levels, design, 0, 0, *_level(study))
         if spec.margins != "cumulative" and spec.link != "logit":
             raise ModelError(f"{spec.margins} margins model log odds, so link='{spec.link}' does not apply.")
         specific = len(design.names) if spec.margins == "nominal" else max(design.leading, 1)
-        return cls(spec.margins, spec.link, levels, design, specific, reference)
+        return cls(spec.margins, spec.link, levels, design, specific, reference, *_level(study))
 
     @property
     def cuts(self) -> int:
@@ -101,11 +105,12 @@ class Margins:
         )
 
     def flat(self, counts: Array) -> Array:
-        """Coefficients with no covariate effect that give these level frequencies, offsets aside."""
-        theta = np.zeros(self.size)
-        if self.design.names[0] == "Intercept":
-            theta[: self.cuts] = self.linked(counts / counts.sum())
-        return theta
+        """Coefficients with no covariate effect that give these level frequencies, at a typical offset."""
+        shifts = self.sign * np.array(self.offsets)
+        # The upper tail of cloglog underflows within a few units, so no row may start there.
+        eta = self.linked(counts / counts.sum()) - (shifts.max() if self.link == "cloglog" else shifts.mean())
+        own = np.outer(self.constant[: self.specific or None], eta).ravel()
+        return np.pad(own, (0, self.size - len(own)))
 
     def linked(self, mu: Array) -> Array:
         """(f - 1, ...) the predictors that give the probabilities (f, ...)."""
@@ -165,6 +170,18 @@ class Margins:
         own: Array = np.einsum("rqn,aqn->ran", x[:r], by_eta).reshape(r * self.cuts, -1)
         shared: Array = np.einsum("pqn,qn->pn", x[r:], by_eta.sum(0))
         return np.vstack([own, self.sign * shared])
+
+
+def _level(study: Study) -> tuple[Array, tuple[float, float]]:
+    """What `Margins.flat` needs to know of the rows."""
+    design, blocks = study.designs["margins"], study.blocks
+    constant = np.eye(len(design.kept))[0]
+    if design.names[0] != "Intercept":
+        # The columns are orthonormal, so their means are the projection of 1.
+        sums = [np.einsum("pqn,qn->p", b.designs["margins"], b.observed * b.weight) for b in blocks]
+        constant = np.sum(sums, axis=0) / study.level_counts.sum()
+    ends = [end for b in blocks if b.offset is not None for end in (b.offset.min(), b.offset.max())] or [0]
+    return constant, (float(min(ends)), float(max(ends)))
 
 
 def linear(coefficients: Array, x: Array) -> Array:

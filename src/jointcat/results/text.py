@@ -113,7 +113,9 @@ def data_sentences(fit: Regression) -> list[str]:
     sentences = [f"{fit.nobs} responses in {fit.n_clusters} clusters of {size}."]
     if study.left_out:
         sentences[0] += (
-            " Left out: " + ", ".join(f"{n} rows with {why}" for why, n in study.left_out.items()) + "."
+            " Left out: "
+            + ", ".join(f"{n} row{'s' * (n > 1)} with {why}" for why, n in study.left_out.items())
+            + "."
         )
     return [*sentences, f"Levels of {study.spec.response}: {joint.join(map(str, fit.levels))}."]
 
