@@ -10,7 +10,7 @@ from jointcat.results.gee import GeeFit
 
 _GROUPS = 5
 _FAR = 2.0
-_WIDER = 1.5
+_FAR_RISK = 0.05
 
 
 def beside_gee(fit: Fit, gee: GeeFit) -> pd.DataFrame:
@@ -44,36 +44,30 @@ def verdict(fit: Fit, table: pd.DataFrame) -> str:
         return (
             f"The coefficients of {fit.association} describe the susceptible, so the check compares the "
             f"probability of a level above {fit.study.levels.values[0]}, in groups of rows from low risk to high. "
-            f"The largest difference is {(table['estimate'] - table['gee']).abs().max():.3f}."
+            f"The largest difference is {(table['estimate'] - table['gee']).abs().max():.3f}"
+            + (", so the association may be pulling the regression." if disagree(fit, table) else ".")
         )
     if (gap := _gaps(table)).empty:
         return "GEE or the fit has no standard errors here, so the two cannot be compared."
-    return " ".join(doubts(fit, table)) or f"The two agree: {_largest(gap)}."
+    reading = (
+        "The association may be pulling the regression" if disagree(fit, table) else "The estimates agree"
+    )
+    return (
+        f"{reading}: the largest difference, for {gap.idxmax()}, is {gap.max():.1f} of GEE's standard errors."
+    )
 
 
-def doubts(fit: Fit, table: pd.DataFrame) -> list[str]:
-    """A sentence for each way in which GEE speaks against the fit's coefficients."""
-    if fit.model.conditional or (gap := _gaps(table)).empty:
-        return []
-    found = []
-    if gap.max() > _FAR:
-        found.append(f"The association may be pulling the regression: {_largest(gap)}.")
-    if (wider := table["gee_std_error"] / table["std_error"]).max() > _WIDER:
-        found.append(
-            f"The model's intervals may be too narrow: for {wider.idxmax()}, GEE's standard error is "
-            f"{wider.max():.1f} times as large."
-        )
-    return found
+def disagree(fit: Fit, table: pd.DataFrame) -> bool:
+    """Whether a coefficient, or under conditional N a probability, is far from GEE's."""
+    if fit.model.conditional:
+        return bool((table["estimate"] - table["gee"]).abs().max() > _FAR_RISK)
+    return bool((_gaps(table) > _FAR).any())
 
 
 def _gaps(table: pd.DataFrame) -> pd.Series:
     # An estimate without an error is only where the search stopped.
     known = table.dropna()
     return ((known["estimate"] - known["gee"]).abs() / known["gee_std_error"]).dropna()
-
-
-def _largest(gap: pd.Series) -> str:
-    return f"the largest difference, for {gap.idxmax()}, is {gap.max():.1f} of GEE's standard errors"
 
 
 def as_text(fit: Fit, table: pd.DataFrame) -> str:

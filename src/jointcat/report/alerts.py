@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from jointcat.analysis.gee_check import doubts
+from jointcat.analysis.gee_check import disagree, verdict
 from jointcat.analysis.ranking import Ranking
+from jointcat.results.fit import Fit
 from jointcat.results.regression import Regression
 
 _FAULTS = {
@@ -33,8 +34,26 @@ def fault(fit: Regression) -> str:
 
 
 def alerts(ranking: Ranking) -> list[Alert]:
-    """The best fit's notices, and what GEE says against it."""
-    found = [Alert(notice.kind, str(notice)) for notice in ranking.best.notices]
-    if ranking.gee and not fault(ranking.best):
-        found += [Alert("gee", doubt) for doubt in doubts(ranking.best, ranking.gee_check())]
-    return found
+    """The best fit's notices, and what GEE and robust errors say against it."""
+    best = ranking.best
+    found = [Alert(notice.kind, str(notice)) for notice in best.notices]
+    if fault(best):
+        return found
+    if ranking.gee and disagree(best, table := ranking.gee_check()):
+        found.append(Alert("gee", f"GEE gives a different answer. {verdict(best, table)}"))
+    return found + _narrow(best)
+
+
+def _narrow(fit: Fit) -> list[Alert]:
+    """GEE's errors cannot judge these: under a strong association they are larger even if the model is right."""
+    if fit.n_clusters <= fit.n_params:
+        return []
+    wider = (fit.robust().bse / fit.bse).iloc[: fit.model.margins.size].dropna()
+    # The second term allows for the sandwich's own noise.
+    if not (wider > 1.25 + 2 / fit.n_clusters**0.5).any():
+        return []
+    text = (
+        f"The model's intervals may be too narrow: for {wider.idxmax()}, the cluster-robust standard error is "
+        f"{wider.max():.1f} times as large. Compare with GEE."
+    )
+    return [Alert("narrow-intervals", text)]

@@ -62,13 +62,9 @@ def with_interval(estimate: float, lower: float, upper: float, *, ratio: bool = 
     if not 0 < upper - lower < math.inf:
         return f"{estimate:.3g}", ""
     finest = min(upper - lower, lower) if ratio and lower > 0 else upper - lower
-    digits = min(max(1 if abs(estimate) >= 10 else 2, 1 - math.floor(math.log10(finest))), 12)
-    shown = [
-        f"{value:z.{digits}f}"
-        if abs(value) < 1e6 and (digits < 5 or not ratio or upper < 2)
-        else f"{value:.3g}"
-        for value in (estimate, lower, upper)
-    ]
+    digits = max(1 if abs(estimate) >= 10 else 2, 1 - math.floor(math.log10(finest)))
+    vast = max(abs(lower), abs(upper)) >= 1e6 or (ratio and lower < 1e-3) or digits > 12
+    shown = [f"{value:.3g}" if vast else f"{value:z.{digits}f}" for value in (estimate, lower, upper)]
     return shown[0], f"{shown[1]} to {shown[2]}"
 
 

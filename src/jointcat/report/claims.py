@@ -8,36 +8,47 @@ import numpy as np
 from jointcat.data.design import formula_terms, formula_variables
 from jointcat.report.blocks import Text, counted, in_words, p_phrase
 from jointcat.report.names import odds_of
+from jointcat.results.effects import covariates_of
+from jointcat.results.effects import label as shown
 from jointcat.results.regression import Regression
 
 _MOST_TERMS, _MOST_LISTED = 8, 4
 
 
-def claims(fit: Regression) -> Iterator[Text]:
-    """A finding for each term, in the formula's order."""
-    tests = fit.wald_tests().query("part == 'margins'")
-    spec = fit.study.spec
+def claims(fit: Regression, gee: Regression | None) -> Iterator[Text]:
+    """A finding for each term, in the formula's order. `gee` tests a term that the fit cannot."""
+    p_values, spec = _p_values(fit), fit.study.spec
     terms = {
         ":".join(factors).replace("`", ""): factors
         for factors in [*formula_terms(spec.thresholds or "1"), *formula_terms(spec.terms)]
     }
     variables = {label: formula_variables(":".join(factors)) for label, factors in terms.items()}
     uses = Counter(name for names in variables.values() for name in names)
-    uses.update(formula_variables(spec.thresholds or "1"))
-    for term, p in tests[["term", "p_value"]].head(_MOST_TERMS).itertuples(index=False):
-        label = term.replace("`", "")
-        factors, names = terms.get(label, ()), variables.get(label, [])
+    by_cut = set(formula_variables(spec.thresholds or "1"))
+    for term, p in list(p_values.items())[:_MOST_TERMS]:
+        label, test = term.replace("`", ""), "Wald test"
+        crossed, names = len(terms.get(label, ())) > 1, variables.get(label, [])
         # Where a covariate is in two terms, or in `thresholds`, no one coefficient is its effect.
-        alone = len(factors) == 1 and all(uses[name] == 1 for name in names)
-        contrasts = _contrasts(fit, term, names) if alone else []
+        shared = any(uses[name] > 1 for name in names)
+        contrasts = [] if crossed or shared or by_cut & set(names) else _contrasts(fit, term, names)
+        if np.isnan(p) and gee:
+            p, contrasts = _p_values(gee).get(term, p), []
+            test = "The model cannot test this (see the notices); Wald test by GEE in the whole population"
+        label = names[0] if contrasts and contrasts[0][1] else label
         if np.isnan(p):
             yield Text("See the notices.", "finding", f"The effect of {label} cannot be tested.")
         elif len(contrasts) == 1 and fit.model.margins.kind != "nominal":
             yield _single(fit, label, *contrasts[0])
         else:
-            yield _joint(fit, label, len(factors) > 1, contrasts, p)
-    if len(tests) > _MOST_TERMS:
-        yield Text(f"See Effects for {counted(len(tests) - _MOST_TERMS, 'more term')}.", "note")
+            lead = _lead(fit, label, p, crossed=crossed, shared=shared)
+            yield Text(f"{test}, {p_phrase(p)}. {_sizes(fit, label, contrasts)}", "finding", lead)
+    if len(p_values) > _MOST_TERMS:
+        yield Text(f"See Effects for {counted(len(p_values) - _MOST_TERMS, 'more term')}.", "note")
+
+
+def _p_values(fit: Regression) -> dict[str, float]:
+    tests = fit.wald_tests()
+    return dict(tests.loc[tests["part"] == "margins", ["term", "p_value"]].to_numpy())
 
 
 def _contrasts(fit: Regression, term: str, names: list[str]) -> list[tuple[str, str, str]]:
@@ -49,7 +60,9 @@ def _contrasts(fit: Regression, term: str, names: list[str]) -> list[tuple[str, 
         return []
     columns = [design.all_names[j] for j in own]
     if len(columns) == 1 and not columns[0].endswith("]"):
-        meaning = {columns[0]: ("", "")}
+        meaning, values = {columns[0]: ("", "")}, covariates_of(fit).levels.get(term, [])
+        if len(values) == 2 and float(values[1]) - float(values[0]) == 1:
+            meaning = {columns[0]: (f"{term} = {shown(values[1])}", f"{term} = {shown(values[0])}")}
     else:
         levels = design.categories.get(names[0], []) if len(names) == 1 else []
         coded = {c: a for a in levels for c in columns if c.endswith(f"[T.{a}]")}
@@ -84,27 +97,33 @@ def _single(fit: Regression, label: str, name: str, level: str, reference: str) 
     lead = (
         f"{level} goes with {outcome} than {reference}." if level else f"Higher {label} goes with {outcome}."
     )
-    step = f"{level} against {reference}" if level else f"each increase of 1 in {label}"
-    detail = f"{_measure(fit)} {_size(fit, name)} for {step}; {p_phrase(p)}."
+    detail = f"{_measure(fit)} {_size(fit, name)} for {_step(label, level, reference)}; {p_phrase(p)}."
     return Text(detail, "finding", lead if p < 0.05 else _no_link(fit, label))
 
 
-def _joint(
-    fit: Regression, label: str, crossed: bool, contrasts: list[tuple[str, str, str]], p: float
-) -> Text:
-    margins, y = fit.model.margins, fit.study.spec.response
+def _step(label: str, level: str, reference: str) -> str:
+    return f"{level} against {reference}" if level else f"each increase of 1 in {label}"
+
+
+def _lead(fit: Regression, label: str, p: float, *, crossed: bool, shared: bool) -> str:
+    y = fit.study.spec.response
     if crossed:
-        lead = f"The interaction {label} matters for {y}." if p < 0.05 else f"No clear interaction {label}."
-    else:
-        lead = f"The distribution of {y} varies with {label}." if p < 0.05 else _no_link(fit, label)
-    test = f"Wald test, {p_phrase(p)}."
+        return f"The interaction {label} matters for {y}." if p < 0.05 else f"No clear interaction {label}."
+    if p < 0.05:
+        return f"The distribution of {y} varies with {label}."
+    if shared:
+        return f"The term {label} shows no clear effect, but its covariate is in other terms too."
+    return _no_link(fit, label)
+
+
+def _sizes(fit: Regression, label: str, contrasts: list[tuple[str, str, str]]) -> str:
     if not 0 < len(contrasts) <= _MOST_LISTED:
-        return Text(f"{test} No single number gives this effect: see Effects.", "finding", lead)
+        return "No single number gives this effect: see Effects."
+    margins, y = fit.model.margins, fit.study.spec.response
     others = [a for i, a in enumerate(margins.levels) if i != margins.reference]
     sizes = []
     for i, (name, level, reference) in enumerate(contrasts):
-        step = f"{level} against {reference}" if level else f"each increase of 1 in {label}"
+        sizes.append(f"{_size(fit, name)} for {_step(label, level, reference)}")
         if margins.kind == "nominal":
-            step += f", on {y} = {others[i % len(others)]} against {margins.levels[margins.reference]}"
-        sizes.append(f"{_size(fit, name)} for {step}")
-    return Text(f"{test} {_measure(fit)} {'; '.join(sizes)}.", "finding", lead)
+            sizes[-1] += f", on {y} = {others[i % len(others)]} against {margins.levels[margins.reference]}"
+    return f"{_measure(fit)} {'; '.join(sizes)}."

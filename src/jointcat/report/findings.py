@@ -35,9 +35,9 @@ def findings(ranking: Ranking) -> Iterator[Block]:
     """The effects and the association. Nothing is taken from a fit that must not be reported."""
     best, gee = ranking.best, ranking.gee
     if not fault(best):
-        yield from _effects(best)
+        yield from _effects(best, gee if gee and not fault(gee) else None)
         yield _association(ranking)
-        if gee and not best.model.conditional:
+        if gee:
             yield Text(verdict(best, ranking.gee_check()), "finding", "Checked against GEE.")
     elif gee and stand_in(ranking):
         yield Text(
@@ -45,17 +45,17 @@ def findings(ranking: Ranking) -> Iterator[Block]:
             "association. Nothing is reported on the association itself.",
             lead="The best-ranked model gives no findings.",
         )
-        yield from _effects(gee)
+        yield from _effects(gee, None)
     else:
         yield Text("Deal with the notice above, and run the analysis again.", lead="There are no findings.")
 
 
 def stand_in(ranking: Ranking) -> bool:
     """Whether GEE's estimates are reported in place of the best fit's."""
-    return bool(fault(ranking.best) and ranking.best.converged and ranking.gee and not fault(ranking.gee))
+    return bool(fault(ranking.best) and ranking.gee and not fault(ranking.gee))
 
 
-def _effects(fit: Regression) -> Iterator[Block]:
+def _effects(fit: Regression, gee: Regression | None) -> Iterator[Block]:
     study, margins = fit.study, fit.model.margins
     if not margins.design.variables:
         shares = zip(study.levels.values, study.level_counts / fit.nobs, strict=True)
@@ -71,7 +71,7 @@ def _effects(fit: Regression) -> Iterator[Block]:
             "caution",
             "These effects hold among susceptible clusters only.",
         )
-    yield from attempted("The list of effects", lambda: claims(fit))
+    yield from attempted("The list of effects", lambda: claims(fit, gee))
     notes = [f"The odds are those of {odds_of(fit)}."] * (margins.link == "logit")
     notes += ["Each effect is adjusted for the other terms."] * (len({*margins.design.terms} - {"1"}) > 1)
     yield Text(" ".join([*notes, "These are associations, and need not be causes."]), "note")
@@ -94,27 +94,23 @@ def within_susceptible(fit: Fit) -> str:
 
 def _association(ranking: Ranking) -> Text:
     best, ranked = ranking.best, ranking.table.dropna(subset="rank")
-    lead = f"Within a cluster, the association is best described by: {structure_name(best)}."
+    name, size = structure_name(best), best.model.size - best.model.margins.size
+    close = ranked["association"][1:][ranked["delta_aic"][1:] < _CLOSE].tolist()
     if len(ranked) == 1:
-        lead, sentences = (
-            f"The association was modelled by: {structure_name(best)}.",
-            ["No other was ranked."],
-        )
-    elif close := ranked["association"][1:][ranked["delta_aic"][1:] < _CLOSE].tolist():
-        sentences = [
-            f"It is first of {len(ranked)} models, but the data hardly tell it from {series(close)}."
-        ]
+        lead, sentences = f"The model of the association within a cluster: {name}.", ["No other was ranked."]
+    elif close:
+        lead = "Several models describe the association within a cluster about equally well."
+        sentences = [f"The first of {len(ranked)} is {name}, with {series(close)} within {_CLOSE} in AIC."]
     else:
-        sentences = [f"It is first of {len(ranked)} models, by {ranked['delta_aic'].iloc[1]:.1f} in AIC."]
-    size = best.model.size - best.model.margins.size
+        lead = f"The best model of the association within a cluster: {name}."
+        sentences = [f"It is first of {len(ranked)}, by {ranked['delta_aic'].iloc[1]:.1f} in AIC."]
     if not size and len(ranked) > 1:
-        lead = "No association within clusters was found."
-        sentences[0] = sentences[0].replace("It", "Independence", 1)
+        lead = "No model of association within a cluster does better than independence."
     if size > _MOST_PARAMETERS:
         sentences.append(f"Its {counted(size, 'parameter')} are under Association.")
     elif size:
-        for name, sentence in meanings(best).items():
-            value, interval = with_interval(best.params[name], *best.conf_int().loc[name])
-            sentences.append(f"{sentence.removesuffix('.')} ({name} {value}, 95% CI {interval}).")
+        for term, sentence in meanings(best).items():
+            value, interval = with_interval(best.params[term], *best.conf_int().loc[term])
+            sentences.append(f"{sentence.removesuffix('.')} ({term} {value}, 95% CI {interval}).")
         sentences.append(within_susceptible(best))
     return Text(" ".join(filter(None, sentences)), "finding", lead)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jointcat.analysis.gee_check import verdict
 from jointcat.analysis.ranking import Ranking
+from jointcat.data.design import formula_terms, formula_variables
 from jointcat.plotting import COLOURS
 from jointcat.report.alerts import fault
 from jointcat.report.blocks import MOST_ROWS, Block, Table, Text, p_phrase, shortened, with_interval
@@ -27,7 +28,7 @@ from jointcat.tables.layout import joined
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_CURVES, _MOST_COUNTS = 7, 9
+_MOST_CURVES, _MOST_COUNTS, _MOST_LABELLED = 7, 9, 28
 
 
 def ranked(ranking: Ranking) -> Iterator[Block]:
@@ -54,8 +55,13 @@ def effects(ranking: Ranking) -> Iterator[Block]:
     if fit is gee:
         yield Text("These estimates come from GEE, and not from the best-ranked model.", "caution")
     elif why := fault(fit):
-        yield Text("They are shown only to help find the cause.", "grave", f"Do not report these: {why}.")
-    yield Text(text.equation(fit), "code")
+        yield Text(
+            "Its estimates are shown only to help find the cause.",
+            "grave",
+            f"Do not report this model: {why}.",
+        )
+    if fit.model.margins.size <= MOST_ROWS:
+        yield Text(text.equation(fit), "code")
     yield Text(" ".join(text.reading(fit)))
     yield from _coefficients(fit, "Coefficients" + " in susceptible clusters" * fit.model.conditional)
     if not fault(fit) and fit.model.margins.design.variables:
@@ -68,7 +74,7 @@ def _coefficients(fit: Regression, caption: str) -> Iterator[Block]:
     for row in fit.tidy().head(margins.size).itertuples():
         known = not np.isnan(row.std_error)
         interval = f"{text.number(row.lower)} to {text.number(row.upper)}" if known else "none"
-        cells = [row.term, text.number(row.estimate), text.number(row.std_error), interval]
+        cells = [row.term, _number(row.estimate), text.number(row.std_error), interval]
         ratio = (
             with_interval(*odds.loc[row.term], ratio=True) if known and row.term in odds.index else ("", "")
         )
@@ -80,6 +86,11 @@ def _coefficients(fit: Regression, caption: str) -> Iterator[Block]:
     return shortened(Table(caption, header, rows))
 
 
+def _number(value: float) -> str:
+    # A coefficient that is exactly 0 comes back from the standardised columns as rounding error.
+    return text.number(0 if abs(value) < 1e-14 else value)
+
+
 def _effect_plots(fit: Regression) -> Iterator[Block]:
     margins, covariates = fit.model.margins, covariates_of(fit)
     count = sum(margins.design.names[j] != "Intercept" for j in margins.columns)
@@ -89,10 +100,16 @@ def _effect_plots(fit: Regression) -> Iterator[Block]:
         yield from plotted(
             caption, lambda ax: fit.plot_coefficients(odds_ratios=odds, ax=ax), 4.4, 0.2 * count + 0.2
         )
-    by_position = {name: fit.formula.rfind(name) for name in margins.design.variables}
-    names = [name for name in by_position if 1 < len(covariates.levels.get(name, "  ")) <= MOST_ROWS]
+    written = [
+        name for term in formula_terms(fit.study.spec.terms) for name in formula_variables(":".join(term))
+    ]
+    names = [
+        name
+        for name in [*written, *margins.design.variables]
+        if name not in covariates.levels or 1 < len(covariates.levels[name]) <= MOST_ROWS
+    ]
     if names and len(margins.levels) <= _MOST_CURVES:
-        name = min(names, key=by_position.__getitem__)
+        name = names[0]
         caption = f"Fitted probabilities in the whole population, by {name}"
         caption += ", with other numbers at their means and other factors balanced" * (
             covariates.frame.shape[1] > 1
@@ -110,7 +127,7 @@ def association(fit: Fit) -> Iterator[Block]:
         yield Text("The best-ranked model takes the units of a cluster to be independent.")
         return
     if why:
-        yield Text("", "grave", f"Do not report these: {why}.")
+        yield Text("", "grave", f"Do not report this model: {why}.")
     sentences = meanings(fit)
     rows = [
         [
@@ -120,7 +137,8 @@ def association(fit: Fit) -> Iterator[Block]:
         ]
         for row in table.itertuples()
     ]
-    caption = f"{fit.association}: {structure_name(fit)}, given the covariates"
+    caption = f"{fit.association}: {structure_name(fit)}"
+    caption += ", given the covariates" * bool(fit.model.margins.design.variables)
     yield from shortened(Table(caption, ["", "Estimate", "95% CI", "" if why else "Meaning"], rows, (3,)))
     if note := within_susceptible(fit):
         yield Text(note, "note")
@@ -139,18 +157,25 @@ def checks(fit: Fit, check: Check) -> Iterator[Block]:
         lead = "The model does not fit well." if check.p_value < 0.05 else "No lack of fit was found."
         test = f"G² = {check.g2:.2f} on {check.df:.0f} df against the table of response profiles"
         yield Text(f"{test}, {p_phrase(check.p_value)}.", lead=lead)
-    gaps = (check.margins["observed"] - check.margins["fitted"]).abs()
-    worst = check.margins.loc[gaps.idxmax()]
-    where = (
-        f" at {fit.study.spec.unit} = {joined(worst['unit'])}" if check.margins["unit"].nunique() > 1 else ""
-    )
-    yield Text(
-        f"The fitted share of a level is furthest from the data for level {joined(worst['level'])}{where}: "
-        f"{worst['fitted']:.1%} against {worst['observed']:.1%} observed in {worst['n']:,} responses."
-    )
+    # Among many units, the largest gap is only noise.
+    if (units := check.margins["unit"].nunique()) <= _MOST_LABELLED:
+        gaps = (check.margins["observed"] - check.margins["fitted"]).abs()
+        worst = check.margins.astype(object).loc[gaps.idxmax()]
+        where = f" at {fit.study.spec.unit} = {joined(worst['unit'])}" * (units > 1)
+        yield Text(
+            f"The fitted share of a level is furthest from the data for level {joined(worst['level'])}{where}: "
+            f"{worst['fitted']:.1%} against {worst['observed']:.1%} observed in {worst['n']:,} responses."
+        )
+    if len(known := check.ratios.dropna(subset=["lower", "upper", "fitted"])) > 1:
+        inside = known["fitted"].between(known["lower"], known["upper"]).sum()
+        yield Text(
+            f"Of {len(known):,} observed ratios with a 95% interval, {inside:,} cover the fitted ratio."
+        )
     if count := len(check.ratios):
         caption = "Observed and fitted dependence ratios. In a good fit, most fitted values lie within the intervals."
-        yield from plotted(caption, check.plot_ratios, 4.6, 0.4 + 0.15 * count if count <= 28 else 3)
+        yield from plotted(
+            caption, check.plot_ratios, 4.6, 0.4 + 0.15 * count if count <= _MOST_LABELLED else 3
+        )
     caption = f"Clusters by their number of units above level {joined(fit.study.levels.values[0])}"
     if fit.model.margins.kind == "nominal":
         caption = caption.replace("above level", "not at level", 1)
@@ -192,7 +217,7 @@ def beside_gee(ranking: Ranking) -> Iterator[Block]:
     else:
         yield Text(f"{about} {verdict(best, table)}")
     header = {"estimate": best.association, "std_error": "SE", "gee": "GEE", "gee_std_error": "Robust SE"}
-    rows = [[str(term), *map(text.number, row)] for term, row in table.iterrows()]
+    rows = [[str(term), *map(_number, row)] for term, row in table.iterrows()]
     caption = "Mean fitted probability" if best.model.conditional else "Coefficients"
     yield from shortened(Table(f"{caption} by the two methods", ["", *map(header.__getitem__, table)], rows))
     if best.model.conditional and not why and not fault(ranking.gee):

@@ -11,11 +11,16 @@ import numpy as np
 from jointcat import __version__
 from jointcat.analysis.ranking import Ranking
 from jointcat.association.base import Association, Structure
-from jointcat.report.alerts import fault
+from jointcat.report.alerts import alerts, fault
 from jointcat.report.blocks import Block, Text, counted, series
 from jointcat.report.findings import stand_in
 from jointcat.report.names import regression_name, structure_name
 
+_CAVEATS = {
+    "gee": "The two methods gave different estimates.",
+    "narrow-intervals": "Some cluster-robust standard errors were clearly larger than the model's.",
+    "boundary": "The maximum lay on the boundary of the parameter space, where Wald intervals are only a guide.",
+}
 _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic")
 
 
@@ -26,7 +31,8 @@ def paragraph(ranking: Ranking) -> Iterator[Block]:
     terms = [term.replace("`", "") for term in dict.fromkeys(design.terms) if term not in ("1", "Intercept")]
     sentences = [
         f"We analysed {counted(best.nobs, 'response')} of {spec.response} in {counted(best.n_clusters, 'cluster')} "
-        f"by marginal {regression_name(best)} " + (f"on {series(terms)}." if terms else "with no covariates.")
+        f"by {'marginal ' * (not best.model.conditional)}{regression_name(best)} "
+        + (f"on {series(terms)}." if terms else "with no covariates.")
     ]
     sentences += [f"The thresholds varied with {spec.thresholds}."] * bool(spec.thresholds)
     sentences += [f"The offset was {spec.offset}."] * bool(spec.offset)
@@ -51,6 +57,8 @@ def paragraph(ranking: Ranking) -> Iterator[Block]:
             + f" generalised estimating equations with an independence working correlation and {robust} "
             "standard errors."
         )
+    kinds = set() if why else {alert.kind for alert in alerts(ranking)}
+    sentences += [caveat for kind, caveat in _CAVEATS.items() if kind in kinds]
     yield Text(" ".join([*sentences, f"We used jointcat {__version__}."]), "methods")
 
 

@@ -51,6 +51,7 @@ def reading(study: Study, name: str) -> Iterator[Block]:
     units = "not named" if study.units is None else f"{spec.unit}: {counted(len(study.units), 'value')}"
     if study.units and 0 < shared_units(study) <= _MOST_COLUMNS:
         units = f"{spec.unit}: {joined(study.units.values)}"
+    responses = counted(int(study.level_counts.sum()), "response")
     order = ", " if spec.margins == "nominal" else " < "
     facts = {
         "Source": name or frame.attrs.get("credit", ""),
@@ -58,12 +59,13 @@ def reading(study: Study, name: str) -> Iterator[Block]:
         "Given": f"{counted(len(frame), 'row')}, one for each unit, in {counted(given, 'cluster')}",
         "Left out": "; ".join(left) or "nothing",
         "Used": f"{counted(len(study.used), 'row')} in {counted(used, 'cluster')}",
-        "Weights": spec.weights and f"{spec.weights} counts how often each cluster occurs",
+        "Weights": spec.weights
+        and f"'{spec.weights}' says how often each cluster occurs, which makes {responses}",
         "Response": f"{spec.response}: {order.join(map(joined, study.declared.values))}",
         "Clusters": ", ".join(spec.cluster),
         "Units": units,
     }
-    yield Table("", (), [pair for pair in facts.items() if pair[1]], (1,), "facts")
+    yield Table("", (), [(key, fact) for key, fact in facts.items() if fact], (1,), "facts")
 
 
 def observed(study: Study, check: Check | None) -> Iterator[Block]:
@@ -148,9 +150,8 @@ def pairs(study: Study) -> Iterator[Block]:
     )
     yield Text(f"{'; '.join(sizes)}.", lead=agree)
     binary = len(result.clusters.levels) == 2
-    test, p = ("McNemar" if binary else "Stuart-Maxwell"), tests.loc["stuart_maxwell", "p_value"]
-    if binary:
-        test, p = "Exact McNemar", tests.loc["mcnemar_exact", "p_value"]
+    test, row = ("Exact McNemar", "mcnemar_exact") if binary else ("Stuart-Maxwell", "stuart_maxwell")
+    p = tests.loc[row, "p_value"]
     symmetry = f"; Bowker's test of symmetry, {p_phrase(tests.loc['bowker', 'p_value'])}" * (not binary)
     lead = f"The distributions at {first} and {second} " + (
         "differ." if p < 0.05 else "do not clearly differ."
@@ -168,7 +169,7 @@ def pairs(study: Study) -> Iterator[Block]:
     )
     if not binary:
         models = [
-            [name.replace("_", " "), f"{g2:.2f}", f"{df:.0f}", text.p_value(p), f"{aic:.1f}"]
+            [name.replace("_", " "), f"{g2:.2f}", f"{df:.0f}", text.p_value(p) if df else "", f"{aic:.1f}"]
             for name, g2, df, p, aic in result.models()[["g2", "df", "p_value", "aic"]].itertuples()
         ]
         yield Table("Models of the table; a small p means a poor fit", ["", "G²", "df", "p", "AIC"], models)

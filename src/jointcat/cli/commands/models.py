@@ -25,7 +25,7 @@ class _Recorded(click.Command):
 
 def _typed(paths: Iterable[str]) -> str:
     """The running command, with only the name of any file outside the working folder."""
-    shown = {}
+    shown: dict[str, str] = {}
     for path in paths:
         if Path(path).anchor or path.startswith("~") or ".." in Path(path).parts:
             name = "./" * Path(path).name.startswith("-") + Path(path).name
