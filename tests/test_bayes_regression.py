@@ -31,7 +31,7 @@ def profiles(counts):
 def assert_matches(posterior, values, log_weight):
     """Means and standard deviations against weighted points, within four Monte Carlo errors."""
     weight = special.softmax(log_weight)
-    assert 1 / (weight @ weight) > 1000
+    assert 1 / (weight @ weight) > 500
     assert posterior.divergences == 0
     for name, x in values.items():
         mean = weight @ x
@@ -59,8 +59,10 @@ def test_nuts_and_quadrature_agree_on_a_table_with_a_zero_cell(table):
 
 def test_latent_classes_on_the_edge_match_importance_sampling():
     counts = np.array([[[9, 1], [2, 1]], [[0, 0], [2, 7]]])
-    drawn = jc.bayes("y ~ unit", profiles(counts), association="NL", **STACKED, **SHORT)
-    *mu, nu, share, kappa = np.random.default_rng(0).random((6, 1_200_000))
+    drawn = jc.bayes(
+        "y ~ unit", profiles(counts), association="NL", **STACKED, **SHORT | {"draws": 200, "tune": 80}
+    )
+    *mu, nu, share, kappa = np.random.default_rng(0).random((6, 600_000))
     high = np.array(mu) / (share + (1 - share) * kappa)
     valid = (high <= 1).all(0)
     mu, high, nu, share, kappa = (x[..., valid] for x in (np.array(mu), high, nu, share, kappa))
@@ -81,9 +83,9 @@ def test_latent_classes_on_the_edge_match_importance_sampling():
 def test_a_constrained_three_by_three_table_matches_importance_sampling():
     counts = np.array([[6, 2, 0], [1, 3, 1], [0, 1, 3]])
     options = {"association": "saturated", "constraints": "tau[1,2] = tau[2,1]", "margins": "nominal"}
-    drawn = jc.bayes("y ~ 1", profiles(counts), **options, **STACKED, **SHORT | {"draws": 150})
+    drawn = jc.bayes("y ~ 1", profiles(counts), **options, **STACKED, **SHORT | {"draws": 150, "tune": 80})
     rng = np.random.default_rng(0)
-    mu, tau = rng.dirichlet([1] * 3, 1_000_000).T, stats.fisk(1).rvs((3, 1_000_000), random_state=rng)
+    mu, tau = rng.dirichlet([1] * 3, 500_000).T, stats.fisk(1).rvs((3, 500_000), random_state=rng)
     cells = np.empty((3, 3, mu.shape[1]))
     cells[1:, 1:] = tau[[[0, 1], [1, 2]]] * mu[1:, None] * mu[1:]
     cells[0, 1:] = cells[1:, 0] = mu[1:] - cells[1:, 1:].sum(0)

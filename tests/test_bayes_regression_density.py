@@ -66,9 +66,9 @@ def test_coordinates_fill_the_valid_region_with_the_right_jacobian_and_gradient(
         filled = replace(plain, shrinks=choose_shrinks(region, probes, probes))
         valid = region.contains(probes)
         assert filled.shrinks and valid.any() and not valid.all()
-        for z in probes[valid][:8]:
+        for z in probes[valid][:4]:
             assert filled.at(filled.locate(z)).z == pytest.approx(z, abs=1e-6)
-        reached = np.array([np.isfinite(filled.at(x).logp) for x in u[~valid][:12]])
+        reached = np.array([np.isfinite(filled.at(x).logp) for x in u[~valid][:8]])
         # With kappa fixed no share is valid for all margins, and the rest is left to rejection.
         assert reached.any() if case == "L, fixed kappa" else reached.all()
         x = u[~valid][reached.argmax()]

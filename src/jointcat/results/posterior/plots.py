@@ -16,7 +16,7 @@ def prior_and_posterior(prior: pd.Series, posterior: pd.Series, ax: "Axes | None
     ax = axes(ax)
     own, middle = posterior.quantile([0.001, 0.999]).to_numpy(), prior.quantile([0.1, 0.9]).to_numpy()
     # A prior far wider than the posterior would squeeze it to a line.
-    reach = own + 3 * np.ptp(own) * np.array([-1, 1])
+    reach = own + 1.5 * np.ptp(own) * np.array([-1, 1])
     shown = min(own[0], max(middle[0], reach[0])), max(own[1], min(middle[1], reach[1]))
     for draws, ends, bins, style in (
         (posterior, own, 25, {"label": "posterior", "color": COLOURS[0], "fill": True, "alpha": 0.55}),
