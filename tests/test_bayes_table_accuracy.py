@@ -139,3 +139,11 @@ def test_prior_7_truncates_at_each_scale():
     prior = table_prior(7, homogeneous=True)
     assert worst_gap(prior, [mu, log_tau], np.full(len(mu), 1 / len(mu))) < 0.004
     assert prior.prob_tau_above() == pytest.approx(np.mean(log_tau > 0), abs=0.004)
+
+
+def test_a_shared_ratio_counts_its_parameters():
+    # With many pairs p_d is the number of parameters, unless the points are too widely spread.
+    counts = np.array([300, 100, 150, 450])
+    strata = {"a": cells(*counts), "b": cells(*counts)}
+    posterior = jc.bayes_table(strata, homogeneous=True, shared="tau")
+    assert posterior.p_d == pytest.approx(3, abs=0.015)

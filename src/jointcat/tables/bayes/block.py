@@ -128,7 +128,14 @@ class Block:
         )
 
     def over_ratio(
-        self, k: int, first: Margin, second: Margin, averaged: bool = False, nested: Nested | None = None
+        self,
+        k: int,
+        first: Margin,
+        second: Margin,
+        averaged: bool = False,
+        nested: Nested | None = None,
+        *,
+        curve: bool = False,
     ) -> Integrals:
         """Integrate table k's ratio out, at each pair of margins."""
         ratio, (lower, upper) = self.prior.ratio, ratio_bounds(first, second)
@@ -143,7 +150,9 @@ class Block:
 
         known = {0: first.logit} if self.homogeneous else {0: first.logit, 1: second.logit}
         ends = np.maximum(lower, ratio.limits[0]), np.minimum(upper, ratio.limits[1])
-        return integrate(integrand, Lines(*ends, *self._own[k].given(2, known), ratio.kinks), nested=nested)
+        return integrate(
+            integrand, Lines(*ends, *self._own[k].given(2, known), ratio.kinks), curve=curve, nested=nested
+        )
 
     def _margins(self, first: Margin, second: Margin, averaged: bool, nested: Nested | None = None) -> Values:
         """The posterior of the two logits."""
@@ -162,7 +171,7 @@ class Block:
                 extras += [*means, means[1] * first.value * second.value]
         return logs, extras if averaged else []
 
-    def over_second(self, first: Array, averaged: bool = False) -> Integrals:
+    def over_second(self, first: Array, averaged: bool = False, *, curve: bool = False) -> Integrals:
         """Integrate the second margin and the ratios out, at each logit of the first."""
         best = np.full(len(first), -np.inf)
 
@@ -171,7 +180,7 @@ class Block:
             logs, extras = self._margins(*pair, averaged, Nested(np.repeat(line, x.shape[1]), 0.0, best))
             return logs.reshape(x.shape), [extra.reshape(x.shape) for extra in extras]
 
-        return integrate(integrand, self._second_line(first))
+        return integrate(integrand, self._second_line(first), curve=curve)
 
     def _first(self, x: Array, averaged: bool = False) -> Values:
         if self.homogeneous:
@@ -190,16 +199,18 @@ class Block:
                 logs += self.over_ratio(k, pair[0], pair[1]).log_total.reshape(logs.shape)
         return logs
 
-    def second_given(self, first: Array, log_tau: Array, nested: Nested | None = None) -> Integrals:
+    def second_given(
+        self, first: Array, log_tau: Array, nested: Nested | None = None, *, curve: bool = False
+    ) -> Integrals:
         """Integrate the second margin out, at each first logit and ratio."""
         margin = Margin.at(first)
 
         def integrand(line: Array, x: Array) -> Values:
             return self._at_ratio(margin[line, None], Margin.at(x), log_tau[line, None]), []
 
-        return integrate(integrand, self._second_line(first, log_tau), nested=nested)
+        return integrate(integrand, self._second_line(first, log_tau), curve=curve, nested=nested)
 
-    def first_given(self, log_tau: Array) -> Integrals:
+    def first_given(self, log_tau: Array, *, curve: bool = False) -> Integrals:
         """Integrate both margins out, at each ratio of the first table."""
         best = np.full(len(log_tau), -np.inf)
 
@@ -211,7 +222,7 @@ class Block:
             found = self.second_given(x.ravel(), log_tau[outer], Nested(outer, 0.0, best))
             return found.log_total.reshape(x.shape), []
 
-        return integrate(integrand, self._first_line(log_tau))
+        return integrate(integrand, self._first_line(log_tau), curve=curve)
 
     def _ratio(self, y: Array) -> Values:
         step = _CHUNK if len(self.counts) == 1 else 8
@@ -234,8 +245,10 @@ class Sampler:
         first = second = Margin.at(self.first.invert(rng.random(size)))
         rows = [first.value]
         if not block.homogeneous:
-            second = Margin.at(block.over_second(first.logit).invert(lines, rng.random(size)))
+            second = Margin.at(block.over_second(first.logit, curve=True).invert(lines, rng.random(size)))
             rows.append(second.value)
         for k in range(len(block.counts) if block.fixed is None else 0):
-            rows.append(np.exp(block.over_ratio(k, first, second).invert(lines, rng.random(size))))
+            rows.append(
+                np.exp(block.over_ratio(k, first, second, curve=True).invert(lines, rng.random(size)))
+            )
         return np.array(rows)

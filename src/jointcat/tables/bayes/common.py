@@ -106,12 +106,14 @@ class CommonRatio:
         )
         line, logits, logs = np.repeat(np.arange(len(y)), shape[1]), [], np.zeros(len(y))
         for block in self._blocks:
-            found = block.first_given(y)
+            found = block.first_given(y, curve=True)
             logs += found.log_total
             logits.append(found.invert(line, next(columns)))
             if not self.homogeneous:
                 logits.append(
-                    block.second_given(logits[-1], y[line]).invert(np.arange(len(line)), next(columns))
+                    block.second_given(logits[-1], y[line], curve=True).invert(
+                        np.arange(len(line)), next(columns)
+                    )
                 )
         if self.prior.conditional:
             lower, upper = zip(*(ratio_bounds(*pair) for pair in self._pairs(np.array(logits))), strict=True)

@@ -21,7 +21,7 @@ def cross(
     names = [*pair, *([strata] if strata else [])]
     if len({fold(name) for name in [*names, weights or ""]}) <= len(names):
         raise DataError(
-            f"Each column can have one role only, but these were named: {listing([*names, weights])}."
+            f"Each column can have one role only, but these were named: {listing(filter(None, [*names, weights]))}."
         )
     frame = as_frame(data)
     values = columns(frame, names)

@@ -11,18 +11,10 @@ from scipy import special
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError
 from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS, LOGIT_LIMIT
-from jointcat.tables.bayes.quadrature import (
-    TOLERANCE,
-    Integrals,
-    Lines,
-    Values,
-    integrate,
-    interpolator,
-    log_roughness,
-)
+from jointcat.tables.bayes.quadrature import TOLERANCE, Integrals, Lines, Values, integrate, interpolate
 
 _POINTS = 1025
-_DENSE = interpolator(_POINTS)
+_PLACES = np.linspace(0, 1, _POINTS)
 _SIMPSON = np.r_[1, np.tile([4, 2], _POINTS // 2)[:-1], 1] / (3 * (_POINTS - 1))
 
 Density = Callable[[Array], Values]
@@ -107,10 +99,7 @@ def tabulate(
         )
     order = np.argsort(found.start)
     logs, width = found.log_values[order] - found.log_total[0], (found.end - found.start)[order, None]
-    grid = found.start[order, None] + width * np.linspace(0, 1, _POINTS)
-    density = np.maximum(np.exp(logs) @ _DENSE, 0)
-    smooth = log_roughness(logs) < np.inf
-    density[smooth] = np.exp(logs[smooth] @ _DENSE)
+    grid, density = found.start[order, None] + width * _PLACES, interpolate(logs, _PLACES)
     weights = (density * width * _SIMPSON).ravel()
     grid, density, weights = grid.ravel(), density.ravel() / weights.sum(), weights / weights.sum()
     below = np.r_[0, np.cumsum(np.abs(np.diff(grid)) * (density[1:] + density[:-1]))]

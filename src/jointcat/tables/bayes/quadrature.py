@@ -13,6 +13,7 @@ TOLERANCE = 1e-4
 _LOOSEST = 0.2
 _ROUNDS = 120
 _MOST_PANELS = 400
+_CELLS = 160
 
 # Lobatto's rule sees a panel's ends, so a peak cannot hide between two panels. The end nodes are
 # moved a hair inwards, because an integrand may be singular there.
@@ -27,13 +28,14 @@ Integrand = Callable[[Array, Array], Values]
 """From line numbers (P,) and points (P, ORDER) to the log-integrand and any quantities to average."""
 
 
-def interpolator(points: int) -> Array:
-    """The matrix that takes a panel's node values to evenly spaced points."""
-    matrix: Array = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, points), ORDER - 1).T
-    return matrix
-
-
-_FINE = interpolator(97)
+def interpolate(logs: Array, places: Array) -> Array:
+    """The integrand at `places` from 0 to 1 in each panel, through its logarithm where that is smooth."""
+    matrix = _TO_LEGENDRE @ legendre.legvander(2 * places - 1, ORDER - 1).T
+    smooth = _log_roughness(logs) < np.inf
+    values = np.empty((len(logs), len(places)))
+    values[smooth] = np.exp(logs[smooth] @ matrix)
+    values[~smooth] = np.maximum(np.exp(logs[~smooth]) @ matrix, 0)
+    return values
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Integrals:
     log_values: Array
 
     def invert(self, line: Array, u: Array) -> Array:
-        """The point of each `line` below which lies the share u of its integral."""
+        """The point of each `line` below which lies the share u of its integral. It needs `curve`."""
         order = np.lexsort((self.start, self.line))
         owner = self.line[order]
         share = np.exp(self.log_mass[order] - _finite(self.log_total)[owner])
@@ -71,12 +73,11 @@ class Integrals:
         within = np.clip(1 - (above[at] - target) / np.maximum(share[at], 1e-300), 1e-9, 1 - 1e-9)
         used, row = np.unique(order[at], return_inverse=True)
         logs = self.log_values[used]
-        density = np.maximum(np.exp(logs - _finite(logs.max(1))[:, None]) @ _FINE, 1e-300)
-        cells = density.shape[1] - 1
-        cumulative = np.zeros_like(density)
-        np.cumsum(density[:, 1:] + density[:, :-1], 1, out=cumulative[:, 1:])
+        density = interpolate(logs - _finite(logs.max(1))[:, None], (np.arange(_CELLS) + 0.5) / _CELLS)
+        cumulative = np.zeros((len(used), _CELLS + 1))
+        np.cumsum(density + 1e-300, 1, out=cumulative[:, 1:])
         stacked = cumulative / cumulative[:, -1:] + np.arange(len(used))[:, None]
-        place = np.interp(row + within, stacked.ravel(), np.tile(np.arange(cells + 1) / cells, len(used)))
+        place = np.interp(row + within, stacked.ravel(), np.tile(np.arange(_CELLS + 1) / _CELLS, len(used)))
         points: Array = self.start[used][row] + place * (self.end - self.start)[used][row]
         return points
 
@@ -180,10 +181,10 @@ def _log_tail(last: Array, inner: Array, width: Array, span: Array) -> Array:
     return tail
 
 
-def log_roughness(logs: Array) -> Array:
+def _log_roughness(logs: Array) -> Array:
     """For each panel, the relative error of the integrand when its logarithm is interpolated."""
     with np.errstate(invalid="ignore", over="ignore"):
-        tail = np.abs((logs - logs.max(1, keepdims=True)) @ _CHECKS[:, 3:]).sum(1)
+        tail = np.abs((logs - logs.max(1, keepdims=True)) @ _CHECKS[:, -2:]).sum(1)
     return np.where(tail < 1e-2, tail, np.inf)
 
 
@@ -195,8 +196,10 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     mean, middle, last = terms[:, 0], terms[:, 1] + terms[:, 2], terms[:, 3] + terms[:, 4]
     # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
     error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
+    # A spike that falls on two nodes can cancel in the last coefficients, and pass for smooth.
+    error = np.where(mean**2 < 2.6 * ((values * values) @ _WEIGHTS**2), mean, error)
     if curve:
-        error = np.maximum(error, np.minimum(last, mean * log_roughness(logs)) / 5)
+        error = np.maximum(error, np.minimum(last, mean * _log_roughness(logs)) / 5)
     means = np.empty((len(logs), len(extras)))
     for j, extra in enumerate(extras):
         means[:, j] = (values * extra) @ _WEIGHTS / mean
