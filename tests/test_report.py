@@ -180,6 +180,13 @@ def test_pairs_without_a_unit_have_pooled_ratios_and_a_reason_for_no_table(repor
     assert "could not be made. It needs a unit column" in page.text["square-table"]
 
 
+def test_too_few_clusters_for_gee_is_a_notice_and_a_reason(report):
+    page = report(jc.analyze("y ~ x", synthetic(2, 12).assign(y=[0, 1, 1] * 8), associations="I", **STACKED))
+    assert "could not be checked by GEE" in page.text["notices"]
+    assert "Too few clusters" in page.text["comparison-with-gee"]
+    assert "estimating equations" not in page.text["methods"]
+
+
 def test_ids_stay_out_even_as_units(report):
     data = synthetic(5, 3).assign(y=[0, 1, 1, 0, 0, 1, 1, 1, 0, 0, 0, 0, 1, 0, 1])
     data = data.assign(

@@ -39,7 +39,9 @@ def alerts(ranking: Ranking) -> list[Alert]:
     found = [Alert(notice.kind, str(notice)) for notice in best.notices]
     if fault(best):
         return found
-    if ranking.gee and disagree(best, table := ranking.gee_check()):
+    if ranking.gee is None:
+        found.append(Alert("no-gee", f"The fit could not be checked by GEE. {ranking.gee_failure}"))
+    elif disagree(best, table := ranking.gee_check()):
         found.append(Alert("gee", f"GEE gives a different answer. {verdict(best, table)}"))
     return found + _narrow(best)
 
