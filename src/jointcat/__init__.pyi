@@ -1,6 +1,6 @@
 from . import datasets as datasets
-from .analysis.ranking import Analysis as Analysis
-from .analysis.ranking import analyze as analyze
+from .analyzing import Analysis as Analysis
+from .analyzing import analyze as analyze
 from .analysis.selection import Selection as Selection
 from .analysis.selection import select as select
 from .association.dropout import Dropout as Dropout
