@@ -147,3 +147,9 @@ def test_a_shared_ratio_counts_its_parameters():
     strata = {"a": cells(*counts), "b": cells(*counts)}
     posterior = jc.bayes_table(strata, homogeneous=True, shared="tau")
     assert posterior.p_d == pytest.approx(3, abs=0.015)
+
+
+@pytest.mark.parametrize(("counts", "prior"), [((14, 24, 20, 0), 1), ((0, 5, 4, 0), 5)])
+def test_orders_of_integration_agree_where_the_mass_lies_on_a_bound(counts, prior):
+    posterior = jc.bayes_table(cells(*counts), prior)
+    np.testing.assert_allclose(posterior.params, posterior.solutions[0].means[0, :3], atol=2e-5)

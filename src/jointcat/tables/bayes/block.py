@@ -96,9 +96,13 @@ class Block:
             known = {2: np.array([self.fixed])}
         each, both = margin_bounds(low)[0], margin_bounds(high)[1]
         lower, upper = self.prior.first.limits
-        both = both / 2 if self.homogeneous else both - self.prior.second.limits[0]
-        kinks = (0.0,) if self.homogeneous and self.fixed is None else ()
-        return Lines(lower, np.minimum(upper, np.minimum(each, both)), *self._pooled.given(0, known), kinks)
+        least, most = self.prior.second.limits
+        kinks: tuple[Array | float, ...] = (0.0,)
+        if not self.homogeneous:
+            # With an empty cell 00 the mass lies on a bound, which crosses mu1 = mu2 and the prior's end.
+            kinks = () if log_tau is None else (both / 2, both - most)
+        top = np.minimum(upper, np.minimum(each, both / 2 if self.homogeneous else both - least))
+        return Lines(lower, top, *self._pooled.given(0, known), kinks)
 
     def _second_line(self, first: Array, log_tau: Array | None = None) -> Lines:
         low, high = self._ratio_range() if log_tau is None else (log_tau, log_tau)

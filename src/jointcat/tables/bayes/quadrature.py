@@ -125,7 +125,7 @@ def integrate(
         kinks[:, j] = kink
     kinks.sort(1)
     lower, upper = np.full(n, lines.lower), np.full(n, lines.upper)
-    centre, reach = np.minimum(np.maximum(lines.centre, lower), upper), lines.reach * (1.25 if curve else 1)
+    centre, reach = np.minimum(np.maximum(lines.centre, lower), upper), lines.reach * (1.12 if curve else 1)
     left, right = np.maximum(lower, centre - reach), np.minimum(upper, centre + reach)
     beyond_left, beyond_right = np.full(n, -np.inf), np.full(n, -np.inf)
     line, start, end = _cut(np.arange(n), left, right, kinks)
@@ -197,7 +197,7 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
     error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
     # A spike that falls on two nodes can cancel in the last coefficients, and pass for smooth.
-    error = np.where(mean**2 < 2.6 * ((values * values) @ _WEIGHTS**2), mean, error)
+    error = np.where(mean**2 < 2.4 * ((values * values) @ _WEIGHTS**2), mean, error)
     if curve:
         error = np.maximum(error, np.minimum(last, mean * _log_roughness(logs)) / 5)
     means = np.empty((len(logs), len(extras)))
