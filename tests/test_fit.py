@@ -274,10 +274,12 @@ def test_the_summary_reads_as_sentences():
     text = " ".join(eyes("odds-ratio").summary().split())
     assert "10 < 21 < 31 < 41 < 51 < 60" in text
     assert "logit P(grade <= a) = threshold a - (" in text
-    assert "odds_ratio: The odds that a unit is above any cut are" in text
+    assert "odds_ratio: The odds that a unit is above a given level are" in text
     fit = wheeze("NLM")
     assert all(f"\n{name}: " in fit.summary() for name in ("nu", "share", "kappa", "tau"))
     assert f"{np.exp(fit.params['smoking']):.3f}" in fit.summary()
+    assert "share: Among the susceptible, " in fit.summary()
+    assert "tau: Within a class, level 1" in fit.summary()
     assert np.diag(fit.corr_params()) == pytest.approx(1)
 
 

@@ -14,14 +14,12 @@ from jointcat.association.independent import Product
 from jointcat.association.necessary import Necessary
 from jointcat.association.propensity import Propensity
 from jointcat.association.scales import SCALES
-from jointcat.association.terms import Back, Functional, Parameter, Term, term_for
+from jointcat.association.terms import Back, Functional, Parameter, Term, require_few, term_for
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.design import Design
 from jointcat.data.study import Study
-from jointcat.errors import LimitError, ModelError, listing
+from jointcat.errors import ModelError, listing
 from jointcat.margins import Margins
-
-MAX_PARAMETERS = 1000
 
 
 class Model:
@@ -60,11 +58,7 @@ class Model:
             for part in association.parts
         )
         model = cls(Margins.of(study), Association(parts), shape, study.designs)
-        if model.size > MAX_PARAMETERS:
-            raise LimitError(
-                f"The model has {model.size} parameters, and the limit is {MAX_PARAMETERS}. Group levels, "
-                "drop terms, or choose gaussian or odds-ratio, which need only one for the association."
-            )
+        require_few(model.size)
         if twice := [name for name in model.margins.names if model.names.count(name) > 1]:
             raise ModelError(
                 f"The covariate {listing(twice)} has the name of a parameter. Rename the column."
@@ -99,6 +93,8 @@ class Model:
     def natural(self, theta: Array) -> tuple[Array, Array]:
         """The reported parameters, and their derivative (size, size) by theta."""
         values, slope = self.to_user @ theta, np.ones(self.size)
+        # An effect that a constraint or a symmetry makes 0 would otherwise print as 5e-17.
+        values[np.abs(values) < 1e-14 * np.abs(self.to_user).sum(1)] = 0
         for i, parameter in enumerate(self.parameters):
             values[i] = SCALES[parameter.scale].back(values[i])
             slope[i] = SCALES[parameter.scale].slope(values[i])

@@ -45,8 +45,10 @@ class OddsRatio(Structure):
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         other = "the other unit" if shape.largest == 2 else "the unit before it"
-        event = f"at level {shape.levels[1]}" if shape.f == 2 else "above any cut"
-        return f"The odds that a unit is {event} are {value:.3g} times as high when {other} is {event}."
+        event = f"at level {shape.levels[1]}" if shape.f == 2 else "above a given level"
+        return (
+            f"The odds that a unit is {event} are {value:.3g} times as high if {other} is than if it is not."
+        )
 
 
 class _Plackett(Chain):

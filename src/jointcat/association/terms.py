@@ -17,8 +17,10 @@ from jointcat.association.base import Slot
 from jointcat.association.scales import SCALES
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design
-from jointcat.errors import ModelError
+from jointcat.errors import LimitError, ModelError
 from jointcat.margins.regression import linear
+
+MAX_PARAMETERS = 1000
 
 Back = Callable[[Array], Array]
 """From the derivative by the values (k, 1 or q, n) to each cluster's by the coefficients (size, n)."""
@@ -69,6 +71,15 @@ class Term(ABC):
         return np.eye(len(self.parameters))
 
 
+def require_few(parameters: int) -> None:
+    """Refuse a model that has at least this many parameters, if they are too many."""
+    if parameters > MAX_PARAMETERS:
+        raise LimitError(
+            f"The model has {parameters:,} parameters or more, and the limit is {MAX_PARAMETERS:,}. Group levels, "
+            "drop terms, or choose gaussian or odds-ratio, which need only one for the association."
+        )
+
+
 def term_for(slot: Slot, designs: Mapping[str, Design], by_unit: bool) -> Term:
     """The term that a slot's source asks for."""
     if isinstance(slot.source, Steps):
@@ -110,6 +121,7 @@ class Regressed(Term):
     """link(value) = z'gamma. Several shares are a multinomial logit against the last class."""
 
     def __init__(self, slot: Slot, design: Design, by_unit: bool) -> None:
+        require_few(len(slot.tags) * len(design.kept))
         self.slot, self.design, self.units = slot, design, slice(None if by_unit else 1)
         prefix = slot.name if slot.link == "identity" else f"{slot.link}_{slot.name}"
         self.parameters = [
@@ -165,6 +177,7 @@ class Stepwise(Term):
     """A free value for each step of a chain, times exp(z'gamma) where there are covariates."""
 
     def __init__(self, slot: Slot, count: int, design: Design | None) -> None:
+        require_few(len(slot.tags) * count)
         self.slot, self.count, self.design = slot, count, design
         tags = [f"step={t},{tag}" if tag else f"step={t}" for tag in slot.tags for t in range(count)]
         if design is None:

@@ -86,12 +86,6 @@ def meanings(fit: Fit) -> dict[str, str]:
     return {name: s.removeprefix(f"{name}: ") for name, s in sentences if not np.isnan(fit.bse[name])}
 
 
-def within_susceptible(fit: Fit) -> str:
-    """A sentence for a structure that lies inside N."""
-    inside = "nu" in fit.model.terms and len(fit.model.association.parts) > 1
-    return "Parameters other than nu describe the susceptible clusters." * inside
-
-
 def _association(ranking: Ranking) -> Text:
     best, ranked = ranking.best, ranking.table.dropna(subset="rank")
     name, size = structure_name(best), best.model.size - best.model.margins.size
@@ -112,5 +106,4 @@ def _association(ranking: Ranking) -> Text:
         for term, sentence in meanings(best).items():
             value, interval = with_interval(best.params[term], *best.conf_int().loc[term])
             sentences.append(f"{sentence.removesuffix('.')} ({term} {value}, 95% CI {interval}).")
-        sentences.append(within_susceptible(best))
-    return Text(" ".join(filter(None, sentences)), "finding", lead)
+    return Text(" ".join(sentences), "finding", lead)

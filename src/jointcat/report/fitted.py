@@ -15,7 +15,7 @@ from jointcat.plotting import COLOURS
 from jointcat.report.alerts import fault
 from jointcat.report.blocks import MOST_ROWS, Block, Table, Text, p_phrase, shortened, with_interval
 from jointcat.report.figures import plotted
-from jointcat.report.findings import meanings, stand_in, within_susceptible
+from jointcat.report.findings import meanings, stand_in
 from jointcat.report.names import structure_name
 from jointcat.report.observed import shared_units
 from jointcat.results import text
@@ -140,8 +140,6 @@ def association(fit: Fit) -> Iterator[Block]:
     caption = f"{fit.association}: {structure_name(fit)}"
     caption += ", given the covariates" * bool(fit.model.margins.design.variables)
     yield from shortened(Table(caption, ["", "Estimate", "95% CI", "" if why else "Meaning"], rows, (3,)))
-    if note := within_susceptible(fit):
-        yield Text(note, "note")
 
 
 def checked(fit: Fit) -> Check:

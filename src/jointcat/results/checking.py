@@ -134,7 +134,9 @@ def _missing_notices(fit: Regression, layout: Layout, plan: Plan | None = None) 
 def _drawn_notices(plan: Plan) -> list[Notice]:
     names = {"margins": "margins", "pairs": "ratios", "counts": "counts", "runs": "Markov quotients"}
     drawn = [shown for name, shown in names.items() if name in plan.drawn]
-    text = f"The fitted {', '.join(drawn)} are averages over {plan.copies:.3g} simulated copies of the data."
+    text = (
+        f"Fitted by simulation, from about {max(plan.copies, 1):,.0f} copies of the data: {', '.join(drawn)}."
+    )
     return [Notice("simulated", text)] * bool(drawn)
 
 

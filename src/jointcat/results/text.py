@@ -7,7 +7,9 @@ from textwrap import fill
 import numpy as np
 import pandas as pd
 
+from jointcat.association.latent import Latent
 from jointcat.association.model import Model
+from jointcat.association.necessary import Necessary
 from jointcat.margins import Margins
 from jointcat.results.regression import Regression
 
@@ -172,8 +174,18 @@ def association_sentences(model: Model, params: pd.Series) -> list[str]:
             sentence = f"A parameter of the function that gives {slot.name} at each step."
         else:
             sentence = _covariate_sentence(slot.name, slot.link, parameter.name.split(":", 1)[1], value)
+        if setting := _setting(model, owner[slot.name].layer):
+            sentence = f"{setting}, {sentence[0].lower()}{sentence[1:]}"
         sentences.append(f"{parameter.name}: {sentence}")
     return sentences or ["The units of a cluster are taken to be independent."]
+
+
+def _setting(model: Model, layer: int) -> str:
+    """Whom a parameter describes, where other structures lie around its own."""
+    around = {part.layer for part in model.association.parts if part.layer < layer}
+    if Latent.layer in around:
+        return "Within a class"
+    return "Among the susceptible" if Necessary.layer in around else ""
 
 
 def _covariate_sentence(slot: str, link: str, column: str, value: float) -> str:
