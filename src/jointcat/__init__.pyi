@@ -1,8 +1,8 @@
 from . import datasets as datasets
-from .analyzing import Analysis as Analysis
-from .analyzing import analyze as analyze
 from .analysis.selection import Selection as Selection
 from .analysis.selection import select as select
+from .analyzing import Analysis as Analysis
+from .analyzing import analyze as analyze
 from .association.dropout import Dropout as Dropout
 from .association.gaussian import Gaussian as Gaussian
 from .association.independent import Independent as Independent
@@ -34,7 +34,10 @@ from .scores.paired import paired_scores as paired_scores
 from .scores.reductions import optimal_weights as optimal_weights
 from .scores.reductions import reduce_scores as reduce_scores
 from .simulating import simulate as simulate
+from .tables.bayes.priors import LogisticNormal as LogisticNormal
+from .tables.bayes.priors import TablePrior as TablePrior
 from .tables.bayes.table import bayes_table as bayes_table
+from .tables.bayes.table import table_prior as table_prior
 from .tables.case_control import case_control as case_control
 from .tables.matched import matched as matched
 from .tables.observed import ratios as ratios
