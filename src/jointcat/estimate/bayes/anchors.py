@@ -34,6 +34,9 @@ def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Sl
         fewer = moved & ((owner < span.start) | (owner >= span.stop))
         if (count := saved(anchor, fewer)) >= most:
             moved, most = fewer, count
+    # One coefficient that does it alone, as the higher level's xi does in B, gives the smoother map.
+    alone = (one for one in np.eye(len(moved), dtype=bool)[moved] if saved(anchor, one) == len(probes))
+    moved = next(alone, moved)
 
     shrinks: list[Shrink | Slide] = []
     if moved.sum() == 1:
