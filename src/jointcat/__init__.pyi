@@ -29,6 +29,7 @@ from .replicates import replicate as replicate
 from .results.compare import compare as compare
 from .results.fit import Fit as Fit
 from .results.gee import GeeFit as GeeFit
+from .results.posterior.result import Posterior as Posterior
 from .sampling import bayes as bayes
 from .scores.paired import paired_scores as paired_scores
 from .scores.reductions import optimal_weights as optimal_weights
