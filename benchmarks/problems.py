@@ -105,5 +105,6 @@ def generate(seed):
         truth = truth if f == 2 else None
     elif trouble != "none":
         y[rng.random(len(y)) < (0.15 if trouble == "missing" else 0.6)] = np.nan
-    description = f"{fitted} on {true}, {n} x {q}, {f} levels, {margins} {link}, {formula}, events {affected}, {trouble}"
+    description = f"{fitted} on {true}, {n} x {q}, {f} levels, {margins} {link}, {formula}"
+    description += f", events {affected}, {trouble}"
     return Problem(formula, data.assign(y=y), options, fitted, truth, description)

@@ -7,6 +7,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,8 @@ model <- "model { mu1 ~ dunif(0, 1); mu2 ~ dunif(0, 1)
   tau ~ dunif(max(0, 1/mu1 + 1/mu2 - 1/(mu1 * mu2)), min(1/mu1, 1/mu2))
   p[1] <- tau * mu1 * mu2; p[2] <- mu1 - p[1]; p[3] <- mu2 - p[1]; p[4] <- 1 - mu1 - mu2 + p[1]
   n[1:4] ~ dmulti(p[], 271) }"
-starts <- lapply(1:2, function(i) list(mu1 = .3, mu2 = .5, tau = 1, .RNG.name = "base::Mersenne-Twister", .RNG.seed = i))
+starts <- lapply(1:2, function(i)
+  list(mu1 = .3, mu2 = .5, tau = 1, .RNG.name = "base::Mersenne-Twister", .RNG.seed = i))
 t <- system.time({
   m <- jags.model(textConnection(model), list(n = c(29, 33, 131, 78)), starts, 2, quiet = TRUE)
   s <- summary(coda.samples(m, c("mu1", "mu2", "tau"), 100000, progress.bar = "none"))
@@ -179,18 +181,24 @@ def against_gee():
         else absent(work, "geepack")
     )
 
+
+def against_ordinal_gee():
     data, terms = eyes(), ["duration", "hba1c", "age"]
-    ours, result = timed(
-        lambda: jc.gee(EYE_FORMULA, data, cluster="cluster", unit="unit", working="odds-ratio")
-    )
-    structure = sm.cov_struct.GlobalOddsRatio
-    theirs, peer = timed(
-        lambda: sm.OrdinalGEE(
-            data["grade"], data[terms], data["cluster"], cov_struct=structure("ordinal")
-        ).fit()
-    )
-    agree = (np.abs(result.params[terms] - peer.params[terms]) < 2 * result.bse[terms]).all()
-    yield row("Ordinal GEE with odds ratios, `wesdr`", "statsmodels OrdinalGEE", ours, theirs, 1 / 50, agree)
+    structures = {
+        "independence": lambda: None,
+        "odds-ratio": lambda: sm.cov_struct.GlobalOddsRatio("ordinal"),
+    }
+    for working, structure in structures.items():
+        ours, result = timed(
+            partial(jc.gee, EYE_FORMULA, data, cluster="cluster", unit="unit", working=working)
+        )
+        theirs, peer = timed(
+            lambda make=structure: sm.OrdinalGEE(
+                data["grade"], data[terms], data["cluster"], cov_struct=make()
+            ).fit()
+        )
+        agree = (np.abs(result.params[terms] - peer.params[terms]) < 2 * result.bse[terms]).all()
+        yield row(f"Ordinal GEE, {working}, `wesdr`", "statsmodels OrdinalGEE", ours, theirs, 1 / 50, agree)
 
 
 def against_jags():
@@ -259,7 +267,16 @@ def memory():
     )
 
 
-STUDIES = [against_glm, against_ordered_model, against_gee, against_jags, against_counts, scaling, memory]
+STUDIES = [
+    against_glm,
+    against_ordered_model,
+    against_gee,
+    against_ordinal_gee,
+    against_jags,
+    against_counts,
+    scaling,
+    memory,
+]
 
 
 def main():

@@ -10,7 +10,6 @@ from jointcat.association.model import Model, State
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.estimate.space import Space
 
-
 ROUNDING = 1e-14
 """A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
 
