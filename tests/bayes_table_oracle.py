@@ -66,3 +66,25 @@ def worst_gap(posterior, points, weights):
         cuts = marginal.invert(levels) if marginal.is_ratio else marginal.ppf(levels)
         gaps.append(np.abs((x <= cuts[:, None]) @ weights - levels).max())
     return max(gaps)
+
+
+def from_prior(counts, number, boxes, power=17):
+    """As `importance`, for an empty margin among millions, where the prior is the better proposal for tau.
+
+    The logits of the margins are uniform in their `boxes`, and tau is a quantile of its truncated prior.
+    """
+    u = stats.qmc.Sobol(4, rng=1).random_base2(power).T
+    logits = [low + (high - low) * place for (low, high), place in zip(boxes, u[:2], strict=True)]
+    mu1, mu2 = special.expit(logits)
+    weights = (stats.logistic() if number % 2 else stats.norm(0, 2.5**0.5)).logpdf(logits).sum(0)
+    # The likelihood can peak at the upper bound, the more sharply the larger s is.
+    share, s = 1 - u[2] ** 4, 100 * u[3] ** 2
+    weights += np.log(4 * u[2] ** 3) + (number in (7, 8)) * np.log(2 * u[3])
+    laws = [stats.gamma(0.01, scale=100), stats.expon(), stats.lognorm(s), stats.lognorm(1, scale=np.e)]
+    law = laws[(number - 3) // 2]
+    lower, upper = np.maximum(0, (mu1 + mu2 - 1) / (mu1 * mu2)), 1 / np.maximum(mu1, mu2)
+    tau = np.clip(law.ppf(law.cdf(lower) * (1 - share) + law.cdf(upper) * share), lower, upper)
+    both = tau * mu1 * mu2
+    weights += counts @ np.log(np.maximum([both, mu1 - both, mu2 - both, 1 - mu1 - mu2 + both], 1e-300))
+    log_total = special.logsumexp(weights) - power * np.log(2) + np.log(np.ptp(boxes, axis=1)).sum()
+    return (mu1, mu2, np.log(np.maximum(tau, 1e-300))), special.softmax(weights), log_total

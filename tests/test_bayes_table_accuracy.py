@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from bayes_table_oracle import importance, worst_gap
+from bayes_table_oracle import from_prior, importance, worst_gap
 from scipy import special, stats
 
 import jointcat as jc
@@ -30,6 +30,26 @@ def test_zero_cells_empty_margins_and_millions(counts, priors, truncation):
         posterior = jc.bayes_table(cells(*counts), prior, truncation=truncation)
         points, weights, _ = importance(counts, prior, truncation)
         assert worst_gap(posterior, points, weights) < 0.008, prior
+
+
+RARE, SURE, TWO_FIFTHS = (-16.5, -11.5), (11.5, 16.5), (-0.411, -0.4)
+
+
+@pytest.mark.parametrize(
+    ("counts", "prior", "boxes"),
+    [((0, 4 * M, 0, 0), 4, (SURE, RARE)), ((2 * M, 3 * M, 0, 0), 8, (SURE, TWO_FIFTHS))],
+)
+def test_empty_margins_among_millions(counts, prior, boxes):
+    posterior = jc.bayes_table(cells(*counts), prior)
+    points, weights, log_total = from_prior(counts, prior, boxes)
+    assert worst_gap(posterior, points, weights) < 0.008
+    assert posterior.log_evidence - posterior.model.log_constant() == pytest.approx(log_total, abs=0.01)
+
+
+def test_without_events_a_light_tailed_prior_of_tau_is_its_posterior():
+    # tau mu1 mu2 n stays near 0, so the likelihood is free of tau.
+    tau, levels = jc.bayes_table(cells(0, 0, 0, 5 * M), 6).marginals["tau"], [0.025, 0.5, 0.975]
+    np.testing.assert_allclose(tau.cdf(stats.expon.ppf(levels)), levels, atol=1e-4)
 
 
 def test_a_table_without_events_leaves_tau_to_its_prior():
