@@ -1,6 +1,7 @@
-"""Files that hold their columns' types: Parquet, Stata, SPSS and SAS."""
+"""Files that hold their columns' types: Parquet, Stata, SPSS, SAS and the older workbooks."""
 
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -134,3 +135,17 @@ def test_parquet_from_polars_keeps_long_ids_and_enums(tmp_path):
     result = fit(jc.read(tmp_path / "a.parquet"), "y ~ arm")
     assert (result.n_clusters, result.levels) == (6, ["None", "mild", "bad"])
     assert "arm[T.z]" in result.params
+
+
+@pytest.mark.parametrize("name", ["eyes.xls", "eyes.ods"])
+def test_other_workbooks(name):
+    # Synthetic, under a title row; written by xlwt and odfpy.
+    expected = {
+        "Patient": ["007", "7", "8"],
+        "Seen": pd.to_datetime(["2024-01-02", "2024-03-04", "2024-05-06"]),
+        "HbA1c": [7.5, np.nan, 10],
+        "Treated": [True, False, True],
+        "Right": ["None", "mild", None],
+        "Left": ["mild", "Sévère", "None"],
+    }
+    pd.testing.assert_frame_equal(jc.read(Path(__file__).parent / "files" / name), pd.DataFrame(expected))

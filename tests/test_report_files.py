@@ -151,7 +151,7 @@ def test_python_never_writes_over_data(folder):
     data, before = pd.read_csv("visits.csv"), Path("visits.csv").read_bytes()
     os.symlink("visits.csv", "soft.html")
     unknown = jc.analyze("wheeze ~ 1", data, cluster="id", associations="I")
-    data.attrs["source"] = str(folder / "visits.csv")
+    data = jc.read("visits.csv")
     with pytest.raises(jc.DataError, match="input file"):
         jc.analyze("wheeze ~ 1", data, cluster="id", associations="I").to_html("soft.html")
     for write in (unknown.to_csv, unknown.to_html):

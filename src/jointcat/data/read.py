@@ -1,5 +1,6 @@
 """Files to frames."""
 
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def read(
     """Read a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file.
 
     Missing is an empty cell, `NA`, `NaN` or `.`; `None` is a label. `missing` adds codes, as a list or by
-    column: `{"age": 999}`. What was skipped or changed is in `attrs["reading"]`, as sentences.
+    column: `{"age": 999}`. What was skipped or changed is in `attrs["reading"]`, as sentences, and the
+    file's path in `attrs["source"]`.
 
     The other options settle what a file leaves open: the name of the `sheet`; the `header`'s row, from 1;
     the `separator`; the `decimal` mark, "." or ","; `dates`, "day-first" or "month-first"; and the
@@ -77,7 +79,7 @@ def read(
             frame = typed(names, body, cells, decimal, dates, notes)
     except (OSError, DataError) as error:
         raise DataError(f"Cannot read '{path}': {getattr(error, 'strerror', None) or error}") from error
-    frame.attrs["reading"] = tuple(notes)
+    frame.attrs |= {"reading": tuple(notes), "source": str(file.absolute())}
     return frame
 
 
@@ -88,7 +90,10 @@ def _check(options: dict[str, object], kind: str) -> None:
     for name, allowed in (("decimal", MARKS), ("dates", ORDERS)):
         if options[name] not in (None, *allowed):
             raise DataError(f"{name} must be '{allowed[0]}' or '{allowed[1]}', not {options[name]!r}.")
-    if not isinstance(options["header"], int | None):
+    for name in ("separator", "encoding"):
+        if not isinstance(options[name], str | None):
+            raise DataError(f"{name} must be text, not {options[name]!r}.")
+    if not isinstance(options["header"], Integral | None):
         raise DataError("header must be the number of the row that holds the column names, from 1.")
 
 

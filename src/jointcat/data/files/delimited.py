@@ -2,14 +2,16 @@
 
 import csv
 import io
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 import chardet
 import clevercsv
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from jointcat.arrays import Array
 from jointcat.data.files.layout import Cells
 from jointcat.data.spelling import BLANK
 from jointcat.errors import DataError
@@ -17,7 +19,7 @@ from jointcat.errors import DataError
 # Among all encodings, detectors mistake Windows-1252 for its neighbours and garble accents.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_LINES = 300
-_CHUNK_ROWS = 50_000
+_CHUNK_FIELDS = 20_000
 
 
 def delimited_cells(path: Path, encoding: str | None, separator: str | None, notes: list[str]) -> Cells:
@@ -34,22 +36,32 @@ def delimited_cells(path: Path, encoding: str | None, separator: str | None, not
     if len(separator) != 1 or separator in '"\r\n':
         raise DataError(f"the separator must be one character or 'tab', not {separator!r}.")
 
+    fields, lengths = _fields(lines, separator)
+    if not lengths.any():
+        raise DataError("it is empty.")
+    cells = fields.str.strip(BLANK).array
+    starts = np.cumsum(lengths) - lengths + 1
+    text = pd.DataFrame({j: cells.take(np.where(j < lengths, starts + j, 0)) for j in range(lengths.max())})
+    return Cells(text, lengths=lengths, point=separator == ",")
+
+
+def _fields(lines: io.StringIO, separator: str) -> tuple[pd.Series, Array]:
+    """An empty field to fill short rows, then all others row after row; and the number in each row."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    chunks, lengths = [], list[int]()
+    chunks, fields, lengths = [], [""], []
     try:
-        # The garbage collector would search every row that is a list, again and again.
-        while rows := list(islice(map(tuple, reader), _CHUNK_ROWS)):
-            lengths += map(len, rows)
-            fields = zip_longest([""], *rows, fillvalue="")
-            chunks.append(pd.DataFrame({j: pd.array(field[1:], "str") for j, field in enumerate(fields)}))
+        for row in reader:
+            fields += row
+            lengths.append(len(row))
+            if len(fields) > _CHUNK_FIELDS:
+                chunks.append(pa.array(fields, pa.large_string()))
+                fields = []
     except csv.Error as error:
         raise DataError(
             f"a quotation mark at or above line {reader.line_num} has no partner ({error})."
         ) from error
-    if not chunks:
-        raise DataError("it is empty.")
-    text = pd.concat(chunks, ignore_index=True).fillna("").apply(lambda cells: cells.str.strip(BLANK))
-    return Cells(text, lengths=np.array(lengths), point=separator == ",")
+    whole = pa.concat_arrays([*chunks, pa.array(fields, pa.large_string())])
+    return pd.Series(whole, dtype="str"), np.array(lengths)
 
 
 def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:

@@ -41,7 +41,7 @@ def canonical(written: pd.Series, mark: str) -> pd.Series:
 
 def as_numbers(text: pd.Series) -> pd.Series | str:
     """Canonical text, NaN where missing, as numbers; or why numbers could merge distinct ids."""
-    given = text.dropna()
+    given = text.drop_duplicates().dropna()
     if (padded := given.str.fullmatch("-?0[0-9]+")).any():
         return f"'{given[padded].iloc[0]}' has a leading zero"
     if (rounded := given.str.fullmatch(ROUNDED_ID)).any():
@@ -50,14 +50,14 @@ def as_numbers(text: pd.Series) -> pd.Series | str:
     if given.str.fullmatch("-?[0-9]+").all():
         if np.nanmax(np.abs(values)) >= 2**63:
             return "its numbers are too long to hold exactly"
-        if len(given) == len(text):
+        if not text.hasnans:
             return text.astype("int64[pyarrow]").astype(np.int64)
         if np.nanmax(np.abs(values)) >= EXACT:
             whole = text.fillna("0").astype("int64[pyarrow]").to_numpy(np.int64)
             return pd.Series(pd.arrays.IntegerArray(whole, text.isna().to_numpy()), text.index)
     # Member 10 of family 1, '1.10', is not member 1; but '2.0' is '2'.
     if given.str.fullmatch(r"[1-9][0-9]*[.eE][0-9]+").all():
-        spelt = given[~given.str.fullmatch(r"[0-9]+\.0+")].drop_duplicates()
+        spelt = given[~given.str.fullmatch(r"[0-9]+\.0+")]
         same = spelt.astype("float64[pyarrow]")
         if (twice := same.duplicated()).any():
             one, other = spelt[same == same[twice].iloc[0]].iloc[:2]

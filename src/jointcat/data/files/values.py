@@ -38,7 +38,7 @@ def typed(
     for name, (j, text) in zip(names, body.items(), strict=True):
         text = text.where(~text.isin(MISSING))
         written = (text if cells.stored is None else text[~cells.stored[text.index, j]]).dropna()
-        marks = numerals.possible_marks(written)
+        marks = numerals.possible_marks(written.drop_duplicates())
         columns.append(_Column(name, text, written, marks, {} if marks else readings(text)))
     mark = numerals.settled([c.marks for c in columns], decimal, point=cells.point)
     shown = {next(iter(c.dates)) for c in columns if len(c.dates) == 1}
