@@ -220,3 +220,8 @@ def test_the_python_call_makes_the_same_page(tmp_path, monkeypatch):
 )
 def test_rounding_keeps_what_an_interval_says(values, shown):
     assert with_interval(*values, ratio=True) == shown
+
+
+def test_a_term_in_braces_shares_its_covariate(report):
+    analysis = jc.analyze("wheeze ~ age + {age ** 2}", WHEEZE, **VISITS, associations="I")
+    assert report(analysis).text["findings"].count("No single number gives this effect") == 2

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jointcat.data.design import formula_terms, formula_variables
+from jointcat.data.design import formula_variables
+from jointcat.data.term_labels import labelled_terms
 from jointcat.report.blocks import Text, counted, in_words, p_phrase
 from jointcat.report.names import odds_of
 from jointcat.results.effects import covariates_of
@@ -18,10 +19,7 @@ _MOST_TERMS, _MOST_LISTED = 8, 4
 def claims(fit: Regression, gee: Regression | None) -> Iterator[Text]:
     """A finding for each term, in the formula's order. `gee` tests a term that the fit cannot."""
     p_values, spec = _p_values(fit), fit.study.spec
-    terms = {
-        ":".join(factors).replace("`", ""): factors
-        for factors in [*formula_terms(spec.thresholds or "1"), *formula_terms(spec.terms)]
-    }
+    terms = labelled_terms(spec.thresholds or "1") | labelled_terms(spec.terms)
     variables = {label: formula_variables(":".join(factors)) for label, factors in terms.items()}
     uses = Counter(name for names in variables.values() for name in names)
     by_cut = set(formula_variables(spec.thresholds or "1"))

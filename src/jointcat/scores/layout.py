@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.design import Design, build, formula_terms, formula_variables
+from jointcat.data.design import Design, build, formula_variables
 from jointcat.data.levels import Labels
+from jointcat.data.term_labels import labelled_terms
 from jointcat.data.whitening import whitening
 from jointcat.errors import LimitError, ModelError, listing
 
@@ -86,14 +87,14 @@ def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labe
         rows = covariates[used[:, sides].any(1)]
         design = build([formula], rows, None, covariates)[0]
         blocks.append(Block(design, sides, rows[list(design.variables)].iloc[:1]))
-        factors = {":".join(term).replace("`", ""): term for term in formula_terms(formula)}
+        factors = labelled_terms(formula)
         for j, (name, term) in enumerate(zip(design.all_names, design.all_terms, strict=True)):
             if term == "1":
                 own, variables, term = frozenset[str](), frozenset[str](), INTERCEPT
             else:
                 term = term.replace("`", "")
                 own = frozenset(factors[term])
-                variables = frozenset(name for factor in own for name in _read_by(factor))
+                variables = frozenset(formula_variables(":".join(factors[term])))
             repeated = not paired and any(name == earlier.name for earlier in found)
             if not repeated and (own or b == 0):
                 found.append(Column(name, term, name, term, own, variables, sides, b, j))
@@ -102,11 +103,6 @@ def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labe
         found = [_on(labels[c.block - 1], c) if c.block and places[c.term] > 1 else c for c in found]
     _check(found)
     return Layout(tuple(blocks), tuple(found), used.shape[1])
-
-
-def _read_by(factor: str) -> list[str]:
-    """Outside a call, the operators of a factor such as {age / 10} would be read as a formula's."""
-    return [factor] if factor.isidentifier() else formula_variables(f"I({factor})")
 
 
 def _on(side: str, column: Column) -> Column:
