@@ -35,6 +35,23 @@ def test_levels_name_the_event():
     assert read(labelled([0, 1]), levels=([1, 0], None)) == {"n11": 24, "n10": 249, "n01": 75, "n00": 38}
 
 
+def test_totals_are_set_aside():
+    right, left = (np.repeat(side, list(COUNTS.values())) == 1 for side in ([1, 1, 0, 0], [1, 0, 1, 0]))
+    assert read(pd.crosstab(right, left, margins=True)) == COUNTS
+    only = pd.crosstab(right[right], left[right], margins=True)
+    assert read({"a": only}) == COUNTS | {"n01": 0, "n00": 0}
+
+
+def test_draws_go_to_arviz_and_need_a_valid_seed():
+    posterior = jc.bayes_table(COUNTS, homogeneous=True)
+    with pytest.raises(jc.ModelError, match="rng must be"):
+        posterior.draws(rng=-1)
+    with pytest.raises(jc.ModelError, match="not -1"):
+        posterior.to_arviz(-1)
+    chains = posterior.to_arviz(5, rng=1).posterior["tau"].to_numpy()
+    np.testing.assert_array_equal(chains, posterior.draws(20, rng=1)["tau"].to_numpy().reshape(4, 5))
+
+
 def test_a_crosstab_may_lack_a_row():
     table = pd.crosstab(pd.Series(["yes"] * 3), pd.Series([0, 1, 1]))
     assert read(table) == {"n11": 2, "n10": 1, "n01": 0, "n00": 0}

@@ -229,3 +229,13 @@ def test_command(tmp_path):
 def test_command_refuses_bad_input(options, message):
     with pytest.raises(jc.ModelError, match=message):
         command("wesdr", *options.split())
+
+
+def test_a_bad_seed_or_term_is_named():
+    model = fit()
+    with pytest.raises(jc.ModelError, match="rng must be"):
+        model.compare(rng=-1)
+    with pytest.raises(jc.ModelError, match="rng must be"):
+        model.sample(rng=0.5)
+    with pytest.raises(jc.ModelError, match="'3' is not a term"):
+        model.select(keep=3)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import shared
 import statsmodels.api as sm
@@ -257,3 +258,12 @@ def test_labels_stay_text():
     result = jc.square(pd.DataFrame(COUNTS, labels, labels))
     result.plot_residuals("independence").figure.canvas.draw()
     assert "&lt;b&gt;" in result.summary()._repr_html_()
+
+
+def test_two_polars_columns_keep_their_names_and_order():
+    i, j = np.divmod(np.repeat(np.arange(9), np.ravel(COUNTS)), 3)
+    sides = [
+        pl.Series(name, np.take(GRADES, k), pl.Enum(GRADES)) for name, k in zip(EYES, (i, j), strict=True)
+    ]
+    table = jc.square(*sides).table
+    assert (table.to_numpy().tolist(), list(table), table.index.name) == (COUNTS, GRADES, "right")

@@ -40,6 +40,15 @@ def test_a_saved_table(tmp_path):
     assert result["table"] == [[60, 14], [6, 6]]
     path.write_text(",0,1\n0,60,14\n1,6,6\n")
     assert "2.3333" in run("square --table", str(path))
+    path.write_text("before;0,5;1,0\n0,5;60;14\n1,0;6;6\n")
+    assert run("square --table --json", str(path))["table"] == [[60, 14], [6, 6]]
+
+
+def test_counts_are_not_taken_for_labels(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("20,5,1\n5,30,6\n1,7,22\n")
+    with pytest.raises(jc.DataError, match="starts with the number 20"):
+        run("square --table", str(path))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jointcat.arrays import Seed
 from jointcat.errors import ModelError, Notice, warn
+from jointcat.results.draws import as_chains, require_draws, seeded
 from jointcat.results.text import Summary, grid, number
 from jointcat.scores import comparison, prediction, selection, sensitivity
 from jointcat.scores.comparison import ScoreComparison
@@ -162,16 +163,12 @@ class ScoreModel(Shown):
 
     def sample(self, draws: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
         """Independent draws from the posterior, with a column per parameter."""
-        if not isinstance(draws, int | np.integer) or draws < 1:
-            raise ModelError(f"draws must be a whole number above 0, not {draws!r}.")
-        return pd.DataFrame(self._posterior.sample(draws, np.random.default_rng(rng)), columns=self._names)
+        require_draws(draws)
+        return pd.DataFrame(self._posterior.sample(draws, seeded(rng)), columns=self._names)
 
     def to_arviz(self, draws: int = 1000, *, rng: Seed = None) -> Any:
         """Four chains of independent draws, for ArviZ's plots."""
-        from jointcat.results.posterior.arviz import container
-
-        values = self.sample(4 * draws, rng=rng)
-        return container({name: v.to_numpy().reshape(4, draws) for name, v in values.items()}, {}, {})
+        return as_chains(lambda size: self.sample(size, rng=rng), draws)
 
     def on_columns(self, columns: Columns) -> Self:
         """The sub-model on these positions among the full model's coefficients."""

@@ -22,7 +22,8 @@ Names = str | Iterable[str] | None
 def named_terms(columns: Sequence[Column], names: Names) -> set[str]:
     """The terms that names stand for. Where both sides have a term, its bare name means both."""
     found = set()
-    for name in [names] if isinstance(names, str) else () if names is None else names:
+    names = () if names is None else names
+    for name in map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]):
         loose = fold(name).replace("`", "")
         terms = {c.term for c in columns if name in (c.term, c.name)} or {
             c.term for c in columns if loose in map(fold, (c.term, c.name, c.plain_term, c.plain_name))

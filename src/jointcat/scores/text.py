@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat.errors import Notice
 from jointcat.results.text import Summary, grid, number, paragraphs
+from jointcat.tables import layout
 
 
 class Shown(ABC):
@@ -27,10 +29,9 @@ class Shown(ABC):
         return str(self._main_table().to_html(escape=True, na_rep=""))
 
 
-def sections(title: str, facts: Sequence[str], parts: Sequence[str], notices: Sequence[str]) -> Summary:
+def sections(title: str, facts: Sequence[str], parts: Sequence[str], notices: Sequence[Notice]) -> Summary:
     """A title with its sentences, then the parts, then the notices."""
-    last = ["Notices\n" + paragraphs(notices, "- ")] if notices else []
-    return Summary("\n\n".join([f"{title}\n{paragraphs(facts)}".rstrip(), *parts, *last]))
+    return layout.sections([f"{title}\n{paragraphs(facts)}".rstrip(), *parts], notices)
 
 
 def table(frame: pd.DataFrame, digits: int = 4, *, index: bool = True) -> str:

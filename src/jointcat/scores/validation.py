@@ -9,6 +9,7 @@ import pandas as pd
 from jointcat.arrays import Array, Seed
 from jointcat.errors import DataError, ModelError
 from jointcat.progress import tracked
+from jointcat.results.draws import seeded
 from jointcat.scores import search
 from jointcat.scores.reductions import correlation
 from jointcat.scores.search import Rules
@@ -32,7 +33,7 @@ def cross_validate(
     people = np.flatnonzero(scored)
     people = people[np.lexsort(np.hstack([study.x[people].reshape(len(people), -1), study.y[people]]).T)]
     fold = np.full(len(scored), -1)
-    fold[np.random.default_rng(rng).permutation(people)] = np.arange(len(people)) % folds
+    fold[seeded(rng).permutation(people)] = np.arange(len(people)) % folds
 
     targets = {"each side": study.y, rule.kind: one.study.y}
     predicted = {

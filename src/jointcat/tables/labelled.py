@@ -33,7 +33,20 @@ def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
             f"Counts must be whole numbers, 0 or more, but the table has {listing(cells[bad].unique(), 6)}."
             + f" {_PAIRED}" * isinstance(table.index, pd.RangeIndex)
         )
-    frame = pd.DataFrame(counts.reshape(table.shape), *map(_cleaned, table.axes))
+    frame, notices = without_totals(pd.DataFrame(counts.reshape(table.shape), *map(_cleaned, table.axes)))
+    for side, labels in (("row", frame.index.dropna()), ("column", frame.columns.dropna())):
+        if (twice := labels.duplicated()).any():
+            raise DataError(f"The {side} label {listing(labels[twice].unique())} occurs twice.")
+    known = frame.loc[frame.index.notna(), frame.columns.notna()]
+    if lost := frame.to_numpy().sum() - known.to_numpy().sum():
+        notices.append(Notice("left-out", f"{lost:.0f} cases were left out for a missing label."))
+    if not known.to_numpy().sum():
+        raise DataError("The table has no counts above 0.")
+    return known, notices
+
+
+def without_totals(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Notice]]:
+    """Numbers less any row or column that is named as a total and adds up the others."""
     notices = []
     for side in ("row", "column"):
         totals = [i for i, label in enumerate(frame.index) if fold(label) in _TOTALS]
@@ -42,15 +55,8 @@ def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
                 Notice("totals", f"The {side} '{frame.index[totals[-1]]}' holds totals, not a level.")
             )
             frame = frame[np.arange(len(frame)) != totals[-1]]
-        if (twice := frame.index.dropna().duplicated()).any():
-            raise DataError(f"The {side} label {listing(frame.index.dropna()[twice].unique())} occurs twice.")
         frame = frame.T
-    known = frame.loc[frame.index.notna(), frame.columns.notna()]
-    if lost := frame.to_numpy().sum() - known.to_numpy().sum():
-        notices.append(Notice("left-out", f"{lost:.0f} cases were left out for a missing label."))
-    if not known.to_numpy().sum():
-        raise DataError("The table has no counts above 0.")
-    return known, notices
+    return frame, notices
 
 
 def _cleaned(labels: pd.Index) -> pd.Index:

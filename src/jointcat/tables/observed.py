@@ -11,6 +11,7 @@ from jointcat.arrays import Array, Seed
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
+from jointcat.results.draws import seeded
 from jointcat.tables import measures
 from jointcat.tables.profiles import Profiles, profiles, strata, studied
 from jointcat.tables.ratio_table import Ratios
@@ -55,7 +56,7 @@ def ratios(
     shown = range(0 if baseline or not study.levels.ordered else 1, len(study.levels))
     events = Events.listed(len(units), shown, int(order), neighbours, len(groups))
 
-    generator, parts = np.random.default_rng(rng), []
+    generator, parts = seeded(rng), []
     for stratum, rows in groups.items():
         clusters = profiles(study, rows)
         counts = tally(clusters.y, clusters.weight, events)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
+from jointcat.data.frames import as_frame
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
 from jointcat.tables import agreement, goodness, homogeneity, square_models, table_plots
 from jointcat.tables.labelled import aligned, require_overlap
@@ -34,6 +36,7 @@ def square(
     pair, `square(wide, ["right", "left"])`; or one per unit, `square(long, "grade", cluster="id", unit="eye")`.
     `levels` lists the scale from lowest to highest.
     """
+    table, response = _in_pandas(table), _in_pandas(response)
     if all(isinstance(side, pd.Series | pd.Categorical | np.ndarray | list) for side in (table, response)):
         table = _side_by_side(table, response)
         response = list(table.columns)
@@ -53,6 +56,14 @@ def square(
             require_overlap(pairs.levels, set(pairs.y[:, 0]), set(pairs.y[:, 1]))
     warn(pairs.notices)
     return Square(replace(pairs, y=pairs.y.astype(int)))
+
+
+def _in_pandas(side: Any) -> Any:
+    """A polars or Arrow column as a pandas one; anything else as it is."""
+    other = nw.from_native(side, pass_through=True, allow_series=True)
+    if isinstance(side, pd.Series) or not isinstance(other, nw.Series):
+        return side
+    return as_frame(other.to_frame().to_native()).iloc[:, 0].rename(other.name or None)
 
 
 def _side_by_side(first: Any, second: Any) -> pd.DataFrame:

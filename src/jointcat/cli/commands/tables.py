@@ -17,6 +17,22 @@ def _response(response: str | None, options: Mapping[str, Any]) -> str:
     return response or str(options["stack"][0].partition("=")[0].strip())
 
 
+def _counts(frame: Any) -> Any:
+    """A file's table of counts under the row labels in its first column."""
+    from jointcat.data.spelling import number
+
+    corner = frame.columns[0]
+    if number(str(corner)) is not None:
+        raise DataError(
+            f"The table starts with the number {corner}, so its first column seems to hold counts. Put the row "
+            "labels in the first column and the column labels in the first row, with a name or nothing in the corner."
+        )
+    table = frame.set_index(corner)
+    # The reader leaves a header as text, so a grade such as 0,5 there keeps its decimal comma.
+    dotted = {name: str(name).replace(",", ".") for name in table.columns}
+    return table.rename(columns={name: text for name, text in dotted.items() if number(text) in table.index})
+
+
 class _RatioOutput:
     """A table of ratios as `show` reads it. A data frame's own `to_dict` means something else."""
 
@@ -74,9 +90,8 @@ def square(response: str | None, table: bool, as_json: bool, **options: Any) -> 
     if table:
         if response or any(options[name] for name in ("stack", "ordered", "cluster", "unit", "weights")):
             raise DataError("--table reads counts, so of the options for paired data it takes only --levels.")
-        frame = load(options)
         levels = items(options["levels"]) if options["levels"] else None
-        result = jc.square(frame.set_index(frame.columns[0]), levels=levels)
+        result = jc.square(_counts(load(options)), levels=levels)
     else:
         from jointcat.data.frames import column
 

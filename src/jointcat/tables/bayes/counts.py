@@ -12,6 +12,7 @@ from jointcat.arrays import Array
 from jointcat.data.frames import column, fold
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.tables.labelled import without_totals
 
 CELLS = ("n11", "n10", "n01", "n00")
 MAX_COUNT = 10**10
@@ -45,9 +46,11 @@ def read_tables(table: Any, cells: Mapping[str, Any], levels: Any) -> Tables:
         )
     if bare := [part for part in parts if not isinstance(part, Mapping | pd.DataFrame)]:
         raise DataError(
-            f"A {type(bare[0]).__name__} does not say which row and column hold the event. Give a labelled "
-            "table, such as pd.crosstab(a, b), or the counts n11=, n10=, n01= and n00=."
+            f"Without row labels, this {type(bare[0]).__name__} does not say which row and column hold the "
+            "event. Give a labelled pandas table, such as pd.crosstab(a, b), or the counts n11=, n10=, "
+            "n01= and n00=."
         )
+    parts = [_inner(part) if isinstance(part, pd.DataFrame) else part for part in parts]
     frames = [part for part in parts if isinstance(part, pd.DataFrame)]
     axes = _axes(frames, levels) if frames else []
     counts = np.array(
@@ -79,6 +82,12 @@ def _counts(values: Sequence[Any]) -> Array:
             "proportions, and 0 for an empty cell."
         )
     return np.array(values, float)
+
+
+def _inner(frame: pd.DataFrame) -> pd.DataFrame:
+    """The checked counts, without the totals that `pd.crosstab(margins=True)` adds."""
+    counts = _counts(frame.to_numpy(object).ravel().tolist()).reshape(frame.shape)
+    return without_totals(pd.DataFrame(counts, *frame.axes))[0]
 
 
 def _labels(frame: pd.DataFrame, axis: int, name: str) -> pd.Series:
@@ -139,4 +148,4 @@ def binary_levels(values: pd.Series, declared: Any) -> Labels:
 def _labelled(frame: pd.DataFrame, axes: list[tuple[str, Labels]]) -> Array:
     rows, columns = (labels.codes(_labels(frame, axis, name)) for axis, (name, labels) in enumerate(axes))
     cell = 3 - 2 * rows[:, None] - columns
-    return np.bincount(cell.ravel(), _counts(frame.to_numpy(object).ravel().tolist()), 4)
+    return np.bincount(cell.ravel(), frame.to_numpy().ravel(), 4)

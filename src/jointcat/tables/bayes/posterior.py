@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 
 from jointcat.arrays import Seed
 from jointcat.errors import ModelError, Notice, listing
+from jointcat.results.draws import as_chains, require_draws, seeded
 from jointcat.results.text import Summary, grid, number, paragraphs
 from jointcat.tables.bayes import comparisons, plots
 from jointcat.tables.bayes.block import Solution
 from jointcat.tables.bayes.counts import CELLS
 from jointcat.tables.bayes.marginal import Marginal
 from jointcat.tables.bayes.model import TableModel
+from jointcat.tables.layout import sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +60,7 @@ class TableDistribution:
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each parameter: `mean`, `sd`, `lower`, `median` and `upper`."""
-        if not 1e-5 <= alpha < 1:
+        if not isinstance(alpha, float | np.floating) or not 1e-5 <= alpha < 1:
             raise ModelError(f"alpha must lie between 0.00001 and 1, not {alpha!r}.")
         levels = [alpha / 2, 0.5, 1 - alpha / 2]
         rows = [(name, m.mean, m.sd, *m.ppf(levels)) for name, m in self.marginals.items()]
@@ -77,11 +79,14 @@ class TableDistribution:
 
     def draws(self, size: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
         """Independent draws from the joint distribution, one column for each parameter."""
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ModelError(f"The number of draws must be a whole number, 1 or more, not {size!r}.")
-        generator = np.random.default_rng(rng)
+        require_draws(size)
+        generator = seeded(rng)
         values = np.vstack([solution.draw(size, generator) for solution in self.solutions])
         return pd.DataFrame(values.T, columns=list(self.marginals))
+
+    def to_arviz(self, draws: int = 1000, *, rng: Seed = None) -> Any:
+        """Four chains of independent draws, for ArviZ's plots."""
+        return as_chains(lambda size: self.draws(size, rng=rng), draws)
 
     def plot_density(
         self, name: str | None = None, *, label: str | None = None, ax: "Axes | None" = None
@@ -105,16 +110,12 @@ class TableDistribution:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The distribution in words and a table."""
-        tails = f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"
         rows = []
         for name, *values in self.tidy(alpha).to_numpy():
             digits = int(np.clip(1 - np.floor(np.log10(max(values[1], 1e-300))), 4, 12))
             rows.append([name, *(number(value, digits) for value in values)])
-        table = grid(["", "mean", "sd", tails[0], "median", tails[1]], rows)
-        sections = [paragraphs(self._heading()), table, paragraphs(self._findings())]
-        if self.notices:
-            sections.append("Notices\n" + paragraphs(self.notices, "- "))
-        return Summary("\n\n".join(sections))
+        table = grid(["", "mean", "sd", f"{50 * alpha:g}%", "median", f"{100 - 50 * alpha:g}%"], rows)
+        return sections([paragraphs(self._heading()), table, paragraphs(self._findings())], self.notices)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
