@@ -87,7 +87,7 @@ def test_the_parameters_of_a_fit_give_the_fits_own_simulation():
         ("N-marginal", BINARY | {"nu": 0}, {}, "susceptible"),
         ("M", BINARY | {"tau": 3}, {}, r"negative probability at row \d+ \(id = .*P\(. then .\) = 0"),
         ("L", BINARY | {"share": 0.1, "kappa": 0.1}, {}, "class 1"),
-        ("gaussian", BINARY | {"rho": -0.3}, {}, "negative rho"),
+        ("gaussian", BINARY | {"rho": -0.3}, {}, "outside its range, from 0"),
         ("I", ORDINAL | {"mid|hi": 0}, {"levels": LEVELS}, r"P\(level mid\) = 0"),
         ("I", BINARY, {"levels": [1]}, "two or more"),
         ("I", BINARY, {"levels": ["no", "NA", "yes"]}, "missing value"),

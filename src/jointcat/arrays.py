@@ -5,5 +5,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from jointcat.errors import ModelError
+
 Array = npt.NDArray[Any]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def seeded(rng: Seed) -> np.random.Generator:
+    """The generator that `rng` stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"rng must be a whole number, 0 or more, or a NumPy generator, not {rng!r}."
+        ) from error

@@ -49,6 +49,7 @@ _WARNINGS: dict[str, type[JointcatWarning]] = {
     "empty-level": DataWarning,
     "merged-labels": DataWarning,
     "odd-label": DataWarning,
+    "empty-unit": DataWarning,
     "not-estimable": DataWarning,
     "not-converged": ConvergenceWarning,
     "not-identified": ConvergenceWarning,

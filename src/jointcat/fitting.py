@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jointcat.association.dropout import Dropout
 from jointcat.association.registry import AssociationLike, resolve
 from jointcat.data.prepare import prepare
@@ -39,7 +41,7 @@ def fit(
     spec = Specification(
         formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
     )
-    stated = [constraints] if isinstance(constraints, str) else constraints or ()
+    stated = () if constraints is None else np.atleast_1d(constraints).tolist()
     result = Fit.of(prepare(spec, data, resolved.needs), resolved, stated)
     warn(result.notices)
     return result

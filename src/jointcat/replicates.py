@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 
-from jointcat.arrays import Seed
+from jointcat.arrays import Seed, seeded
 from jointcat.errors import JointcatError, JointcatWarning, ModelError, ReplicateWarning
 from jointcat.progress import tracked
 
@@ -49,7 +49,7 @@ def replicate(
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
     # Spawning from `rng` itself would change a SeedSequence, and so give other results the next time.
-    seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=4).tolist()).spawn(n)
+    seeds = np.random.SeedSequence(seeded(rng).integers(2**63, size=4).tolist()).spawn(n)
     jobs = (delayed(_attempt)(task, seed) for seed in seeds)
     # Workers that are threads restore each other's warning filters in any order.
     with warnings.catch_warnings():

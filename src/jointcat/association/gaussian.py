@@ -49,7 +49,8 @@ class Gaussian(Structure):
 
     @property
     def code(self) -> str:
-        return self._label(f"gaussian-{self.correlation}".removesuffix("-exchangeable"), "correlation")
+        variant = self.correlation if self.correlation != "exchangeable" else "pairwise" * self.pairwise
+        return self._label(f"gaussian-{variant}".rstrip("-"), "correlation", "likelihood")
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -71,7 +72,9 @@ class Gaussian(Structure):
                     f"{len(shape.units)}. Use gaussian or gaussian-ar1."
                 )
             tags = [f"{a},{b}" for a, b in combinations(shape.units, 2)]
-        return [Slot("rho", tags, 0, "atanh", (-_HIGHEST, _HIGHEST), linked=True, null=0, source=self.rho)]
+        # With covariates, the kernel's condition keeps rho from falling below 0.
+        lowest = -_HIGHEST if self.pairwise or self.rho or shape.largest == 2 else 0
+        return [Slot("rho", tags, 0, "atanh", (lowest, _HIGHEST), linked=True, null=0, source=self.rho)]
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         if not self.pairwise:

@@ -107,10 +107,7 @@ class Latent(Structure):
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         which, _, level = tag.removeprefix("class=").partition(",") if "class=" in tag else ("2", "", tag)
-        if slot == "share" and not tag:
-            return (
-                f"{value:.1%} of clusters are in class 1, the most likely to show level {shape.levels[-1]}."
-            )
+        which = "1" if slot == "share" and not tag else which
         if slot == "share":
             return f"{value:.1%} of clusters are in class {which}."
         level = level or shape.levels[-1]

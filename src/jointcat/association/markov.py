@@ -37,6 +37,10 @@ class Markov(Structure):
     def __post_init__(self) -> None:
         if self.order not in (1, 2):
             raise ModelError(f"A chain has order 1 or 2, not {self.order!r}.")
+        if isinstance(self.tau, Mapping) and not all(map(callable, self.tau.values())):
+            raise ModelError(
+                "A dict for tau holds functions. To fix a ratio, use constraints=['tau[2,3] = 1']."
+            )
         if self._has_form and not self.stationary:
             raise ModelError("A function for tau already varies by step: leave out stationary=False.")
         if self.order == 2 and (self._has_form or not self.stationary):

@@ -27,7 +27,7 @@ class Necessary(Structure):
 
     @property
     def code(self) -> str:
-        return self._label("N")
+        return self._label("N-marginal" if self.marginal else "N", "marginal")
 
     @property
     def formulas(self) -> dict[str, str]:

@@ -42,7 +42,8 @@ class Propensity(Structure):
 
     def slots(self, shape: Shape) -> list[Slot]:
         tags = [str(level) for level in shape.levels]
-        return [Slot("xi", tags, 1e8, "log", (1e-6, 1e8), linked=True, source=self.xi)]
+        # Only at so large a cap is independence valid for every margin, to rounding error.
+        return [Slot("xi", tags, 1e30, "log", (1e-6, 1e30), linked=True, source=self.xi)]
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         if self.letter == "B" and shape.f > 2:
@@ -146,7 +147,8 @@ def _beta_nodes(a: Array, b: Array, m: int) -> tuple[Array, Array]:
     odd = (a + j) * (total + (j - 1)) / ((total + (2 * j - 1)) * (total + 2 * j))
     odd = np.concatenate([(a / total)[None], odd[:-1]])
     centre = np.concatenate([odd[:1], odd[1:] + even[:-1]])
-    spread = np.sqrt(odd * even)
+    # About the mean, so that the nodes of a narrow distribution keep their distances.
+    mean, centre, spread = centre[0], centre - centre[0], np.sqrt(odd * even)
 
     matrix = np.zeros((*a.shape, m, m), centre.dtype)
     i = np.arange(m)
@@ -166,4 +168,4 @@ def _beta_nodes(a: Array, b: Array, m: int) -> tuple[Array, Array]:
             size = np.sqrt(squares.real)
             before, now, squares = before / size, now / size, squares / size**2
             log_scale += 2 * np.log(size)
-    return x, -np.log(squares) - log_scale
+    return mean + x, -np.log(squares) - log_scale

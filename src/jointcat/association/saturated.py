@@ -33,7 +33,7 @@ class Saturated(Structure):
 
     @property
     def code(self) -> str:
-        return self._label("saturated")
+        return self._label("saturated" + "-symmetric" * self.symmetric, "symmetric")
 
     @property
     def formulas(self) -> dict[str, str]:

@@ -7,10 +7,11 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, optimize, special
 
 from jointcat.arrays import Array
 from jointcat.association.base import Slot
@@ -21,6 +22,7 @@ from jointcat.errors import LimitError, ModelError
 from jointcat.margins.regression import linear
 
 MAX_PARAMETERS = 1000
+_SHARPNESS = 5
 
 Back = Callable[[Array], Array]
 """From the derivative by the values (k, 1 or q, n) to each cluster's by the coefficients (size, n)."""
@@ -137,21 +139,21 @@ class Regressed(Term):
     def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
         z, scale = block.designs[self.slot.name][:, self.units], SCALES[self.slot.link]
         eta = linear(theta.reshape(len(self.slot.tags), len(z), -1).transpose(1, 0, 2), z)
+        give: Array | float = 1.0
+        if self.slot.linked:
+            eta, give = _eased(eta, *scale.to(np.array(self.slot.limits)))
         if self.slot.link == "logit":
             odds = np.exp(np.minimum(eta, 300))
             values = odds / (1 + odds.sum(0))
         else:
-            values = np.clip(
-                scale.back(np.minimum(eta, 300) if self.slot.link == "log" else eta), *self.slot.limits
-            )
+            values = scale.back(np.minimum(eta, 300) if self.slot.link == "log" else eta)
 
         def back(by: Array) -> Array:
             by = by if z.shape[1] > 1 else by.sum(1, keepdims=True)
             if self.slot.link == "logit":
                 by_eta = values * (by - (by * values).sum(0))
             else:
-                free = (self.slot.limits[0] < values) & (values < self.slot.limits[1])
-                by_eta = by * scale.slope(values) * free
+                by_eta = by * scale.slope(values) * give
             scores: Array = np.einsum("kqn,pqn->kpn", by_eta, z)
             return scores.reshape(len(theta), -1)
 
@@ -166,6 +168,13 @@ class Regressed(Term):
                 np.maximum(values, 1e-10) if self.slot.link == "log" else values
             )
         return theta.ravel()
+
+
+def _eased(eta: Array, low: float, high: float) -> tuple[Array, Array]:
+    """eta held between limits that stand for infinity, and its slope. A kink there would pass for curvature."""
+    over, under = _SHARPNESS * (eta - high), _SHARPNESS * (low - eta)
+    held = eta + (np.logaddexp(0, under) - np.logaddexp(0, over)) / _SHARPNESS
+    return held, special.expit(-over) - special.expit(under)
 
 
 def _null(slot: Slot, column: str) -> float | None:
@@ -231,13 +240,12 @@ class Functional(Term):
             plain, first = _constant(slot, tag), len(self.parameters)
             if i in self.forms:
                 arguments = list(inspect.signature(self.forms[i]).parameters.values())[1:]
-                if not arguments:
+                defaults = [0 if a.default is a.empty else a.default for a in arguments]
+                if not arguments or not all(isinstance(value, Real) for value in defaults):
                     raise ModelError(
                         "A function for tau takes t and then parameters: lambda t, a=1, b=0: ..."
                     )
-                self.defaults[i] = np.array(
-                    [0 if a.default is a.empty else a.default for a in arguments], float
-                )
+                self.defaults[i] = np.array(defaults, float)
                 self.parameters += [
                     replace(Parameter(f"{plain.name}.{a.name}"), slot=slot.name) for a in arguments
                 ]

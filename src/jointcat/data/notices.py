@@ -8,8 +8,8 @@ from jointcat.arrays import Array
 from jointcat.data.cleaning import is_text, spellings
 from jointcat.data.design import Design
 from jointcat.data.expressions import Use
-from jointcat.data.frames import as_typed
-from jointcat.data.levels import Labels
+from jointcat.data.frames import as_typed, column
+from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import response_columns
 from jointcat.data.specification import Specification
 from jointcat.data.spelling import fold, number
@@ -30,6 +30,8 @@ def data_notices(
     notices = []
     if len(empty := declared.subset(counts == 0)):
         text = f"The level {listing(empty.values)} of '{spec.response}' never occurs; its probability is 0."
+        if spec.margins == "adjacent":
+            text += " The levels on either side of an empty one count as adjacent."
         notices.append(Notice("empty-level", text))
     for name, design in designs.items():
         if design.dropped:
@@ -56,6 +58,18 @@ def data_notices(
         )
         notices.append(Notice("left-out", f"{rows} left out for a missing covariate: {lacks}."))
     return tuple(dict.fromkeys(notices))
+
+
+def skipped_units(spec: Specification, frame: pd.DataFrame, units: Labels) -> tuple[Notice, ...]:
+    """A notice on units without any response that lie between the `units` with one."""
+    every = natural_order(column(frame, str(spec.unit)))
+    places = every.codes(pd.Series(units.values), strict=False)
+    skipped = [every.values[k] for k in sorted(set(range(places.min(), places.max())) - set(places.tolist()))]
+    text = (
+        f"No response can be used at {spec.unit} = {listing(skipped)}, so the units on either side count as "
+        "neighbours, and their association is that of one step."
+    )
+    return (Notice("empty-unit", text),) * bool(skipped and units.ordered and every.ordered)
 
 
 def _factor_notices(frame: pd.DataFrame, design: Design) -> Iterator[Notice]:

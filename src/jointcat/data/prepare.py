@@ -1,5 +1,6 @@
 """A specification and a frame to a `Study`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from jointcat.data import keys
 from jointcat.data.clusters import Rows, pack
 from jointcat.data.frames import as_frame, column, columns, numbers, position
 from jointcat.data.levels import Labels, natural_order, response_levels
-from jointcat.data.notices import data_notices
+from jointcat.data.notices import data_notices, skipped_units
 from jointcat.data.rows import (
     checked_units,
     needed_columns,
     require_constant,
+    require_meant_as_visits,
     require_sequence,
     response_columns,
     response_values,
@@ -40,6 +42,11 @@ def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study
         raise ModelError(f"The response '{spec.response}' cannot also be a covariate.")
 
     used, weight, left_out, incomplete = _usable(spec, frame, response, covariates)
+    if needs.dropout and len(incomplete):
+        raise DataError(
+            f"The rows {listing(frame.index[incomplete.index], 6)} have a response but lack a covariate, and a "
+            "dropout model would count them as leaving. Fill the covariates in, or remove those clusters."
+        )
     source = np.flatnonzero(used).astype(np.int32)
     pick = slice(None) if used.all() else source
     declared, counts, y = _coded_response(spec, needs, response.iloc[pick], weight)
@@ -51,16 +58,26 @@ def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study
         sides["margins"][-1] += " + 1"  # the thresholds are intercepts
     designs, raw = {}, {}
     for name, side in sides.items():
-        designs[name], raw[name] = formulas.build(side, covariates.iloc[pick], weight, covariates)
+        counted = weight
+        if name == "dropout" and units and unit is not None and len(units) > 1:
+            # Nobody leaves after the last unit, so its rows say nothing about these columns.
+            counted = (unit[pick] < len(units) - 1) * (1.0 if weight is None else weight)
+        designs[name], raw[name] = formulas.build(side, covariates.iloc[pick], counted, covariates)
+    if "dropout" in designs:
+        designs["dropout"] = replace(designs["dropout"], aliases=designs["dropout"].aliases[:, :0])
     offset = numbers(covariates[spec.offset].iloc[pick], "offset") if spec.offset else None
     rows = Rows(cluster[pick], None if unit is None else unit[pick], y, weight, raw, offset)
     require_constant(needs, spec, frame, source, rows)
 
     if needs.ordered or needs.chain:
         require_sequence(spec, needs, frame, source, rows, units)
+    if needs.chain and units:
+        require_meant_as_visits(spec, frame, rows)
     if (needs.chain or needs.first_missed) and units and unit is not None:
         rows = with_gaps(spec, designs, frame, covariates, cluster, unit, rows, units, needs.first_missed)
     notices = data_notices(spec, frame, declared, counts, designs, incomplete)
+    if units and (needs.chain or needs.ordered):
+        notices += skipped_units(spec, frame, units)
     del response, covariates, used, cluster, unit, y, raw  # packing is the peak of memory
     table = Table(frame, source, rows.cluster, pack(rows, designs))
     return Study(spec, needs, declared, levels, units, designs, table, counts[counts > 0], left_out, notices)

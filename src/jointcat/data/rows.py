@@ -11,7 +11,7 @@ from jointcat.data import design as formulas
 from jointcat.data import keys
 from jointcat.data.clusters import Rows
 from jointcat.data.design import Design
-from jointcat.data.frames import columns, numbers
+from jointcat.data.frames import column, columns, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels
 from jointcat.data.specification import Needs, Specification
@@ -84,7 +84,9 @@ def require_sequence(
         return
     if not units.ordered and (hint := date_hint(units.values)):
         raise DataError(f"The order of the units in '{spec.unit}' is not known.{hint}")
-    if not units.ordered and (needs.dropout or size.max() > 2):
+    # Pairs from a pool of units need no order, as long as the model treats both members alike.
+    alike = needs.chain and not needs.positions and (needs.ordinal or rows.y.max() < 2)
+    if not units.ordered and (needs.dropout or size.max() > 2 or (len(units) > 2 and not alike)):
         raise DataError(
             f"{what} needs units in order, but '{spec.unit}' holds text: {listing(units.values)}. Use "
             "numbers, dates or an ordered categorical, or stack with ordered=True (--ordered)."
@@ -95,6 +97,20 @@ def require_sequence(
             f"have a response after a missed unit, as at {keys.describe(frame, spec.keys, source[late][0])}. "
             "Remove the responses after each first gap, or fit without dropout=."
         )
+
+
+def require_meant_as_visits(spec: Specification, frame: pd.DataFrame, rows: Rows) -> None:
+    """Pairs of numbered units could be raters from a pool, whom a chain would join through absent ones."""
+    assert rows.unit is not None
+    if np.bincount(rows.cluster).max() == 2 and column(frame, str(spec.unit)).dtype.kind in "iuf":
+        first = np.empty(rows.cluster.max() + 1, int)
+        first[rows.cluster] = rows.unit
+        if np.abs(rows.unit - first[rows.cluster]).max() > 1:
+            raise DataError(
+                f"No cluster has more than two responses, and some skip values of '{spec.unit}'. If those are "
+                "raters or sites in no order, give them text labels or leave out unit=. If they are visits, make "
+                "the column an ordered categorical."
+            )
 
 
 def with_gaps(

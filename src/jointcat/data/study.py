@@ -1,7 +1,7 @@
 """The checked data of one analysis, and new rows in the same form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from jointcat.data.rows import (
     encode,
     needed_columns,
     require_constant,
+    require_sequence,
     response_values,
     with_gaps,
 )
@@ -106,7 +107,8 @@ class Study:
 
         Covariates come from `frame` and from the data's rows without a response. Also returns which rows are new.
         """
-        if self.units is None or self.spec.unit is None:
+        pool = self.needs.chain and self.units and len(self.units) > 2 and not self.units.ordered
+        if self.units is None or self.spec.unit is None or pool:
             return frame, np.zeros(len(frame), bool)
         names = list(dict.fromkeys([*self.spec.cluster, *self.variables(), self.spec.unit]))
         names += [self.spec.weights] if self.spec.weights and self.spec.weights not in names else []
@@ -144,7 +146,10 @@ class Study:
         return block, source, estimable
 
     def arrange(self, data: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
-        """New rows as clusters of weight 1. `y` holds their level codes, -1 where unknown."""
+        """New rows as clusters of weight 1. `y` holds their level codes, -1 where unknown.
+
+        Units without names keep the order of their rows.
+        """
         frame = as_frame(data)
         if not len(frame):
             raise DataError("The new data have no rows.")
@@ -153,7 +158,7 @@ class Study:
             keys.require(frame, covariates[name].notna().to_numpy(), f"The covariate '{name}' is missing")
         used = np.ones(len(frame), bool)
         cluster = keys.cluster_codes(frame, self.spec.cluster, used)
-        unit = None
+        unit = pd.Series(cluster).groupby(cluster).cumcount().to_numpy(np.int32)
         if self.spec.unit:
             values = column(frame, self.spec.unit, "unit column")
             known = self.units if self.needs.positions or self.needs.chain else None
@@ -170,6 +175,8 @@ class Study:
         y = np.full(len(frame), -1) if y is None else y
         rows = Rows(cluster, unit, y, None, raw, offset)
         require_constant(self.needs, self.spec, frame, np.arange(len(frame)), rows)
-        if self.needs.chain and unit is not None and self.units:
+        if self.needs.chain or self.needs.ordered:
+            require_sequence(self.spec, replace(self.needs, dropout=False), frame, used, rows, self.units)
+        if self.needs.chain and self.units:
             rows = with_gaps(self.spec, self.designs, frame, covariates, cluster, unit, rows, self.units, 0)
         return Table(frame, np.flatnonzero(used), rows.cluster, pack(rows, self.designs, collapse=collapse))

@@ -19,6 +19,7 @@ from jointcat.estimate.likelihood import Likelihood, Point, Watch
 from jointcat.estimate.space import Space
 
 _ROUGHLY = 1e-6
+_FAR = 10
 
 
 class Survey:
@@ -128,9 +129,12 @@ def valid_starts(likelihood: Likelihood, theta: Array, safe: Array) -> list[Poin
     flat = theta.copy()
     flat[: model.margins.size] = model.margins.flat(model.shape.frequencies)
     points = []
-    for anchor in (space.nearest(safe), space.nearest(flat)):
-        for kept in (0.7, 0.4, 0.15, 0.03, 0.0):
-            if np.isfinite((point := likelihood.at(anchor + kept * (z - anchor), outer=True)).llf):
+    logs = [p.scale == "log" for p in model.parameters]
+    for anchor in (safe, flat):
+        # A logarithm that stands for infinity would drag every retreat to where nothing moves.
+        near = np.where(logs, anchor.clip(-_FAR, _FAR), anchor)
+        for retreat in [*(near + kept * (theta - near) for kept in (0.7, 0.4, 0.15, 0.03)), anchor]:
+            if np.isfinite((point := likelihood.at(space.nearest(retreat), outer=True)).llf):
                 points.append(point)
                 break
     if points:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError, Notice
 from jointcat.estimate.maximum import maximise
@@ -41,7 +41,7 @@ def check_regression(fit: Regression, alpha: float = 0.05) -> Check:
 def check(fit: "Fit", replicates: int | None, alpha: float, rng: Seed, n_jobs: int | None) -> Check:
     """The whole check of a likelihood fit."""
     fit.uncertainty.quantile(alpha)
-    layout, blocks, generator = Layout.of(fit.study), fit.study.blocks, np.random.default_rng(rng)
+    layout, blocks, generator = Layout.of(fit.study), fit.study.blocks, seeded(rng)
     plan = Plan.of(fit, layout)
     seen, expected = Tally.of(layout, blocks), plan.expected(fit, blocks, generator)
     table = goodness(fit, blocks)

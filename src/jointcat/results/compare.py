@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
 from jointcat.errors import DataError, ModelError
@@ -30,7 +30,7 @@ def compare(*fits: Fit, replicates: int = 99, rng: Seed = 0, n_jobs: int | None 
     or why there is none.
     """
     _require_comparable(fits)
-    generator = np.random.default_rng(rng)
+    generator = seeded(rng)
     by_size = sorted(enumerate(fits), key=lambda pair: (-pair[1].n_params, -pair[1].llf))
     rows = []
     for fit in fits:

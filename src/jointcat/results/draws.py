@@ -1,4 +1,4 @@
-"""What every result with random draws needs: a generator, a number of draws, and chains for ArviZ."""
+"""What every result with random draws needs: a number of draws, and chains for ArviZ."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,20 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Seed
 from jointcat.errors import ModelError
 
 _CHAINS = 4
-
-
-def seeded(rng: Seed) -> np.random.Generator:
-    """The generator that `rng` stands for."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            f"rng must be a whole number, 0 or more, or a NumPy generator, not {rng!r}."
-        ) from error
 
 
 def require_draws(draws: int) -> None:

@@ -51,9 +51,9 @@ class Fit(Regression):
         notices = (*study.notices, *optimum_notices(study, model, estimate, uncertainty))
         converged = estimate.stationary and all(notice.kind != "separation" for notice in notices)
         estimate.theta.setflags(write=False)
-        return cls(
-            study, model, estimate.theta, uncertainty, converged, notices, estimate, tuple(constraints)
-        )
+        fit = cls(study, model, estimate.theta, uncertainty, converged, notices, estimate, tuple(constraints))
+        # Godambe's errors are a sandwich too, and as much too small with few clusters.
+        return fit.robust() if fit.composite and fit.n_clusters < FEW_CLUSTERS else fit
 
     def refit(self, data: Any) -> Self:
         """The same model fitted to other data."""

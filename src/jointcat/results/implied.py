@@ -15,6 +15,7 @@ from jointcat.results.joint import arranged
 from jointcat.results.regression import Regression
 
 MAX_RATIOS = 20_000
+_MOST_SETS = 400
 
 
 def dependence_ratios(
@@ -26,15 +27,20 @@ def dependence_ratios(
     if not isinstance(order, int | np.integer) or order < 2:
         raise ModelError(f"A dependence ratio has an order of 2 or more, not {order!r}.")
     labels = fit.model.shape.positions
-    # Units without names are exchangeable, so one set stands for all.
-    chosen = list(range(len(labels) if study.units else min(order, len(labels))))
+    chosen = list(range(len(labels)))
     if units is not None:
         if study.units is None:
             raise ModelError("units= needs a fit with unit=.")
-        chosen = sorted(set(study.units.codes(pd.Series(list(units), name=study.spec.unit)).tolist()))
+        chosen = sorted(
+            set(
+                study.units.codes(
+                    pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit)
+                ).tolist()
+            )
+        )
     if order > len(chosen):
         raise ModelError(f"A ratio of order {order} needs as many units, and there are {len(chosen)}.")
-    if comb(len(chosen), order) * (f - 1) ** order > MAX_RATIOS:
+    if (comb(len(chosen), order) if study.units else 1) * (f - 1) ** order > MAX_RATIOS:
         raise LimitError(
             f"That is over the limit of {MAX_RATIOS:,} ratios. Choose fewer units with units=[...]."
         )
@@ -42,8 +48,9 @@ def dependence_ratios(
     blocks = study.blocks if new is None else arranged(fit, new).clusters.blocks
     cells = np.array(list(product(range(1, f), repeat=order)))
     tables = []
-    for members in combinations(chosen, order):
-        if parts := restricted(fit, blocks, members, cells):
+    for members in combinations(chosen, order) if study.units else [tuple(range(order))]:
+        sets = [members] if study.units else _any_units(max(len(block.y) for block in blocks), order)
+        if parts := [part for one in sets for part in restricted(fit, blocks, one, cells)]:
             ratio, root = fit.uncertainty.delta(_Ratio(fit, parts, len(cells)), fit.theta)
             table = pd.DataFrame({"ratio": ratio, "std_error": np.linalg.norm(root, axis=1)})
             table[["lower", "upper"]] = fit.uncertainty.interval(
@@ -55,6 +62,14 @@ def dependence_ratios(
     if not tables:
         raise DataError(f"No cluster has {order} of these units together.")
     return pd.concat(tables, ignore_index=True)
+
+
+def _any_units(size: int, order: int) -> list[tuple[int, ...]]:
+    """The sets of positions that a ratio of units without names averages over: all, or a fixed sample."""
+    if comb(size, order) <= _MOST_SETS:
+        return list(combinations(range(size), order))
+    generator = np.random.default_rng(0)
+    return [tuple(sorted(generator.choice(size, order, replace=False).tolist())) for _ in range(_MOST_SETS)]
 
 
 class _Ratio:

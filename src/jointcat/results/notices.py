@@ -4,6 +4,7 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.association.model import Model
+from jointcat.association.scales import SCALES
 from jointcat.data.study import Study
 from jointcat.errors import Notice, listing
 from jointcat.estimate.distortion import distortion_test
@@ -27,8 +28,7 @@ def optimum_notices(study: Study, model: Model, estimate: Estimate, uncertainty:
     if (fixed := uncertainty.fixed(model.to_user)).any():
         text = f"Fixed by the constraints, and so without a standard error: {listing(names[fixed].tolist())}."
         notices.append(Notice("fixed", text))
-    # Informative dropout biases the independence score itself.
-    if model.association.parts and "dropout:previous" not in model.terms:
+    if model.association.parts:
         with np.errstate(all="ignore"):
             test = distortion_test(model, estimate.theta, study.blocks, estimate.free)
         if test.p_value < DISTORTION_LEVEL:
@@ -58,12 +58,7 @@ def flat_notices(study: Study, model: Model, theta: Array, uncertainty: Uncertai
         )
         notices.append(Notice("separation", text))
         drifting &= ~margin
-    far = np.zeros(model.size, bool)
-    for name, span in model.spans.items():
-        # Ratios and kappa are large only from thousands on; logs and logits from about 8.
-        large = [1e4 if p.scale == "identity" and p.limits[0] == 0 else 8 for p in model.parameters[span]]
-        runs = np.abs(theta[span]) > large
-        far[span] = runs if model.terms[name].slot.source is None else (runs & drifting[span]).any()
+    far = _far(study, model, theta)
     if (unbounded := drifting & far).any():
         notices.append(_unbounded(names[unbounded].tolist()))
     if (ridge := drifting & ~far).any():
@@ -75,6 +70,23 @@ def flat_notices(study: Study, model: Model, theta: Array, uncertainty: Uncertai
     return notices
 
 
+def _far(study: Study, model: Model, theta: Array) -> Array:
+    """Which of the association's coefficients have carried their values towards an end of their range."""
+    far = np.zeros(model.size, bool)
+    for name, span in model.spans.items():
+        slot = model.terms[name].slot
+        # Ratios and kappa are large only from thousands on; logs and logits from about 8.
+        large = 5.5 if slot.link == "atanh" else 8
+        if isinstance(slot.source, str):
+            with np.errstate(divide="ignore"):
+                linked = (SCALES[slot.link].to(model.at(theta, block).values[name]) for block in study.blocks)
+                far[span] = max(np.abs(values).max() for values in linked) > large
+        else:
+            natural = [p.scale == "identity" and p.limits[0] == 0 for p in model.parameters[span]]
+            far[span] = np.abs(theta[span]) > np.where(natural, 1e4, large)
+    return far
+
+
 def _unbounded(names: list[str]) -> Notice:
     text = (
         f"Unbounded: the likelihood keeps rising as {listing(names)} runs to the end of its range. The value "
@@ -84,7 +96,7 @@ def _unbounded(names: list[str]) -> Notice:
 
 
 def _edge_notices(study: Study, model: Model, estimate: Estimate, uncertainty: Uncertainty) -> list[Notice]:
-    capped = [model.names[i] for i, _ in estimate.limits if model.parameters[i].scale != "identity"]
+    capped = [model.names[i] for i, side in estimate.limits if model.parameters[i].limits[side] not in (0, 1)]
     active = [
         f"{model.names[i]} = {model.parameters[i].limits[side]:g}"
         for i, side in estimate.limits

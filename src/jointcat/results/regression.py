@@ -11,7 +11,7 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.association.model import Model
 from jointcat.data.clusters import Block, total_weight
-from jointcat.data.frames import as_frame
+from jointcat.data.frames import as_frame, columns
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
 from jointcat.results import derived, effect_plots, effects, wald
@@ -108,6 +108,7 @@ class Regression:
         """Wald intervals that respect each parameter's range, in the columns `lower` and `upper`."""
         triples = zip(self._natural[0], self.bse.to_numpy(), self._scales(), strict=True)
         ends = [self.uncertainty.interval(value, se, scale, alpha) for value, se, scale in triples]
+        ends = np.maximum(ends, [[p.limits[0]] for p in self.model.parameters]).tolist()
         return pd.DataFrame(ends, self.model.names, ["lower", "upper"])
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -148,6 +149,12 @@ class Regression:
         """Sets of margins (k, f, 1, rows) as a table in the caller's order, with empty levels restored."""
         frame = self.study.frame if new is None else as_frame(new)
         rows = np.flatnonzero(self.study.familiar(frame)) if new is None else np.arange(len(frame))
+        if columns(frame, self.study.variables(designs), "covariate").isna().any(axis=1).all():
+            return (
+                self.per_row(self.study.used[:1], designs, margins)[:0]
+                .reindex(range(len(frame)))
+                .set_axis(frame.index)
+            )
         block, source, estimable = self.study.rows(frame.take(rows), designs)
         rows, p = rows[source], margins(block)[:, :, 0]
         invalid = estimable & ~(p >= -ROUNDING).all((0, 1))

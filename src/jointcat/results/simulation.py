@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.association.dropout import Selection
 from jointcat.association.model import Model
 from jointcat.data import keys
@@ -48,7 +48,7 @@ def simulate_at(fit: Regression, frame: pd.DataFrame, gap: Array, rng: Seed) -> 
 
 def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
     """A level's code, or -1 after dropout, for each row of a table whose clusters are not collapsed."""
-    kernel, generator = model.kernel, np.random.default_rng(rng)
+    kernel, generator = model.kernel, seeded(rng)
     y = np.full(len(table.cluster), -1)
     for block in model.sized(table.clusters.blocks):
         state, present = model.at(theta, block), block.present

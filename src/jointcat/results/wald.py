@@ -10,7 +10,8 @@ from scipy import linalg, special
 
 from jointcat.arrays import Array
 from jointcat.association.terms import Regressed, Stepwise
-from jointcat.data.design import Design, formula_terms
+from jointcat.data.design import Design
+from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import Notice, listing, warn
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ def _part(
     name: str, span: slice, design: Design, sides: list[str], columns: list[Array], kept: Array
 ) -> _Part:
     """`kept` holds moves that every hypothesis allows."""
-    terms = {_plain(":".join(t)): frozenset(map(_plain, t)) for side in sides for t in formula_terms(side)}
+    terms = {label: frozenset(term) for side in sides for label, term in labelled_terms(side).items()}
     factors = [terms.get(_plain(label), frozenset([label])) - {"1"} for label in design.all_terms]
     labels = {term: label for term, label in zip(factors, design.all_terms, strict=True) if term}
     return _Part(name, span, [(frozenset(), kept), *zip(factors, columns, strict=True)], labels)

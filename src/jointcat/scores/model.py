@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Seed
+from jointcat.arrays import Seed, seeded
 from jointcat.errors import ModelError, Notice, warn
-from jointcat.results.draws import as_chains, require_draws, seeded
+from jointcat.results.draws import as_chains, require_draws
 from jointcat.results.text import Summary, grid, number
 from jointcat.scores import comparison, prediction, selection, sensitivity
 from jointcat.scores.comparison import ScoreComparison

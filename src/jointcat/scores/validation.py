@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.errors import DataError, ModelError
 from jointcat.progress import tracked
-from jointcat.results.draws import seeded
 from jointcat.scores import search
 from jointcat.scores.reductions import correlation
 from jointcat.scores.search import Rules

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
-from jointcat.results.draws import seeded
 from jointcat.tables import measures
 from jointcat.tables.profiles import Profiles, profiles, strata, studied
 from jointcat.tables.ratio_table import Ratios

@@ -47,8 +47,6 @@ def analyze(formula: str, associations: str | None, out: str | None, as_json: bo
     inputs = [path for path in (options["data"], options["catalog"]) if path]
     file = None if out is None else destination.checked(out, destination.HTML + destination.CSV, inputs)
     frame, arguments = modelled(options)
-    if os.path.isfile(options["data"]):
-        frame.attrs["source"] = os.path.abspath(options["data"])
     result = jc.analyze(
         formula, frame, associations=items(associations) if associations else None, **arguments
     )

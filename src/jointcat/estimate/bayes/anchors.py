@@ -55,7 +55,8 @@ def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Sl
 def _anchors(model: Model) -> Iterator[Array]:
     """Independence, and then the structures' own starts, for where independence is an edge or is ruled out."""
     flat = model.margins.flat(model.shape.frequencies)
-    yield model.theta(flat, {})
+    # xi is independence only at infinity, and a map towards its far cap would be needlessly steep.
+    yield model.theta(flat, {"xi": np.array(1e8)})
     for part in model.association.parts:
         for values in part.starts(model.shape):
             yield model.theta(flat, values)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Array, Seed
+from jointcat.arrays import Array, Seed, seeded
 from jointcat.association.base import Association
 from jointcat.association.model import Model
 from jointcat.association.scales import SCALES
@@ -56,7 +56,7 @@ class Posterior:
         """Sample the posterior of a prepared study."""
         target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
         fit = Fit.of(study, association, constraints)
-        drawn = sample(target, fit.theta, settings, np.random.default_rng(rng))
+        drawn = sample(target, fit.theta, settings, seeded(rng))
         mean = Regression(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, True, ())
         return cls(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
@@ -210,11 +210,11 @@ class Posterior:
 
         `p_higher` is the share of replicates above the observed count, ties halved; near 0 or 1 it shows misfit.
         """
-        return checks.predictive_check(self._mean, self._thetas(draws), alpha, np.random.default_rng(rng))
+        return checks.predictive_check(self._mean, self._thetas(draws), alpha, seeded(rng))
 
     def prior_draws(self, draws: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
         """Independent draws from the prior as cut to the valid region, with one column per parameter."""
-        return self._natural(prior_sample(self._target, _count(draws), np.random.default_rng(rng)))
+        return self._natural(prior_sample(self._target, _count(draws), seeded(rng)))
 
     def plot_prior(
         self, parameter: str | None = None, ax: "Axes | None" = None, *, draws: int = 4000, rng: Seed = 0

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jointcat.arrays import Seed
+from jointcat.arrays import Seed, seeded
 from jointcat.errors import ModelError, Notice, listing
-from jointcat.results.draws import as_chains, require_draws, seeded
+from jointcat.results.draws import as_chains, require_draws
 from jointcat.results.text import Summary, grid, number, paragraphs
 from jointcat.tables.bayes import comparisons, plots
 from jointcat.tables.bayes.block import Solution
