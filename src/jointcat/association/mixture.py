@@ -29,7 +29,7 @@ class Mixture(Kernel):
         sign = seen[1:].view(np.int8) - seen[0].view(np.int8)
         slope = mu[1:] * sign
         # As a change from independence, which keeps the digits of a rare level 0.
-        factor = _applied(s - 1, slope)
+        factor = applied(s - 1, slope)
         factor += (mu * seen).sum(0)
         void = log_weight == np.log(TINY)
         if factor.min() >= TINY:
@@ -41,10 +41,8 @@ class Mixture(Kernel):
             logp, share = combine(log_weight + np.log(np.abs(factor)).sum(1), void | zero.any(1), parity)
         by_factor = np.divide(share[:, None], factor, out=factor)
         by_mu = np.zeros_like(mu)
-        np.multiply(_applied(s.swapaxes(0, 1), by_factor), sign, out=by_mu[1:])
-        if s.shape[2] == 1 and len(slope) > 2:
-            by_s = (by_factor.transpose(2, 0, 1).copy() @ slope.T.copy()).transpose(1, 2, 0)[:, :, None]
-        elif s.shape[2] == 1:
+        np.multiply(applied(s.swapaxes(0, 1), by_factor), sign, out=by_mu[1:])
+        if s.shape[2] == 1:
             by_s = np.einsum("cqn,aqn->can", by_factor, slope)[:, :, None]
         else:
             by_s = by_factor[:, None] * slope
@@ -73,12 +71,12 @@ class Mixture(Kernel):
 
 def baseline(mu: Array, s: Array) -> Array:
     """(C, q, n) each class's probability of level 0; exactly mu(0) where s is 1."""
-    result = _applied(1 - s, mu[1:])
+    result = applied(1 - s, mu[1:])
     result += mu[0]
     return result
 
 
-def _applied(s: Array, x: Array) -> Array:
+def applied(s: Array, x: Array) -> Array:
     """(i, q, n) the sum over j of s (i, j, 1 or q, 1 or n) times x (j, q, n)."""
     if len(x) == 1:
         return np.asarray(s[:, 0] * x)

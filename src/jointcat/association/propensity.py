@@ -10,7 +10,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.association.base import Condition, Kernel, Shape, Slot, Structure, Values
 from jointcat.association.cells import joint_cells
-from jointcat.association.mixture import Mixture, Pull, baseline
+from jointcat.association.mixture import Mixture, Pull, applied, baseline
 from jointcat.data.clusters import Block
 from jointcat.errors import LimitError, ModelError
 
@@ -81,9 +81,10 @@ class _Propensity(Mixture):
         log_weight, s = _dirichlet_nodes(stepped, max(q, self.shape.largest) // 2 + 1)
 
         def pull(by_log_weight: Array, by_s: Array) -> Values:
-            by_log_xi = np.einsum("cn,cjn->jn", by_log_weight, log_weight.imag)
-            by_log_xi += np.einsum("can,cajn->jn", by_s[:, :, 0], s.imag)
-            return {"xi": (by_log_xi / _STEP / xi)[:, None]}
+            by_log_xi = applied(log_weight.imag.swapaxes(0, 1)[:, :, None], by_log_weight[:, None])
+            slopes = np.moveaxis(s.imag, 2, 0).reshape(len(xi), -1, 1, xi.shape[1])
+            by_log_xi += applied(slopes, by_s.reshape(-1, *by_s.shape[2:]))
+            return {"xi": by_log_xi / _STEP / xi[:, None]}
 
         return log_weight[:, 0].real, s[:, :, :1].real, pull
 

@@ -33,9 +33,14 @@ class Survey:
         """The distinct optima found, the highest first."""
         likelihood = Likelihood(model, self.blocks, space)
         found: list[Summit] = []
+        tried: set[bytes] = set()
         for theta, safe, optional in self._starts(model):
             for point in valid_starts(likelihood, theta, safe):
-                if not (optional and found and found[0].point.llf >= point.llf):
+                # Several starts can retreat to the same point.
+                if (key := point.z.tobytes()) not in tried and not (
+                    optional and found and found[0].point.llf >= point.llf
+                ):
+                    tried.add(key)
                     found.append(climb(point, Watch(likelihood), None, _ROUGHLY, found))
                     found.sort(key=lambda summit: -summit.point.llf)
         if not found:
