@@ -101,7 +101,7 @@ def pack(rows: Rows, designs: Mapping[str, Design], *, collapse: bool = True) ->
     fields += [values for values in (rows.unit, rows.offset) if values is not None]
     hashes = _hash(fields)
     if rows.unit is None:
-        order = np.lexsort((hashes, rows.cluster))
+        order = np.argsort(rows.cluster.astype(np.uint64) << np.uint64(32) | hashes >> np.uint64(32))
     else:
         order = np.argsort(rows.cluster * (np.int64(rows.unit.max()) + 1) + rows.unit, kind="stable")
     order = order.astype(np.int32)
@@ -126,10 +126,7 @@ def pack(rows: Rows, designs: Mapping[str, Design], *, collapse: bool = True) ->
         position = np.arange(size[last - 1], dtype=np.int32)[:, None]
         present = position < size[first:last]
         row = order[start[first:last] + position * present]
-        columns = {
-            name: np.ascontiguousarray(designs[name].standardise(raw[row.ravel()]).T).reshape(-1, *row.shape)
-            for name, raw in rows.raw.items()
-        }
+        columns = {name: _gathered(designs[name], raw, row) for name, raw in rows.raw.items()}
         unit = (position if rows.unit is None else rows.unit[row]) * present
         offset = None if rows.offset is None else rows.offset[row]
         y = (rows.y[row] * present).astype(np.int8)
@@ -164,6 +161,13 @@ def subsample(blocks: Blocks, share: float) -> Blocks:
         else:
             merged.append(block)
     return tuple(merged)
+
+
+def _gathered(design: Design, raw: Array, row: Array) -> Array:
+    """(p, q, n) the standardised columns at the rows (q, n)."""
+    index = row.ravel().astype(np.intp)
+    picked = np.array([values[index] for values in raw.T]).reshape(-1, len(index))
+    return np.ascontiguousarray(design.standardise(picked.T).T).reshape(-1, *row.shape)
 
 
 def _joined(a: Block, b: Block) -> Block:

@@ -86,7 +86,7 @@ class Design:
     def standardise(self, raw: Array) -> Array:
         """(..., all columns) to (..., kept columns)."""
         kept = raw if len(self.kept) == raw.shape[-1] else raw[..., self.kept]
-        result: Array = (kept - self.centre) @ self.whiten
+        result: Array = np.matmul(kept - self.centre, self.whiten, out=np.empty_like(kept, float))
         return result
 
     def estimable(self, raw: Array) -> Array:
@@ -236,7 +236,7 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
 
 def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
     """The specs' columns side by side, a chunk at a time: formulaic holds three copies of what it makes."""
-    raw = np.empty((len(frame), len(names)))
+    raw = np.empty((len(frame), len(names)), order="F")
     step = _CHUNK_CELLS // max(len(names), 1)
     for start in range(0, len(frame), step):
         rows, first = frame.iloc[start : start + step], 0

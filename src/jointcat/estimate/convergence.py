@@ -12,7 +12,7 @@ from jointcat.estimate.likelihood import Point, Watch
 FLAT = 1e-3
 """Less curvature than this leaves a standard error of over 30, in units where 1 is a large move."""
 _ACTIVE = 1e-7
-_CHEAP = 100_000
+_CHEAP = 4000
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _CELLS = 160
 
 # Lobatto's rule sees a panel's ends, so a peak cannot hide between two panels. The end nodes are
 # moved a hair inwards, because an integrand may be singular there.
-_NODES = np.r_[-1 + 1e-8, legendre.Legendre.basis(ORDER - 1).deriv().roots(), 1 - 1e-8]
+_NODES = np.r_[-1 + 1e-8, legendre.Legendre.basis(ORDER - 1).deriv().roots().real, 1 - 1e-8]
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(_NODES, ORDER - 1)).T
 _PLACES = (_NODES + 1) / 2
 _WEIGHTS = _TO_LEGENDRE[:, 0]
