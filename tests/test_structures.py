@@ -308,6 +308,16 @@ def test_b_stays_exact_in_large_clusters(xi):
     assert logp == pytest.approx(rising[0][q - events] + rising[1][events] - rising[2][q], abs=1e-7)
 
 
+@pytest.mark.parametrize("xi", [(3, 1e30, 0.3), (1e-6, 1e25, 1e30), (1e30, 2, 1e-3), (1e20, 1e20, 1e20)])
+def test_d_stays_exact_when_its_weights_are_far_apart(xi):
+    study, model = build("D", sample(3, 2, missing=0))
+    every = replace(study.blocks[0].take(np.zeros(9, int)), y=np.indices([3, 3]).reshape(2, -1))
+    mu = np.array([[0.8, 0.2 - 1e-4, 1e-4]] * 2)
+    values = {"xi": np.array(xi, float)[:, None, None]}
+    found = model.kernel.log_probability(np.repeat(mu.T[:, :, None], 9, 2), values, every.evidence(3), every)
+    assert np.exp(found) == pytest.approx(brute.propensity(mu, xi).ravel(), rel=1e-9)
+
+
 @pytest.mark.parametrize(("association", "fixed"), [("N", ["nu = 1"]), ("L", ["share = 1", "kappa = 0"])])
 def test_a_class_of_probability_zero_adds_nothing_to_a_large_cluster(association, fixed):
     frame = sample(2, 3000, n=4, missing=0)

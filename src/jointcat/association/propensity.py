@@ -131,11 +131,14 @@ def _dirichlet_nodes(xi: Array, m: int) -> tuple[Array, Array]:
     """log w (C, ...) and P_a / E P_a (C, f - 1, ...) by stick breaking, for xi (f, ...)."""
     # Level 0 takes what is left of the stick.
     rest = np.cumsum(np.concatenate([xi[:1], xi[:1:-1]]), axis=0)[::-1]
-    nodes, log_weights = _beta_nodes(xi[1:], rest, m)
+    # Find the smaller part of each break, as 1 less the larger would lose all its digits.
+    flip = xi[1:].real > rest.real
+    small, log_weights = _beta_nodes(np.where(flip, rest, xi[1:]), np.where(flip, xi[1:], rest), m)
+    taken, left = np.where(flip, 1 - small, small), np.where(flip, small, 1 - small)
     axes = np.arange(len(xi) - 1)
     index = np.array(list(product(range(m), repeat=len(axes))))
-    share = nodes[index, axes]
-    share[:, 1:] *= np.cumprod(1 - share[:, :-1], axis=1)
+    share = taken[index, axes]
+    share[:, 1:] *= np.cumprod(left[index, axes][:, :-1], axis=1)
     return log_weights[index, axes].sum(1), share * xi.sum(0) / xi[1:]
 
 
