@@ -75,6 +75,9 @@ def test_candidates_suit_the_cluster_size_and_the_units():
     assert "L3" not in codes(WHEEZE)
     assert not chains & codes(WHEEZE.assign(age="rater " + WHEEZE["age"].astype(str)))
     assert not chains & codes(WHEEZE, None)
+    assert "saturated" not in codes(
+        WHEEZE[:2000].assign(id=np.arange(2000) // 1000, age=np.arange(2000) % 1000)
+    )
     assert codes(WHEEZE[WHEEZE["age"] < 9]) == {"I", "N", "saturated", "gaussian", "odds-ratio"}
 
 
@@ -153,3 +156,13 @@ def test_ctrl_c_stops_without_a_traceback(tmp_path):
     assert process.returncode == 130
     assert "Traceback" not in err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_at_a_terminal_only(run, monkeypatch, terminal):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    for words in (["fit", *VISITS, "--association", "M"], ["analyze", *VISITS, "--associations", "I,M"]):
+        _, out, err = run(*words, "--json")
+        assert ("Fitting" in err, bool(err)) == (terminal, terminal)
+        assert strict(out)

@@ -1,16 +1,30 @@
 """A progress bar on standard error, shown only at a terminal or in a notebook."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 T = TypeVar("T")
 
 
 def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
     """The items, with a bar that advances as they come."""
+    with _bar() as bar:
+        yield from bar.track(items, total, description=description)
+
+
+@contextmanager
+def busy(description: str) -> Iterator[None]:
+    """A moving bar for one piece of work whose length is not known."""
+    with _bar() as bar:
+        bar.add_task(description, total=None)
+        yield
+
+
+def _bar() -> Progress:
     console = Console(stderr=True)
     hidden = not (console.file.isatty() or console.is_jupyter)
-    yield from track(items, description, total, console=console, transient=True, disable=hidden)
+    return Progress(console=console, transient=True, disable=hidden, redirect_stdout=False)

@@ -13,7 +13,7 @@ def candidates(study: Study) -> list[str]:
     ordinal = binary or study.spec.margins != "nominal"
     sequence = q > 2 and study.units is not None and study.units.ordered
     propensity, units = "B" if binary else "D", len(shape.positions)
-    free_ratios = shape.f ** min(units, 10) - units * (shape.f - 1) - 1
+    free_ratios = shape.f**units - units * (shape.f - 1) - 1 if units == q else 0
     # Exchangeable binary units have one ratio for each order from 2 to q, and so q - 1 parameters to spend.
     wanted = {
         "I": True,
@@ -29,9 +29,7 @@ def candidates(study: Study) -> list[str]:
         "NLM": sequence and q >= 4,
         "M2": sequence and binary,
         "NM2": sequence and binary and q >= 4,
-        "saturated": 0 < free_ratios <= _MOST_FREE_RATIOS
-        and q == units
-        and ((binary and q == 2) or bool(shape.units)),
+        "saturated": 0 < free_ratios <= _MOST_FREE_RATIOS and ((binary and q == 2) or bool(shape.units)),
         "gaussian": ordinal and q >= 2,
         "odds-ratio": ordinal and (q == 2 or sequence),
     }

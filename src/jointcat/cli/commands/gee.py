@@ -29,6 +29,9 @@ def gee(formula: str, working: str, covariance: str, as_json: bool, **options: A
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
+    from jointcat.progress import busy
+
     frame, arguments = modelled(options)
-    result = jc.gee(formula, frame, working=working, covariance=covariance, **arguments)
+    with busy("Fitting"):
+        result = jc.gee(formula, frame, working=working, covariance=covariance, **arguments)
     show(result, as_json, result.notices)

@@ -82,10 +82,13 @@ def fit(
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
+    from jointcat.progress import busy
+
     frame, arguments = modelled(options)
-    result = jc.fit(
-        formula, frame, association=association, constraints=constraints, dropout=dropout, **arguments
-    )
+    with busy("Fitting"):
+        result = jc.fit(
+            formula, frame, association=association, constraints=constraints, dropout=dropout, **arguments
+        )
     show(result, as_json, result.notices)
 
 
