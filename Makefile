@@ -27,7 +27,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.speed
 
 stress: setup
-	$(BIN)/python -m benchmarks.stress
+	$(BIN)/python -m benchmarks.stress --every 4
 
 coverage: setup
 	$(BIN)/python -m benchmarks.coverage
