@@ -30,6 +30,13 @@ def test_exchangeable_box_of_200_units(rho, events):
     assert normal.exchangeable_box(low, high, np.array([rho])).logp[0] == pytest.approx(expected, abs=1e-8)
 
 
+def test_no_cliff_is_missed_at_the_highest_correlation():
+    cut = np.linspace(-3, 3, 601)
+    high = np.stack([cut, np.full_like(cut, normal.FAR), np.full_like(cut, 3.5)])
+    found = normal.exchangeable_box(np.full_like(high, -normal.FAR), high, np.full_like(cut, 0.99999))
+    assert found.logp == pytest.approx(stats.norm.logcdf(cut), abs=1e-8)
+
+
 @pytest.mark.parametrize("rho", [-0.99, -0.4, 0, 0.5, 0.99])
 @pytest.mark.parametrize(
     "box", [(0, 1, 0, 2), (8, 9, 7, 12), (-20, -19, 3, 4), (5, 6, -6, -5), (-1, 1, 25, 26)]

@@ -308,6 +308,14 @@ def test_b_stays_exact_in_large_clusters(xi):
     assert logp == pytest.approx(rising[0][q - events] + rising[1][events] - rising[2][q], abs=1e-7)
 
 
+def test_a_class_that_holds_all_of_a_level_but_no_clusters_still_gives_probabilities():
+    study, model = build("L3", sample(3, 4))
+    values = {"share": [5.6e-15, 1 + 7e-16], "kappa": [2e-15, 1, 4.4, 1]}
+    state = model.at(model.theta(model.margins.flat(model.shape.frequencies), values), study.blocks[0])
+    assert min(c.value.min() for c in state.conditions()) < -1e-14 or state.scores()[0].max() < 0
+    assert min(p[1:].min() for _, p in model.kernel.class_margins(state.mu, state.values).values()) >= 0
+
+
 @pytest.mark.parametrize("xi", [(3, 1e30, 0.3), (1e-6, 1e25, 1e30), (1e30, 2, 1e-3), (1e20, 1e20, 1e20)])
 def test_d_stays_exact_when_its_weights_are_far_apart(xi):
     study, model = build("D", sample(3, 2, missing=0))

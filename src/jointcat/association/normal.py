@@ -90,6 +90,8 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     while len(todo) and count < _MOST_INTERVALS:
         between = sums((np.arange(count) + 0.5) / count, todo) / count
         settled = ~(np.abs(between[0] - mean[0, todo]) > 2e-6 * between[0])
+        # Two coarse sums can agree by chance across a cliff that both miss.
+        settled &= ~(((end - start) * load)[todo] > 2 * count)
         mean[:, todo] = (mean[:, todo] + between) / 2
         count, todo = 2 * count, todo[~settled]
     logp = peak + np.log(mean[0] * (end - start)) - _LOG_ROOT
