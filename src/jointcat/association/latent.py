@@ -130,7 +130,7 @@ class _Latent(Mixture):
     def classes(self, values: Values, q: int) -> tuple[Array, Array, Pull]:
         w, kappa = _classes(values)
         # A last share of -1e-15 is rounding, but could turn a mean that is as small negative.
-        w = np.where((-1e-12 < w) & (w < 0), 0, w)
+        w = np.where((w > -1e-12) & (w < 0), 0, w)
         weight = np.maximum(w[:, 0], TINY)
         mean = (w[:, None] * kappa).sum(0) / w.sum(0)
         s = kappa / mean
