@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jointcat.association.model import Model
-from jointcat.association.registry import resolve
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
+from jointcat.model.joint import Model
+from jointcat.model.registry import resolve
 
 ANY = ["I", "N", "N-marginal", "L", "L3", "D", "NL", "ND", "M", "NM", "LM", "NLM", "saturated"]
 ORDINAL = ["gaussian", "odds-ratio", "gaussian-ar1"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jointcat.tables.measures import analytic_interval
-from jointcat.tables.tallies import Tally
+from jointcat.tables.ratios.measures import analytic_interval
+from jointcat.tables.ratios.tallies import Tally
 
 # Mean counts of clusters with both units at the level, only the first, only the second, and neither.
 SETTINGS = [

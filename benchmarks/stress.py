@@ -13,11 +13,11 @@ from joblib import Parallel, delayed
 
 import jointcat as jc
 from benchmarks.problems import generate, is_valid, random_values
-from jointcat.association.scales import SCALES
-from jointcat.estimate.climb import climb
-from jointcat.estimate.likelihood import Likelihood, Watch
-from jointcat.estimate.space import Space
-from jointcat.estimate.starts import valid_starts
+from jointcat.estimate.likelihood.multistart import valid_starts
+from jointcat.estimate.likelihood.objective import Likelihood, Watch
+from jointcat.estimate.likelihood.space import Space
+from jointcat.estimate.likelihood.sqp import climb
+from jointcat.model.scales import SCALES
 
 NESTED = {
     "L": ["N-marginal"],

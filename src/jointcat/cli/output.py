@@ -1,7 +1,5 @@
 """Results to standard output, and notices to standard error."""
 
-import json
-import math
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -23,14 +21,6 @@ def show(result: Any, as_json: bool, notices: Iterable[str] = ()) -> None:
 
 def print_json(value: Mapping[str, Any]) -> None:
     """Print one strict JSON object: NaN and infinities become null."""
-    click.echo(json.dumps(_plain(value), indent=2, allow_nan=False, default=str))
+    from jointcat.render import to_json
 
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    click.echo(to_json.write(value))

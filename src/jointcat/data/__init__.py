@@ -1,1 +1,1 @@
-"""Files and frames to arrays. All input checks live here."""
+"""Frames to one frozen record of arrays. All input checks live here."""

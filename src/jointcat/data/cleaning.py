@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.spelling import BLANK, MISSING, alike
 from jointcat.errors import DataError
-
-EXACT = 2**53
-"""Floats hold every whole number below this."""
+from jointcat.io.spelling import BLANK, EXACT, MISSING, alike
 
 
 def is_text(values: pd.Series) -> bool:

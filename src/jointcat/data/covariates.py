@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.data.cleaning import EXACT, is_text
+from jointcat.data.cleaning import is_text
 from jointcat.data.expressions import Use
 from jointcat.data.frames import numbers
 from jointcat.data.levels import Labels
-from jointcat.data.spelling import NUMERIC_DATE, date_hint, fold, number
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.io.spelling import EXACT, NUMERIC_DATE, date_hint, fold, number
 
 MAX_COLUMNS = 1000
 _MOST_NUMBERED_GROUPS = 12

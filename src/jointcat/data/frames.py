@@ -10,22 +10,8 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.cleaning import cleaned, is_text, respelled, spellings
-from jointcat.data.spelling import MISSING, fold
 from jointcat.errors import DataError, listing
-
-__all__ = [
-    "MISSING",
-    "as_frame",
-    "as_typed",
-    "column",
-    "columns",
-    "fold",
-    "frequencies",
-    "is_text",
-    "numbers",
-    "position",
-    "stack",
-]
+from jointcat.io.names import position
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -52,23 +38,6 @@ def as_frame(data: Any) -> pd.DataFrame:
             whole = other[name].fill_null(0).to_numpy()
             frame[name] = pd.arrays.IntegerArray(whole, other[name].is_null().to_numpy())
     return frame
-
-
-def position(frame: pd.DataFrame, name: str, role: str = "column") -> int:
-    """Where a column is: by its exact name, else whatever its letter case, spaces and underscores."""
-    for key in (str, fold, lambda label: fold(label).replace("_", "").replace(" ", "")):
-        found = [j for j, label in enumerate(frame.columns) if key(label) == key(name)]
-        if len(found) > 1:
-            rivals = listing(frame.columns[found])
-            raise DataError(f"Several columns could be the {role} '{name}': {rivals}. Rename them.")
-        if found:
-            return found[0]
-    hint = ""
-    if name in frame.index.names:
-        hint = " It is in the index: use data.reset_index()."
-    elif frame.attrs.get("reading"):
-        hint = " If those are not the file's column names, give their row with header= (--header)."
-    raise DataError(f"The {role} '{name}' is not in the data. The columns are {listing(frame, 40)}.{hint}")
 
 
 def as_typed(frame: pd.DataFrame, name: str, role: str = "column") -> pd.Series:

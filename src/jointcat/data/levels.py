@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.spelling import fold, label_key, number, plain
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.io.spelling import fold, label_key, number, plain
 
 MAX_LEVELS = 50
 _KNOWN_ORDERS = (("no", "yes"), ("false", "true"), ("absent", "present"))

@@ -12,8 +12,8 @@ from jointcat.data.frames import as_typed, column
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import response_columns
 from jointcat.data.specification import Specification
-from jointcat.data.spelling import fold, number
 from jointcat.errors import Notice, listing
+from jointcat.io.spelling import fold, number
 
 _LIKE_MISSING = ("na", "n/a", "n.a.", "<na>", "null", "missing", "?", "#n/a", "#value!", "#ref!", "#div/0!")
 

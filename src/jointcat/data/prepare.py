@@ -10,7 +10,7 @@ from jointcat.arrays import Array
 from jointcat.data import design as formulas
 from jointcat.data import keys
 from jointcat.data.clusters import Rows, pack
-from jointcat.data.frames import as_frame, column, columns, numbers, position
+from jointcat.data.frames import as_frame, column, columns, numbers
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.data.notices import data_notices, skipped_units
 from jointcat.data.rows import (
@@ -26,6 +26,7 @@ from jointcat.data.rows import (
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
 from jointcat.errors import DataError, ModelError, listing
+from jointcat.io.names import position
 
 
 def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study:

@@ -15,8 +15,8 @@ from jointcat.data.frames import column, columns, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels
 from jointcat.data.specification import Needs, Specification
-from jointcat.data.spelling import date_hint, fold
 from jointcat.errors import DataError, ModelError, listing
+from jointcat.io.spelling import date_hint, fold
 
 _MOST_GAPS_PER_RESPONSE = 5
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from jointcat.analysis.gee_check import disagree, verdict
-from jointcat.analysis.ranking import Ranking
 from jointcat.results.fit import Fit
 from jointcat.results.regression import Regression
+from jointcat.selection.gee_check import disagree, verdict
+from jointcat.selection.ranking import Ranking
 
 _FAULTS = {
     "separation": "some coefficients have no finite estimate (separation)",

@@ -7,10 +7,11 @@ import numpy as np
 
 from jointcat.data.design import formula_variables
 from jointcat.data.term_labels import labelled_terms
-from jointcat.report.blocks import Text, counted, in_words, p_phrase
+from jointcat.predict.effects import covariates_of
+from jointcat.predict.effects import label as shown
+from jointcat.render.document import Text
+from jointcat.render.phrases import counted, in_words, p_phrase
 from jointcat.report.names import odds_of
-from jointcat.results.effects import covariates_of
-from jointcat.results.effects import label as shown
 from jointcat.results.regression import Regression
 
 _MOST_TERMS, _MOST_LISTED = 8, 4

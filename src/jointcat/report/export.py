@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from jointcat.analysis.ranking import Ranking
 from jointcat.report.alerts import alerts, fault
 from jointcat.results.regression import Regression
+from jointcat.selection.ranking import Ranking
 
 _COLUMNS = (
     "table name estimate std_error lower upper p_value odds_ratio odds_ratio_lower odds_ratio_upper "

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from io import StringIO
 from typing import TYPE_CHECKING, Any
 
-from jointcat.report.blocks import Block, Picture, attempted
+from jointcat.render.document import Element, Picture
+from jointcat.report.blocks import attempted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ _STYLE: dict[str, Any] = {
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def plotted(caption: str, draw: Callable[["Axes"], object], width: float, height: float) -> Iterator[Block]:
+def plotted(caption: str, draw: Callable[["Axes"], object], width: float, height: float) -> Iterator[Element]:
     """A plot whose axes have this size in inches, or why there is none. Labels add to the size."""
     return attempted("A plot", lambda: [_picture(caption, draw, width, height)])
 

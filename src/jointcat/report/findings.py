@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jointcat.analysis.gee_check import verdict
-from jointcat.analysis.ranking import Ranking
+from jointcat.render.document import Element, Text
+from jointcat.render.phrases import counted, p_phrase, series, with_interval
 from jointcat.report.alerts import alerts, fault
-from jointcat.report.blocks import Block, Text, attempted, counted, p_phrase, series, with_interval
+from jointcat.report.blocks import attempted
 from jointcat.report.claims import claims
 from jointcat.report.names import odds_of, structure_name
 from jointcat.results import text
 from jointcat.results.check import Check
 from jointcat.results.fit import Fit
 from jointcat.results.regression import Regression
+from jointcat.selection.gee_check import verdict
+from jointcat.selection.ranking import Ranking
 
 _CLOSE = 2
 _MOST_PARAMETERS = 3
@@ -31,7 +33,7 @@ def notices(ranking: Ranking, check: Check | None) -> Iterator[Text]:
     yield from (Text(alert.text, "caution", "Notice.") for alert in found if not alert.grave)
 
 
-def findings(ranking: Ranking) -> Iterator[Block]:
+def findings(ranking: Ranking) -> Iterator[Element]:
     """The effects and the association. Nothing is taken from a fit that must not be reported."""
     best, gee = ranking.best, ranking.gee
     if not fault(best):
@@ -55,7 +57,7 @@ def stand_in(ranking: Ranking) -> bool:
     return bool(fault(ranking.best) and ranking.gee and not fault(ranking.gee))
 
 
-def _effects(fit: Regression, gee: Regression | None) -> Iterator[Block]:
+def _effects(fit: Regression, gee: Regression | None) -> Iterator[Element]:
     study, margins = fit.study, fit.model.margins
     if not margins.design.variables:
         shares = zip(study.levels.values, study.level_counts / fit.nobs, strict=True)

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jointcat.analysis.gee_check import verdict
-from jointcat.analysis.ranking import Ranking
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.plotting import COLOURS
+from jointcat.predict.effects import covariates_of
+from jointcat.render.document import Element, Table, Text
+from jointcat.render.phrases import joined, p_phrase, with_interval
+from jointcat.render.plot_style import COLOURS
 from jointcat.report.alerts import fault
-from jointcat.report.blocks import MOST_ROWS, Block, Table, Text, p_phrase, shortened, with_interval
+from jointcat.report.blocks import MOST_ROWS, shortened
 from jointcat.report.figures import plotted
 from jointcat.report.findings import meanings, stand_in
 from jointcat.report.names import structure_name
 from jointcat.report.observed import shared_units
 from jointcat.results import text
 from jointcat.results.check import Check
-from jointcat.results.effects import covariates_of
 from jointcat.results.fit import Fit
 from jointcat.results.regression import Regression
-from jointcat.tables.layout import joined
+from jointcat.selection.gee_check import verdict
+from jointcat.selection.ranking import Ranking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _MOST_CURVES, _MOST_COUNTS, _MOST_LABELLED = 7, 9, 28
 
 
-def ranked(ranking: Ranking) -> Iterator[Block]:
+def ranked(ranking: Ranking) -> Iterator[Element]:
     """Every candidate, and why any has no rank."""
     rows = []
     for row in ranking.table.itertuples():
@@ -48,7 +49,7 @@ def ranked(ranking: Ranking) -> Iterator[Block]:
     yield from (Text(reason, "note", f"{code}:") for code, reason in ranking.reasons.items())
 
 
-def effects(ranking: Ranking) -> Iterator[Block]:
+def effects(ranking: Ranking) -> Iterator[Element]:
     """The regression that the findings come from."""
     best, gee = ranking.best, ranking.gee
     fit = gee if gee and stand_in(ranking) else best
@@ -68,7 +69,7 @@ def effects(ranking: Ranking) -> Iterator[Block]:
         yield from _effect_plots(fit)
 
 
-def _coefficients(fit: Regression, caption: str) -> Iterator[Block]:
+def _coefficients(fit: Regression, caption: str) -> Iterator[Element]:
     margins, rows = fit.model.margins, []
     odds = fit.odds_ratios() if margins.link == "logit" else pd.DataFrame()
     for row in fit.tidy().head(margins.size).itertuples():
@@ -91,7 +92,7 @@ def _number(value: float) -> str:
     return text.number(0 if abs(value) < 1e-14 else value)
 
 
-def _effect_plots(fit: Regression) -> Iterator[Block]:
+def _effect_plots(fit: Regression) -> Iterator[Element]:
     margins, covariates = fit.model.margins, covariates_of(fit)
     count = sum(margins.design.names[j] != "Intercept" for j in margins.columns)
     if 2 < count <= MOST_ROWS:
@@ -120,7 +121,7 @@ def _effect_plots(fit: Regression) -> Iterator[Block]:
         )
 
 
-def association(fit: Fit) -> Iterator[Block]:
+def association(fit: Fit) -> Iterator[Element]:
     """The parameters of the best fit's association, and what each means."""
     table, why = fit.tidy().iloc[fit.model.margins.size :], fault(fit)
     if not len(table):
@@ -149,7 +150,7 @@ def checked(fit: Fit) -> Check:
     return fit.check(0)
 
 
-def checks(fit: Fit, check: Check) -> Iterator[Block]:
+def checks(fit: Fit, check: Check) -> Iterator[Element]:
     """The best fit against the data."""
     if not np.isnan(check.p_value):
         lead = "The model does not fit well." if check.p_value < 0.05 else "No lack of fit was found."
@@ -205,7 +206,7 @@ def _plot_counts(counts: pd.DataFrame, ax: "Axes") -> None:
     ax.legend(frameon=False)
 
 
-def beside_gee(ranking: Ranking) -> Iterator[Block]:
+def beside_gee(ranking: Ranking) -> Iterator[Element]:
     """The best fit beside GEE."""
     best, table = ranking.best, ranking.gee_check()
     assert ranking.gee is not None

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from jointcat import __version__
-from jointcat.analysis.ranking import Ranking
-from jointcat.association.base import Association, Structure
+from jointcat.model.structure import Association, Structure
+from jointcat.render.document import Element, Text
+from jointcat.render.phrases import counted, series
 from jointcat.report.alerts import alerts, fault
-from jointcat.report.blocks import Block, Text, counted, series
 from jointcat.report.findings import stand_in
 from jointcat.report.names import regression_name, structure_name
+from jointcat.selection.ranking import Ranking
 
 _CAVEATS = {
     "gee": "The two methods gave different estimates.",
@@ -24,7 +25,7 @@ _CAVEATS = {
 _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic")
 
 
-def paragraph(ranking: Ranking) -> Iterator[Block]:
+def paragraph(ranking: Ranking) -> Iterator[Element]:
     """What was done, in the past tense."""
     best, study = ranking.best, ranking.best.study
     spec, design = study.spec, best.model.margins.design
@@ -77,7 +78,7 @@ def _choice(ranking: Ranking) -> list[str]:
     ]
 
 
-def reproduction(ranking: Ranking, name: str, command: str | None) -> Iterator[Block]:
+def reproduction(ranking: Ranking, name: str, command: str | None) -> Iterator[Element]:
     """The command, or else the Python call that writes the file `name`, and the versions."""
     yield Text(command or _call(ranking, name), "code")
     where = (

@@ -1,13 +1,13 @@
 """Models in words."""
 
-from jointcat.association.base import Structure
-from jointcat.association.gaussian import Gaussian
-from jointcat.association.latent import Latent
-from jointcat.association.markov import Markov
-from jointcat.association.necessary import Necessary
-from jointcat.association.odds_ratio import OddsRatio
-from jointcat.association.propensity import Propensity
-from jointcat.association.saturated import Saturated
+from jointcat.model.structure import Structure
+from jointcat.model.structures.gaussian import Gaussian
+from jointcat.model.structures.latent import Latent
+from jointcat.model.structures.markov import Markov
+from jointcat.model.structures.necessary import Necessary
+from jointcat.model.structures.odds_ratio import OddsRatio
+from jointcat.model.structures.propensity import Propensity
+from jointcat.model.structures.saturated import Saturated
 from jointcat.results.fit import Fit
 from jointcat.results.regression import Regression
 

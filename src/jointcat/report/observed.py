@@ -11,14 +11,15 @@ from jointcat.arrays import Array
 from jointcat.data.frames import columns
 from jointcat.data.study import Study
 from jointcat.errors import LimitError, ModelError
-from jointcat.report.blocks import Block, Table, Text, attempted, counted, in_words, p_phrase, with_interval
+from jointcat.render.document import Element, Table, Text
+from jointcat.render.phrases import counted, in_words, joined, p_phrase, with_interval
+from jointcat.report.blocks import attempted
 from jointcat.report.figures import plotted
 from jointcat.results import text
 from jointcat.results.check import Check
-from jointcat.tables.layout import joined
-from jointcat.tables.observed import ratios
 from jointcat.tables.profiles import profiles
-from jointcat.tables.square_table import Square, square
+from jointcat.tables.ratios.observed import ratios
+from jointcat.tables.square.square_table import Square, square
 
 _MOST_UNITS, _MOST_COLUMNS, _MOST_LISTED, _MOST_MAPPED, _MOST_SQUARE = 30, 8, 6, 60, 12
 _KAPPAS = {
@@ -40,7 +41,7 @@ def cluster_sizes(study: Study) -> str:
     return " to ".join(f"{size:,}" for size in dict.fromkeys([sizes.min(), sizes.max()]))
 
 
-def reading(study: Study, name: str) -> Iterator[Block]:
+def reading(study: Study, name: str) -> Iterator[Element]:
     """What was read, and what was left out."""
     spec, frame = study.spec, study.frame
     given, used = (
@@ -68,7 +69,7 @@ def reading(study: Study, name: str) -> Iterator[Block]:
     yield Table("", (), [(key, fact) for key, fact in facts.items() if fact], (1,), "facts")
 
 
-def observed(study: Study, check: Check | None) -> Iterator[Block]:
+def observed(study: Study, check: Check | None) -> Iterator[Element]:
     """The margins and the dependence ratios."""
     yield _margins(study)
     yield Text(
@@ -97,7 +98,7 @@ def _arguments(study: Study) -> dict[str, Any]:
     return {name: getattr(study.spec, name) for name in ("cluster", "unit", "weights", "levels")}
 
 
-def _ratios(study: Study, check: Check | None) -> Iterator[Block]:
+def _ratios(study: Study, check: Check | None) -> Iterator[Element]:
     count, f = shared_units(study), len(study.levels)
     if study.table.clusters.largest < 2:
         raise ModelError("No cluster has two responses.")
@@ -129,7 +130,7 @@ def _listed(caption: str, table: pd.DataFrame) -> Table:
     return Table(caption, ["Units", "Levels", "Pairs", "Ratio", "95% CI"], rows, (1,))
 
 
-def pairs(study: Study) -> Iterator[Block]:
+def pairs(study: Study) -> Iterator[Element]:
     """The square table, its tests of symmetry and its agreement."""
     if len(study.units or ()) != 2:
         raise ModelError("It needs a unit column with two values, which tells the two sides of a pair apart.")

@@ -4,20 +4,19 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jointcat.analysis.ranking import Ranking
 from jointcat.errors import JointcatError, JointcatWarning
 from jointcat.progress import tracked
+from jointcat.render.document import Element, Text
+from jointcat.render.phrases import counted
+from jointcat.render.to_html import template
 from jointcat.report import export, findings, fitted, methods, observed
-from jointcat.report.blocks import Block, Text, attempted, counted
+from jointcat.report.blocks import attempted
 from jointcat.report.figures import data_url
 from jointcat.report.names import regression_name
+from jointcat.selection.ranking import Ranking
 
-if TYPE_CHECKING:
-    from jinja2 import Template
-
-Maker = Callable[[], Iterable[Block]]
+Maker = Callable[[], Iterable[Element]]
 
 
 def source(ranking: Ranking) -> str:
@@ -63,7 +62,7 @@ def render(ranking: Ranking, name: str, command: str | None) -> str:
         f"{size} of {observed.cluster_sizes(study)}",
         f"{counted(left, 'row')} left out" * bool(left),
     ]
-    return _template("page.html").render(
+    return template("page.html").render(
         formula=best.formula,
         facts=[*filter(None, facts), regression_name(best)],
         notices=list(findings.notices(ranking, check)),
@@ -76,17 +75,4 @@ def render(ranking: Ranking, name: str, command: str | None) -> str:
 def for_notebook(ranking: Ranking) -> str:
     """The notices and the ranking, above the best fit's own table."""
     blocks = [*findings.notices(ranking, None), *fitted.ranked(ranking)]
-    return _template("notebook.html").render(blocks=blocks) + ranking.best._repr_html_()
-
-
-def _template(name: str) -> "Template":
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jointcat.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(name)
+    return template("notebook.html").render(blocks=blocks) + ranking.best._repr_html_()

@@ -1,1 +1,1 @@
-"""Labels and inference on top of the estimates."""
+"""The classes that users hold."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jointcat import plotting
 from jointcat.errors import ModelError, Notice
+from jointcat.render import plot_style as plotting
 from jointcat.results import text
 
 if TYPE_CHECKING:

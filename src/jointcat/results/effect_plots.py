@@ -6,10 +6,10 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, listing
-from jointcat.plotting import COLOURS, axes, literal, series_style
-from jointcat.results.averages import Outcome
-from jointcat.results.effects import covariates_of, label, probability_columns, warn_not_estimable
-from jointcat.results.scenarios import At, Covariates, Names, Scenarios, combinations
+from jointcat.predict.averages import Outcome
+from jointcat.predict.effects import covariates_of, label, probability_columns, warn_not_estimable
+from jointcat.predict.scenarios import At, Covariates, Names, Scenarios, combinations
+from jointcat.render.plot_style import COLOURS, axes, literal, series_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,19 +9,25 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array, Seed
-from jointcat.association.base import Association
-from jointcat.association.model import Model
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
+from jointcat.diagnostics import observed_fitted as checking
 from jointcat.errors import DataError
-from jointcat.estimate.maximum import Estimate, maximise
-from jointcat.estimate.space import Space
-from jointcat.results import checking, implied, joint, predictions, profile, sensitivity, simulation, text
+from jointcat.estimate.likelihood.maximum import Estimate, maximise
+from jointcat.estimate.likelihood.space import Space
+from jointcat.inference import profile
+from jointcat.inference.notices import optimum_notices
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association
+from jointcat.predict import clusters as joint
+from jointcat.predict import joint as predictions
+from jointcat.predict import ratios as implied
+from jointcat.predict import simulation
+from jointcat.results import sensitivity, text
 from jointcat.results.bootstrap import Bootstrap, cluster_bootstrap
 from jointcat.results.check import Check
-from jointcat.results.notices import optimum_notices
 from jointcat.results.regression import Regression
-from jointcat.results.uncertainty import Uncertainty
 
 FEW_CLUSTERS = 50
 

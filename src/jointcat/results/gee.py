@@ -9,22 +9,22 @@ import pandas as pd
 from scipy.linalg import orth
 
 from jointcat.arrays import Seed
-from jointcat.association.base import Association
-from jointcat.association.model import Model
 from jointcat.data.clusters import total_weight
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
+from jointcat.diagnostics.observed_fitted import check_regression
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.estimate.gee.covariance import CORRECTED, COVARIANCES, Sandwich
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import solve
 from jointcat.estimate.gee.thresholds import Gaps
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association
 from jointcat.results import gee_text, text
 from jointcat.results.bootstrap import Bootstrap, cluster_bootstrap
 from jointcat.results.check import Check
-from jointcat.results.checking import check_regression
 from jointcat.results.regression import Regression
-from jointcat.results.uncertainty import Uncertainty
 
 _SMALL_SAMPLE = "mancl-derouen"
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model
 from jointcat.data.clusters import total_weight
 from jointcat.data.study import Study
 from jointcat.errors import Notice, listing
 from jointcat.estimate.gee.covariance import Sandwich
 from jointcat.estimate.gee.odds_ratios import LARGEST_RATIO, LocalOddsRatios
-from jointcat.margins import Margins
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.model.joint import Model
+from jointcat.model.margins import Margins
 from jointcat.results.text import number
-from jointcat.results.uncertainty import Uncertainty
 
 MANY_CLUSTERS = 50
 """From here on the sandwich needs no correction."""

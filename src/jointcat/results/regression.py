@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model
 from jointcat.data.clusters import Block, total_weight
 from jointcat.data.frames import as_frame, columns
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
-from jointcat.results import derived, effect_plots, effects, wald
-from jointcat.results.averages import ROUNDING as ROUNDING
-from jointcat.results.averages import Outcome, require_necessary
-from jointcat.results.scenarios import At, Names
-from jointcat.results.uncertainty import Uncertainty
+from jointcat.inference import delta as derived
+from jointcat.inference import wald
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.model.joint import Model
+from jointcat.predict import effects
+from jointcat.predict.averages import ROUNDING as ROUNDING
+from jointcat.predict.averages import Outcome, require_necessary
+from jointcat.predict.scenarios import At, Names
+from jointcat.results import effect_plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jointcat import plotting
 from jointcat.arrays import Array
-from jointcat.association.base import Association
-from jointcat.association.dropout import Dropout
-from jointcat.association.model import Model
 from jointcat.data.prepare import prepare
 from jointcat.errors import ModelError, Notice, warn
-from jointcat.estimate.space import parameter_index
+from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association
+from jointcat.model.structures.dropout import Dropout
 from jointcat.progress import tracked
+from jointcat.render import plot_style as plotting
 from jointcat.results import text
 
 if TYPE_CHECKING:

@@ -1,41 +1,21 @@
 """Results as text that a clinician can read."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from textwrap import fill
 
 import numpy as np
 import pandas as pd
 
-from jointcat.association.latent import Latent
-from jointcat.association.model import Model
-from jointcat.association.necessary import Necessary
-from jointcat.margins import Margins
+from jointcat.model.joint import Model
+from jointcat.model.margins import Margins
+from jointcat.model.structures.latent import Latent
+from jointcat.model.structures.necessary import Necessary
+from jointcat.render.phrases import number as number
+from jointcat.render.phrases import p_value as p_value
+from jointcat.render.result import Summary as Summary
 from jointcat.results.regression import Regression
 
 WIDTH = 100
-
-
-class Summary(str):
-    """Text that shows as itself at a prompt and in a notebook."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(self)}</pre>"
-
-
-def number(value: float, digits: int = 4) -> str:
-    """A number with fixed decimals, or significant digits where it is very large or small; NaN is blank."""
-    if np.isnan(value):
-        return ""
-    return f"{value:.{digits}f}" if 1e-3 <= abs(value) < 1e6 or value == 0 else f"{value:.3g}"
-
-
-def p_value(p: float) -> str:
-    """A p-value as journals print it."""
-    return "" if np.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> str:

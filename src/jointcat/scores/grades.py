@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import fold, numbers
+from jointcat.data.frames import numbers
 from jointcat.data.levels import Labels, response_levels
-from jointcat.data.spelling import number
 from jointcat.errors import DataError, JointcatError, ModelError, listing
+from jointcat.io.spelling import fold, number
 
 
 @dataclass(frozen=True)

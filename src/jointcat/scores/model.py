@@ -14,7 +14,7 @@ from jointcat.results.draws import as_chains, require_draws
 from jointcat.results.text import Summary, grid, number
 from jointcat.scores import comparison, prediction, selection, sensitivity
 from jointcat.scores.comparison import ScoreComparison
-from jointcat.scores.layout import Column
+from jointcat.scores.design import Column
 from jointcat.scores.posterior import Posterior
 from jointcat.scores.problem import Problem
 from jointcat.scores.reductions import Reductions, correlation, tabulate

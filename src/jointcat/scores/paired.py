@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.data.frames import as_frame, column, fold
+from jointcat.data.frames import as_frame, column
 from jointcat.errors import ModelError, listing, warn
+from jointcat.io.spelling import fold
 from jointcat.scores.grades import scoring
 from jointcat.scores.model import ScoreModel
 from jointcat.scores.reductions import scale

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jointcat.data.frames import as_frame
 from jointcat.errors import ModelError, Notice, warn
-from jointcat.scores.layout import Column, estimable
+from jointcat.scores.design import Column, estimable
 from jointcat.scores.posterior import Posterior
 from jointcat.scores.study import Study
 from jointcat.scores.waves import in_baseline, read_wave

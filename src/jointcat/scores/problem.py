@@ -9,8 +9,8 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError, ModelError, listing
+from jointcat.scores.design import Column, independent
 from jointcat.scores.kernel import Statistics, kernel, root, statistics
-from jointcat.scores.layout import Column, independent
 from jointcat.scores.posterior import Posterior, integrate
 
 MIN_PEOPLE = 5

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from jointcat.arrays import Array
-from jointcat.data.frames import fold
 from jointcat.errors import LimitError, ModelError, listing
-from jointcat.scores.layout import INTERCEPT, Column
+from jointcat.io.spelling import fold
+from jointcat.scores.design import INTERCEPT, Column
 from jointcat.scores.posterior import Posterior
 from jointcat.scores.problem import Problem
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice
-from jointcat.plotting import axes, literal, series_style
+from jointcat.render.plot_style import axes, literal, series_style
 from jointcat.results.text import Summary
 from jointcat.scores import search
 from jointcat.scores.problem import checked_kappa

@@ -12,8 +12,8 @@ from jointcat.data.design import formula_variables
 from jointcat.data.frames import columns
 from jointcat.errors import DataError, Notice, listing
 from jointcat.scores import problem as problems
+from jointcat.scores.design import Column, Layout, independent, lay_out
 from jointcat.scores.grades import Scoring
-from jointcat.scores.layout import Column, Layout, independent, lay_out
 from jointcat.scores.problem import Baseline, Prior, Problem
 from jointcat.scores.reductions import Reduction, Scale, reduction
 from jointcat.scores.waves import Wave, baseline_rows, has_column, in_baseline

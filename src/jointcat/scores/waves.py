@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import as_typed, column, frequencies, position
-from jointcat.data.spelling import label_key
+from jointcat.data.frames import as_typed, column, frequencies
 from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.io.names import position
+from jointcat.io.spelling import label_key
 from jointcat.scores.grades import Scoring
 
 MAX_PEOPLE = 2_000_000

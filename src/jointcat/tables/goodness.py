@@ -10,7 +10,7 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, listing
-from jointcat.tables.measures import normal_quantile
+from jointcat.tables.ratios.measures import normal_quantile
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.data.frames import column, fold
+from jointcat.data.frames import column
 from jointcat.data.levels import Labels, response_levels
 from jointcat.errors import DataError, Notice, listing
+from jointcat.io.spelling import fold
 from jointcat.tables.profiles import Profiles
 
 _TOTALS = ("all", "total", "totals", "sum")

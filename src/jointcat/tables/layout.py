@@ -6,14 +6,8 @@ from typing import Any
 import pandas as pd
 
 from jointcat.errors import Notice
+from jointcat.render.phrases import joined
 from jointcat.results.text import Summary, grid, number, p_value, paragraphs
-
-
-def joined(labels: Any) -> str:
-    """A label, or a tuple of them, as text."""
-    if isinstance(labels, tuple):
-        return ", ".join(map(joined, labels))
-    return str(labels).removesuffix(" 00:00:00") if isinstance(labels, pd.Timestamp) else str(labels)
 
 
 def tabulated(table: pd.DataFrame, *, index: bool = True) -> str:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jointcat.plotting import COLOURS, axes, literal, series_style
-from jointcat.tables.ratio_plots import ticks
+from jointcat.render.plot_style import COLOURS, axes, literal, series_style
+from jointcat.tables.ratios.ratio_plots import ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,7 +12,7 @@ import click
 import jointcat as jc
 from jointcat.cli.inputs import items, json_option, model_options, modelled
 from jointcat.cli.output import print_json, show
-from jointcat.report import destination
+from jointcat.render import destination
 
 
 class _Recorded(click.Command):

@@ -19,7 +19,7 @@ def _response(response: str | None, options: Mapping[str, Any]) -> str:
 
 def _counts(frame: Any) -> Any:
     """A file's table of counts under the row labels in its first column."""
-    from jointcat.data.spelling import number
+    from jointcat.io.spelling import number
 
     corner = frame.columns[0]
     if number(str(corner)) is not None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model
 from jointcat.estimate.bayes.region import Region
 from jointcat.estimate.bayes.shrink import Shrink
 from jointcat.estimate.bayes.slide import Slide
+from jointcat.model.joint import Model
 
 
 def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Slide, ...]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model, State
 from jointcat.data.clusters import BLOCK_CELLS, Block
+from jointcat.model.joint import Model, State
 
 
 def batched(model: Model, block: Block, thetas: Array, read: Callable[[State], Array]) -> Iterator[Array]:

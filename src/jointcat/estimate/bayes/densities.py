@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.scales import SCALES
-from jointcat.margins import Margins
-from jointcat.margins.links import LINKS
+from jointcat.model.links import LINKS
+from jointcat.model.margins import Margins
+from jointcat.model.scales import SCALES
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from math import inf, log
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.latent import Latent
-from jointcat.association.model import Model
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes.densities import Given
 from jointcat.estimate.bayes.interval import place, position
 from jointcat.estimate.bayes.priors import Prior
-from jointcat.estimate.space import Space
+from jointcat.estimate.likelihood.space import Space
+from jointcat.model.joint import Model
+from jointcat.model.structures.latent import Latent
 
 
 class Polytope:

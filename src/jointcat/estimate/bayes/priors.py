@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model
-from jointcat.association.scales import SCALES
-from jointcat.association.terms import Functional
 from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError, listing
 from jointcat.estimate.bayes import densities, distributions
-from jointcat.estimate.space import Space, parameter_index
+from jointcat.estimate.likelihood.space import Space, parameter_index
+from jointcat.model.joint import Model
+from jointcat.model.scales import SCALES
+from jointcat.model.terms import Functional
 
 COEFFICIENT_SD, ASSOCIATION_SD = 2.5, 1.0
 _BY_LINK = {

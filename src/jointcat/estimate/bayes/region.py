@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model, State
 from jointcat.data.clusters import Block, Blocks
 from jointcat.estimate.bayes.batches import batched
 from jointcat.estimate.bayes.polytope import Polytope
-from jointcat.estimate.space import Space
+from jointcat.estimate.likelihood.space import Space
+from jointcat.model.joint import Model, State
 
 _CLOSE, _SPARSE = (np.r_[0, np.geomspace(0.1, 6400, count)] for count in (97, 17))
 _SMALL = 32

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.association.model import Model
 from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes.polytope import Polytope
@@ -15,7 +14,8 @@ from jointcat.estimate.bayes.priors import Prior
 from jointcat.estimate.bayes.region import Region
 from jointcat.estimate.bayes.shrink import Shrink
 from jointcat.estimate.bayes.slide import Slide
-from jointcat.estimate.space import Space
+from jointcat.estimate.likelihood.space import Space
+from jointcat.model.joint import Model
 
 
 class Value(NamedTuple):

@@ -16,7 +16,7 @@ from jointcat.estimate.gee.correlations import Autoregressive, Exchangeable, Uns
 from jointcat.estimate.gee.odds_ratios import LocalOddsRatios
 from jointcat.estimate.gee.residuals import Contrasts, Residuals, ranked, rotated, sequential
 from jointcat.estimate.gee.working import Working
-from jointcat.margins import Margins
+from jointcat.model.margins import Margins
 
 WORKING = ("independence", "exchangeable", "ar1", "unstructured", "odds-ratio")
 MAX_UNSTRUCTURED = 100

@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.margins import Margins
+from jointcat.model.margins import Margins
 
 _TINY = 1e-150
 """The least probability: products of two must not underflow."""

@@ -7,11 +7,11 @@ from scipy.linalg import null_space
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
-from jointcat.estimate.convergence import FLAT
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.steps import Anderson, Pace
 from jointcat.estimate.gee.thresholds import Gaps
 from jointcat.estimate.gee.working import IndefiniteError, Working
+from jointcat.estimate.likelihood.kkt import FLAT
 
 _MOST_ITERATIONS = 200
 _CONVERGED = 1e-8

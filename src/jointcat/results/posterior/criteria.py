@@ -13,7 +13,8 @@ from jointcat.data.frames import column, frequencies
 from jointcat.errors import Notice
 from jointcat.estimate.bayes.batches import batched
 from jointcat.estimate.bayes.sample import Sample
-from jointcat.results import joint, text
+from jointcat.predict import clusters as joint
+from jointcat.results import text
 from jointcat.results.posterior import arviz
 from jointcat.results.regression import Regression
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jointcat.plotting import COLOURS, axes, literal
+from jointcat.render.plot_style import COLOURS, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array, Seed, seeded
-from jointcat.association.base import Association
-from jointcat.association.model import Model
-from jointcat.association.scales import SCALES
 from jointcat.data.study import Study
+from jointcat.diagnostics import posterior_predictive as checks
+from jointcat.diagnostics.mixing import sampling_notices
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.estimate.bayes.rejection import prior_sample
 from jointcat.estimate.bayes.sample import Sample, Settings, sample
 from jointcat.estimate.bayes.target import Target
-from jointcat.estimate.space import parameter_index
+from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.model.joint import Model
+from jointcat.model.scales import SCALES
+from jointcat.model.structure import Association
+from jointcat.predict import posterior as derived
 from jointcat.results import text
 from jointcat.results.fit import Fit
-from jointcat.results.posterior import arviz, checks, criteria, derived, plots
-from jointcat.results.posterior.diagnosis import sampling_notices
+from jointcat.results.posterior import arviz, criteria, plots
 from jointcat.results.posterior.report import report
 from jointcat.results.regression import Regression
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import column, fold
+from jointcat.data.frames import column
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.io.spelling import fold
 from jointcat.tables.labelled import without_totals
 
 CELLS = ("n11", "n10", "n01", "n00")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.data.frames import as_frame, columns, fold, frequencies
+from jointcat.data.frames import as_frame, columns, frequencies
 from jointcat.data.levels import natural_order
 from jointcat.errors import DataError, LimitError, Notice, listing
+from jointcat.io.spelling import fold
 from jointcat.tables.bayes.counts import binary_levels
 
 MAX_STRATA = 50

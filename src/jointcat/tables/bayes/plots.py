@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jointcat.plotting import axes, literal, series_style
+from jointcat.render.plot_style import axes, literal, series_style
 from jointcat.tables.bayes.marginal import Marginal
 
 if TYPE_CHECKING:

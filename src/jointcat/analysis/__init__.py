@@ -1,1 +1,0 @@
-"""Choosing among models: candidates, ranking and selection."""

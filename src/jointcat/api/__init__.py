@@ -1,0 +1,1 @@
+"""One file for each model-fitting function, named as users call it."""

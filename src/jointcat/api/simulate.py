@@ -1,0 +1,114 @@
+"""`jointcat.simulate`."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array, Seed
+from jointcat.data.frames import as_frame, column
+from jointcat.data.prepare import prepare
+from jointcat.data.specification import Needs, Specification
+from jointcat.data.study import Study
+from jointcat.errors import DataError, ModelError, listing
+from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.model.joint import Model
+from jointcat.model.registry import AssociationLike, resolve
+from jointcat.model.scales import SCALES
+from jointcat.model.structures.dropout import Dropout
+from jointcat.predict import simulation
+from jointcat.predict.clusters import fault, spelling
+
+
+def simulate(
+    formula: str,
+    data: Any,
+    *,
+    cluster: str | Sequence[str],
+    association: AssociationLike,
+    params: Mapping[str, float] | pd.Series,
+    levels: Sequence[Any] = (0, 1),
+    unit: str | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    margins: str = "cumulative",
+    link: str = "logit",
+    reference: Any = None,
+    thresholds: str | None = None,
+    dropout: str | Dropout | None = None,
+    rng: Seed = None,
+) -> pd.DataFrame:
+    """`data`, one row of covariates per unit, with a response drawn from stated parameters.
+
+    `params` gives every parameter by the name and on the scale that `fit` reports. `levels` lists the response's
+    levels from the lowest. A cluster of weight w becomes w clusters, and dropout leaves missing responses.
+    """
+    resolved = resolve(association, dropout)
+    spec = Specification(
+        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+    )
+    frame = as_frame(data)
+    if not len(frame):
+        raise DataError("The data have no rows. Give one row of covariates for each unit.")
+    if weights is not None:
+        column(frame, weights, "weights column")
+    frame = simulation.expanded(spec, frame, resolved.needs)[0]
+    study = _study(spec, frame, resolved.needs)
+    model = Model.of(study, resolved)
+    theta, table = _theta(study, model, params), study.arrange(frame, collapse=False)
+    with np.errstate(all="ignore"):
+        for block in model.sized(table.clusters.blocks):
+            if found := fault(model.at(theta, block)):
+                raise ModelError(
+                    f"The parameters give a negative probability at {study.locate(table, found.row)}: they lie "
+                    f"beyond the edge where {found.edge}. Thresholds must rise, and a dependence ratio or a kappa "
+                    "must suit the margins; 'gaussian' and 'odds-ratio' suit any margins."
+                )
+    return simulation.with_responses(study, frame, simulation.draw(model, theta, table, rng))
+
+
+def _study(spec: Specification, frame: pd.DataFrame, needs: Needs) -> Study:
+    """The study of the covariates, under a stand-in response that shows every level."""
+    levels = spec.levels
+    if levels is None or isinstance(levels, str) or len(levels) < 2:
+        raise ModelError(f"levels must list two or more levels of the response, not {levels!r}.")
+    if len(frame) < len(levels):
+        raise DataError(f"{len(levels)} levels need at least as many rows, and the data have {len(frame)}.")
+    if spec.response in [*spec.keys, spec.weights]:
+        raise ModelError(f"The response '{spec.response}' would overwrite a column that the model needs.")
+    # With one level nearly everywhere, clusters with equal covariates still collapse.
+    codes = np.pad(np.arange(len(levels)), (0, len(frame) - len(levels)))
+    stand_in = pd.Series(levels, dtype=object).infer_objects().take(codes).array
+    study = prepare(spec, frame.assign(**{spelling(frame, spec.response): stand_in}), needs)
+    if "a missing response" in study.left_out:
+        raise ModelError(f"One of the levels {listing(levels)} stands for a missing value. Rename it.")
+    if "a missing covariate" in study.left_out:
+        study.arrange(frame)  # names the covariate and its rows
+    return study
+
+
+def _theta(study: Study, model: Model, params: Mapping[str, float] | pd.Series) -> Array:
+    """The coefficients behind the named parameters."""
+    if not isinstance(params, Mapping | pd.Series):
+        raise ModelError(f"params must be a dict with a value for each of {listing(model.names, 200)}.")
+    values = np.full(model.size, np.nan)
+    for name, value in params.items():
+        try:
+            i = parameter_index(model.names, str(name))
+        except ModelError as error:
+            raise ModelError(" ".join([str(error), *study.notices])) from None
+        parameter, (low, high) = model.parameters[i], model.parameters[i].limits
+        if not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise ModelError(f"The parameter '{name}' must be a finite number, not {value!r}.")
+        if not np.isnan(values[i]):
+            raise ModelError(f"The parameter '{parameter.name}' is given twice.")
+        # A fit that ends on a limit reports it to within rounding.
+        if not low - 1e-12 * abs(low) <= float(value) <= high + 1e-12 * abs(high):
+            raise ModelError(f"{name} = {value} is outside its range, from {low:g} to {high:g}.")
+        values[i] = SCALES[parameter.scale].to(np.array(value, float))
+    if absent := np.array(model.names)[np.isnan(values)].tolist():
+        raise ModelError(f"params has no value for {listing(absent, 200)}.")
+    theta: Array = np.linalg.solve(model.to_user, values)
+    return theta

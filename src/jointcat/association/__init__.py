@@ -1,1 +1,0 @@
-"""One file per structure: parameters and margins to the probability of a cluster."""

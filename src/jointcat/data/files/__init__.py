@@ -1,1 +1,0 @@
-"""The steps from a file to a frame."""

@@ -1,0 +1,186 @@
+"""The numbers that a fit expects a check to count: exact where that is quick, and otherwise from draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from typing import Any, Self
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block, Blocks
+from jointcat.diagnostics.tallies import Layout, Tally
+from jointcat.model.structures.dropout import Selection
+from jointcat.predict.clusters import invalid_clusters
+from jointcat.predict.ratios import restricted
+from jointcat.results.regression import Regression
+
+EXACT_WORK = 4e6
+"""Units evaluated, times the kernel's width: about half a second."""
+DRAWN_WORK = 2e6
+FEWEST_COPIES, MOST_COPIES = 10, 400
+
+
+def independent(fit: Regression, layout: Layout, blocks: Blocks) -> tuple[Array, Array]:
+    """The margins and the pair tables that the fitted margins give for the units with a response."""
+    margins: Any = 0.0
+    pairs: Any = 0.0
+    for block in layout.pieces(blocks):
+        p = np.where(block.observed, fit.model.population(fit.theta, block), 0)
+        margins += layout.margins(p, block)
+        pairs += layout.pair_tables(p, block) @ block.weight
+    return margins, pairs
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the expected numbers of one study are found, for the data and for each replicate alike."""
+
+    layout: Layout
+    whole: Blocks | None
+    """Under a dropout model, every cluster with all its units, if their covariates are known."""
+    drawn: frozenset[str]
+    """The fields of `Tally` that come from draws."""
+    copies: float
+    """How many times over the data are drawn for those."""
+    work: float
+
+    @classmethod
+    def of(cls, fit: Regression, layout: Layout) -> Self:
+        """Weigh the cost of each exact sum."""
+        study, kernel, blocks = fit.study, fit.model.kernel, fit.study.blocks
+        whole = _whole(fit)
+        n, q, f = sum(len(block.weight) for block in blocks), study.table.clusters.largest, layout.f
+        width = 2 if kernel.composite else kernel.width
+        # Normal probabilities need quadrature, or beyond two units of a pairwise model 4096 points.
+        nodes = 25 * np.sqrt(q) if "rho" in fit.model.terms else 1
+        reach = 2 + q / 3 * study.needs.chain
+        members = len(layout.pairs) if layout.grouping == "units" else q * (q - 1) / 2
+        cost = {
+            "margins": 0.0,
+            "pairs": members * (n * (f - 1) ** 2 * reach * width * min(nodes, 4) + 3000 * len(blocks)),
+            "runs": len(layout.runs) * (n * len(layout.triples) * 12 * width * nodes + 3000 * len(blocks)),
+            "counts": n * q * q * width * nodes / 30,
+        }
+        drawn = {name for name, work in cost.items() if work > EXACT_WORK}
+        drawn |= (
+            {"pairs"} if layout.grouping == "lag" or (layout.grouping == "all" and study.units) else set()
+        )
+        drawn |= {"runs"} if layout.runs == (None,) or (layout.runs and kernel.composite) else set()
+        if kernel.composite or any((block.present & ~block.observed).any() for block in blocks):
+            drawn.add("counts")
+        if whole is not None and "dropout:previous" in fit.model.terms:
+            drawn = set(cost)
+        cells = sum(len(block.y) * block.weight.sum() for block in whole or blocks) * max(kernel.width, 2)
+        # Heavy weights must not make the draws costly: past 100,000 units, fewer copies are precise enough.
+        fewest = FEWEST_COPIES * min(1, max(n * q, 1e5) * max(kernel.width, 2) / cells)
+        copies = float(np.clip(DRAWN_WORK / cells, fewest, MOST_COPIES)) if drawn else 0.0
+        work = copies * cells + sum(work for name, work in cost.items() if name not in drawn)
+        return cls(layout, whole, frozenset(drawn), copies, work)
+
+    def expected(self, fit: Regression, blocks: Blocks, rng: np.random.Generator) -> Tally:
+        """What the fit expects of the clusters in `blocks`. Dropout that depends on responses is drawn afresh."""
+        margins, apart = independent(fit, self.layout, blocks)
+        found = {}
+        if self.drawn:
+            tallies = [
+                Tally.of(self.layout, (block,))
+                for block in draws(
+                    fit, self.whole if "margins" in self.drawn else None, blocks, self.copies, rng
+                )
+            ]
+            found = {name: np.sum([getattr(t, name) for t in tallies], axis=0) for name in self.drawn}
+        return Tally(
+            found.get("margins", margins),
+            found["pairs"] if "pairs" in found else _pairs(fit, self.layout, blocks, apart),
+            found["runs"] if "runs" in found else _runs(fit, self.layout, blocks),
+            found["counts"] if "counts" in found else _counts(fit, self.layout, blocks),
+        )
+
+
+def _whole(fit: Regression) -> Blocks | None:
+    study = fit.study
+    if not study.needs.dropout or study.units is None:
+        return None
+    frame, _ = study.completed(study.used)
+    member = study.table.clusters.member
+    if len(frame) < len(member) * len(study.units) or not study.rows(frame, list(study.designs))[2].all():
+        return None
+    table = study.arrange(frame)
+    if invalid_clusters(fit, table).any():
+        return None
+    # The completed rows start with the study's own, so the cluster codes are the same.
+    weight = np.ones(len(member))
+    if study.spec.weights:
+        weight = frame[study.spec.weights].to_numpy(float)[table.first_rows()]
+    blocks = table.clusters.blocks
+    ends = np.cumsum([len(block.weight) for block in blocks])[:-1]
+    parts = np.split(np.bincount(table.clusters.member, weight), ends)
+    return tuple(replace(block, weight=part) for block, part in zip(blocks, parts, strict=True))
+
+
+def draws(
+    fit: Regression, whole: Blocks | None, blocks: Blocks, copies: float, rng: np.random.Generator
+) -> Iterator[Block]:
+    """The clusters, `copies` times over, with fresh responses and the same total weight.
+
+    Responses are missing where they are in `blocks`, or, given the `whole` clusters, where dropout is drawn.
+    """
+    model, kernel = fit.model, fit.model.kernel
+    for source in whole or blocks:
+        times = np.ceil(source.weight * copies).astype(int)
+        source = replace(source, weight=source.weight / times)
+        index = np.repeat(np.arange(len(times)), times)
+        step = max(1, int(2**22 / max(kernel.width, 8) / len(source.y)))
+        for start in range(0, len(index), step):
+            block = source.take(index[start : start + step])
+            state = model.at(fit.theta, block)
+            y, kept = kernel.draw(state.mu, state.values, block, rng), block.present
+            seen = block.observed
+            if whole and isinstance(kernel, Selection):
+                seen = kernel.remaining(y, len(state.mu), state.values, rng)
+                kept = np.arange(len(y))[:, None] < seen.sum(0) + fit.study.needs.first_missed
+            y = np.where(seen, y, -1 * kept).astype(np.int8)
+            yield replace(block, y=y, row=np.where(kept, block.row, -1), unit=block.unit * kept)
+
+
+def _summed(fit: Regression, blocks: Blocks, members: Sequence[int], cells: Array) -> Array:
+    """The expected number of clusters at each of the cells (k, members), where -1 is any level."""
+    answered = tuple(
+        block.take(np.flatnonzero((block.observed & np.isin(block.unit, members)).sum(0) == len(members)))
+        for block in blocks
+    )
+    total = np.zeros(len(cells))
+    for block, cell in restricted(fit, answered, members, cells):
+        logp = fit.model.at(fit.theta, block).log_probability(block.evidence(fit.model.shape.f))
+        total += np.bincount(cell, block.weight * np.exp(logp), len(cells))
+    return total
+
+
+def _pairs(fit: Regression, layout: Layout, blocks: Blocks, apart: Array) -> Array:
+    """The tables of independence, which have the right margins, with the cells above the lowest level mended."""
+    f, tables = layout.f, apart.copy()
+    cells = np.array(list(product(range(1, f), repeat=2)))
+    for table, group in zip(tables, layout.pairs, strict=True):
+        sets = [group] if group else combinations(range(layout.largest), 2)
+        joint = np.sum([_summed(fit, blocks, members, cells) for members in sets], axis=0).reshape(f - 1, -1)
+        excess = (joint if group else (joint + joint.T) / 2) - table[1:, 1:]
+        sides = np.vstack([-np.ones(f - 1), np.eye(f - 1)])
+        table += sides @ excess @ sides.T
+    return tables.clip(0)
+
+
+def _runs(fit: Regression, layout: Layout, blocks: Blocks) -> Array:
+    masks = np.array([[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0]], bool)
+    cells = np.where(masks[:, None], layout.triples, -1).reshape(-1, 3)
+    totals = [_summed(fit, blocks, range(k, k + 3), cells) for k in layout.runs if k is not None]
+    return np.reshape(totals, (len(totals), 4, len(layout.triples))).transpose(1, 0, 2)
+
+
+def _counts(fit: Regression, layout: Layout, blocks: Blocks) -> Array:
+    total = np.zeros(max(layout.largest, len(layout.units or ())) + 1)
+    for block in fit.model.sized(blocks):
+        state = fit.model.at(fit.theta, block)
+        own = fit.model.kernel.counts(state.mu, state.values, block, 1) @ block.weight
+        total[: len(own)] += own
+    return total.clip(0)

@@ -1,0 +1,1 @@
+"""Maximum likelihood over the valid region."""

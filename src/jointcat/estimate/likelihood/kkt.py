@@ -1,0 +1,110 @@
+"""Whether a point is an optimum, judged from its gradient and curvature and not from the optimiser's word."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from jointcat.arrays import Array
+from jointcat.estimate.likelihood.objective import Point, Watch
+from jointcat.estimate.likelihood.sqp import outer_metric, promise
+
+FLAT = 1e-3
+"""Less curvature than this leaves a standard error of over 30, in units where 1 is a large move."""
+_ACTIVE = 1e-7
+_CHEAP = 4000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The shape of the log-likelihood along the active constraints, in coordinates z / scale."""
+
+    active: Array
+    """Positions among the watch's conditions and then the space's edges."""
+    axes: Array
+    """(free, tangent) the principal directions that keep the active constraints at 0."""
+    curvatures: Array
+    flat: Array
+    gain: float
+    """What a Newton step would still add to the log-likelihood."""
+    metric: Array
+    """A positive definite curvature by z, to climb on with."""
+
+    @property
+    def saddle(self) -> bool:
+        """Whether the log-likelihood curves upward in some direction."""
+        return bool(((self.curvatures < 0) & ~self.flat).any())
+
+
+def judge(point: Point, watch: Watch) -> Verdict:
+    """Check the first- and second-order conditions for a maximum over the valid region."""
+    likelihood, scale = watch.likelihood, point.scale
+    values, slopes = watch.linearised(point)
+    norms = np.linalg.norm(slopes * scale, axis=1)
+    active = np.flatnonzero((values <= _ACTIVE * norms) & (norms > 0))
+    rows = slopes[active] * scale / norms[active, None]
+    multipliers, tangent = np.zeros(len(values)), np.eye(len(scale))
+    if len(active):
+        pushes = optimize.nnls(rows.T, -point.gradient * scale, maxiter=100 * len(active) + 100)[0]
+        multipliers[active] = pushes / norms[active]
+        _, sizes, directions = np.linalg.svd(rows)
+        tangent = directions[(sizes > 1e-5).sum() :].T
+
+    moves = scale[:, None] * tangent
+    bending = _bending(watch, point, moves, multipliers[: len(watch.places)])
+    # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
+    for central in [True] if likelihood.cells < _CHEAP else [False, True]:
+        curvatures, turn = np.linalg.eigh(-_hessian(watch, point, moves, central) - bending)
+        if not len(curvatures) or curvatures[0] > 1e-4 * curvatures[-1]:
+            break
+    axes, threshold = tangent @ turn, max(FLAT, 1e-10 * curvatures.max(initial=0))
+
+    across = np.eye(len(scale)) - tangent @ tangent.T
+    steep = (
+        across @ (outer_metric(likelihood, point) * np.outer(scale, scale)) @ across
+        if len(active)
+        else across
+    )
+
+    def metric(least: float) -> Array:
+        curvature = (axes * np.maximum(np.abs(curvatures), least)) @ axes.T + steep
+        return np.asarray(curvature / np.outer(scale, scale))
+
+    gain = promise(point, watch, metric(threshold)) if len(scale) else 0.0
+    flat = np.abs(curvatures) < threshold
+    return Verdict(active, axes, curvatures, flat, gain, metric(1e-9))
+
+
+def _hessian(watch: Watch, point: Point, moves: Array, central: bool) -> Array:
+    """By differences of the analytic gradient. Moves along the edge keep clear of what lies beyond it."""
+
+    def gradient(move: Array) -> Array:
+        return watch.likelihood.at(point.z + move, validate=False).gradient
+
+    space, parameters = watch.likelihood.space, watch.likelihood.model.parameters
+    real = [parameters[i].scale == "identity" for i in space.edges[1]]
+    room, rows = (part[real] for part in space.room(point.z))
+    columns = []
+    for move in moves.T:
+        # A parameter close to its limit, such as a rare class's share, needs a step to match.
+        speed = np.abs(rows @ move)
+        reach = (room[speed > 1e-6] / speed[speed > 1e-6]).min(initial=1)
+        h = (1e-5 if central else 1e-7) * float(np.clip(30 * reach, 1e-3, 1))
+        columns.append((gradient(h * move) - (gradient(-h * move) if central else point.gradient)) / h)
+    hessian = np.reshape(columns, (moves.shape[1], len(moves))) @ moves / (2 if central else 1)
+    result: Array = (hessian + hessian.T) / 2
+    return result
+
+
+def _bending(watch: Watch, point: Point, moves: Array, multipliers: Array) -> Array:
+    """The Hessian of the active conditions, weighted by their multipliers."""
+    k = moves.shape[1]
+    bending = np.zeros((k, k))
+    if k and multipliers.any():
+        pressed = Watch(watch.likelihood, tuple(watch.places[i] for i in np.flatnonzero(multipliers)))
+        (i, j), h = np.triu_indices(k), 1e-4
+        for a, b in ((1, 1), (-1, -1), (1, -1), (-1, 1)):
+            values = pressed.values(point.z[:, None] + h * (a * moves[:, i] + b * moves[:, j]))
+            bending[i, j] += a * b * multipliers[multipliers != 0] @ values / (4 * h * h)
+        bending[j, i] = bending[i, j]
+    return np.nan_to_num(bending)

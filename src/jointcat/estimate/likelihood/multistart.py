@@ -1,0 +1,147 @@
+"""The fixed starts of a search, and the local optima that they lead to.
+
+Each model starts from the fits of the models nested in it, so it never scores below them.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Blocks
+from jointcat.errors import ModelError
+from jointcat.estimate.likelihood.objective import Likelihood, Point, Watch
+from jointcat.estimate.likelihood.space import Space
+from jointcat.estimate.likelihood.sqp import Summit, climb, restore
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association, Structure, Values
+from jointcat.model.terms import Functional
+
+_ROUGHLY = 1e-6
+_FAR = 10
+
+
+class Survey:
+    """The local optima of models that share their margins and data."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        self.blocks = blocks
+        self._best: dict[Association, tuple[Model, Array]] = {}
+
+    def summits(self, model: Model, space: Space) -> list[Summit]:
+        """The distinct optima found, the highest first."""
+        likelihood = Likelihood(model, self.blocks, space)
+        found: list[Summit] = []
+        tried: set[bytes] = set()
+        for theta, safe, optional in self._starts(model):
+            for point in valid_starts(likelihood, theta, safe):
+                # Several starts can retreat to the same point.
+                if (key := point.z.tobytes()) not in tried and not (
+                    optional and found and found[0].point.llf >= point.llf
+                ):
+                    tried.add(key)
+                    found.append(climb(point, Watch(likelihood), None, _ROUGHLY, found))
+                    found.sort(key=lambda summit: -summit.point.llf)
+        if not found:
+            raise ModelError(
+                f"No valid distribution of {model.association.code} was found at these data. Check the "
+                "constraints: a ratio cannot exceed 1 / (the largest margin), nor thresholds cross."
+            )
+        distinct = found[:1]
+        for summit in found[1:]:
+            point, last = summit.point, distinct[-1].point
+            if last.llf - point.llf > 1e-3 and np.abs((point.z - last.z) / point.scale).max() > 0.02:
+                distinct.append(summit)
+        return distinct
+
+    def _fit(self, model: Model, parts: tuple[Structure, ...]) -> tuple[Model, Array]:
+        association = Association(parts)
+        if association not in self._best:
+            nested = model.using(association)
+            space = Space.of(nested)
+            self._best[association] = nested, space.theta(self.summits(nested, space)[0].point.z)
+        return self._best[association]
+
+    def _starts(self, model: Model) -> Iterator[tuple[Array, Array, bool]]:
+        """Each start, a valid point to retreat towards, and whether to try it only if it already leads."""
+        parts = model.association.parts
+        if not parts:
+            flat = model.margins.flat(model.shape.frequencies)
+            yield flat, flat, False
+            return
+        if (constant := tuple(part.constant() for part in parts)) != parts:
+            fitted = self._fit(model, constant)
+            same = carried(model, *fitted, {})
+            yield same, same, False
+            if isinstance(term := model.terms.get("tau"), Functional):
+                given = same.copy()
+                given[model.spans["tau"]] = term.given(same[model.spans["tau"]])
+                yield given, same, False
+        # Dropout hardly moves the other parameters, so the fit without it is start enough.
+        for i, part in enumerate(parts[:1] if parts[0].layer < 0 else parts):
+            if (smaller := part.special_case()) is not None and part.constant() == part:
+                with suppress(ModelError):
+                    fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
+                    own = {slot.name for slot in smaller.slots(model.shape) if slot.source is None}
+                    extended = part.extend(
+                        {k: v for k, v in average_values(*fitted, self.blocks).items() if k in own}
+                    )
+                    for values in extended:
+                        yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False
+            fitted = self._fit(model, parts[:i] + parts[i + 1 :])
+            without = carried(model, *fitted, {})
+            for values in part.starts(model.shape):
+                yield carried(model, *fitted, values), without, False
+            yield without, without, len(parts) == 1
+
+
+def carried(model: Model, source: Model, theta: Array, values: Values) -> Array:
+    """Coefficients of `model` that keep what `source` has at theta, except where `values` are given."""
+    kept = source.natural(theta)[0]
+    inherited = {
+        name: kept[span]
+        for name, span in source.spans.items()
+        if name in model.terms
+        and source.terms[name].slot.source is None
+        and len(kept[span]) in (1, len(model.terms[name].slot.tags))
+    }
+    result = model.theta(theta[: model.margins.size], inherited | values)
+    for name, span in source.spans.items():
+        if (
+            name in model.spans
+            and name not in values
+            and source.names[span] == model.names[model.spans[name]]
+        ):
+            result[model.spans[name]] = theta[span]
+    return result
+
+
+def average_values(model: Model, theta: Array, blocks: Blocks) -> Values:
+    """Each association parameter's values (k,), averaged where they vary."""
+    return {name: values.mean((1, 2)) for name, values in model.at(theta, blocks[0]).values.items()}
+
+
+def valid_starts(likelihood: Likelihood, theta: Array, safe: Array) -> list[Point]:
+    """theta if it is valid. Otherwise two retreats from it: towards `safe`, and towards flat margins.
+
+    A strong association and strong covariates exclude each other, and each side can have its own optimum.
+    """
+    model, space = likelihood.model, likelihood.space
+    z = space.nearest(theta)
+    if np.isfinite((point := likelihood.at(z, outer=True)).llf):
+        return [point]
+    flat = theta.copy()
+    flat[: model.margins.size] = model.margins.flat(model.shape.frequencies)
+    points = []
+    logs = [p.scale == "log" for p in model.parameters]
+    for anchor in (safe, flat):
+        # A logarithm that stands for infinity would drag every retreat to where nothing moves.
+        near = np.where(logs, anchor.clip(-_FAR, _FAR), anchor)
+        for retreat in [*(near + kept * (theta - near) for kept in (0.7, 0.4, 0.15, 0.03)), anchor]:
+            if np.isfinite((point := likelihood.at(space.nearest(retreat), outer=True)).llf):
+                points.append(point)
+                break
+    if points:
+        return points
+    return [found for x in (z, space.nearest(flat)) if (found := restore(likelihood, x)) is not None]

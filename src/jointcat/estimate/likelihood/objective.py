@@ -1,0 +1,156 @@
+"""The log-likelihood over all blocks, and the validity conditions that a search has run into."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
+from jointcat.estimate.likelihood.space import Space
+from jointcat.model.joint import Model, State
+
+ROUNDING = 1e-14
+"""A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
+
+
+class Place(NamedTuple):
+    """One validity condition of one distinct cluster."""
+
+    block: int
+    cluster: int
+    condition: int
+    entry: int
+    """The flat index along the condition's other axes."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """The log-likelihood at z. It is -inf, with the worst of the broken conditions, where z is not valid."""
+
+    z: Array
+    llf: float
+    gradient: Array
+    outer: Array | None = None
+    """The sum of the clusters' squared scores by theta."""
+    broken: tuple[Place, ...] = ()
+    underflows: bool = False
+    """True where a floor caps the cost of some response. A search must not learn to give that response up."""
+
+    @property
+    def scale(self) -> Array:
+        """The size of a large move in each coordinate."""
+        return np.maximum(1, np.abs(self.z))
+
+
+class Likelihood:
+    """A model, its data and its constraints."""
+
+    def __init__(self, model: Model, blocks: Blocks, space: Space) -> None:
+        self.model, self.blocks, self.space = model, model.sized(blocks), space
+        self.cells = sum(block.y.size for block in blocks)
+
+    def at(self, z: Array, *, outer: bool = False, validate: bool = True) -> Point:
+        """Evaluate at z. Without `validate`, the formulas are continued past the edge of the valid region."""
+        theta = self.space.theta(z) if validate else self.space.origin + self.space.basis @ z
+        llf, gradient, squares = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2) if outer else None
+        broken: list[tuple[float, Place]] = []
+        underflows = False
+        for b, block in enumerate(self.blocks):
+            state = self.model.at(theta, block)
+            if validate:
+                broken += self._broken(b, state)
+            if not broken:
+                underflows = underflows or state.underflows()
+                logp, scores = state.scores()
+                llf += float(logp @ block.weight)
+                gradient += scores @ block.weight
+                if squares is not None:
+                    squares += (scores * block.weight) @ scores.T
+        if broken or not np.isfinite(llf + gradient @ gradient):
+            # Equal values mostly come from clusters with equal covariates, and one of them is enough.
+            distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
+            return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])
+        return Point(z, llf, gradient @ self.space.basis, squares, underflows=underflows)
+
+    def _broken(self, b: int, state: State) -> list[tuple[float, Place]]:
+        found = []
+        for j, condition in enumerate(state.conditions()):
+            if condition.value.size and not condition.value.min() >= -ROUNDING:
+                table = condition.value.reshape(-1, *condition.value.shape[-2:])
+                kinds, positions, clusters = table.shape
+                worst = table.reshape(kinds, -1).argmin(1)
+                lowest = table.reshape(kinds, -1)[np.arange(kinds), worst]
+                for kind in np.argsort(lowest)[: min((~(lowest >= -ROUNDING)).sum(), 4 + self.space.size)]:
+                    position, cluster = divmod(int(worst[kind]), clusters)
+                    found.append(
+                        (float(lowest[kind]), Place(b, cluster, j, int(kind) * positions + position))
+                    )
+                found += [(np.nan, Place(b, 0, j, 0))] * bool(np.isnan(lowest).any())
+        return found
+
+
+class Watch:
+    """A few conditions out of very many, evaluated on their own clusters only."""
+
+    def __init__(self, likelihood: Likelihood, places: tuple[Place, ...] = ()) -> None:
+        self.likelihood, self.places = likelihood, places
+        self._tiles: dict[tuple[int, int], Block] = {}
+        self._groups: list[tuple[int, Array, list[tuple[int, Array, Array, Array]]]] = []
+        table = np.array(places, int).reshape(-1, 4)
+        for b in np.unique(table[:, 0]):
+            rows = np.flatnonzero(table[:, 0] == b)
+            clusters, column = np.unique(table[rows, 1], return_inverse=True)
+            picks = [
+                (int(j), rows[mine], table[rows[mine], 3], column[mine])
+                for j in np.unique(table[rows, 2])
+                for mine in [table[rows, 2] == j]
+            ]
+            self._groups.append((int(b), clusters, picks))
+
+    def adding(self, places: tuple[Place, ...]) -> "Watch":
+        """This watch with more conditions, or itself if none is new."""
+        joined = tuple(dict.fromkeys(self.places + places))
+        return self if len(joined) == len(self.places) else Watch(self.likelihood, joined)
+
+    def values(self, z: Array) -> Array:
+        """(conditions, m) at m points z (free, m). Copies of a cluster take one point each."""
+        model, space = self.likelihood.model, self.likelihood.space
+        thetas = space.origin[:, None] + space.basis @ z
+        values = np.empty((len(self.places), z.shape[1]))
+        for b, clusters, picks in self._groups:
+            block = self.likelihood.blocks[b]
+            step = max(1, int(16 * BLOCK_CELLS / (len(block.y) * len(clusters) * model.kernel.width)))
+            for start in range(0, z.shape[1], step):
+                part = thetas[:, start : start + step]
+                m = part.shape[1]
+                if (b, m) not in self._tiles:
+                    self._tiles[b, m] = block.take(np.repeat(clusters, m))
+                theta = part if m == 1 else np.tile(part, len(clusters))
+                conditions = model.at(theta, self._tiles[b, m]).conditions()
+                for j, rows, entry, column in picks:
+                    table = conditions[j].value.reshape(-1, conditions[j].value.shape[-1])
+                    index = np.minimum(column[:, None] * m + np.arange(m), table.shape[1] - 1)
+                    values[rows, start : start + m] = table[entry[:, None], index]
+        return values
+
+    def linearised(self, point: Point) -> tuple[Array, Array]:
+        """The values and derivatives of the conditions, followed by those of the parameters' own limits."""
+        room, rows = self.likelihood.space.room(point.z)
+        if not self.places:
+            return room, rows
+        h, k = 5e-7 * point.scale, len(point.z)
+        values = self.values(point.z[:, None] + np.column_stack([np.zeros(k), np.diag(h), -np.diag(h)]))
+        slopes = np.nan_to_num((values[:, 1 : k + 1] - values[:, k + 1 :]) / (2 * h), posinf=0, neginf=0)
+        return np.r_[values[:, 0], room], np.vstack([slopes, rows])
+
+    def describe(self, i: int, theta: Array) -> tuple[str, int]:
+        """What the i-th condition means at 0, and the table row where it applies, or -1 for all rows."""
+        place = self.places[i]
+        block = self.likelihood.blocks[place.block].take(np.array([place.cluster] * 2))
+        condition = self.likelihood.model.at(theta, block).conditions()[place.condition]
+        *lead, position = map(int, np.unravel_index(place.entry, condition.value.shape[:-1]))
+        row = block.row[: position + 1, 0]
+        return condition.describe(tuple(lead)), int(row[row >= 0][-1]) if condition.value.shape[
+            -1
+        ] > 1 else -1

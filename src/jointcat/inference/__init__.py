@@ -1,0 +1,1 @@
+"""The record of a fit, and its covariances, tests and intervals."""

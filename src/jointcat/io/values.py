@@ -1,0 +1,105 @@
+"""Cells of text to columns of numbers, dates, booleans or labels. A column in doubt stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jointcat.errors import listing
+from jointcat.io import numerals
+from jointcat.io.dates import ORDERS, readings
+from jointcat.io.grid import Cells
+from jointcat.io.spelling import MISSING, NUMBER
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    text: pd.Series
+    """NaN where missing."""
+    written: pd.Series
+    """The cells that are neither missing nor held as numbers by a workbook."""
+    marks: list[str]
+    dates: dict[str, pd.Series]
+
+
+def typed(
+    names: Sequence[str],
+    body: pd.DataFrame,
+    cells: Cells,
+    decimal: str | None,
+    dates: str | None,
+    notes: list[str],
+) -> pd.DataFrame:
+    """The cells of `body` as a frame. `decimal` and `dates` settle what the file leaves open."""
+    columns = []
+    for name, (j, text) in zip(names, body.items(), strict=True):
+        text = text.where(~text.isin(MISSING))
+        written = (text if cells.stored is None else text[~cells.stored[text.index, j]]).dropna()
+        marks = numerals.possible_marks(written.drop_duplicates())
+        columns.append(_Column(name, text, written, marks, {} if marks else readings(text)))
+    mark = numerals.settled([c.marks for c in columns], decimal, point=cells.point)
+    shown = {next(iter(c.dates)) for c in columns if len(c.dates) == 1}
+    order = dates or (shown.pop() if len(shown) == 1 else None)
+
+    made = []
+    for c in columns:
+        if c.marks:
+            made.append(_numbers(c, mark, notes, forced=decimal is not None))
+        elif c.dates:
+            made.append(_dates(c, order, notes, forced=dates is not None))
+        else:
+            made.append(_labels(c, notes))
+    return pd.concat(made, axis=1).set_axis(names, axis=1).reset_index(drop=True)
+
+
+def _numbers(c: _Column, mark: str | None, notes: list[str], *, forced: bool) -> pd.Series:
+    if c.text.isna().all():
+        return pd.Series(np.nan, c.text.index)
+    marked = c.written[c.written.str.contains("[.,]")]
+    if not forced and (len(c.marks) == 1 or marked.empty):
+        mark = c.marks[0]
+    elif not forced and mark and mark not in marked.iloc[0]:
+        mark = None  # another column, perhaps of codes, is too little to multiply this one by 1000
+    if mark not in c.marks:
+        reason = "could mark decimals or thousands" if mark is None else "does not fit the decimal mark given"
+        notes.append(f"'{c.name}' was left as text: the mark in '{marked.iloc[0]}' {reason} (--decimal).")
+        return c.text
+    text, changed = c.text.copy(), c.written[c.written.str.contains("[^-0-9.]" if mark == "." else "[^-0-9]")]
+    text[changed.index] = numerals.canonical(changed, mark)
+    values = numerals.as_numbers(text)
+    if isinstance(values, str):
+        notes.append(f"'{c.name}' was kept as text: {values}.")
+        return text
+    if len(odd := changed[changed.str.contains("[, '\xa0\u202f]" if mark == "." else "[., '\xa0\u202f]")]):
+        notes.append(f"In '{c.name}', numbers such as '{odd.iloc[0]}' were read as {text[odd.index[0]]}.")
+    return values
+
+
+def _dates(c: _Column, order: str | None, notes: list[str], *, forced: bool) -> pd.Series:
+    first, *others = c.dates.values()
+    if others and first.equals(others[0]):
+        return first
+    order = order if forced or others else next(iter(c.dates))
+    if order not in c.dates:
+        reason = f"could be {' or '.join(ORDERS)}" if order is None else f"are not all {order}"
+        notes.append(f"'{c.name}' was left as text: dates such as '{c.written.iloc[0]}' {reason} (--dates).")
+        return c.text
+    notes.append(f"The dates in '{c.name}' were read {order}.")
+    return c.dates[order]
+
+
+def _labels(c: _Column, notes: list[str]) -> pd.Series:
+    labels = c.text.drop_duplicates().dropna()
+    if labels.str.lower().isin(["true", "false"]).all():
+        truth = c.text.str.lower() == "true"
+        return truth.astype("boolean").mask(c.text.isna()) if c.text.hasnans else truth
+    words = labels[~labels.str.replace(",", ".").str.fullmatch(NUMBER)]
+    if 0 < len(words) < len(labels) and c.text.isin(words).sum() < c.text.count() / 2:
+        strays = listing((re.sub(r"\s+", " ", word)[:40] for word in words), 4)
+        notes.append(
+            f"'{c.name}' was left as text: it holds numbers but also {strays}, first in row {words.index[0] + 1}."
+        )
+    return c.text if labels.str.isascii().all() else c.text.str.normalize("NFC")

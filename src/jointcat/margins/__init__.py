@@ -1,5 +1,0 @@
-"""Coefficients to level probabilities, and their derivative."""
-
-from jointcat.margins.regression import Margins
-
-__all__ = ["Margins"]

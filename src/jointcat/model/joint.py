@@ -1,0 +1,203 @@
+"""Margins and an association joined: one coefficient vector to each cluster's probability."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
+from jointcat.data.design import Design
+from jointcat.data.study import Study
+from jointcat.errors import ModelError, listing
+from jointcat.model.margins import Margins
+from jointcat.model.scales import SCALES
+from jointcat.model.structure import TINY, Association, Condition, Kernel, Shape, Values
+from jointcat.model.structures.independent import Product
+from jointcat.model.structures.necessary import Necessary
+from jointcat.model.structures.propensity import Propensity
+from jointcat.model.terms import Back, Functional, Parameter, Term, require_few, term_for
+
+
+class Model:
+    """The coefficients `theta` are the margins' and then each term's."""
+
+    def __init__(
+        self, margins: Margins, association: Association, shape: Shape, designs: Mapping[str, Design]
+    ) -> None:
+        self.margins, self.association, self.shape, self.designs = margins, association, shape, designs
+        kernel: Kernel | None = None
+        for part in reversed(association.parts):
+            kernel = part.kernel(shape, kernel)
+        self.kernel = kernel or Product()
+        self.terms: dict[str, Term] = {
+            slot.name: term_for(slot, designs, slot.name in part.needs.by_unit)
+            for part in association.parts
+            for slot in part.slots(shape)
+        }
+        ends = accumulate((len(term.parameters) for term in self.terms.values()), initial=margins.size)
+        self.spans = {name: slice(*span) for name, span in zip(self.terms, pairwise(ends), strict=True)}
+        self.parameters = [Parameter(name) for name in margins.names]
+        self.parameters += [p for term in self.terms.values() for p in term.parameters]
+        self.names = [p.name for p in self.parameters]
+
+    @classmethod
+    def of(cls, study: Study, association: Association) -> "Model":
+        """The model of a study, once it is known to suit the data."""
+        shape = Shape.of(study)
+        if shape.largest < 2 and association.parts:
+            raise ModelError(
+                f"Every cluster of {listing(study.spec.cluster)} has one response, so there is no association "
+                "to estimate. Check cluster=, or use association='I'."
+            )
+        parts = tuple(
+            replace(part, letter="B") if isinstance(part, Propensity) and shape.f == 2 else part
+            for part in association.parts
+        )
+        model = cls(Margins.of(study), Association(parts), shape, study.designs)
+        require_few(model.size)
+        if twice := [name for name in model.margins.names if model.names.count(name) > 1]:
+            raise ModelError(
+                f"The covariate {listing(twice)} has the name of a parameter. Rename the column."
+            )
+        return model
+
+    def using(self, association: Association) -> "Model":
+        """The same margins with another association, whose covariates are among this one's."""
+        return Model(self.margins, association, self.shape, self.designs)
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return len(self.parameters)
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the regression describes the susceptible and not the population."""
+        return any(isinstance(part, Necessary) and not part.marginal for part in self.association.parts)
+
+    @cached_property
+    def to_user(self) -> Array:
+        """The matrix from theta to the reported parameters, each still on its `Parameter.scale`."""
+        matrix: Array = block_diag(self.margins.to_user, *(term.to_user for term in self.terms.values()))
+        return matrix
+
+    @cached_property
+    def limits(self) -> Array:
+        """(2, size) the lowest and the highest theta."""
+        return np.array([SCALES[p.scale].to(np.array(p.limits, float)) for p in self.parameters]).T
+
+    def natural(self, theta: Array) -> tuple[Array, Array]:
+        """The reported parameters, and their derivative (size, size) by theta."""
+        values, slope = self.to_user @ theta, np.ones(self.size)
+        # An effect that a constraint or a symmetry makes 0 would otherwise print as 5e-17.
+        values[np.abs(values) < 1e-14 * np.abs(self.to_user).sum(1)] = 0
+        for i, parameter in enumerate(self.parameters):
+            values[i] = SCALES[parameter.scale].back(values[i])
+            slope[i] = SCALES[parameter.scale].slope(values[i])
+        return values, slope[:, None] * self.to_user
+
+    def theta(self, margins: Array, values: Values) -> Array:
+        """Coefficients for these margins and constant values; those not given are neutral."""
+        own = [
+            term.start(
+                np.broadcast_to(values.get(name, term.slot.neutral), len(term.slot.tags)).astype(float)
+            )
+            for name, term in self.terms.items()
+        ]
+        return np.concatenate([margins, *own])
+
+    def sized(self, blocks: Blocks) -> Blocks:
+        """The blocks, cut smaller where the kernel needs much memory for each unit."""
+        cells = 16 * BLOCK_CELLS / self.kernel.width
+        return tuple(piece for block in blocks for piece in block.split(cells))
+
+    def at(self, theta: Array, block: Block) -> "State":
+        """The model at coefficients (size,), or (size, n) for a set per cluster."""
+        theta = theta.reshape(self.size, -1)
+        eta = self.margins.predictors(theta[: self.margins.size], block)
+        mu, pull = self.margins.probabilities(eta)
+        padding = ~block.present if block.row[-1].min() < 0 else None
+        if padding is not None:
+            mu *= ~padding
+            mu[0] += padding
+        made = {name: term.values(theta[self.spans[name]], block) for name, term in self.terms.items()}
+        values, backs = {k: v[0] for k, v in made.items()}, {k: v[1] for k, v in made.items()}
+        return State(self, block, mu, values, eta, padding, pull, backs)
+
+    def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
+        """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`."""
+        theta = theta.reshape(self.size, -1)
+        mu = self.margins.probabilities(self.margins.predictors(theta[: self.margins.size], block))[0]
+        if "nu" in self.terms and susceptible != self.conditional:
+            nu = self.terms["nu"].values(theta[self.spans["nu"]], block)[0][0]
+            factor = 1 / nu if susceptible else nu
+            mu[0] += (1 - factor) * mu[1:].sum(0)
+            mu[1:] *= factor
+        return mu
+
+    @property
+    def population_designs(self) -> list[str]:
+        """The designs that marginal probabilities depend on."""
+        return [name for name in ("margins", "nu") if name in self.designs]
+
+
+@dataclass(frozen=True)
+class State:
+    """The margins and the association's values in one block."""
+
+    model: Model
+    block: Block
+    mu: Array
+    values: Values
+    _eta: Array
+    _padding: Array | None
+    _pull: Callable[[Array], Array]
+    _backs: dict[str, Back]
+
+    def scores(self) -> tuple[Array, Array]:
+        """Each cluster's log-likelihood (n,) and its derivative by theta (size, n)."""
+        density = self.model.kernel.density(
+            self.mu, self.values, self.block.evidence(len(self.mu)), self.block
+        )
+        own = [back(density.by_values[name]) for name, back in self._backs.items()]
+        return density.logp, np.concatenate([self.margin_scores(density.by_mu), *own])
+
+    def underflows(self) -> bool:
+        """Whether a response is so unlikely that a kernel's floor would stand in for its probability."""
+        if self.mu.min() > TINY:
+            return False
+        lost = (self.mu * self.block.evidence(len(self.mu))).sum(0) <= TINY
+        # Not being susceptible explains a cluster at the lowest level, whatever its margins.
+        return bool((lost & (self.block.y > 0).any(0) if self.model.conditional else lost).any())
+
+    def margin_scores(self, by_mu: Array) -> Array:
+        """From a derivative by mu to each cluster's by the margins' coefficients."""
+        by_eta = self._pull(by_mu)
+        if self._padding is not None:
+            by_eta[:, self._padding] = 0
+        return self.model.margins.scores(by_eta, self.block)
+
+    def log_probability(self, seen: Array) -> Array:
+        """(n,) the log-probability that each unit takes a level in `seen` (f, q, n)."""
+        return self.model.kernel.log_probability(self.mu, self.values, seen, self.block)
+
+    def conditions(self) -> list[Condition]:
+        """Everything that must be at least 0 for the distribution to be valid, besides `Model.limits`."""
+        margins, conditions = (
+            self.model.margins,
+            self.model.kernel.conditions(self.mu, self.values, self.block),
+        )
+        if margins.kind == "cumulative" and margins.cuts > 1:
+            # The gaps between thresholds: deep in a tail, a negative probability would pass for rounding.
+            levels, gaps = margins.levels, self._eta[1:] - self._eta[:-1]
+            conditions.append(Condition(gaps, lambda i: f"P(level {levels[i[0] + 1]}) = 0"))
+        conditions += [
+            Condition(self.values[name], lambda _: "a ratio's function reaches 0")
+            for name, term in self.model.terms.items()
+            if isinstance(term, Functional)
+        ]
+        return conditions

@@ -1,0 +1,1 @@
+"""The mathematics that structures share, as functions of arrays."""

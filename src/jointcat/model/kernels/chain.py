@@ -1,0 +1,135 @@
+"""The chain: each unit depends on the one or two before it, through the cells of neighbouring units.
+
+A state is the last `order` levels, so there are S = f^order. A chain of order 2 starts after an imagined
+unit at level 0.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.model.structure import TINY, Density, Kernel, Values, pick
+
+CellPull = Callable[[Array], tuple[Array, Values]]
+_SMALLEST_CELL = 1e-250
+
+
+class Chain(Kernel):
+    """A kernel that is given by the joint cells of each unit and the state before it."""
+
+    order = 1
+
+    @abstractmethod
+    def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellPull]:
+        """(S, f, q - 1, n), and the way back to derivatives by mu and by the parameters."""
+
+    def _steps(self, mu: Array, values: Values, block: Block) -> tuple[Array, Array, Array, CellPull]:
+        """The first state's distribution (S, n), the transitions, and the states' own probabilities."""
+        mu = np.maximum(mu, TINY)
+        cells, pull = self.cells(mu, values, block)
+        step = np.maximum(cells, _SMALLEST_CELL, out=cells)
+        state = step.sum(1, keepdims=True)
+        step /= state
+        first = np.zeros((len(step), mu.shape[2]))
+        first[: len(mu)] = mu[:, 0]
+        return first, step, state, pull
+
+    def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
+        first, step, state, pull = self._steps(mu, values, block)
+        f, q, n = mu.shape
+        allowed = seen
+        if self.order == 2:
+            earlier = np.concatenate([np.zeros_like(seen[:, :1]), seen[:, :-1]], axis=1)
+            earlier[0, 0] = True
+            allowed = (earlier[:, None] & seen).reshape(f * f, q, n)
+        ahead, behind = _messages(first, step, allowed)
+
+        by_step = _pairs(ahead[:, :-1], behind[:, 1:], f)
+        through = np.einsum("sbqn,sbqn->sqn", by_step, step)
+        total = through.sum(0)
+        onward = total
+        if ahead is not behind:
+            onward = np.einsum("sqn,sbqn,bqn->qn", ahead[:, :-1], step, seen[:, 1:].astype(float))
+        logp = np.log((first * allowed[:, 0]).sum(0)) + np.log(onward).sum(0)
+
+        # The transitions are cells over their sum, hence the subtraction.
+        by_step -= through[:, None]
+        by_step /= total
+        by_step /= state
+        by_mu, by_values = pull(by_step)
+        by_mu[:, 0] += behind[:f, 0] / (first * behind[:, 0]).sum(0)
+        return Density(logp, by_mu, by_values)
+
+    def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
+        first, step, _, _ = self._steps(mu, values, block)
+        f, q, n = mu.shape
+        y = np.empty((q, n), int)
+        y[0] = state = pick(first, rng)
+        for k in range(1, q):
+            y[k] = pick(step[state, :, k - 1, np.arange(n)].T, rng)
+            state = (state * f + y[k]) % len(first)
+        return y
+
+    def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
+        first, step, _, _ = self._steps(mu, values, block)
+        f, q, n = mu.shape
+        joint = np.zeros((len(first), q + 1, n))
+        joint[:, 0] = first
+        affected = np.arange(len(first)) % f >= level
+        for k in range(q):
+            if k:
+                joint = _advance(joint, step[:, :, k - 1, None])
+            joint[affected] = np.roll(joint[affected], 1, axis=1)
+        result: Array = joint.sum(0)
+        return result
+
+
+def _pairs(before: Array, after: Array, f: int) -> Array:
+    """(S, f, ...) a weight of each state times a weight of the state that each level leads to."""
+    states, batch = len(before), before.shape[1:]
+    pairs: Array = before.reshape(f, states // f, 1, *batch) * after.reshape(states // f, f, *batch)
+    return pairs.reshape(states, f, *batch)
+
+
+def _advance(weight: Array, step: Array) -> Array:
+    """(S, ...) the states' weights one step on."""
+    joint = weight[:, None] * step
+    result: Array = joint.reshape(step.shape[1], *weight.shape).sum(0)
+    return result
+
+
+def _messages(first: Array, step: Array, allowed: Array) -> tuple[Array, Array]:
+    """(S, q, n) each state's weight given the units up to it, and given the units from it on.
+
+    A known state cuts the chain, so the recursions run over the depth of a gap and not over its units:
+    complete data need no loop at all.
+    """
+    ahead = allowed.astype(float)
+    unknown = allowed.sum(0, dtype=np.int16) > 1
+    if not unknown.any():
+        return ahead, ahead
+    behind = ahead.copy()
+    ahead[:, 0] *= first
+    ahead[:, 0] /= ahead[:, 0].sum(0)
+    for k, i in _by_depth(unknown):
+        weight = _advance(ahead[:, k - 1, i], step[:, :, k - 1, i]) * allowed[:, k, i]
+        ahead[:, k, i] = weight / weight.sum(0)
+    for back, i in _by_depth(unknown[::-1]):
+        k = len(unknown) - 1 - back
+        onward = _pairs(allowed[:, k, i], behind[:, k + 1, i], step.shape[1])
+        weight = (onward * step[:, :, k, i]).sum(1)
+        behind[:, k, i] = weight / weight.sum(0)
+    return ahead, behind
+
+
+def _by_depth(unknown: Array) -> Iterator[tuple[Array, Array]]:
+    """The unknown (position, cluster) after the first position, grouped by distance from a settled one."""
+    position = np.arange(len(unknown))[:, None]
+    depth = position - np.maximum.accumulate(np.where(unknown, 0, position), axis=0)
+    k, i = np.nonzero(depth)
+    order = np.argsort(depth[k, i], kind="stable")
+    for group in np.split(order, np.cumsum(np.bincount(depth[k, i], minlength=1))[1:-1]):
+        yield k[group], i[group]

@@ -1,0 +1,192 @@
+"""The marginal regression: binary, cumulative, adjacent-category or nominal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.design import Design
+from jointcat.data.study import Study
+from jointcat.errors import DataError, ModelError, listing
+from jointcat.model.links import LINKS
+
+KINDS = ("cumulative", "adjacent", "nominal")
+
+
+@dataclass(frozen=True)
+class Margins:
+    """f - 1 predictors per unit, eta_a = t'gamma_a + sign (x'b + offset), and their probabilities.
+
+    t is the first `specific` standardised columns and x the rest. The coefficients are gamma, column by
+    column, and then b.
+    """
+
+    kind: str
+    link: str
+    levels: tuple[object, ...]
+    design: Design
+    specific: int
+    reference: int
+    constant: Array
+    """The combination of columns that is nearest to 1 at every row."""
+    offsets: tuple[float, float]
+    """The lowest and the highest offset."""
+
+    @classmethod
+    def of(cls, study: Study) -> "Margins":
+        """The margins that a study's specification asks for."""
+        spec, design, levels = study.spec, study.designs["margins"], study.levels.values
+        if spec.margins not in KINDS and (spec.margins != "binary" or len(levels) > 2):
+            raise ModelError(f"margins must be one of {listing(KINDS)}, not {spec.margins!r}.")
+        if spec.link not in LINKS:
+            raise ModelError(f"link must be one of {listing(LINKS)}, not {spec.link!r}.")
+        if not design.names:
+            raise ModelError(f"The formula '{spec.formula}' has no term to estimate. Add an intercept.")
+        reference = 0
+        if spec.reference is not None:
+            if spec.margins != "nominal":
+                raise ModelError("reference= belongs to margins='nominal'. Order levels with levels=.")
+            try:
+                reference = int(study.levels.codes(pd.Series([spec.reference]))[0])
+            except DataError:
+                raise ModelError(
+                    f"The reference {spec.reference!r} is not a level that occurs: {listing(levels)}."
+                ) from None
+        if len(levels) == 2 and reference == 0:
+            return cls("binary", spec.link, levels, design, 0, 0, *_level(study))
+        if spec.margins != "cumulative" and spec.link != "logit":
+            raise ModelError(f"{spec.margins} margins model log odds, so link='{spec.link}' does not apply.")
+        specific = len(design.names) if spec.margins == "nominal" else max(design.leading, 1)
+        return cls(spec.margins, spec.link, levels, design, specific, reference, *_level(study))
+
+    @property
+    def cuts(self) -> int:
+        """The number of predictors, f - 1."""
+        return len(self.levels) - 1
+
+    @property
+    def sign(self) -> int:
+        """Minus for ordered levels, so that a positive coefficient means higher levels."""
+        return -1 if self.kind in ("cumulative", "adjacent") else 1
+
+    @property
+    def columns(self) -> list[int]:
+        """The design column of each coefficient."""
+        shared = range(self.specific, len(self.design.kept))
+        return [j for j in range(self.specific) for _ in range(self.cuts)] + list(shared)
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.specific * (self.cuts - 1) + len(self.design.kept)
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        own, shared = self.design.names[: self.specific], self.design.names[self.specific :]
+        if self.kind == "nominal":
+            others = [level for a, level in enumerate(self.levels) if a != self.reference]
+            return [f"{level}:{name}" for name in own for level in others]
+        cuts = [f"{self.levels[a]}|{self.levels[a + 1]}" for a in range(self.cuts)]
+        return [cut if name == "Intercept" else f"{cut}:{name}" for name in own for cut in cuts] + shared
+
+    @property
+    def to_user(self) -> Array:
+        """The matrix from these coefficients to those of the user's own columns."""
+        r, w = self.specific, self.design.to_user
+        return np.block(
+            [
+                [np.kron(w[:r, :r], np.eye(self.cuts)), self.sign * np.repeat(w[:r, r:], self.cuts, 0)],
+                [np.zeros((len(w) - r, r * self.cuts)), w[r:, r:]],
+            ]
+        )
+
+    def flat(self, counts: Array) -> Array:
+        """Coefficients with no covariate effect that give these level frequencies, at a typical offset."""
+        shifts = self.sign * np.array(self.offsets)
+        # The upper tail of cloglog underflows within a few units, so no row may start there.
+        eta = self.linked(counts / counts.sum()) - (shifts.max() if self.link == "cloglog" else shifts.mean())
+        own = np.outer(self.constant[: self.specific or None], eta).ravel()
+        return np.pad(own, (0, self.size - len(own)))
+
+    def linked(self, mu: Array) -> Array:
+        """(f - 1, ...) the predictors that give the probabilities (f, ...)."""
+        if self.kind == "binary":
+            return LINKS[self.link].quantile(mu[1:])
+        if self.kind == "cumulative":
+            return LINKS[self.link].quantile(np.cumsum(mu[:-1], axis=0))
+        if self.kind == "adjacent":
+            return np.diff(-np.log(mu), axis=0)
+        result: Array = np.delete(np.log(mu / mu[self.reference]), self.reference, axis=0)
+        return result
+
+    def predictors(self, theta: Array, block: Block) -> Array:
+        """(f - 1, q, n), from coefficients (size, 1), or (size, n) for a set per cluster."""
+        x, r = block.designs["margins"], self.specific
+        shared = linear(theta[r * self.cuts :, None], x[r:])
+        if block.offset is not None:
+            shared += block.offset
+        if not r:
+            return shared
+        result: Array = linear(theta[: r * self.cuts].reshape(r, self.cuts, -1), x[:r]) + self.sign * shared
+        return result
+
+    def probabilities(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """mu (f, q, n), and the map from a derivative by mu to the derivative by eta."""
+        if self.kind in ("adjacent", "nominal"):
+            return self._multinomial(eta)
+        below, above, density = LINKS[self.link].tails(eta)
+        if self.kind == "binary":
+            return np.concatenate([above, below]), lambda g: density * (g[1:] - g[:1])
+        # Differences of the smaller tail keep their digits.
+        inner = np.where(below[:-1] > 0.5, above[:-1] - above[1:], below[1:] - below[:-1])
+        return np.concatenate([below[:1], inner, above[-1:]]), lambda g: density * (g[:-1] - g[1:])
+
+    def _multinomial(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
+        if self.kind == "nominal":
+            score = np.insert(eta, self.reference, 0.0, axis=0)
+        else:
+            score = np.insert(-np.cumsum(eta, axis=0), 0, 0.0, axis=0)
+        mu = np.exp(score - score.max(0))
+        mu /= mu.sum(0)
+
+        def pull(g: Array) -> Array:
+            by_score: Array = mu * (g - (g * mu).sum(0))
+            if self.kind == "nominal":
+                return np.delete(by_score, self.reference, axis=0)
+            return np.cumsum(by_score, axis=0)[:-1]
+
+        return mu, pull
+
+    def scores(self, by_eta: Array, block: Block) -> Array:
+        """(size, n): each cluster's derivative by the coefficients, from that by eta (f - 1, q, n)."""
+        x, r = block.designs["margins"], self.specific
+        if not r:
+            result: Array = np.einsum("pqn,qn->pn", x, by_eta[0])
+            return result
+        own: Array = np.einsum("rqn,aqn->ran", x[:r], by_eta).reshape(r * self.cuts, -1)
+        shared: Array = np.einsum("pqn,qn->pn", x[r:], by_eta.sum(0))
+        return np.vstack([own, self.sign * shared])
+
+
+def _level(study: Study) -> tuple[Array, tuple[float, float]]:
+    """What `Margins.flat` needs to know of the rows."""
+    design, blocks = study.designs["margins"], study.blocks
+    constant = np.eye(len(design.kept))[0]
+    if design.names[0] != "Intercept":
+        # The columns are orthonormal, so their means are the projection of 1.
+        sums = [np.einsum("pqn,qn->p", b.designs["margins"], b.observed * b.weight) for b in blocks]
+        constant = np.sum(sums, axis=0) / study.level_counts.sum()
+    ends = [end for b in blocks if b.offset is not None for end in (b.offset.min(), b.offset.max())] or [0]
+    return constant, (float(min(ends)), float(max(ends)))
+
+
+def linear(coefficients: Array, x: Array) -> Array:
+    """(k, q, n) predictors from coefficients (p, k, 1 or n) and columns (p, q, n)."""
+    p, q, n = x.shape
+    if coefficients.shape[-1] == 1:
+        return np.asarray(np.dot(coefficients[..., 0].T, x.reshape(p, q * n))).reshape(-1, q, n)
+    return np.asarray(np.einsum("pkn,pqn->kqn", coefficients, x))

@@ -1,0 +1,1 @@
+"""Probabilities, effects and simulated responses from the record of a fit."""

@@ -1,0 +1,248 @@
+"""Tables of marginal probabilities, their contrasts, and average marginal effects."""
+
+from dataclasses import dataclass
+from itertools import combinations as pairs_of
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.errors import LimitError, ModelError, Notice, listing, warn
+from jointcat.model.scales import SCALES
+from jointcat.predict.averages import Estimates, Outcome
+from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Scenarios, combinations
+
+if TYPE_CHECKING:
+    from jointcat.results.regression import Regression
+
+_MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
+"""The scale on which each measure is a difference."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How values are compared: with `reference`, else every pair, else with the first."""
+
+    measure: str
+    reference: Any
+    pairwise: bool = False
+    adjust: str = "none"
+    family: str = "group"
+
+    def __post_init__(self) -> None:
+        options = {
+            "measure": tuple(_MEASURES),
+            "adjust": ("holm", "bonferroni", "none"),
+            "family": ("group", "table"),
+        }
+        for name, known in options.items():
+            if getattr(self, name) not in known:
+                raise ModelError(f"{name} must be one of {listing(known)}, not {getattr(self, name)!r}.")
+
+
+def covariates_of(fit: "Regression") -> Covariates:
+    """The columns that the fit's marginal probabilities depend on."""
+    return Covariates.of(fit.study, fit.model.population_designs)
+
+
+def probability_columns(outcome: Outcome, scenarios: Scenarios, alpha: float) -> dict[str, Array]:
+    """(cells, events) the estimate, its error, its interval (built on the logit scale), and `estimable`."""
+    p, root = outcome.probabilities(scenarios)
+    se = np.where(outcome.varies, np.linalg.norm(root, axis=-1), np.nan)
+    ends = outcome.fit.uncertainty.interval(p, se, "logit", alpha)
+    estimable = ~np.isnan(root.sum(-1))
+    return {
+        "estimate": p,
+        "std_error": se,
+        "lower": ends[..., 0],
+        "upper": ends[..., 1],
+        "estimable": estimable,
+    }
+
+
+def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Any, alpha: float) -> pd.DataFrame:
+    """One row per cell and event."""
+    covariates = covariates_of(outcome.fit)
+    scenarios = Scenarios.of(covariates, covariates.names(by), at, over)
+    columns = {name: x.ravel() for name, x in probability_columns(outcome, scenarios, alpha).items()}
+    table = pd.DataFrame({"level": outcome.labels * len(scenarios.cells)} | columns)
+    return _marked(_beside(scenarios.cells, table))
+
+
+def contrasts(
+    outcome: Outcome, factor: Names, within: Names, how: Comparison, at: At, over: Any, alpha: float
+) -> pd.DataFrame:
+    """One row per group, event and pair."""
+    measure, adjust = how.measure, how.adjust
+    covariates = covariates_of(outcome.fit)
+    compared, groups = covariates.names(factor), covariates.names(within)
+    scenarios = Scenarios.of(covariates, covariates.names([*groups, *compared]), at, over)
+    pairs = _pairs(scenarios, compared, how.reference, how.pairwise)
+    table = _compared(outcome, scenarios, compared, pairs, measure)
+
+    size = len(pairs) if how.family == "group" else len(table)
+    p = outcome.fit.uncertainty.p_values(_statistic(table)).reshape(-1, size)
+    tests = np.maximum((~np.isnan(p)).sum(1, keepdims=True), 1) if adjust != "none" else np.ones((len(p), 1))
+    table = _inferred(outcome.fit, table, alpha, np.broadcast_to(tests, p.shape).ravel())
+    if adjust != "none":
+        table.insert(len(table.columns) - 1, "p_adjusted", _adjusted(p, tests, adjust).ravel())
+    if measure != "difference":
+        with np.errstate(over="ignore"):
+            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+        table["std_error"] *= table["estimate"]
+    return _marked(_beside(combinations({name: scenarios.by[name] for name in groups}), table))
+
+
+def marginal_effects(
+    outcome: Outcome, variables: Names, within: Names, at: At, over: Any, alpha: float
+) -> pd.DataFrame:
+    """One row per covariate, group, event and contrast."""
+    fit, covariates = outcome.fit, covariates_of(outcome.fit)
+    groups = covariates.names(within)
+    base = Scenarios.of(covariates, groups, at, over)
+    if base.population is None:
+        raise ModelError("Marginal effects are averages over rows: give over='data' or a data frame.")
+    in_terms = {name for design in covariates.designs for name in fit.study.designs[design].variables}
+    names = covariates.names(variables) or [
+        name
+        for name in covariates.frame
+        if name in in_terms and name not in groups and covariates.frame[name].nunique() > 1
+    ]
+    if not names:
+        raise ModelError(f"'{fit.formula}' has no covariate to give an effect of.")
+    tables = []
+    for name in names:
+        if name in covariates.levels:
+            scenarios = Scenarios.of(covariates, covariates.names([*groups, name]), at, over)
+            table = _compared(
+                outcome, scenarios, [name], _pairs(scenarios, [name], None, False), "difference"
+            )
+        else:
+            table = _sloped(outcome, base, name)
+        table = _inferred(fit, table, alpha, np.ones(len(table)))
+        table.insert(0, "variable", name)
+        tables.append(_beside(base.cells, table))
+    return _marked(pd.concat(tables, ignore_index=True))
+
+
+def _pairs(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
+    """(pairs, 2) positions among the combinations of `compared`: the one compared, and the one against."""
+    cells = list(combinations({name: scenarios.by[name] for name in compared}).itertuples(False, None))
+    if len(cells) < 2:
+        raise ModelError(f"A contrast needs two values or more of {listing(compared) or 'a covariate'}.")
+    if reference is None and pairwise:
+        if len(cells) ** 2 > 2 * MAX_COMBINATIONS:
+            raise LimitError(f"{len(cells)} values make over {MAX_COMBINATIONS:,} pairs. Give a reference=.")
+        return np.array(list(pairs_of(range(len(cells)), 2)))[:, ::-1]
+    wanted = cells[0]
+    if reference is not None:
+        given = list(reference) if isinstance(reference, tuple | list) else [reference]
+        values = scenarios.covariates.values
+        wanted = tuple(values(name, [value])[0] for name, value in zip(compared, given, strict=False))
+        if len(given) != len(compared) or wanted not in cells:
+            known = listing(cell[0] if len(cell) == 1 else cell for cell in cells)
+            raise ModelError(f"The reference {reference!r} is not among the values compared: {known}.")
+    return np.array([(i, cells.index(wanted)) for i, cell in enumerate(cells) if cell != wanted])
+
+
+def _compared(
+    outcome: Outcome, scenarios: Scenarios, compared: list[str], pairs: Array, measure: str
+) -> pd.DataFrame:
+    """Differences on the measure's scale, with their errors."""
+    cells = combinations({name: scenarios.by[name] for name in compared})
+    labels = [", ".join(map(label, cell)) for cell in cells.itertuples(False, None)]
+    p, root = outcome.probabilities(scenarios)
+    scale, (first, second) = SCALES[_MEASURES[measure]], pairs.T
+    with np.errstate(all="ignore"):
+        # A ratio to a probability that separation drives to 0 is only where the search stopped.
+        values = np.where(np.isnan(root).any(-1) & (measure != "difference"), np.nan, scale.to(p))
+        values = values.reshape(-1, len(cells), p.shape[1])
+        root = (root / scale.slope(p)[..., None]).reshape(*values.shape, -1)
+        estimate, own = values[:, first] - values[:, second], np.linalg.norm(root, axis=-1)
+        se = np.linalg.norm(root[:, first] - root[:, second], axis=-1)
+    # What is left of a difference that the model holds at 0 is rounding, and no evidence.
+    se[se <= 1e-7 * (own[:, first] + own[:, second])] = 0
+    sign = "-" if measure == "difference" else "/"
+    return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, se)
+
+
+def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
+    slopes = outcome.slopes(scenarios, name)
+    if slopes is None:
+        text = f"A term is not smooth in '{name}', so there is no slope. Compare two values with risk_differences."
+        warn([Notice("not-estimable", text)])
+        blank = np.full((len(scenarios.cells), len(outcome.labels)), np.nan)
+        slopes = Estimates(blank, blank[..., None])
+    return _long(outcome, ["slope"], slopes.values[:, None], np.linalg.norm(slopes.root, axis=-1)[:, None])
+
+
+def _long(outcome: Outcome, names: list[str], estimate: Array, se: Array) -> pd.DataFrame:
+    """(groups, contrasts, events) as rows, without the events that cannot vary."""
+    events = np.flatnonzero(outcome.varies)
+    group, event, contrast = np.indices((len(estimate), len(events), len(names))).reshape(3, -1)
+    at = group, contrast, events[event]
+    return pd.DataFrame(
+        {
+            "level": [outcome.labels[a] for a in events[event]],
+            "contrast": [names[i] for i in contrast],
+            "estimate": estimate[at],
+            "std_error": se[at],
+        }
+    )
+
+
+def _statistic(table: pd.DataFrame) -> Array:
+    result: Array = (table["estimate"] / table["std_error"].where(table["std_error"] > 0)).to_numpy()
+    return result
+
+
+def _inferred(fit: "Regression", table: pd.DataFrame, alpha: float, tests: Array) -> pd.DataFrame:
+    """Add intervals that hold together over each row's number of `tests`, and the Wald tests."""
+    fit.uncertainty.quantile(alpha)  # refuses an alpha that dividing would bring into range
+    counts, index = np.unique(tests, return_inverse=True)
+    half = table["std_error"] * np.array([fit.uncertainty.quantile(alpha / m) for m in counts])[index]
+    return table.assign(
+        lower=table["estimate"] - half,
+        upper=table["estimate"] + half,
+        statistic=_statistic(table),
+        p_value=fit.uncertainty.p_values(_statistic(table)),
+        estimable=table["std_error"].notna(),
+    )
+
+
+def _adjusted(p: Array, tests: Array, adjust: str) -> Array:
+    """Each row of `p` is a family of `tests` tests; NaN is no test."""
+    if adjust == "bonferroni":
+        result: Array = np.minimum(p * tests, 1)
+        return result
+    order = np.argsort(p, axis=1)
+    steps = np.take_along_axis(p, order, 1) * (tests - np.arange(p.shape[1]))
+    return np.take_along_axis(np.maximum.accumulate(steps, 1).clip(max=1), np.argsort(order, axis=1), 1)
+
+
+def label(value: object) -> str:
+    """A covariate's value in a contrast's name or a legend."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _beside(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The cells' covariates to the left of their rows. One named like a result's column gets an underscore."""
+    left = cells.take(np.repeat(np.arange(len(cells)), len(table) // len(cells))).reset_index(drop=True)
+    return pd.concat([left.rename(columns={name: f"{name}_" for name in table}), table], axis=1)
+
+
+def warn_not_estimable(estimable: Array) -> None:
+    """Say how many results are missing, and why that happens."""
+    if not estimable.all():
+        text = (
+            f"{(~estimable).sum()} of {estimable.size} results cannot be estimated: they need an empty cell, an "
+            "aliased column, a coefficient with no finite or unique estimate, or covariates at which the fit is "
+            "not valid. Leave such values out with at= or over=."
+        )
+        warn([Notice("not-estimable", text)])
+
+
+def _marked(table: pd.DataFrame) -> pd.DataFrame:
+    warn_not_estimable(table["estimable"].to_numpy())
+    return table

@@ -1,0 +1,88 @@
+"""Marginal probabilities and dependence ratios, computed at each draw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.errors import ModelError
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.predict import clusters as joint
+from jointcat.predict import ratios as implied
+from jointcat.results.regression import Regression
+
+_CELLS = 500_000
+
+
+def tails(alpha: float) -> list[float]:
+    """The probabilities at the ends of a central interval."""
+    if not 0 < alpha < 1:
+        raise ModelError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha}.")
+    return [alpha / 2, 1 - alpha / 2]
+
+
+def predictions(mean: Regression, thetas: Array, new: Any, susceptible: bool, alpha: float) -> pd.DataFrame:
+    """Columns (`mean`, `lower` or `upper`; level) at each row. A row must be valid at every draw."""
+    model, ends = mean.model, tails(alpha)
+    if susceptible and "nu" not in model.terms:
+        raise ModelError("susceptible=True needs a model with a necessary factor, N.")
+
+    def summarised(block: Block) -> Array:
+        columns = [*block.designs.values(), *([] if block.offset is None else [block.offset[None]])]
+        _, first, place = np.unique(np.vstack(columns)[:, 0], return_index=True, return_inverse=True, axis=1)
+        parts = []
+        for part in block.take(first).split(_CELLS / len(thetas)):
+            n = len(part.weight)
+            copies = part.take(np.tile(np.arange(n), len(thetas)))
+            p = model.population(thetas.T.repeat(n, axis=1), copies, susceptible).reshape(
+                -1, 1, len(thetas), n
+            )
+            parts.append([p.mean(2), *np.quantile(p, ends, axis=2), p.min(2)])
+        return np.concatenate(parts, axis=-1)[..., place.ravel()]
+
+    # The lowest draw rides along only so that it is checked.
+    header = pd.MultiIndex.from_tuples(
+        product(["mean", "lower", "upper"], mean.levels), names=[None, "level"]
+    )
+    return (
+        mean.per_row(new, model.population_designs, summarised)
+        .iloc[:, : len(header)]
+        .set_axis(header, axis=1)
+    )
+
+
+@dataclass(frozen=True)
+class _Sampled(Uncertainty):
+    """Evaluates a function at each draw in place of linearising it, and keeps the values."""
+
+    thetas: Array = field(kw_only=True)
+    values: list[Array] = field(default_factory=list)
+
+    def delta(self, function: Callable[[Array], Array], theta: Array) -> tuple[Array, Array]:
+        values = np.array([np.ravel(function(draw)) for draw in self.thetas])
+        self.values.append(values)
+        return values.mean(0), values.std(0, ddof=1)[:, None]
+
+
+def ratios(
+    mean: Regression, thetas: Array, order: int, units: Sequence[Any] | None, new: Any, alpha: float
+) -> pd.DataFrame:
+    """The posterior mean, standard deviation and central interval of each implied dependence ratio."""
+    ends, known = tails(alpha), mean.uncertainty
+    if new is not None:
+        table = mean.study.arrange(new)
+        for theta in thetas:
+            drawn = replace(mean, theta=theta)
+            if any(joint.fault(state) for state in joint.states(drawn, table)):
+                joint.arranged(drawn, new)
+    sampled = _Sampled(known.covariance, known.free, known.tangent, known.flat, thetas=thetas)
+    found = implied.dependence_ratios(
+        replace(mean, theta=thetas[0], uncertainty=sampled), order, units, new, alpha
+    )
+    found[["lower", "upper"]] = np.quantile(np.hstack(sampled.values), ends, axis=0).T
+    return found.rename(columns={"std_error": "sd"})

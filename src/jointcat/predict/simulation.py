@@ -1,0 +1,106 @@
+"""New responses drawn from a model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array, Seed, seeded
+from jointcat.data import keys
+from jointcat.data.design import formula_variables
+from jointcat.data.frames import as_frame, column, frequencies
+from jointcat.data.specification import Needs, Specification
+from jointcat.data.study import Study, Table
+from jointcat.errors import DataError, LimitError, listing
+from jointcat.model.joint import Model
+from jointcat.model.structures.dropout import Selection
+from jointcat.predict.clusters import arranged, gap_rows, spelling
+from jointcat.results.regression import Regression
+
+MAX_ROWS = 100_000_000
+
+
+def simulate(fit: Regression, new: Any, rng: Seed) -> pd.DataFrame:
+    """The rows of the fit, or `new`, with fresh responses."""
+    if new is None:
+        return simulate_at(fit, *fitted_rows(fit.study, fit.study.used), rng)
+    frame = as_frame(new)
+    return simulate_at(fit, frame, np.zeros(len(frame), bool), rng)
+
+
+def fitted_rows(study: Study, used: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """The rows that a copy of the study needs, and which of them are gaps that stay without a response."""
+    if study.needs.dropout:
+        whole = study.completed(used)[0]
+        return whole, np.zeros(len(whole), bool)
+    frame = gap_rows(study, used)
+    return frame, np.arange(len(frame)) >= len(used)
+
+
+def simulate_at(fit: Regression, frame: pd.DataFrame, gap: Array, rng: Seed) -> pd.DataFrame:
+    """The rows with fresh responses, which are missing at the gaps."""
+    study = fit.study
+    frame, source = expanded(study.spec, frame, study.needs)
+    table = arranged(fit, frame, collapse=False)
+    y = draw(fit.model, fit.theta, table, rng)
+    return with_responses(study, frame, np.where(gap[source], -1, y))
+
+
+def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
+    """A level's code, or -1 after dropout, for each row of a table whose clusters are not collapsed."""
+    kernel, generator = model.kernel, seeded(rng)
+    y = np.full(len(table.cluster), -1)
+    for block in model.sized(table.clusters.blocks):
+        state, present = model.at(theta, block), block.present
+        drawn = kernel.draw(state.mu, state.values, block, generator)
+        if isinstance(kernel, Selection):
+            if not present.all() or len(present) < kernel.units:
+                raise DataError(
+                    "To simulate dropout, every cluster needs a row with covariates for each of the units "
+                    f"{listing(model.shape.positions)}."
+                )
+            drawn = np.where(kernel.remaining(drawn, len(state.mu), state.values, generator), drawn, -1)
+        y[block.row[present]] = drawn[present]
+    return y[: len(table.frame)]
+
+
+def with_responses(study: Study, frame: pd.DataFrame, y: Array) -> pd.DataFrame:
+    """The frame with the levels that the codes stand for as its response."""
+    return frame.assign(**{spelling(frame, study.spec.response): _labelled(study, y)})
+
+
+def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> tuple[pd.DataFrame, Array]:
+    """A cluster of weight w as w clusters of weight 1, numbered from 1; and the row that each row copies."""
+    if spec.weights is None or not len(frame):
+        return frame, np.arange(len(frame))
+    name = spelling(frame, spec.weights)
+    if name not in frame or ((weight := frequencies(column(frame, name)).astype(int)) == 1).all():
+        return frame.assign(**{name: 1}), np.arange(len(frame))
+    if not 0 < weight.sum() <= MAX_ROWS:
+        raise LimitError(f"The weights make {weight.sum():,} rows; a simulation takes 1 to {MAX_ROWS:,}.")
+    cluster = keys.cluster_codes(frame, spec.cluster, np.ones(len(frame), bool)).astype(np.int64)
+    if (varying := keys.varying_row(weight, cluster)) is not None:
+        where = keys.describe(frame, spec.cluster, varying)
+        raise DataError(f"The weights column '{name}' varies within the cluster {where}.")
+    sides = [spec.terms, spec.thresholds or "1", *needs.formulas.values()]
+    covariates = {variable for terms in sides for variable in formula_variables(terms)}
+    if not (free := [key for key in spec.cluster if key not in covariates]):
+        raise DataError(
+            f"The copies of a weighted cluster need new ids, but {listing(spec.cluster)} is also a covariate. "
+            "Give the clusters an id column of their own."
+        )
+    row = np.repeat(np.arange(len(frame)), weight)
+    copy = np.arange(len(row)) - np.repeat(np.cumsum(weight) - weight, weight)
+    ids = np.unique(cluster[row] * weight.max() + copy, return_inverse=True)[1]
+    order = np.argsort(ids, kind="stable")
+    changes = {name: 1, spelling(frame, free[-1]): ids[order] + 1}
+    return frame.take(row[order]).reset_index(drop=True).assign(**changes), row[order]
+
+
+def _labelled(study: Study, y: Array) -> Any:
+    """Level codes as labels that carry their order: numbers as they are, and text as a categorical."""
+    levels = pd.Index(study.declared.values)
+    codes = np.append(levels.get_indexer(list(study.levels.values)), -1)[y]
+    if levels.dtype.kind in "biuf" and levels.is_monotonic_increasing:
+        return pd.Series(levels[codes]).where(codes >= 0).to_numpy()
+    return pd.Categorical.from_codes(codes, levels, ordered=study.declared.ordered)

@@ -1,0 +1,1 @@
+"""One model of tables, sentences and notices, and its writers."""

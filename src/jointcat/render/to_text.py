@@ -1,0 +1,42 @@
+"""Documents as text for a terminal."""
+
+from collections.abc import Iterable
+from textwrap import fill
+
+from jointcat.render.document import Element, Heading, Table, Text
+
+WIDTH = 100
+
+
+def write(elements: Iterable[Element]) -> str:
+    """A blank line sets off each heading and each table."""
+    lines: list[str] = []
+    previous: Element | None = None
+    for element in elements:
+        apart = isinstance(element, Heading | Table) or isinstance(previous, Table)
+        if lines and apart and not (isinstance(previous, Heading) and isinstance(element, Table)):
+            lines.append("")
+        if isinstance(element, Heading):
+            lines.append(element.text)
+        elif isinstance(element, Text):
+            lines.append(_paragraph(element))
+        elif isinstance(element, Table):
+            lines += [*filter(None, [element.caption]), *_aligned(element)]
+        previous = element
+    return "\n".join(lines)
+
+
+def _paragraph(text: Text) -> str:
+    bullet = "- " if text.style == "item" else ""
+    sentences = f"{text.lead} {text.text}".strip()
+    return fill(sentences, WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _aligned(table: Table) -> list[str]:
+    rows = [row for row in (table.header, *table.rows) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    left = {0, *table.words}
+    padded = (
+        [c.ljust(widths[j]) if j in left else c.rjust(widths[j]) for j, c in enumerate(row)] for row in rows
+    )
+    return ["  ".join(row).rstrip() for row in padded]

@@ -1,0 +1,1 @@
+"""Observed dependence ratios."""

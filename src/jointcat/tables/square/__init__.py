@@ -1,0 +1,1 @@
+"""Square tables and matched sets."""

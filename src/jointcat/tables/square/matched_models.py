@@ -1,0 +1,103 @@
+"""Marginal homogeneity, complete symmetry and quasi-symmetry of q matched responses.
+
+Fitted counts are returned for the observed profiles only, though every model ranges over all f^q.
+"""
+
+from math import comb, factorial, prod
+
+import numpy as np
+from scipy import optimize
+
+from jointcat.arrays import Array
+from jointcat.errors import Notice
+from jointcat.tables.goodness import TableFit
+from jointcat.tables.profiles import Profiles
+from jointcat.tables.square.homogeneity import mantel_haenszel
+from jointcat.tables.square.loglinear import fit_loglinear
+
+MAX_PROFILES = 2**53
+MAX_DESIGN = 5_000_000
+
+
+def matched_fits(clusters: Profiles) -> tuple[dict[str, TableFit], list[Notice]]:
+    """The models that this size allows, and a notice for each of the others."""
+    q, f = len(clusters.units), len(clusters.levels)
+    if f**q > MAX_PROFILES:
+        return {}, [Notice("not-fitted", f"No model is fitted: {f}^{q} profiles is over the limit of 2^53.")]
+    fits, notices = {}, []
+    if (homogeneous := marginal_homogeneity(clusters)) is not None:
+        fits["marginal_homogeneity"] = homogeneous
+    else:
+        notices.append(Notice("not-fitted", "marginal_homogeneity is left out: its fit did not converge."))
+    fits["complete_symmetry"] = complete_symmetry(clusters)
+    if f**q * (q - 1) * (f - 1) <= MAX_DESIGN:
+        fits["quasi_symmetry"] = quasi_symmetry(clusters)
+    else:
+        text = (
+            f"quasi_symmetry is left out: {f}^{q} profiles by {(q - 1) * (f - 1)} unit effects is over the "
+            f"limit of {MAX_DESIGN:,}. Use fewer units or levels."
+        )
+        notices.append(Notice("not-fitted", text))
+    return fits, notices
+
+
+def marginal_homogeneity(clusters: Profiles) -> TableFit | None:
+    """Maximum likelihood through the convex dual, which has q f variables instead of f^q.
+
+    The fitted count of a profile y is its count over sum_k v[k, y_k], where v >= 0 sums to 1 over the units at
+    each level and maximises the mean log of that sum. v >= 0 is what keeps the unseen profiles at or above 0.
+    """
+    q, f = len(clusters.units), len(clusters.levels)
+    share, at = clusters.weight / clusters.weight.sum(), clusters.y + f * np.arange(q)
+    indicators = np.zeros((len(at), q * f))
+    np.put_along_axis(indicators, at, 1, axis=1)
+
+    def loss(v: Array) -> tuple[float, Array]:
+        sums = np.maximum(indicators @ v, 1e-100)
+        return -float(share @ np.log(sums)), -(share / sums) @ indicators
+
+    def gap(v: Array) -> float:
+        """By convexity, a bound on how far G2 is from its true value."""
+        return float(2 * clusters.weight.sum() * (-loss(v)[1].reshape(q, f).min(0).sum() - 1))
+
+    v = np.full(q * f, 1 / q)
+    whole = optimize.LinearConstraint(np.tile(np.eye(f), q), 1, 1)
+    options = {"ftol": 1e-16, "maxiter": 2000}
+    v = optimize.minimize(
+        loss, v, jac=True, method="SLSQP", bounds=optimize.Bounds(0, 1), constraints=whole, options=options
+    ).x
+    # The search stalls at rounding error in the loss. Newton steps on the variables above 0 need no loss.
+    for _ in range(3):
+        free = v > 1e-9
+        v = np.where(free, v, 0)
+        design, totals = indicators[:, free] / (indicators @ v)[:, None], whole.A[:, free]
+        system = np.block([[(design.T * share) @ design, totals.T], [totals, np.zeros((f, f))]])
+        v[free] += np.linalg.lstsq(system, np.append(share @ design, 1 - whole.A @ v))[0][: free.sum()]
+    if v.min() < -1e-9 or not gap(v) < 1e-4 + 1e-12 * clusters.weight.sum():
+        return None
+    df = int(mantel_haenszel(clusters)["df"])
+    return TableFit(clusters.weight / (indicators @ v), df, f**q - 1 - (q - 1) * (f - 1))
+
+
+def complete_symmetry(clusters: Profiles) -> TableFit:
+    """The profiles that are permutations of each other share their total equally."""
+    q, f = len(clusters.units), len(clusters.levels)
+    tallies, group = np.unique(clusters.level_counts(), axis=0, return_inverse=True)
+    sizes = [factorial(q) // prod(map(factorial, row)) for row in tallies.tolist()]
+    fitted = (np.bincount(group, clusters.weight) / sizes)[group]
+    return TableFit(fitted, sum(sizes) - len(sizes), comb(q + f - 1, q) - 1)
+
+
+def quasi_symmetry(clusters: Profiles) -> TableFit:
+    """Complete symmetry plus an effect of each unit at each level, against the first unit and level."""
+    units, levels = clusters.units.values, clusters.levels.values
+    q, f = len(units), len(levels)
+    every = np.indices([f] * q, np.int8).reshape(q, -1)
+    seen, counts = np.ravel_multi_index(tuple(clusters.y.T), [f] * q), np.zeros(f**q)
+    counts[seen] = clusters.weight
+    group = np.ravel_multi_index(tuple(np.sort(every, axis=0)), [f] * q)
+    design = (every.T[:, 1:, None] == np.arange(1, f)).reshape(f**q, -1).astype(float)
+    fit = fit_loglinear(counts, group, design)
+    names = [f"{unit}" if f == 2 else f"{unit}[{level}]" for unit in units[1:] for level in levels[1:]]
+    terms = dict(zip(names, zip(fit.estimate, fit.std_error, strict=True), strict=True))
+    return TableFit(fit.fitted[seen], fit.df, fit.n_params, fit.residual_variance[seen], terms)

@@ -1,0 +1,139 @@
+"""The models of a square table, as functions of its (k, k) counts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.sparse import csgraph
+
+from jointcat.arrays import Array
+from jointcat.data.prepare import prepare
+from jointcat.data.specification import Specification
+from jointcat.errors import Notice
+from jointcat.model.registry import resolve
+from jointcat.model.structures.saturated import Saturated
+from jointcat.results.fit import Fit
+from jointcat.tables.goodness import TableFit
+from jointcat.tables.square.loglinear import fit_loglinear
+
+NAMES = (
+    "independence",
+    "marginal_homogeneity",
+    "symmetry",
+    "quasi_symmetry",
+    "quasi_independence",
+    "ordinal_quasi_symmetry",
+    "conditional_symmetry",
+    "diagonals_parameter_symmetry",
+    "quasi_uniform_association",
+    "proportional_odds",
+    "proportional_odds_symmetric",
+)
+MAX_MARGINAL_LEVELS = 15
+
+
+def loglinear_fits(counts: Array, scores: Array, ordered: bool) -> dict[str, TableFit]:
+    """The log-linear models. `scores` are the levels' positions on their scale."""
+    k = len(counts)
+    i, j = np.indices((k, k)).reshape(2, -1)
+    step = scores[j] - scores[i]
+    pair, off_diagonal = np.minimum(i, j) * k + np.maximum(i, j), np.where(i == j, k + i, i)
+    none, by_column = np.zeros((k * k, 0)), np.eye(k)[j, 1:]
+    # Each model: the groups that keep their totals, the columns not reported, and the parameters that are.
+    models: dict[str, tuple[Array, Array, dict[str, Array]]] = {
+        "independence": (i, by_column, {}),
+        "symmetry": (pair, none, {}),
+        "quasi_symmetry": (pair, by_column, {}),
+        "quasi_independence": (off_diagonal, by_column, {}),
+    }
+    if ordered:
+        diagonals = {f"delta[{d}]": step == d for d in np.unique(step[step > 0])}
+        models |= {
+            "ordinal_quasi_symmetry": (pair, none, {"beta": scores[j]}),
+            "conditional_symmetry": (pair, none, {"delta": step > 0}),
+            "diagonals_parameter_symmetry": (pair, none, diagonals),
+            # With row and column terms, -(j - i)^2 / 2 is the same model as i j, and better conditioned.
+            "quasi_uniform_association": (off_diagonal, by_column, {"beta": -(step**2) / 2}),
+        }
+    fits = {}
+    for name, (group, others, terms) in models.items():
+        design = np.column_stack([*terms.values(), others])
+        scale = np.abs(design).max(0)
+        fit = fit_loglinear(counts.ravel(), group, design / scale)
+        values = {
+            term: (fit.estimate[t] / scale[t], fit.std_error[t] / scale[t]) for t, term in enumerate(terms)
+        }
+        variance = fit.residual_variance.reshape(k, k)
+        fits[name] = TableFit(fit.fitted.reshape(k, k), fit.df, fit.n_params, variance, values)
+    return fits
+
+
+def marginal_fits(counts: Array, ordered: bool) -> tuple[dict[str, TableFit], list[Notice]]:
+    """The models that join a regression of the margins to free or symmetric dependence ratios."""
+    models: dict[str, tuple[str, str, bool, Callable[[Array], Array]]] = {
+        "marginal_homogeneity": ("y ~ 1", "nominal", False, lambda p: p.sum(0) - p.sum(1))
+    }
+    if ordered:
+        for name, symmetric in zip(NAMES[-2:], (False, True), strict=True):
+            models[name] = ("y ~ second", "cumulative", symmetric, partial(_proportional_odds, symmetric))
+    if len(counts) > MAX_MARGINAL_LEVELS:
+        text = (
+            f"These are too slow for more than {MAX_MARGINAL_LEVELS} levels and are left out: "
+            f"{', '.join(models)}. matched gives the G2 of marginal homogeneity for any number."
+        )
+        return {}, [Notice("not-fitted", text)]
+    cells = np.argwhere(counts > 0)
+    pair, second = np.divmod(np.arange(cells.size), 2)
+    long = pd.DataFrame({"pair": pair, "second": second, "y": cells.ravel(), "n": counts[counts > 0][pair]})
+    fits, notices = {}, []
+    for name, (formula, margins, symmetric, constraints) in models.items():
+        if margins == "cumulative" and (cells.max(0) <= cells.min(0)[::-1]).any():
+            text = f"{name} is left out: one side is never above the other's lowest level, so its shift is infinite."
+            notices.append(Notice("not-fitted", text))
+            continue
+        association = resolve(Saturated(symmetric=symmetric), None)
+        spec = Specification(formula, "pair", "second", "n", margins=margins)
+        fit = Fit.of(prepare(spec, long, association.needs), association)
+        if fit.converged:
+            fits[name] = _marginal_fit(name, counts, fit, constraints)
+        else:
+            notices.append(Notice("not-fitted", f"{name} is left out: its fit did not converge."))
+    if homogeneous := fits.get("marginal_homogeneity"):
+        # Its fit can join levels through empty cells at no cost, so take the rank from the pairs observed.
+        df = len(counts) - csgraph.connected_components(counts > 0, directed=False)[0]
+        fits["marginal_homogeneity"] = replace(homogeneous, df=int(df))
+    return fits, notices
+
+
+def _proportional_odds(symmetric: bool, p: Array) -> Array:
+    """What the model holds at 0: changes in the shift between cut points, and asymmetries of the ratios."""
+    below = np.cumsum([p.sum(1), p.sum(0)], axis=1)
+    logits = np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1]))
+    tau = (p / np.outer(p.sum(1), p.sum(0)))[1:, 1:]
+    return np.append(np.diff(logits[0] - logits[1]), (tau - tau.T)[np.triu_indices(len(tau) * symmetric, 1)])
+
+
+def _marginal_fit(name: str, counts: Array, fit: Fit, constraints: Callable[[Array], Array]) -> TableFit:
+    p = np.zeros(counts.shape)
+    for cell, probability in fit.profile_probabilities().iloc[0].items():
+        p[cell] = probability
+    p[(counts == 0) & (p < min(1e-4 / counts.sum(), 1e-7) + 1e-12)] = 0
+    p /= p.sum()
+    # The constraints' slopes at the cells above 0, by complex steps, span the residuals (Aitchison and Silvey).
+    slopes = np.array(
+        [constraints(p + 1e-30j * move.reshape(p.shape)).imag for move in np.eye(p.size)[p.ravel() > 0]]
+    )
+    slopes *= np.sqrt(p[p > 0])[:, None] * 1e30
+    sizes = np.linalg.norm(slopes, axis=0)
+    basis = linalg.orth(slopes[:, sizes > 1e-9] / sizes[sizes > 1e-9], rcond=1e-6)
+    fitted, variance = p * counts.sum(), np.zeros(p.shape)
+    variance[p > 0] = fitted[p > 0] * (basis**2).sum(1)
+    terms = {"shift": (fit.params["second"], fit.bse["second"])} if "second" in fit.params else {}
+    text = f"The fitted counts of {name} in empty cells are one choice of several that fit equally well."
+    unsettled = any(notice.kind == "not-identified" for notice in fit.notices)
+    return TableFit(
+        fitted, basis.shape[1], fit.n_params, variance, terms, (Notice("not-unique", text),) * unsettled
+    )

@@ -1,0 +1,181 @@
+"""Where the report goes, and that labels stay text in a browser and a spreadsheet."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+from base64 import b64decode
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import jointcat as jc
+from jointcat.cli import jointcat
+
+from support.report_page import Page
+
+LEVELS = ["=1+1", "<script>document.title='ran'</script>", "$x$ \"q\" 'r' 眼 Ωж", "_top"]
+UNITS = ["<img src=absent.png onerror=document.title='ran'>", "$\\frac$\x07"]
+GROUPS = ["+a", "-b;=2+2", "@</svg>&"]
+VISITS = ["wheeze ~ 1", "--cluster", "id", "--unit", "age", "--associations", "I"]
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, (150, 2)) + rng.integers(0, 3, (150, 1))
+    data = pd.DataFrame({"id": np.arange(300) // 2, "y": np.array(LEVELS)[y.ravel()], "side": UNITS * 150})
+    data = data.assign(**{"@g": rng.choice(GROUPS, 300), "-$a$": rng.normal(size=300)})
+    return jc.analyze(
+        "y ~ `@g` + `-$a$`", data, cluster="id", unit="side", levels=LEVELS, associations="odds-ratio"
+    )
+
+
+@pytest.fixture(scope="module")
+def written(analysis, tmp_path_factory):
+    file = tmp_path_factory.mktemp("page") / "report.html"
+    analysis.to_html(file)
+    return file
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jc.datasets.load("wheeze").to_csv("visits.csv", index=False)
+    return tmp_path
+
+
+def test_labels_are_text_in_the_page_the_plots_and_a_notebook(analysis, written):
+    page = Page.of(written)
+    assert page.rows["observed-margins-and-ratios"][0][1:5] == LEVELS
+    assert all(link.startswith("data:") for link in page.links)
+    assert {*GROUPS, "-$a$", f"y ≥ {LEVELS[1]}", f"{UNITS[0]}: {LEVELS[2]}"} <= set(page.plotted)
+    assert not [node for plot in page.plots for node in plot.iter() if node.tag.endswith("script")]
+    notebook = Page(analysis._repr_html_())
+    assert "script" not in page.tags | notebook.tags
+    assert LEVELS[1] in notebook.text[""]
+    assert notebook.row("", "odds-ratio")[3] == f"{analysis.best.aic:.2f}"
+
+
+def test_in_a_browser_no_script_runs_and_nothing_is_requested(written, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+    # Without the page's own policy, so that escaping alone is tested. A probe reports what the browser did.
+    html, removed = re.subn(
+        r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", written.read_text("utf-8")
+    )
+    probe = """<script>onload = () => { document.body.textContent = JSON.stringify({
+        title: document.title, scripts: document.scripts.length,
+        requests: performance.getEntriesByType("resource").map(entry => entry.name),
+        images: [...document.images].map(image => image.src.startsWith("data:") && image.naturalWidth > 0),
+        cells: [...document.querySelectorAll("th")].map(cell => cell.innerText)}) }</script>"""
+    (tmp_path / "probed.html").write_text(html.replace("</head>", f"{probe}</head>"), "utf-8")
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --dump-dom"
+    ) + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    words = [
+        chromium,
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "probed.html").as_uri(),
+    ]
+    dom = subprocess.run(words, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    seen = json.loads(Page(dom.partition("<body>")[2]).text[""])
+    assert (removed, seen["title"], seen["scripts"], seen["requests"]) == (1, "y ~ `@g` + `-$a$`", 1, [])
+    assert seen["images"] == [True] * 4
+    assert {*LEVELS, UNITS[0]} <= set(seen["cells"])
+
+
+def test_exported_text_is_no_formula_and_numbers_stay_numbers(analysis, written, tmp_path):
+    analysis.to_csv(file := tmp_path / "tables.csv")
+    assert b64decode(Page.of(written).links[-1].partition(",")[2]) == file.read_bytes()
+    table = pd.read_csv(file).query("table == 'coefficients'")
+    assert table["estimate"].tolist() == pytest.approx(analysis.best.params.tolist(), rel=1e-14)
+    assert (
+        table["name"].str.replace("'", "").tolist()
+        == analysis.best.params.index.str.replace("'", "").tolist()
+    )
+    for separator in ",;":
+        cells = [
+            c
+            for row in csv.reader(file.read_text("utf-8-sig").splitlines(), delimiter=separator)
+            for c in row
+        ]
+        assert [c for c in cells if re.match("[-=+@]", c) and not re.fullmatch(r"-[\d.e-]+", c)] == []
+
+
+def test_out_with_json_keeps_standard_output_pure(folder):
+    for name in ("out.html", "out.csv", "out.csv"):
+        words = ["analyze", "visits.csv", *VISITS, f"--out={folder / name}", "--json"]
+        result = CliRunner().invoke(jointcat, words, catch_exceptions=False)
+        assert json.loads(result.stdout)["best"]["nobs"] == 2148
+        assert name in result.stderr
+    assert Page.of(folder / "out.html").styled["pre"][-1] == (
+        "jointcat analyze visits.csv 'wheeze ~ 1' --cluster id --unit age --associations I --out=out.html --json"
+    )
+    assert sorted(os.listdir()) == ["out.csv", "out.html", "visits.csv"]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        *((name, "input file") for name in ("visits.csv", "sub/../visits.csv", "soft.html", "hard.html")),
+        ("other.csv", "may hold data"),
+        ("sub", "folder"),
+        ("new.html/", "folder"),
+        ("", "folder"),
+        ("nowhere/report.html", "no folder 'nowhere'"),
+        ("report.pdf", "must end in"),
+        ("x" * 300 + ".html", "Cannot write"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_out_is_refused_before_fitting(folder, monkeypatch, out, message):
+    os.mkdir("sub")
+    os.symlink("visits.csv", "soft.html")
+    os.link("visits.csv", "hard.html")
+    shutil.copy("visits.csv", "other.csv")
+    before = {file: file.read_bytes() for file in folder.glob("*.*")}
+    monkeypatch.setattr(jc, "analyze", lambda *_, **__: pytest.fail("the fitting started"))
+    with pytest.raises(jc.DataError, match=message):
+        CliRunner().invoke(jointcat, ["analyze", "visits.csv", *VISITS, "--out", out], catch_exceptions=False)
+    assert {file: file.read_bytes() for file in folder.glob("*.*")} == before
+
+
+def test_python_never_writes_over_data(folder):
+    data, before = pd.read_csv("visits.csv"), Path("visits.csv").read_bytes()
+    os.symlink("visits.csv", "soft.html")
+    unknown = jc.analyze("wheeze ~ 1", data, cluster="id", associations="I")
+    data = jc.read("visits.csv")
+    with pytest.raises(jc.DataError, match="input file"):
+        jc.analyze("wheeze ~ 1", data, cluster="id", associations="I").to_html("soft.html")
+    for write in (unknown.to_csv, unknown.to_html):
+        with pytest.raises(jc.DataError, match="Cannot write"):
+            write("visits.csv")
+    unknown.to_html("soft.html")
+    assert Path("visits.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("stop", "raised"),
+    [(OSError(28, "No space left"), jc.DataError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_write_that_stops_leaves_the_earlier_file(analysis, tmp_path, monkeypatch, stop, raised):
+    (file := tmp_path / "tables.csv").touch(0o600)
+    analysis.to_csv(file)
+    before = file.read_bytes()
+
+    def fail(_):
+        raise stop
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(raised):
+        analysis.to_csv(file)
+    assert (list(tmp_path.iterdir()), file.read_bytes()) == ([file], before)
+    assert file.stat().st_mode & 0o777 == 0o600

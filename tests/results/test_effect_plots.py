@@ -1,0 +1,55 @@
+"""The plots show the tables' numbers, and labels stay text."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jointcat as jc
+
+from support.effects_data import clusters
+
+DATA = clusters().replace({"arm": {"b": r"$\b$", "c": "<script>"}})
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return jc.fit("grade ~ arm * sex + dose", DATA, cluster="id", association="I")
+
+
+def test_coefficients(fit):
+    ax = fit.plot_coefficients(odds_ratios=True)
+    ax.figure.draw_without_rendering()
+    assert_allclose(ax.lines[0].get_xdata(), np.exp(fit.params[2:]))
+    assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], np.exp(fit.conf_int()[2:]))
+
+
+def test_curves(fit):
+    ax = plt.subplots()[1]
+    assert fit.plot_probabilities("dose", by="sex", at={"arm": "a"}, ax=ax) is ax
+    x, y = ax.lines[5].get_data()
+    assert ax.lines[5].get_label() == "sex = m, grade = 2"
+    assert (x[0], x[-1]) == (DATA["dose"].min(), DATA["dose"].max())
+    assert_allclose(y, fit.predict(DATA[: len(x)].assign(dose=x, sex="m", arm="a"))[2])
+
+
+def test_interaction(fit):
+    ax = fit.plot_interaction("sex", by="arm", level=1, cumulative=True)
+    ax.figure.draw_without_rendering()
+    table = fit.marginal_probabilities(["arm", "sex"], level=1, cumulative=True)
+    assert_allclose(np.ravel([line.get_ydata() for line in ax.lines]), table["estimate"])
+    assert "P(grade ≥ 1)" in ax.get_ylabel()
+
+
+def test_refusals(fit):
+    with pytest.raises(jc.ModelError, match="lines"):
+        fit.plot_interaction("sex", by="dose", at={"dose": range(1, 20)})
+    with pytest.raises(jc.ModelError, match="no covariate"):
+        jc.gee("y ~ 1", DATA, cluster="id").plot_coefficients()
+    assert not plt.get_fignums()
+
+
+def test_html_is_escaped(fit):
+    html = fit._repr_html_()
+    assert "<table" in html and "&lt;script&gt;" in html and "<script>" not in html
+    assert f"{fit.params['dose']:.4f}" in html
