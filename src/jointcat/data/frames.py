@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoFrame
 
 from jointcat.arrays import Array
 from jointcat.data.cleaning import cleaned, is_text, respelled, spellings
 from jointcat.errors import DataError, listing
 from jointcat.io.names import position
 
+Frame: TypeAlias = IntoFrame
+"""A pandas or polars data frame, or an Arrow table."""
 
-def as_frame(data: Any) -> pd.DataFrame:
+
+def as_frame(data: Frame) -> pd.DataFrame:
     """A pandas frame that later changes to `data` do not reach."""
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
@@ -92,7 +96,7 @@ def frequencies(values: pd.Series) -> Array:
 
 
 def stack(
-    wide: Any,
+    wide: Frame,
     columns: Mapping[str, Sequence[str]],
     *,
     units: Sequence[object] | None = None,
