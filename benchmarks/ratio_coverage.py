@@ -3,7 +3,7 @@
 import numpy as np
 
 from jointcat.tables.ratios.measures import analytic_interval
-from jointcat.tables.ratios.tallies import Tally
+from jointcat.tables.ratios.tallies import EventCounts
 
 # Mean counts of clusters with both units at the level, only the first, only the second, and neither.
 SETTINGS = [
@@ -22,7 +22,7 @@ def coverage(means: tuple[int, ...], samples: int = 20_000) -> float:
     cells = np.random.default_rng(0).multinomial(n, p, samples).astype(float)
     joint, margins = cells[:, 0], cells[:, :1] + cells[:, 1:3]
     inverse = 1 / np.maximum(margins, 1)
-    counts = Tally(cells.sum(1), joint, margins, inverse.sum(1) + 2 * joint * inverse.prod(1))
+    counts = EventCounts(cells.sum(1), joint, margins, inverse.sum(1) + 2 * joint * inverse.prod(1))
     limits, truth = analytic_interval(counts, 0.05), p[0] / ((p[0] + p[1]) * (p[0] + p[2]))
     return float(
         ((limits["lower"] <= truth) & (truth <= limits["upper"]))[np.isfinite(limits["upper"])].mean()

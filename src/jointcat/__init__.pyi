@@ -31,19 +31,19 @@ from .replicates import replicate as replicate
 from .results.fit import Fit as Fit
 from .results.gee import GeeFit as GeeFit
 from .results.posterior.result import Posterior as Posterior
-from .scores.paired import paired_scores as paired_scores
+from .scores.paired_scores import paired_scores as paired_scores
 from .scores.reductions import optimal_weights as optimal_weights
 from .scores.reductions import reduce_scores as reduce_scores
 from .selection.likelihood_ratio import compare as compare
+from .tables.bayes.bayes_table import bayes_table as bayes_table
+from .tables.bayes.bayes_table import table_prior as table_prior
 from .tables.bayes.priors import LogisticNormal as LogisticNormal
 from .tables.bayes.priors import TablePrior as TablePrior
-from .tables.bayes.table import bayes_table as bayes_table
-from .tables.bayes.table import table_prior as table_prior
 from .tables.ratios.case_control import case_control as case_control
-from .tables.ratios.observed import ratios as ratios
-from .tables.ratios.shrinkage import shrink as shrink
+from .tables.ratios.ratios import ratios as ratios
+from .tables.ratios.shrink import shrink as shrink
 from .tables.ratios.two_way import two_way as two_way
 from .tables.square.matched import matched as matched
-from .tables.square.square_table import square as square
+from .tables.square.square import square as square
 
 __version__: str

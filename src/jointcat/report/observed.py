@@ -17,9 +17,9 @@ from jointcat.report.blocks import attempted
 from jointcat.report.figures import plotted
 from jointcat.results import text
 from jointcat.results.check import Check
-from jointcat.tables.profiles import profiles
-from jointcat.tables.ratios.observed import ratios
-from jointcat.tables.square.square_table import Square, square
+from jointcat.tables.inputs.profiles import profiles
+from jointcat.tables.ratios.ratios import ratios
+from jointcat.tables.square.square import Square, square
 
 _MOST_UNITS, _MOST_COLUMNS, _MOST_LISTED, _MOST_MAPPED, _MOST_SQUARE = 30, 8, 6, 60, 12
 _KAPPAS = {

@@ -34,7 +34,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class FormulaBlock:
     """One formula: its design, the sides that it acts on, and a row of the covariates that it was built on."""
 
     design: Design
@@ -57,10 +57,10 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class ScoreDesign:
     """The design of one score or of two, with its aliased columns still in."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[FormulaBlock, ...]
     columns: tuple[Column, ...]
     n_sides: int
 
@@ -78,7 +78,9 @@ class Layout:
         return x
 
 
-def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labels: Sequence[str]) -> Layout:
+def lay_out(
+    formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labels: Sequence[str]
+) -> ScoreDesign:
     """From the common formula and each side's. With one column in `used`, all three act on one score."""
     paired = used.shape[1] == 2
     blocks, found = [], list[Column]()
@@ -86,7 +88,7 @@ def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labe
         sides = [(0, 1), (0,), (1,)][b] if paired else (0,)
         rows = covariates[used[:, sides].any(1)]
         design = build([formula], rows, None, covariates)[0]
-        blocks.append(Block(design, sides, rows[list(design.variables)].iloc[:1]))
+        blocks.append(FormulaBlock(design, sides, rows[list(design.variables)].iloc[:1]))
         factors = labelled_terms(formula)
         for j, (name, term) in enumerate(zip(design.all_names, design.all_terms, strict=True)):
             if term == "1":
@@ -102,7 +104,7 @@ def lay_out(formulas: Sequence[str], covariates: pd.DataFrame, used: Array, labe
         places = Counter(term for term, _ in {(column.term, column.block) for column in found})
         found = [_on(labels[c.block - 1], c) if c.block and places[c.term] > 1 else c for c in found]
     _check(found)
-    return Layout(tuple(blocks), tuple(found), used.shape[1])
+    return ScoreDesign(tuple(blocks), tuple(found), used.shape[1])
 
 
 def _on(side: str, column: Column) -> Column:

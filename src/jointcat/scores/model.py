@@ -15,14 +15,14 @@ from jointcat.results.text import Summary, grid, number
 from jointcat.scores import comparison, prediction, selection, sensitivity
 from jointcat.scores.comparison import ScoreComparison
 from jointcat.scores.design import Column
-from jointcat.scores.posterior import Posterior
+from jointcat.scores.mixture import RhoMixture
 from jointcat.scores.problem import Problem
 from jointcat.scores.reductions import Reductions, correlation, tabulate
 from jointcat.scores.search import Columns, Names, named_terms, rules
-from jointcat.scores.selection import Selection
-from jointcat.scores.sensitivity import KAPPAS, Sensitivity
+from jointcat.scores.selection import ScoreSelection
+from jointcat.scores.sensitivity import KAPPAS, ScoreSensitivity
 from jointcat.scores.sentences import facts
-from jointcat.scores.study import Study, prepare
+from jointcat.scores.study import ScoreStudy, prepare
 from jointcat.scores.text import Shown, sections
 
 
@@ -30,12 +30,12 @@ from jointcat.scores.text import Shown, sections
 class ScoreModel(Shown):
     """An exact posterior. Its parameters are the coefficients, `sigma2` and, for two scores, `rho`."""
 
-    study: Study
+    study: ScoreStudy
     problem: Problem
     columns: Columns
 
     @cached_property
-    def _posterior(self) -> Posterior:
+    def _posterior(self) -> RhoMixture:
         return self.problem.fit(self.columns)
 
     @property
@@ -185,7 +185,9 @@ class ScoreModel(Shown):
         """The same model under a prior of another weight."""
         return replace(self, problem=self.problem.with_kappa(kappa))
 
-    def select(self, *, keep: Names = (), drop_intercept: bool = False, search: str = "path") -> Selection:
+    def select(
+        self, *, keep: Names = (), drop_intercept: bool = False, search: str = "path"
+    ) -> ScoreSelection:
         """Choose terms by Bayes factor, on the backward "path" or among "all" subsets.
 
         `keep` names terms that must stay. The intercept stays too, unless `drop_intercept`.
@@ -201,7 +203,7 @@ class ScoreModel(Shown):
         keep: Names = (),
         drop_intercept: bool = False,
         search: str = "path",
-    ) -> Sensitivity:
+    ) -> ScoreSensitivity:
         """The full model beside its `reduction`, the best model, and the model with `terms`, at each kappa.
 
         `terms` are by default those that `select` chooses, whose options these are too.

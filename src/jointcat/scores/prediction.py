@@ -9,8 +9,8 @@ import pandas as pd
 from jointcat.data.frames import as_frame
 from jointcat.errors import ModelError, Notice, warn
 from jointcat.scores.design import Column, estimable
-from jointcat.scores.posterior import Posterior
-from jointcat.scores.study import Study
+from jointcat.scores.mixture import RhoMixture
+from jointcat.scores.study import ScoreStudy
 from jointcat.scores.waves import in_baseline, read_wave
 
 
@@ -22,8 +22,8 @@ def tails(alpha: float) -> tuple[float, float]:
 
 
 def predict(
-    study: Study,
-    posterior: Posterior,
+    study: ScoreStudy,
+    posterior: RhoMixture,
     fitted: Sequence[Column],
     aliased: Sequence[Column],
     new: Any,

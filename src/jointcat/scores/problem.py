@@ -10,8 +10,8 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.scores.design import Column, independent
-from jointcat.scores.kernel import Statistics, kernel, root, statistics
-from jointcat.scores.posterior import Posterior, integrate
+from jointcat.scores.linear_model import Statistics, kernel, root, statistics
+from jointcat.scores.mixture import RhoMixture, integrate
 
 MIN_PEOPLE = 5
 
@@ -43,7 +43,7 @@ def baseline(x: Array, y: Array) -> Baseline:
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class ScorePrior:
     """`given` (p,) is NaN where the user gave no mean. `covariance` is V, or None for N (X'X)^-1."""
 
     kappa: float
@@ -67,9 +67,9 @@ class Problem:
     columns: tuple[Column, ...]
     usable: tuple[int, ...]
     data: Statistics
-    prior: Prior
+    prior: ScorePrior
 
-    def fit(self, columns: Sequence[int]) -> Posterior:
+    def fit(self, columns: Sequence[int]) -> RhoMixture:
         """The posterior of the model on these columns, with the prior rebuilt for it."""
         at, prior = np.array(columns), self.prior
         if prior.baseline:

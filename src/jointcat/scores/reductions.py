@@ -38,7 +38,7 @@ def correlation(first: Array, second: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Scale:
+class SeverityScale:
     """The order of severity. `ladder` holds sign * score, rising; worse scores join its last level."""
 
     ladder: tuple[float, ...]
@@ -58,7 +58,9 @@ class Scale:
         return result
 
 
-def scale(steps: str | Sequence[float] | None, worse: str, rule: Scoring, waves: Sequence[Wave]) -> Scale:
+def scale(
+    steps: str | Sequence[float] | None, worse: str, rule: Scoring, waves: Sequence[Wave]
+) -> SeverityScale:
     """The levels given, else those declared, else those that occur at any visit."""
     if worse not in ("higher", "lower"):
         raise ModelError(f"worse must be 'higher' or 'lower', not {worse!r}.")
@@ -71,7 +73,7 @@ def scale(steps: str | Sequence[float] | None, worse: str, rule: Scoring, waves:
         levels = pd.to_numeric(pd.Series(given, dtype=object), errors="coerce").to_numpy(float)
         if isinstance(steps, Mapping) or len(np.unique(levels)) < 2 or not np.isfinite(levels).all():
             raise ModelError(f"steps must be 'wesdr' or a list of two or more scores, not {steps!r}.")
-    return Scale(tuple(np.unique(sign * levels).tolist()), sign)
+    return SeverityScale(tuple(np.unique(sign * levels).tolist()), sign)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Reduction:
     """One way to make one score. `weights` are a and b where it is linear."""
 
     kind: str
-    scale: Scale
+    scale: SeverityScale
     weights: tuple[float, float] | None
 
     def __call__(self, scores: Array) -> Array:
@@ -107,7 +109,7 @@ class Reduction:
         )
 
 
-def reduction(kind: str, pairs: Array, order: Scale) -> Reduction:
+def reduction(kind: str, pairs: Array, order: SeverityScale) -> Reduction:
     """The rule of that kind, with Z's weights from `pairs` (people, 2)."""
     if not isinstance(kind, str) or (kind := kind.casefold()) not in KINDS:
         raise ModelError(f"The reduction must be one of {listing(KINDS)}, not {kind!r}.")
@@ -152,7 +154,7 @@ class Reductions(Shown):
         return self.correlations
 
 
-def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: Scale) -> Reductions:
+def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: SeverityScale) -> Reductions:
     """Every reduction, summarised over those of `people` (rows of the wave) who have both scores."""
     people = people[~np.isnan(wave.scores[people]).any(1)]
     if len(people) < 2:

@@ -11,7 +11,7 @@ from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, listing
 from jointcat.io.spelling import fold
 from jointcat.scores.design import INTERCEPT, Column
-from jointcat.scores.posterior import Posterior
+from jointcat.scores.mixture import RhoMixture
 from jointcat.scores.problem import Problem
 
 MAX_FREE_TERMS = 14
@@ -60,7 +60,7 @@ def free_terms(problem: Problem, columns: Columns, keep: frozenset[str]) -> list
 
 def backward(
     problem: Problem, columns: Columns, keep: frozenset[str]
-) -> list[tuple[str, Columns, Posterior]]:
+) -> list[tuple[str, Columns, RhoMixture]]:
     """Each model on the path, with the term dropped to reach it: always the one least far from 0."""
     path = [("", columns, problem.fit(columns))]
     while True:
@@ -108,7 +108,7 @@ def _may_drop(problem: Problem, columns: Columns, gone: set[str]) -> bool:
     )
 
 
-def _evidence(posterior: Posterior, own: Array) -> tuple[float, float]:
+def _evidence(posterior: RhoMixture, own: Array) -> tuple[float, float]:
     """|mean| / sd as a chi-square tail, which also ranks terms of several columns. Tails can underflow."""
     covariance = posterior.covariance[np.ix_(own, own)]
     sd = np.sqrt(np.diag(covariance))

@@ -21,7 +21,7 @@ FEW_TERMS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection(Shown):
+class ScoreSelection(Shown):
     """`path` and `subsets` have a row per model, with `log_bf` against the full model and `bic`.
 
     `subsets` is sorted best first, and is None where there were too many to try unasked.
@@ -60,7 +60,7 @@ class Selection(Shown):
         return self.path
 
 
-def select(model: "ScoreModel", how: Rules) -> Selection:
+def select(model: "ScoreModel", how: Rules) -> ScoreSelection:
     """Walk the path, and try all subsets where they are few or asked for."""
     problem, start = model.problem, model.columns
 
@@ -90,4 +90,4 @@ def select(model: "ScoreModel", how: Rules) -> Selection:
                 f"Bayes factor: {' + '.join(subsets['terms'][0])}. search='all' (--search all) chooses it."
             )
             notices.append(Notice("off-path", text))
-    return Selection(model.on_columns(chosen), path, subsets, tuple(notices))
+    return ScoreSelection(model.on_columns(chosen), path, subsets, tuple(notices))

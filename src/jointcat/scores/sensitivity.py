@@ -25,7 +25,7 @@ FIT_ROW = "(correlation)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Shown):
+class ScoreSensitivity(Shown):
     """Posterior means, with a column per kappa and a last row for the correlation of fitted and observed.
 
     `full` has a row for each parameter and model, `best` holds the model chosen at each kappa, and `chosen`
@@ -96,7 +96,7 @@ def sensitivity(
     kappas: Sequence[float],
     terms: Names,
     how: Rules,
-) -> Sensitivity:
+) -> ScoreSensitivity:
     """Refit at each kappa: the full models, the best one, and the one with `terms`."""
     values = list(dict.fromkeys(map(checked_kappa, kappas))) if np.ndim(kappas) == 1 else []
     if len(values) < 2:
@@ -115,7 +115,7 @@ def sensitivity(
     else:
         fixed = model.with_terms(terms)
     means, first = full[model.label].drop(FIT_ROW), refits[values[0]]
-    return Sensitivity(
+    return ScoreSensitivity(
         stacked.loc[[row for row in rows if row in stacked.index]],
         _means(best, order),
         _means({kappa: fixed.with_kappa(kappa) for kappa in values}, order),

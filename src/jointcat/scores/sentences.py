@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jointcat.scores.problem import Prior, Problem
-from jointcat.scores.study import Study
+from jointcat.scores.problem import Problem, ScorePrior
+from jointcat.scores.study import ScoreStudy
 
 
-def facts(study: Study, problem: Problem) -> list[str]:
+def facts(study: ScoreStudy, problem: Problem) -> list[str]:
     """What was used and left out, how it was scored, and the prior."""
     data, inputs = problem.data, study.inputs
     if study.reduction:
@@ -27,7 +27,7 @@ def facts(study: Study, problem: Problem) -> list[str]:
     return [*sentences, f"sigma2 is the error variance of a score{meaning}."]
 
 
-def _prior(prior: Prior) -> str:
+def _prior(prior: ScorePrior) -> str:
     source = "0 for slopes and the mean score for the intercept"
     if prior.baseline:
         source = f"least squares on {prior.baseline.nobs} baseline scores"

@@ -12,10 +12,10 @@ from jointcat.data.design import formula_variables
 from jointcat.data.frames import columns
 from jointcat.errors import DataError, Notice, listing
 from jointcat.scores import problem as problems
-from jointcat.scores.design import Column, Layout, independent, lay_out
+from jointcat.scores.design import Column, ScoreDesign, independent, lay_out
 from jointcat.scores.grades import Scoring
-from jointcat.scores.problem import Baseline, Prior, Problem
-from jointcat.scores.reductions import Reduction, Scale, reduction
+from jointcat.scores.problem import Baseline, Problem, ScorePrior
+from jointcat.scores.reductions import Reduction, SeverityScale, reduction
 from jointcat.scores.waves import Wave, baseline_rows, has_column, in_baseline
 
 
@@ -26,7 +26,7 @@ class Inputs:
     responses: tuple[str, str]
     formulas: tuple[str, str, str]
     scoring: Scoring
-    scale: Scale
+    scale: SeverityScale
     wave: Wave
     baseline: Wave | None
     keys: tuple[str, ...]
@@ -57,7 +57,7 @@ def carried_names(responses: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class ScoreStudy:
     """x (people, sides, p) and y (people, sides), which is NaN where a score is not used.
 
     `reduction` is None for the bivariate model. People are those of `inputs.wave.people`, used or not.
@@ -65,7 +65,7 @@ class Study:
 
     inputs: Inputs
     reduction: Reduction | None
-    layout: Layout
+    layout: ScoreDesign
     covariates: pd.DataFrame
     x: Array
     y: Array
@@ -86,7 +86,7 @@ class Study:
 
 def prepare(
     inputs: Inputs, kind: str | None, kappa: float, sigma2_prior: Any, prior_mean: Any, v: Any
-) -> tuple[Study, Problem]:
+) -> tuple[ScoreStudy, Problem]:
     """The bivariate model or, with `kind`, the model of that reduced score."""
     wave = inputs.wave
     variables = [formula_variables(formula) for formula in inputs.formulas]
@@ -116,7 +116,7 @@ def prepare(
         with in_baseline():
             earlier, more = _baseline(inputs, inputs.baseline, rule, layout, kept)
         notices += more
-    prior = Prior(
+    prior = ScorePrior(
         problems.checked_kappa(kappa),
         problems.checked_sigma2_prior(sigma2_prior),
         given,
@@ -125,13 +125,13 @@ def prepare(
     )
     counts = {why: int(count) for why, count in left_out.items() if count}
     return (
-        Study(inputs, rule, layout, covariates, x, y, counts, tuple(notices)),
+        ScoreStudy(inputs, rule, layout, covariates, x, y, counts, tuple(notices)),
         Problem(kept, tuple(range(len(kept))), problems.checked_statistics(x, y), prior),
     )
 
 
 def _baseline(
-    inputs: Inputs, wave: Wave, rule: Reduction | None, layout: Layout, kept: Sequence[Column]
+    inputs: Inputs, wave: Wave, rule: Reduction | None, layout: ScoreDesign, kept: Sequence[Column]
 ) -> tuple[Baseline, list[Notice]]:
     """The baseline in the follow-up's coding, so that a coefficient means the same at both visits."""
     variables = {name for column in kept for name in column.variables} - set(inputs.carried)
@@ -170,7 +170,7 @@ def _baseline(
     return result, notices
 
 
-def _aliased(layout: Layout, kept: Sequence[Column]) -> list[Notice]:
+def _aliased(layout: ScoreDesign, kept: Sequence[Column]) -> list[Notice]:
     notices = []
     if dropped := [column.name for column in layout.columns if column not in kept]:
         text = f"Aliased columns were dropped: {listing(dropped)}. Earlier columns determine them."

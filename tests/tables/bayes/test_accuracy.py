@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 import jointcat as jc
+from jointcat.tables.bayes.bayes_table import table_prior
 from jointcat.tables.bayes.priors import LogisticNormal, TablePrior
-from jointcat.tables.bayes.table import table_prior
 
 from support.bayes_table_oracle import from_prior, importance, worst_gap
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import jointcat as jc
-from jointcat.tables.ratios.shrinkage import _loss, shrink
+from jointcat.tables.ratios.shrink import _loss, shrink
 
 from support import shared
 

@@ -6,7 +6,7 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.errors import Notice
-from jointcat.tables.profiles import Profiles
+from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
 
 

@@ -13,7 +13,7 @@ from jointcat.data.frames import column
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.errors import DataError, LimitError, listing
 from jointcat.io.spelling import fold
-from jointcat.tables.labelled import without_totals
+from jointcat.tables.inputs.crosstabs import without_totals
 
 CELLS = ("n11", "n10", "n01", "n00")
 MAX_COUNT = 10**10

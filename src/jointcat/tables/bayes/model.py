@@ -10,10 +10,10 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, listing
-from jointcat.tables.bayes.block import Block, Solution
-from jointcat.tables.bayes.common import CommonRatio
 from jointcat.tables.bayes.counts import Tables
-from jointcat.tables.bayes.priors import Prior
+from jointcat.tables.bayes.priors import ResolvedPrior
+from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
+from jointcat.tables.bayes.shared_ratio import SharedRatio
 
 _MARGINS = {"mu", "margins", "mu1", "mu2"}
 
@@ -23,7 +23,7 @@ class Part:
     """Parameters that are independent of all others. `rows` says which row of the engine serves each stratum."""
 
     names: tuple[str, ...]
-    engine: Block | CommonRatio
+    engine: SharedMargins | SharedRatio
     rows: tuple[int, ...]
 
 
@@ -32,7 +32,7 @@ class TableModel:
     """Tables, their prior, and the constraints on their margins and ratios."""
 
     tables: Tables
-    prior: Prior
+    prior: ResolvedPrior
     homogeneous: bool
     shared_margins: bool
     shared_ratio: bool
@@ -45,8 +45,8 @@ class TableModel:
         margins = ["mu"] if self.homogeneous else ["mu1", "mu2"]
         ratio, fixed = (["tau"], None) if self.tau is None else ([], float(np.log(self.tau)))
 
-        def block(rows: Array) -> Block:
-            return Block(rows, self.prior, self.homogeneous, fixed)
+        def block(rows: Array) -> SharedMargins:
+            return SharedMargins(rows, self.prior, self.homogeneous, fixed)
 
         if self.shared_margins and (self.shared_ratio or not ratio):
             return [Part((*margins, *ratio), block(counts.sum(0, keepdims=True)), (0,) * k)]
@@ -54,14 +54,14 @@ class TableModel:
             return [Part((*margins, *(f"tau{tag}" for tag in tags)), block(counts), tuple(range(k)))]
         if self.shared_ratio and ratio:
             names = (*(name + tag for tag in tags for name in margins), "tau")
-            engine = CommonRatio(counts, self.prior, self.homogeneous) if k > 1 else block(counts)
+            engine = SharedRatio(counts, self.prior, self.homogeneous) if k > 1 else block(counts)
             return [Part(names, engine, tuple(range(k)))]
         return [
             Part(tuple(name + tag for name in margins + ratio), block(row[None]), (0,))
             for tag, row in zip(tags, counts, strict=True)
         ]
 
-    def solve(self) -> list[Solution]:
+    def solve(self) -> list[TableSolution]:
         """Integrate every part."""
         parts = self.parts()
         # Strata with equal counts, as in a prior, are integrated once.
@@ -84,7 +84,7 @@ class TableModel:
             return 0.0
         return sum(part.engine.log_evidence() for part in self.without_data().parts())
 
-    def deviances(self, solutions: list[Solution]) -> tuple[float, float, bool]:
+    def deviances(self, solutions: list[TableSolution]) -> tuple[float, float, bool]:
         """The mean deviance, the deviance at the means, and whether the means of mu and tau form a table.
 
         Where they do not, the mean cells stand in for them.

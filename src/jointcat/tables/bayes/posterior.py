@@ -15,10 +15,10 @@ from jointcat.errors import ModelError, Notice, listing
 from jointcat.results.draws import as_chains, require_draws
 from jointcat.results.text import Summary, grid, number, paragraphs
 from jointcat.tables.bayes import comparisons, plots
-from jointcat.tables.bayes.block import Solution
 from jointcat.tables.bayes.counts import CELLS
 from jointcat.tables.bayes.marginal import Marginal
 from jointcat.tables.bayes.model import TableModel
+from jointcat.tables.bayes.shared_margins import TableSolution
 from jointcat.tables.layout import sections
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class TableDistribution:
     """A distribution of the margins and the dependence ratio of 2x2 tables."""
 
     model: TableModel
-    solutions: list[Solution]
+    solutions: list[TableSolution]
 
     @property
     def marginals(self) -> Mapping[str, Marginal]:

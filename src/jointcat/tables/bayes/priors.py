@@ -69,7 +69,7 @@ class MarginPrior:
 
 
 @dataclass(frozen=True)
-class Prior:
+class ResolvedPrior:
     """A prior ready for the quadrature. `conditional` renormalises tau's density at each pair of margins."""
 
     name: str
@@ -88,7 +88,7 @@ class Prior:
             density -= r * (r * (a * a + b * b) - 2 * a * b) / (2 * (1 - r * r)) + np.log1p(-r * r) / 2
         return density
 
-    def swapped(self) -> "Prior":
+    def swapped(self) -> "ResolvedPrior":
         """The prior of the transposed table."""
         return replace(self, first=self.second, second=self.first)
 
@@ -123,7 +123,7 @@ _NUMBERED = (
 )
 
 
-def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> Prior:
+def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> ResolvedPrior:
     """Check a prior, and put it in the form that the quadrature uses."""
     if truncation not in TRUNCATIONS:
         raise ModelError(f"truncation must be 'conditional' or 'joint', not {truncation!r}.")
@@ -143,7 +143,7 @@ def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> Prio
     rho = stated.mu.rho if isinstance(stated.mu, LogisticNormal) else 0.0
     # A flat density has no scale of its own, so it is always renormalised.
     conditional = truncation == "conditional" or isinstance(ratio, Flat)
-    resolved = Prior(name, first, second, rho, ratio, conditional, truncation)
+    resolved = ResolvedPrior(name, first, second, rho, ratio, conditional, truncation)
     if homogeneous and not resolved.exchangeable:
         raise ModelError(
             "With homogeneous=True there is one margin, so its prior cannot differ between mu1 and mu2 "

@@ -7,7 +7,7 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
-from jointcat.tables.ratios.tallies import Tally
+from jointcat.tables.ratios.tallies import EventCounts
 
 
 def normal_quantile(alpha: float) -> float:
@@ -17,13 +17,13 @@ def normal_quantile(alpha: float) -> float:
     return float(-special.ndtri(alpha / 2))
 
 
-def expected(counts: Tally) -> Array:
+def expected(counts: EventCounts) -> Array:
     """The joint count under independence."""
     result: Array = counts.n * (counts.margins / np.maximum(counts.n, 1)[:, None]).prod(1)
     return result
 
 
-def ratio(counts: Tally) -> Array:
+def ratio(counts: EventCounts) -> Array:
     """The joint count over that expected; NaN where a margin is empty."""
     with np.errstate(invalid="ignore"):
         result: Array = counts.joint / expected(counts)
@@ -31,7 +31,7 @@ def ratio(counts: Tally) -> Array:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def analytic_interval(counts: Tally, alpha: float) -> dict[str, Array]:
+def analytic_interval(counts: EventCounts, alpha: float) -> dict[str, Array]:
     """The delta method on the log scale. A joint count of 0 gets the exact Poisson limit instead."""
     order, tau = counts.margins.shape[1], ratio(counts)
     variance = (
@@ -57,7 +57,7 @@ def analytic_interval(counts: Tally, alpha: float) -> dict[str, Array]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def kindred(counts: Tally) -> dict[str, Array]:
+def kindred(counts: EventCounts) -> dict[str, Array]:
     """The counts, the Fréchet bounds and the other measures. Those of a 2x2 table are NaN above order 2."""
     n, joint, margins = counts.n, counts.joint, counts.margins
     order, tau, apart = margins.shape[1], ratio(counts), expected(counts)

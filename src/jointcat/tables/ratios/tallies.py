@@ -46,7 +46,7 @@ class Events:
 
 
 @dataclass(frozen=True)
-class Tally:
+class EventCounts:
     """Counts of clusters for R events."""
 
     n: Array
@@ -59,12 +59,12 @@ class Tally:
     """(R,) the sum over them of (sum_k I_k / margin_k)^2, where I_k says that unit k is at its level."""
 
 
-def tally(y: Array, weight: Array, events: Events) -> Tally:
+def tally(y: Array, weight: Array, events: Events) -> EventCounts:
     """Count the events in profiles `y` (n, q), which are -1 where missing."""
     return _pairs(y, weight, events) if events.all_pairs else _sets(y, weight, events)
 
 
-def _pairs(y: Array, weight: Array, events: Events) -> Tally:
+def _pairs(y: Array, weight: Array, events: Events) -> EventCounts:
     """All pairs at once, as products of indicator matrices."""
     levels = np.arange(events.levels.min(), events.levels.max() + 1)
     q, width = y.shape[1], y.shape[1] * len(levels)
@@ -81,10 +81,10 @@ def _pairs(y: Array, weight: Array, events: Events) -> Tally:
     (u, v), (i, j) = events.units.T, (events.units * len(levels) + events.levels - levels[0]).T
     joint, margins = both[i, j], np.column_stack([one[i, v], one[j, u]])
     inverse = 1 / np.maximum(margins, 1)
-    return Tally(seen[u, v], joint, margins, inverse.sum(1) + 2 * joint * inverse.prod(1))
+    return EventCounts(seen[u, v], joint, margins, inverse.sum(1) + 2 * joint * inverse.prod(1))
 
 
-def _sets(y: Array, weight: Array, events: Events) -> Tally:
+def _sets(y: Array, weight: Array, events: Events) -> EventCounts:
     size, order = events.units.shape
     if size * order * len(y) > MAX_WORK:
         raise LimitError(
@@ -101,4 +101,4 @@ def _sets(y: Array, weight: Array, events: Events) -> Tally:
         ones = at.astype(float)
         n[rows], joint[rows], margins[rows] = whole @ weight, at.all(1) @ weight, ones @ weight
         spread[rows] = (1 / np.maximum(margins[rows, None], 1) @ ones)[:, 0] ** 2 @ weight
-    return Tally(n, joint, margins, spread)
+    return EventCounts(n, joint, margins, spread)

@@ -13,10 +13,10 @@ from jointcat.data.frames import as_frame, column
 from jointcat.data.levels import natural_order
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.results.text import Summary, number, p_value, paragraphs
-from jointcat.tables import table_plots
-from jointcat.tables.goodness import chi_square_p
-from jointcat.tables.labelled import counts_table, refuse_totals, unlabelled
+from jointcat.tables.inputs.crosstabs import counts_table, refuse_totals, unlabelled
 from jointcat.tables.layout import listed, sections, tabulated
+from jointcat.tables.square import plots as table_plots
+from jointcat.tables.square.goodness import chi_square_p
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy import linalg, optimize, special
 
 from jointcat.arrays import Array
-from jointcat.tables.goodness import chi_square_p
-from jointcat.tables.profiles import Profiles
+from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
+from jointcat.tables.square.goodness import chi_square_p
 
 Row = dict[str, float]
 

@@ -10,12 +10,11 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError, LimitError, Notice, listing, warn
-from jointcat.tables import goodness
 from jointcat.tables.agreement import kappa as agreement
-from jointcat.tables.profiles import profiles, studied
-from jointcat.tables.square import homogeneity
+from jointcat.tables.inputs.profiles import profiles, studied
+from jointcat.tables.square import goodness, homogeneity
+from jointcat.tables.square.base import MatchedResult
 from jointcat.tables.square.matched_models import matched_fits
-from jointcat.tables.square.matched_result import MatchedResult
 
 
 def matched(

@@ -10,8 +10,8 @@ from scipy import optimize
 
 from jointcat.arrays import Array
 from jointcat.errors import Notice
-from jointcat.tables.goodness import TableFit
-from jointcat.tables.profiles import Profiles
+from jointcat.tables.inputs.profiles import Profiles
+from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.homogeneity import mantel_haenszel
 from jointcat.tables.square.loglinear import fit_loglinear
 

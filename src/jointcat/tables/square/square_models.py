@@ -16,7 +16,7 @@ from jointcat.errors import Notice
 from jointcat.model.registry import resolve
 from jointcat.model.structures.saturated import Saturated
 from jointcat.results.fit import Fit
-from jointcat.tables.goodness import TableFit
+from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.loglinear import fit_loglinear
 
 NAMES = (

@@ -14,14 +14,14 @@ from jointcat.arrays import Array
 from jointcat.errors import LimitError
 from jointcat.tables.bayes.cells import Guess, Margin, log_likelihood, margin_bounds, ratio_bounds
 from jointcat.tables.bayes.marginal import Marginal, along, tabulate
-from jointcat.tables.bayes.priors import Prior
+from jointcat.tables.bayes.priors import ResolvedPrior
 from jointcat.tables.bayes.quadrature import Integrals, Lines, Nested, Values, integrate
 
 _CHUNK = 256
 
 
 @dataclass(frozen=True)
-class Solution:
+class TableSolution:
     """Marginal distributions in the order of the parameters, and what DIC and Bayes factors need.
 
     `means` has a row for each table: the means of mu1, mu2, tau and the cell 11. `draw(size, rng)` gives
@@ -36,15 +36,15 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Block:
+class SharedMargins:
     """K tables, `counts` (K, 4), with common margins. `fixed` is log tau where that is not estimated."""
 
     counts: Array
-    prior: Prior
+    prior: ResolvedPrior
     homogeneous: bool
     fixed: float | None = None
 
-    def solve(self) -> Solution:
+    def solve(self) -> TableSolution:
         """The distributions of the margins and then of each ratio."""
         first, found = tabulate(lambda x: self._first(x, averaged=True), self._first_line(), is_ratio=False)
         others = []
@@ -64,7 +64,9 @@ class Block:
         log_likelihoods, tau, both = np.reshape(rest, (-1, 3)).T
         means = np.c_[np.full_like(tau, mu1), np.full_like(tau, mu2), tau, both]
         marginals = [first, *(marginal for marginal, _ in others)]
-        return Solution(marginals, found.log_total[0], log_likelihoods.sum(), means, Sampler(self, first))
+        return TableSolution(
+            marginals, found.log_total[0], log_likelihoods.sum(), means, Sampler(self, first)
+        )
 
     def log_evidence(self) -> float:
         """The logarithm of the integral of prior times likelihood."""
@@ -238,7 +240,7 @@ class Block:
 class Sampler:
     """Independent draws: each parameter by inverting its distribution given those before it."""
 
-    block: Block
+    block: SharedMargins
     first: Marginal
 
     def __call__(self, size: int, rng: np.random.Generator) -> Array:

@@ -11,16 +11,16 @@ from scipy.special import chdtrc, chdtri, sici, stdtr, stdtrit
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError
-from jointcat.scores.kernel import REACH, Kernel, lattice
+from jointcat.scores.linear_model import REACH, LinearModel, lattice
 
 _CHUNK = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class RhoMixture:
     """Parameters come in the order coefficients, sigma^2, and rho if there are pairs."""
 
-    kernel: Kernel
+    kernel: LinearModel
     z: Array
     """The nodes, in atanh(rho)."""
     weight: Array
@@ -125,10 +125,10 @@ class Posterior:
         return np.array([(0.5 + sici(np.pi * (a - self.z) / self.step)[0] / np.pi) @ self.weight for a in at])
 
 
-def integrate(kernel: Kernel) -> Posterior:
+def integrate(kernel: LinearModel) -> RhoMixture:
     """Integrate rho out; a model of one score has no rho."""
     if not kernel.pairs:
-        return Posterior(kernel, np.zeros(1), np.ones(1), 1.0, float(kernel.log_density(np.zeros(1))[0]))
+        return RhoMixture(kernel, np.zeros(1), np.ones(1), 1.0, float(kernel.log_density(np.zeros(1))[0]))
     z, values, step = lattice(kernel.log_density, kernel.df)
     mass = np.exp(values - values.max())
     weight = mass / mass.sum()
@@ -137,4 +137,4 @@ def integrate(kernel: Kernel) -> Posterior:
             "The posterior of rho cannot be told from 1 or -1: the prior mean is far from the data, or one "
             "score all but determines the other. Lower kappa, check the prior mean, or model one score."
         )
-    return Posterior(kernel, z, weight, step, float(values.max() + np.log(mass.sum() * step)))
+    return RhoMixture(kernel, z, weight, step, float(values.max() + np.log(mass.sum() * step)))

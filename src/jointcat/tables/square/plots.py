@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.render.plot_style import COLOURS, axes, literal, series_style
-from jointcat.tables.ratios.ratio_plots import ticks
+from jointcat.tables.ratios.plots import ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

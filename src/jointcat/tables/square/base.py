@@ -10,10 +10,10 @@ import pandas as pd
 from jointcat.errors import Notice
 from jointcat.render.phrases import joined
 from jointcat.results.text import Summary, paragraphs
-from jointcat.tables import goodness
 from jointcat.tables.agreement.kappa import agreement_notices
+from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.layout import by_name, listed, sections, tabulated
-from jointcat.tables.profiles import Profiles
+from jointcat.tables.square import goodness
 
 
 @dataclass(frozen=True, eq=False, repr=False)

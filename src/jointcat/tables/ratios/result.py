@@ -9,8 +9,8 @@ from jointcat.data.levels import Labels
 from jointcat.errors import ModelError, Notice
 from jointcat.results.text import Summary
 from jointcat.tables.layout import sections, tabulated
-from jointcat.tables.ratios import ratio_plots
-from jointcat.tables.ratios.shrinkage import shrink
+from jointcat.tables.ratios import plots as ratio_plots
+from jointcat.tables.ratios.shrink import shrink
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from jointcat.data.frames import column
 from jointcat.data.levels import Labels, response_levels
 from jointcat.errors import DataError, Notice, listing
 from jointcat.io.spelling import fold
-from jointcat.tables.profiles import Profiles
+from jointcat.tables.inputs.profiles import Profiles
 
 _TOTALS = ("all", "total", "totals", "sum")
 _PAIRED = "For one row per pair, name the two columns too: (data, ['right', 'left'])."

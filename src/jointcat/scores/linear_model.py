@@ -49,7 +49,7 @@ def root(rows: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class LinearModel:
     """One model, in coordinates d where X'X = I and the prior precision is diagonal.
 
     theta = prior_mean + to_user @ d. `x` is (3, rows, k) and `residual` (3, rows) is u - X prior_mean.
@@ -133,7 +133,7 @@ def kernel(
     covariance: Array | None,
     kappa: float,
     sigma2_prior: tuple[float, float],
-) -> Kernel:
+) -> LinearModel:
     """The model on some columns. A `covariance` of None stands for V = N (X'X)^-1."""
     size, raw = len(columns), data.roots[:, :, columns]
     x, upper = np.linalg.qr(raw.reshape(-1, size))
@@ -147,7 +147,7 @@ def kernel(
         x, to_user, precision = x @ turn.T, to_user @ turn.T, kappa * singular**2
         log_det = size * np.log(kappa) - 2 * np.log(np.abs(np.diag(lower) * np.diag(upper))).sum()
     residual = data.roots[:, :, -1] - raw @ prior_mean
-    return Kernel(
+    return LinearModel(
         x.reshape(raw.shape),
         residual,
         precision,

@@ -12,12 +12,12 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.frames import as_frame
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
-from jointcat.tables import goodness, table_plots
 from jointcat.tables.agreement import kappa as agreement
-from jointcat.tables.labelled import aligned, require_overlap
-from jointcat.tables.profiles import profiles, studied
-from jointcat.tables.square import homogeneity, square_models
-from jointcat.tables.square.matched_result import MatchedResult
+from jointcat.tables.inputs.crosstabs import aligned, require_overlap
+from jointcat.tables.inputs.profiles import profiles, studied
+from jointcat.tables.square import goodness, homogeneity, square_models
+from jointcat.tables.square import plots as table_plots
+from jointcat.tables.square.base import MatchedResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-    from jointcat.tables.ratios.ratio_table import Ratios
+    from jointcat.tables.ratios.result import Ratios
 
 MAX_LINES = 25
 _MOST_TICKS, _MOST_WRITTEN = 40, 12

@@ -11,10 +11,10 @@ from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
-from jointcat.tables.profiles import Profiles, profiles, strata, studied
+from jointcat.tables.inputs.profiles import Profiles, profiles, strata, studied
 from jointcat.tables.ratios import measures
-from jointcat.tables.ratios.ratio_table import Ratios
-from jointcat.tables.ratios.tallies import Events, Tally, tally
+from jointcat.tables.ratios.result import Ratios
+from jointcat.tables.ratios.tallies import EventCounts, Events, tally
 
 MAX_DRAWS = 50_000_000
 FEWEST_REPLICATES = 100
@@ -62,7 +62,7 @@ def ratios(
         if not (seen := counts.n > 0).any():
             continue
         own = events.take(seen)
-        counts = Tally(counts.n[seen], counts.joint[seen], counts.margins[seen], counts.spread[seen])
+        counts = EventCounts(counts.n[seen], counts.joint[seen], counts.margins[seen], counts.spread[seen])
         limits = measures.analytic_interval(counts, alpha)
         if interval == "bootstrap":
             limits = _bootstrap(clusters, own, limits, alpha, replicates, generator)

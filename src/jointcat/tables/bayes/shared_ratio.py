@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from jointcat.arrays import Array
-from jointcat.tables.bayes.block import Block, Solution
 from jointcat.tables.bayes.cells import Margin, log_likelihood, ratio_bounds
 from jointcat.tables.bayes.marginal import along, from_points, tabulate
-from jointcat.tables.bayes.priors import Prior
+from jointcat.tables.bayes.priors import ResolvedPrior
 from jointcat.tables.bayes.quadrature import Lines, Values
+from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
 
 _TOLERANCE = 2e-4
 _PER_NODE = 512
@@ -27,14 +27,14 @@ Pair = tuple[Margin, Margin]
 
 
 @dataclass(frozen=True)
-class CommonRatio:
+class SharedRatio:
     """K tables, `counts` (K, 4), that share tau only."""
 
     counts: Array
-    prior: Prior
+    prior: ResolvedPrior
     homogeneous: bool
 
-    def solve(self) -> Solution:
+    def solve(self) -> TableSolution:
         """The distributions of each stratum's margins and then of the ratio."""
         ratio, found = tabulate(self._ratio, self._line(), is_ratio=True, tolerance=_TOLERANCE)
         uniforms = self._sobol(_RATIOS * _PER_RATIO)
@@ -53,16 +53,16 @@ class CommonRatio:
             means.append(np.array([a.value, b.value, np.exp(y), np.exp(y + a.log + b.log)]) @ weights)
         marginals = [*(from_points(x, weights) for x in logits), ratio]
         points = Points(np.vstack([special.expit(logits), np.exp(y)]), weights)
-        return Solution(marginals, found.log_total[0], fit, np.array(means), points)
+        return TableSolution(marginals, found.log_total[0], fit, np.array(means), points)
 
     def log_evidence(self) -> float:
         """The logarithm of the integral of prior times likelihood."""
         return float(along(self._ratio, self._line(), _TOLERANCE).log_total[0])
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[SharedMargins]:
         prior = replace(self.prior, conditional=False)
-        return [Block(row[None], prior, self.homogeneous) for row in self.counts]
+        return [SharedMargins(row[None], prior, self.homogeneous) for row in self.counts]
 
     @cached_property
     def _node_uniforms(self) -> Array:

@@ -1,0 +1,1 @@
+"""What users give, as checked counts: labelled tables, and rows of data."""
