@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The work is many small array operations, which BLAS threads only slow down.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: setup demo test lint bench stress coverage
+.PHONY: setup demo test lowest lint bench stress coverage
 
 setup: .venv/installed
 
@@ -17,6 +17,14 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -q -n 2
+
+# The tests again, with every dependency at the lower bound that pyproject.toml states.
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/lowest/bounds.txt
+	build/lowest/bin/pip install --quiet -c build/lowest/bounds.txt ".[bayes,stats-files]" \
+		distributed hypothesis openpyxl polars pytest pytest-xdist statsmodels xlsxwriter
+	build/lowest/bin/pytest -q -n 2
 
 lint: setup
 	$(BIN)/ruff check .
