@@ -1,3 +1,4 @@
+import threading
 import warnings
 
 import joblib
@@ -23,6 +24,8 @@ def test_results_do_not_depend_on_the_workers():
     assert jc.replicate(unlucky(), 30, rng=5, n_jobs=2) == alone
     with joblib.parallel_config(backend="threading"):
         assert jc.replicate(unlucky(), 30, rng=5, n_jobs=3) == alone
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert jc.replicate(unlucky(), 30, rng=5, n_jobs=2) == alone
     assert len(set(alone.values)) == len(alone.values) > 10
     assert jc.replicate(unlucky(), 30, rng=6) != alone
 
@@ -55,10 +58,30 @@ def test_threads_leave_the_warning_filters_as_they_were():
     assert warnings.filters == before
 
 
-@pytest.mark.parametrize(("task", "n", "n_jobs"), [(id, 0, None), (id, 2.5, None), (3, 2, None), (id, 2, 0)])
-def test_bad_arguments_are_refused(task, n, n_jobs):
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"n": 0},
+        {"n": 2.5},
+        {"n": True},
+        {"task": 3},
+        {"n_jobs": 0},
+        {"n_jobs": "2"},
+        {"rng": "a"},
+        {"description": 1},
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_refused(wrong):
     with pytest.raises(jc.ModelError):
-        jc.replicate(task, n, n_jobs=n_jobs)
+        jc.replicate(**{"task": id, "n": 2} | wrong)
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_a_task_that_cannot_reach_the_workers_is_refused(backend):
+    lock = threading.Lock()
+    with joblib.parallel_config(backend=backend), pytest.raises(jc.ModelError, match="n_jobs=1"):
+        jc.replicate(lambda rng: lock.locked(), 2, n_jobs=2)
 
 
 def test_a_local_dask_cluster_gives_the_same_results():

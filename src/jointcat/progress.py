@@ -27,4 +27,7 @@ def busy(description: str) -> Iterator[None]:
 def _bar() -> Progress:
     console = Console(stderr=True)
     hidden = not (console.file.isatty() or console.is_jupyter)
-    return Progress(console=console, transient=True, disable=hidden, redirect_stdout=False)
+    # Bars in several threads would restore each other's streams in any order.
+    return Progress(
+        console=console, transient=True, disable=hidden, redirect_stdout=False, redirect_stderr=False
+    )

@@ -2,13 +2,18 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from pickle import PicklingError
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
+from joblib.parallel import MultiprocessingBackend, get_active_backend
 
+from jointcat.arguments import require_count
 from jointcat.arrays import Seed, seeded
 from jointcat.errors import JointcatError, JointcatWarning, ModelError, ReplicateWarning
 from jointcat.progress import tracked
@@ -18,7 +23,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Replicates(Generic[T]):
-    """The results of the replicates that worked, in order, and the reason for each that failed, by number."""
+    """What `replicate` returns.
+
+    Attributes
+    ----------
+    values : list
+        The results of the replicates that worked, in order.
+    failures : dict
+        The reason for each replicate that failed, by its number from 0.
+    """
 
     values: list[T]
     failures: dict[int, str]
@@ -37,28 +50,68 @@ def replicate(
     n_jobs: int | None = None,
     description: str = "Replicates",
 ) -> Replicates[T]:
-    """Run `task(generator)` n times on joblib.
+    """Run a random task many times, in parallel if asked.
 
-    Each replicate has its own generator, so the results do not depend on the workers. One that raises a
-    `JointcatError` or a numerical error is counted, and reported in a warning.
+    Each replicate has its own generator, so the results do not depend on the workers.
+
+    Parameters
+    ----------
+    task : callable
+        A function of one `numpy.random.Generator`. If it raises a `JointcatError` or a numerical error, that
+        replicate is counted as failed, and a `ReplicateWarning` gives the commonest reason.
+    n : int
+        The number of replicates. A larger number extends the same sequence.
+    rng : int or numpy.random.Generator, optional
+        The seed. The same one gives the same results.
+    n_jobs : int, optional
+        The number of workers, or -1 for one per core. By default, that of `joblib.parallel_config`, which
+        also chooses the backend.
+    description : str
+        The label of the progress bar.
+
+    Returns
+    -------
+    Replicates
+        The `values` of the replicates that worked, and the `failures`.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> means = jc.replicate(lambda rng: rng.normal(size=50).mean(), 200, rng=1)
+    >>> len(means.values), means.n_failed
+    (200, 0)
     """
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise ModelError(f"The number of replicates must be a whole number, 1 or more, not {n!r}.")
+    require_count("The number of replicates", n)
     if not callable(task):
         raise ModelError(f"task must be a function of a random generator, not {type(task).__name__}.")
-    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
+    if not isinstance(description, str):
+        raise ModelError(f"description must be text, not {description!r}.")
     # Spawning from `rng` itself would change a SeedSequence, and so give other results the next time.
     seeds = np.random.SeedSequence(seeded(rng).integers(2**63, size=4).tolist()).spawn(n)
-    jobs = (delayed(_attempt)(task, seed) for seed in seeds)
     # Workers that are threads restore each other's warning filters in any order.
     with warnings.catch_warnings():
-        outcomes = list(tracked(Parallel(n_jobs, return_as="generator")(jobs), n, description))
+        outcomes = list(tracked(in_parallel(partial(_attempt, task), seeds, n_jobs), n, description))
     failures = {i: outcome for i, (worked, outcome) in enumerate(outcomes) if not worked}
     if failures:
         reason = Counter(failures.values()).most_common(1)[0][0]
         warnings.warn(f"{len(failures)} of {n} replicates failed. Most often: {reason}", ReplicateWarning, 2)
     return Replicates([outcome for worked, outcome in outcomes if worked], failures)
+
+
+def in_parallel(work: Callable[[Any], T], items: Iterable[Any], n_jobs: int | None) -> Iterator[T]:
+    """`work` of each item, in order, on whichever joblib backend is in force."""
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+        raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
+    active = get_active_backend()[0]
+    # The multiprocessing backend cannot send a lambda or yield as it goes. Loky's local processes do both.
+    backend = "loky" if isinstance(active, MultiprocessingBackend) else None
+    return_as = "generator" if backend or active.supports_return_generator else "list"
+    try:
+        yield from Parallel(n_jobs, backend, return_as=return_as)(delayed(work)(item) for item in items)
+    except PicklingError as error:
+        raise ModelError(
+            "The task holds something that cannot be sent to another process. Use n_jobs=1."
+        ) from error
 
 
 def _attempt(task: Callable[[np.random.Generator], Any], seed: np.random.SeedSequence) -> tuple[bool, Any]:

@@ -6,9 +6,15 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import time
+import zipfile
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +22,8 @@ from click.testing import CliRunner
 
 import jointcat as jc
 from jointcat.cli import jointcat
+from jointcat.render import destination
+from jointcat.report.figures import plotted
 
 from support.report_page import Page
 
@@ -127,6 +135,7 @@ def test_out_with_json_keeps_standard_output_pure(folder):
     [
         *((name, "input file") for name in ("visits.csv", "sub/../visits.csv", "soft.html", "hard.html")),
         ("other.csv", "may hold data"),
+        ("mine.html", "other work"),
         ("sub", "folder"),
         ("new.html/", "folder"),
         ("", "folder"),
@@ -141,6 +150,7 @@ def test_a_bad_out_is_refused_before_fitting(folder, monkeypatch, out, message):
     os.symlink("visits.csv", "soft.html")
     os.link("visits.csv", "hard.html")
     shutil.copy("visits.csv", "other.csv")
+    Path("mine.html").write_text("<!DOCTYPE html><p>Written by jointcat's user</p>")
     before = {file: file.read_bytes() for file in folder.glob("*.*")}
     monkeypatch.setattr(jc, "analyze", lambda *_, **__: pytest.fail("the fitting started"))
     with pytest.raises(jc.DataError, match=message):
@@ -152,13 +162,11 @@ def test_python_never_writes_over_data(folder):
     data, before = pd.read_csv("visits.csv"), Path("visits.csv").read_bytes()
     os.symlink("visits.csv", "soft.html")
     unknown = jc.analyze("wheeze ~ 1", data, cluster="id", associations="I")
-    data = jc.read("visits.csv")
-    with pytest.raises(jc.DataError, match="input file"):
-        jc.analyze("wheeze ~ 1", data, cluster="id", associations="I").to_html("soft.html")
     for write in (unknown.to_csv, unknown.to_html):
         with pytest.raises(jc.DataError, match="Cannot write"):
             write("visits.csv")
-    unknown.to_html("soft.html")
+    with pytest.raises(jc.DataError, match="may hold data"):
+        unknown.to_html("soft.html")
     assert Path("visits.csv").read_bytes() == before
 
 
@@ -179,3 +187,53 @@ def test_a_write_that_stops_leaves_the_earlier_file(analysis, tmp_path, monkeypa
         analysis.to_csv(file)
     assert (list(tmp_path.iterdir()), file.read_bytes()) == ([file], before)
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("suffix", [".html", ".md", ".tex", ".DOCX"])
+def test_only_an_unedited_file_of_jointcats_is_replaced(tmp_path, suffix):
+    content = "A table, é"
+    if suffix == ".DOCX":
+        with zipfile.ZipFile(packed := BytesIO(), "w") as archive:
+            archive.writestr("word/document.xml", content)
+        content = packed.getvalue()
+    file, allowed = tmp_path / f"table{suffix}", [suffix.lower()]
+    for _ in range(2):
+        destination.write(destination.checked(file, allowed), content)
+    if suffix == ".DOCX":
+        with zipfile.ZipFile(file) as archive:
+            assert archive.read("word/document.xml").decode() == "A table, é"
+            assert archive.comment.startswith(b"Written by jointcat")
+    else:
+        assert file.read_text("utf-8").startswith("A table, é\n")
+    file.write_bytes(file.read_bytes().replace(b"A table", b"B table"))
+    with pytest.raises(jc.DataError, match="not as jointcat wrote it"):
+        destination.checked(file, allowed)
+
+
+def test_plots_in_threads_leave_matplotlibs_settings_alone():
+    def picture(delay):
+        return list(plotted("", lambda ax: time.sleep(delay), 1, 1))
+
+    with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(2) as pool:
+        before = dict(matplotlib.rcParams)
+        first, second = pool.map(picture, [0.02, 0.1])
+        assert dict(matplotlib.rcParams) == before
+    assert first == second
+
+
+def test_a_label_that_standard_output_cannot_encode(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n" + "眼,é\né,é\n眼,眼\né,眼\n" * 3, "utf-8")
+    words = [sys.executable, "-m", "jointcat", "square", tmp_path / "a.csv", "--stack", "y=a,b"]
+    done = subprocess.run(words, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0, done.stderr
+    assert "\\u773c" in done.stdout.decode("cp1252")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_gives_one_message():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "jointcat", "--help"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert done.returncode == 2
+    assert re.fullmatch(r"Error: Cannot write the output: .*No space.*\n", done.stderr.decode())

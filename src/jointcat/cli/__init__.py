@@ -1,5 +1,7 @@
 """The `jointcat` command. Its modules import the library inside each command, so that help is quick."""
 
+import io
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -32,6 +34,8 @@ def main() -> None:
     """Run the command. Bad input ends with one message and status 2."""
     # Commands print their result's notices themselves.
     warnings.simplefilter("ignore", JointcatWarning)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(jointcat(prog_name="jointcat", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -41,4 +45,8 @@ def main() -> None:
     except click.Abort:
         click.echo("Stopped.", err=True)
         sys.exit(130)
+    except OSError as error:
+        # Python would try once more, on leaving, to write what a full disk refused.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        click.echo(f"Error: Cannot write the output: {error}.", err=True)
     sys.exit(2)

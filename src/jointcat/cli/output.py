@@ -14,9 +14,10 @@ def show(result: Any, as_json: bool, notices: Iterable[str] = ()) -> None:
     else:
         click.echo(result.summary())
     # The summary holds the notices, but whoever redirects it must still see them.
-    if as_json or not sys.stdout.isatty():
+    if as_json or not (sys.stdout and sys.stdout.isatty()):
         for notice in notices:
-            click.echo(f"Notice: {notice}", err=True)
+            if getattr(notice, "kind", None) != "reading":  # those were printed as the file was read
+                click.echo(f"Notice: {notice}", err=True)
 
 
 def print_json(value: Mapping[str, Any]) -> None:

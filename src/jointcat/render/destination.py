@@ -1,5 +1,10 @@
-"""Where output may go, and writing it whole or not at all."""
+"""Where output may go, and writing it whole or not at all.
 
+Only a file that jointcat wrote is replaced. Each ends with a comment that holds the checksum of the rest, so
+a file that was edited since counts as the user's. CSV has no comments, and is known by its header.
+"""
+
+import hashlib
 import os
 import secrets
 import shutil
@@ -12,22 +17,33 @@ from jointcat.errors import DataError
 
 HTML = (".html", ".htm")
 CSV = (".csv",)
+WORD = (".docx",)
+LATEX = (".tex",)
+MARKDOWN = (".md",)
 CSV_START = "\ufefftable,name,estimate,std_error,lower,upper,p_value,"
 """How an export begins. The byte-order mark tells Excel that it is UTF-8."""
 
+_COMMENTS = {
+    **dict.fromkeys(HTML + MARKDOWN, "\n\n<!-- {} -->\n"),
+    **dict.fromkeys(LATEX, "\n% {}\n"),
+    **dict.fromkeys(WORD, "{}"),
+}
 
-def checked(path: str | PathLike[str], suffixes: Sequence[str], inputs: Iterable[str]) -> Path:
-    """The file, if it can be written and is none of the `inputs` under any name."""
+
+def checked(path: str | PathLike[str], suffixes: Sequence[str], inputs: Iterable[str] = ()) -> Path:
+    """The file, if it can be written without loss and is none of the `inputs` under any name."""
     if not isinstance(path, str | PathLike):
         raise DataError(f"Give the path of the file to write, not {type(path).__name__}.")
     file = Path(os.path.expanduser(path))
     try:
-        if str(path).endswith(("/", os.sep)):
+        if str(path).endswith(("/", os.sep)) or file.is_dir():
             raise OSError("that names a folder")
-        if file.exists():
-            _require_replaceable(file, inputs)
+        if file.exists() and any(os.path.exists(given) and file.samefile(given) for given in inputs):
+            raise OSError("it is the input file. Choose another name")
         if file.suffix.lower() not in suffixes:
             raise OSError(f"its name must end in {' or '.join(suffixes)}")
+        if file.exists():
+            _require_replaceable(file)
         if not file.parent.is_dir():
             raise OSError(f"there is no folder '{file.parent}'")
         tempfile.TemporaryFile(dir=file.parent).close()
@@ -36,30 +52,16 @@ def checked(path: str | PathLike[str], suffixes: Sequence[str], inputs: Iterable
     return file
 
 
-def _require_replaceable(file: Path, inputs: Iterable[str]) -> None:
-    if any(os.path.exists(given) and file.samefile(given) for given in inputs):
-        raise OSError("it is the input file. Choose another name")
-    if not file.is_file():
-        raise OSError("it is a folder" if file.is_dir() else "it is not an ordinary file")
-    if not os.access(file, os.W_OK):
-        raise OSError("it is read-only")
-    if file.suffix.lower() in CSV:
-        # A frame need not remember the file that it came from, and any other CSV could be that file.
-        start = CSV_START.encode()
-        with file.open("rb") as opened:
-            if opened.read(len(start)) not in (start, b""):
-                raise OSError("it is not an earlier export, and may hold data. Choose another name")
-
-
-def write(file: Path, text: str) -> None:
+def write(file: Path, content: str | bytes) -> None:
     """Put a finished file in place in one step. A link is replaced, so what it leads to is never touched."""
+    body = content.encode(errors="replace") if isinstance(content, str) else content
     draft = file.with_name(f".jointcat-{secrets.token_hex(8)}.tmp")
     try:
         try:
             with draft.open("xb") as opened:
                 if file.exists():
                     shutil.copymode(file, draft)
-                opened.write(text.encode(errors="replace"))
+                opened.write(_marked(body, file.suffix.lower()))
                 opened.flush()
                 os.fsync(opened.fileno())
             draft.replace(file)
@@ -67,6 +69,41 @@ def write(file: Path, text: str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise _refusal(file, error) from error
+
+
+def _require_replaceable(file: Path) -> None:
+    if not file.is_file():
+        raise OSError("it is not an ordinary file")
+    if not os.access(file, os.W_OK):
+        raise OSError("it is read-only")
+    if file.stat().st_size and not _is_marked(file):
+        raise OSError(
+            "it is not as jointcat wrote it, and may hold data or other work. Choose another name, or delete it"
+        )
+
+
+def _marker(body: bytes, suffix: str) -> bytes:
+    return _COMMENTS[suffix].format(f"Written by jointcat {hashlib.sha256(body).hexdigest()[:16]}").encode()
+
+
+def _marked(body: bytes, suffix: str) -> bytes:
+    if suffix in CSV:
+        return body
+    if suffix in WORD:
+        # A zip archive without a comment ends with that comment's length, in two bytes.
+        body = body[:-2] + len(_marker(b"", suffix)).to_bytes(2, "little")
+    return body + _marker(body, suffix)
+
+
+def _is_marked(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    if suffix in CSV:
+        start = CSV_START.encode()
+        with file.open("rb") as opened:
+            return opened.read(len(start)) == start
+    content = file.read_bytes()
+    body = content[: -len(_marker(b"", suffix))]
+    return content == body + _marker(body, suffix)
 
 
 def _refusal(path: str | PathLike[str], error: OSError) -> DataError:

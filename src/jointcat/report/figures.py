@@ -5,6 +5,7 @@ import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from io import StringIO
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from jointcat.render.document import Element, Picture
@@ -22,6 +23,8 @@ _STYLE: dict[str, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": "0.4",
 }
+# matplotlib's settings are global, and contexts that overlap would restore each other's.
+_ONE_AT_A_TIME = Lock()
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -34,7 +37,7 @@ def _picture(caption: str, draw: Callable[["Axes"], object], width: float, heigh
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _ONE_AT_A_TIME, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, out = Figure((width, height)), StringIO()
         draw(figure.subplots(gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1}))
