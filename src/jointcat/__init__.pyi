@@ -30,20 +30,35 @@ from .model.structures.saturated import Saturated as Saturated
 from .replicates import replicate as replicate
 from .results.fit import Fit as Fit
 from .results.gee import GeeFit as GeeFit
+from .results.posterior.base import BasePosterior as BasePosterior
 from .results.posterior.result import Posterior as Posterior
+from .scores.comparison import ScoreComparison as ScoreComparison
+from .scores.model import ScoreModel as ScoreModel
 from .scores.paired_scores import paired_scores as paired_scores
+from .scores.reductions import Reductions as Reductions
 from .scores.reductions import optimal_weights as optimal_weights
 from .scores.reductions import reduce_scores as reduce_scores
+from .scores.selection import ScoreSelection as ScoreSelection
+from .scores.sensitivity import ScoreSensitivity as ScoreSensitivity
 from .selection.likelihood_ratio import compare as compare
 from .tables.bayes.bayes_table import bayes_table as bayes_table
 from .tables.bayes.bayes_table import table_prior as table_prior
+from .tables.bayes.distribution import TableDistribution as TableDistribution
+from .tables.bayes.marginal import Marginal as Marginal
+from .tables.bayes.posterior import TablePosterior as TablePosterior
 from .tables.bayes.priors import LogisticNormal as LogisticNormal
 from .tables.bayes.priors import TablePrior as TablePrior
+from .tables.ratios.case_control import CaseControl as CaseControl
 from .tables.ratios.case_control import case_control as case_control
 from .tables.ratios.ratios import ratios as ratios
+from .tables.ratios.result import Ratios as Ratios
+from .tables.ratios.shrink import Shrinkage as Shrinkage
 from .tables.ratios.shrink import shrink as shrink
+from .tables.ratios.two_way import TwoWay as TwoWay
 from .tables.ratios.two_way import two_way as two_way
+from .tables.square.matched import Matched as Matched
 from .tables.square.matched import matched as matched
+from .tables.square.result import Square as Square
 from .tables.square.square import square as square
 
 __version__: str

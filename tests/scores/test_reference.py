@@ -31,7 +31,7 @@ def reference(name):
 def fitted(name, kind, v):
     if kind == "univariate":
         return fitted(name, "bivariate", v).reduced()
-    data = shared.data(f"{name}.csv")
+    data = jc.datasets.load(name) if name == "wesdr" else shared.data(f"{name}.csv")
     return jc.paired_scores(data[data.id % 2 == 0], baseline=data[data.id % 2 == 1], V=v, **SETTINGS[name])
 
 

@@ -63,7 +63,7 @@ def worst_gap(posterior, points, weights):
     """The largest error in probability at the posterior's quantiles. The ratios' points are logarithms."""
     levels, gaps = np.array([0.025, 0.25, 0.5, 0.75, 0.975]), []
     for marginal, x in zip(posterior.marginals.values(), points, strict=True):
-        cuts = marginal.invert(levels) if marginal.is_ratio else marginal.ppf(levels)
+        cuts = marginal._invert(levels) if marginal._is_ratio else marginal.ppf(levels)
         gaps.append(np.abs((x <= cuts[:, None]) @ weights - levels).max())
     return max(gaps)
 

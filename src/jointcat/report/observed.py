@@ -1,7 +1,6 @@
 """The sections that need no model: what was read, the margins and ratios, and the square table."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from jointcat.results import text
 from jointcat.results.check import Check
 from jointcat.tables.inputs.profiles import profiles
 from jointcat.tables.ratios.ratios import ratios
-from jointcat.tables.square.square import Square, square
+from jointcat.tables.square.square import square
 
 _MOST_UNITS, _MOST_COLUMNS, _MOST_LISTED, _MOST_MAPPED, _MOST_SQUARE = 30, 8, 6, 60, 12
 _KAPPAS = {
@@ -138,11 +137,9 @@ def pairs(study: Study) -> Iterator[Element]:
         raise LimitError(f"The report shows up to {_MOST_SQUARE} levels. Use jointcat square for more.")
     result = square(study.used, study.spec.response, **_arguments(study))
     if study.spec.margins == "nominal":
-        levels, declared = (
-            replace(x, ordered=False) for x in (result.clusters.levels, result.clusters.declared)
-        )
-        result = Square(replace(result.clusters, levels=levels, declared=declared))
-    (first, second), tests, kappas = map(joined, result.units), result.tests(), result.agreement()
+        result = result._unordered()
+    (first, second), tests = map(joined, result.units), result.tests()
+    kappas = result.agreement().filter(_KAPPAS, axis=0)
     sizes = [
         f"{_KAPPAS[name]} {in_words(*row)}" for name, row in kappas[["estimate", "lower", "upper"]].iterrows()
     ]
@@ -150,7 +147,7 @@ def pairs(study: Study) -> Iterator[Element]:
         f"The two sides agree in {kappas['observed'].iloc[0]:.1%} of {counted(result.n_clusters, 'pair')}."
     )
     yield Text(f"{'; '.join(sizes)}.", lead=agree)
-    binary = len(result.clusters.levels) == 2
+    binary = "mcnemar" in tests.index
     test, row = ("Exact McNemar", "mcnemar_exact") if binary else ("Stuart-Maxwell", "stuart_maxwell")
     p = tests.loc[row, "p_value"]
     symmetry = f"; Bowker's test of symmetry, {p_phrase(tests.loc['bowker', 'p_value'])}" * (not binary)

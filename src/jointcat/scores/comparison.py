@@ -2,31 +2,42 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from jointcat.arrays import Seed
 from jointcat.errors import Notice
-from jointcat.results.text import Summary, paragraphs
-from jointcat.scores import search
+from jointcat.render.document import Document, Element, Heading, Table, Text
+from jointcat.render.result import Result
+from jointcat.scores.estimates import ScoreEstimates
 from jointcat.scores.reductions import Reductions
 from jointcat.scores.search import Rules
 from jointcat.scores.sensitivity import added_notices, aligned
-from jointcat.scores.text import Shown, nested, sections, table
 from jointcat.scores.validation import cross_validate
-
-if TYPE_CHECKING:
-    from jointcat.scores.model import ScoreModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScoreComparison(Shown):
-    """Two scores against one.
+class ScoreComparison(Result):
+    """The result of `ScoreModel.compare`: two scores against one.
 
-    `coefficients` holds both full models, and `chosen` the means of each one's best model. `fitted` is each
-    model's correlation with its own response, so its columns are not comparable; `validation` compares
-    predictions of the same target for people who were held out.
+    Attributes
+    ----------
+    scores : Reductions
+        The two scores and their reductions.
+    coefficients : DataFrame
+        The means and standard deviations of both full models.
+    chosen : DataFrame
+        The means of each one's best model.
+    fitted : DataFrame
+        Each model's correlation with its own response. The targets differ, so these cannot rank the models.
+    validation : DataFrame
+        Both models' correlations and errors on the same target, for people who were held out.
+    reduction : str
+        The name of the reduced score.
+    folds : int
+        The number of folds.
+    notices : tuple of Notice
+        What a reader of the numbers should know.
     """
 
     scores: Reductions
@@ -48,49 +59,47 @@ class ScoreComparison(Shown):
         """The means, deviations and quartiles of the two scores and their reductions."""
         return self.scores.descriptives
 
-    def summary(self) -> Summary:
-        """Every table, with how to read it."""
-        own = "Each model is scored on its own response here, so the two columns cannot rank the models."
-        held = (
-            f"{self.folds} folds of people, with the terms chosen anew in each. mse_gain is the reduced model's "
-            "mean squared error less the bivariate model's: above 0, modelling both scores predicts better."
-        )
-        parts = [
-            f"Correlations of the scores\n{table(self.correlations)}",
-            f"Descriptives\n{table(self.descriptives, 3)}",
-            f"Full models\n{table(self.coefficients)}",
-            f"Chosen models\n{table(self.chosen)}",
-            f"Correlation of fitted and observed\n{paragraphs([own])}\n{table(self.fitted)}",
-            f"Cross-validation on the same target\n{paragraphs([held])}\n{table(self.validation)}",
+    def _describe(self) -> Document:
+        scores = self.scores._describe()
+        body: list[Element] = [
+            Text(
+                f"{self.scores.n_people} people have both scores. The reduced model is that of {self.reduction}."
+            ),
+            *scores.body,
+            Table.of(self.coefficients, "Full models"),
+            Table.of(self.chosen, "Chosen models"),
+            Heading("Correlation of fitted and observed"),
+            Text("Each model is scored on its own response here, so the two columns cannot rank the models."),
+            Table.of(self.fitted),
+            Heading("Cross-validation on the same target"),
+            Text(
+                f"{self.folds} folds of people, with the terms chosen anew in each. mse_gain is the reduced model's "
+                "mean squared error less the bivariate model's: above 0, modelling both scores predicts better."
+            ),
+            Table.of(self.validation),
         ]
-        facts = [
-            f"{self.scores.n_people} people have both scores. The reduced model is that of {self.reduction}."
-        ]
-        return sections("Two scores or one", [*facts, *self.scores.rules], parts, self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The tables as plain values."""
-        return self.scores.to_dict() | {
+        values = {
+            **scores.values,
             "reduction": self.reduction,
-            "coefficients": nested(self.coefficients),
-            "chosen": nested(self.chosen),
-            "fitted": nested(self.fitted),
+            **{name: getattr(self, name).to_dict() for name in ("coefficients", "chosen", "fitted")},
             "folds": self.folds,
-            "validation": self.validation.reset_index().to_dict("records"),
-            "notices": list(self.notices),
+            "validation": self.validation.reset_index(),
         }
-
-    def _main_table(self) -> pd.DataFrame:
-        return self.validation
+        return Document("Two scores or one", body, self.notices, values)
 
 
 def compare(
-    both: "ScoreModel", one: "ScoreModel", how: Mapping[str, Rules], folds: int, rng: Seed
+    both: ScoreEstimates,
+    one: ScoreEstimates,
+    scores: Reductions,
+    how: Mapping[str, Rules],
+    folds: int,
+    rng: Seed,
 ) -> ScoreComparison:
     """Put the two models side by side. `how` holds each one's rules of selection, by its label."""
-    scores, validation = both.reductions(), cross_validate(both, one, how, folds, rng)
+    validation = cross_validate(both, one, how, folds, rng)
     models = {"bivariate": both, "reduced": one}
-    best = {name: m.on_columns(search.best(m.problem, m.columns, how[m.label])) for name, m in models.items()}
+    best = {name: model._best(how[model.label]) for name, model in models.items()}
     order = aligned([both.params, one.params])
     coefficients = pd.DataFrame(
         {"bivariate": both.params, "bivariate_sd": both.sd, "reduced": one.params, "reduced_sd": one.sd},

@@ -72,7 +72,9 @@ class ScoreDesign:
         for b, block in enumerate(self.blocks):
             if own := {j: column for j, column in enumerate(wanted) if column.block == b}:
                 needed = {name for column in own.values() for name in column.variables}
-                raw = block.raw(covariates, needed, rows[:, block.sides].max(1), strict=strict)
+                raw = block.raw(
+                    covariates, needed, np.logical_or.reduce(rows[:, block.sides], 1), strict=strict
+                )
                 for side in block.sides:
                     x[:, side, list(own)] = raw[:, [column.position for column in own.values()]]
         return x
@@ -102,7 +104,9 @@ def lay_out(
                 found.append(Column(name, term, name, term, own, variables, sides, b, j))
     if paired:
         places = Counter(term for term, _ in {(column.term, column.block) for column in found})
-        found = [_on(labels[c.block - 1], c) if c.block and places[c.term] > 1 else c for c in found]
+        for j, column in enumerate(found):
+            if column.block > 0 and places[column.term] > 1:
+                found[j] = _on(labels[column.block - 1], column)
     _check(found)
     return ScoreDesign(tuple(blocks), tuple(found), used.shape[1])
 

@@ -28,7 +28,7 @@ class Scoring:
         result: Array = np.array([*self.values, np.nan])[self.labels.codes(grades)]
         return result
 
-    def to_dict(self) -> dict[Any, float]:
+    def by_label(self) -> dict[Any, float]:
         """Each label's score."""
         return dict(zip(self.labels.values, self.values, strict=True)) if self.labels else {}
 

@@ -99,7 +99,10 @@ class RhoMixture:
         inverse, means, squares = self._given
         df, turned = self.kernel.df, x @ self.kernel.to_user
         centre = x @ means.T
-        scale = np.sqrt((((turned @ inverse) * turned).sum(-1).T + noise) * squares / df)
+        variance = ((turned @ inverse) * turned).sum(-1).T
+        if noise:
+            variance += 1
+        scale = np.sqrt(variance * squares / df)
         # A row of zeros has a mean of exactly 0.
         divisor = np.where(scale > 0, scale, 1)
         return self._mixed(

@@ -3,55 +3,89 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.data.frames import as_frame, column
+from jointcat.data.frames import Frame, as_frame, column
 from jointcat.errors import ModelError, listing, warn
 from jointcat.io.spelling import fold
 from jointcat.scores.grades import scoring
 from jointcat.scores.model import ScoreModel
-from jointcat.scores.reductions import scale
+from jointcat.scores.problem import PriorCovariance, PriorMean
+from jointcat.scores.reductions import Steps, Worse, scale
 from jointcat.scores.study import Inputs, carried_names, prepare
 from jointcat.scores.waves import has_column, in_baseline, read_wave, response_pair, same_column
+from jointcat.tables.inputs.options import name_list
 
 
 def paired_scores(
-    data: Any,
+    data: Frame,
     responses: Sequence[str] = ("left", "right"),
     *,
     common: str = "1",
     specific: Mapping[str, str] | None = None,
-    baseline: Any = None,
+    baseline: Frame | None = None,
     carry_over: str | Sequence[str] | None = None,
     kappa: float = 1,
-    prior_mean: Any = None,
-    V: Any = "default",
+    prior_mean: PriorMean = None,
+    V: PriorCovariance = "default",
     sigma2_prior: tuple[float, float] = (1, 0),
     scores: Mapping[Any, float] | None = None,
     levels: Sequence[Any] | None = None,
     weights: str | None = None,
-    steps: str | Sequence[float] | None = None,
-    worse: str = "higher",
+    steps: Steps = None,
+    worse: Worse = "higher",
 ) -> ScoreModel:
-    """The Bayesian linear model of two scores per person (Angers and Biswas, 2002), computed exactly.
+    """Fit the Bayesian linear model of two scores for each person (Angers and Biswas, 2002), by quadrature.
 
-    u = X theta + e, where a person's two errors have variance sigma^2 and correlation rho, and
-    theta ~ N(prior mean, sigma^2 V / kappa).
+    u = X theta + e, where a person's two errors have variance sigma^2 and correlation rho, and theta is normal
+    with mean `prior_mean` and covariance sigma^2 V / kappa.
 
-    `data` has one row per person, and `responses` names its two grade columns. `common` holds the terms with
-    one coefficient for both sides; `specific` maps a response to terms of its own. `baseline`, an earlier
-    visit with the same columns, sets the prior mean by least squares, and `carry_over` names the id
-    column(s) by which its grades also join as covariates. `prior_mean` overrides the mean, by name or in
-    order. `V` is "default" for N (X'X)^-1, "identity", or a matrix. `sigma2_prior` is (alpha, beta).
+    Parameters
+    ----------
+    data : DataFrame
+        One row for each person, in pandas or polars.
+    responses : sequence of str
+        The two grade columns.
+    common : str
+        The terms with one coefficient for both sides, as in "age + sex".
+    specific : dict, optional
+        For a response, the terms that act on it alone.
+    baseline : DataFrame, optional
+        An earlier visit with the same columns, which sets the prior mean by least squares.
+    carry_over : str or sequence of str, optional
+        The id column, or columns, by which the baseline's grades also join as covariates.
+    kappa : float
+        The weight of the prior.
+    prior_mean : dict, array_like or float, optional
+        The prior mean by name, in order, or as one number for all. Those not named keep their default.
+    V : {"default", "identity"}, dict or array_like
+        "default" is N (X'X)^-1. Otherwise a matrix, which a frame gives by label, or its diagonal.
+    sigma2_prior : tuple of float
+        alpha and beta of the density (sigma^2)^-(alpha/2 + 1) exp(-beta / (2 sigma^2)).
+    scores : dict, optional
+        The score of each label. Grades that are numbers are otherwise their own scores.
+    levels : sequence, optional
+        Labels from lowest to highest, scored 1, 2, 3, ... An ordered categorical is scored so too.
+    weights : str, optional
+        A column that counts the people in each row.
+    steps : "wesdr" or sequence of float, optional
+        The levels of the person-level scale. By default, those declared or else those that occur.
+    worse : {"higher", "lower"}
+        Which end of the scale is the worse.
 
-    Grades that are numbers are their own scores. `scores` maps labels to numbers; `levels`, or an ordered
-    categorical, scores labels 1, 2, 3, ... `weights` is a column that counts the people in each row. `steps`
-    lists the levels of the person-level scale, or is "wesdr", and `worse` says whether a "higher" or a
-    "lower" score is the worse.
+    Returns
+    -------
+    ScoreModel
+        The posterior, with model choice, sensitivity to the prior, and the models of one score.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> fit = jc.paired_scores(jc.datasets.load("wesdr"), ("left", "right"), common="duration + hba1c")
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': 0.87, 'duration': 0.97, 'hba1c': 0.99, 'sigma2': 204.99, 'rho': 0.84}
     """
     frame, names = as_frame(data), response_pair(responses)
-    keys = tuple(map(str, np.atleast_1d([] if carry_over is None else carry_over)))
+    keys = tuple(map(str, name_list(carry_over, "carry_over")))
     if keys and baseline is None:
         raise ModelError("carry_over needs baseline= (--baseline): the visit whose grades are carried over.")
     formulas = _formulas(names, common, {} if specific is None else specific)

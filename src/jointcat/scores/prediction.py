@@ -1,12 +1,11 @@
 """Predicted scores with their intervals."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jointcat.data.frames import as_frame
+from jointcat.data.frames import Frame, as_frame
 from jointcat.errors import ModelError, Notice, warn
 from jointcat.scores.design import Column, estimable
 from jointcat.scores.mixture import RhoMixture
@@ -14,27 +13,18 @@ from jointcat.scores.study import ScoreStudy
 from jointcat.scores.waves import in_baseline, read_wave
 
 
-def tails(alpha: float) -> tuple[float, float]:
-    """The two levels of an equal-tailed interval."""
-    if not isinstance(alpha, float | np.floating) or not 1e-6 <= alpha < 1:
-        raise ModelError(f"alpha must be from 1e-6 to under 1, as 0.05 for a 95% interval, not {alpha!r}.")
-    return alpha / 2, 1 - alpha / 2
-
-
 def predict(
     study: ScoreStudy,
     posterior: RhoMixture,
     fitted: Sequence[Column],
     aliased: Sequence[Column],
-    new: Any,
-    baseline: Any,
-    alpha: float,
+    new: Frame | None,
+    baseline: Frame | None,
+    tails: tuple[float, float],
     interval: str,
 ) -> pd.DataFrame:
     """The mean and the interval of each side's score, for each row of `new` or of the data."""
-    if interval not in ("prediction", "mean"):
-        raise ModelError(f"interval must be 'prediction' or 'mean', not {interval!r}.")
-    levels, inputs, wanted = tails(alpha), study.inputs, [*fitted, *aliased]
+    inputs, wanted = study.inputs, [*fitted, *aliased]
     frame, earlier = inputs.wave.frame if new is None else as_frame(new), inputs.baseline
     if baseline is not None:
         if not inputs.keys:
@@ -54,7 +44,7 @@ def predict(
         known &= ~beyond
 
     rows = x[known][:, : len(fitted)]
-    ends = [posterior.linear_quantiles(rows, level, noise=interval == "prediction") for level in levels]
+    ends = [posterior.linear_quantiles(rows, level, noise=interval == "prediction") for level in tails]
     result = np.full((*known.shape, 3), np.nan)
     result[known] = np.column_stack([rows @ posterior.coefficients, *ends])
     names = [name + suffix for name in study.targets for suffix in ("", "_lower", "_upper")]

@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.scores.design import Column, independent
 from jointcat.scores.linear_model import Statistics, kernel, root, statistics
 from jointcat.scores.mixture import RhoMixture, integrate
+from jointcat.tables.inputs.options import floats
 
 MIN_PEOPLE = 5
+PriorMean: TypeAlias = Mapping[str, float] | ArrayLike | None
+PriorCovariance: TypeAlias = Literal["default", "identity"] | Mapping[str, float] | ArrayLike | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +134,7 @@ def _unexplained(upper: Array) -> float:
 
 def checked_kappa(kappa: Any) -> float:
     """The prior's weight, as a float."""
-    value = _floats(kappa, "kappa")
+    value = floats(kappa, "kappa")
     if value.ndim or value <= 0:
         raise ModelError(f"kappa must be one number above 0, not {kappa!r}. sensitivity() compares several.")
     return float(value)
@@ -138,7 +142,7 @@ def checked_kappa(kappa: Any) -> float:
 
 def checked_sigma2_prior(pair: Any) -> tuple[float, float]:
     """alpha and beta of the prior of sigma^2."""
-    values = _floats(pair, "sigma2_prior")
+    values = floats(pair, "sigma2_prior")
     if values.shape != (2,) or (values < 0).any():
         raise ModelError(f"sigma2_prior must be two numbers (alpha, beta), each 0 or more, not {pair!r}.")
     return float(values[0]), float(values[1])
@@ -151,11 +155,11 @@ def given_mean(mean: Any, names: Sequence[str]) -> Array:
         for name, value in mean.items():
             if name not in names:
                 raise ModelError(f"prior_mean names {name!r}, but the coefficients are {listing(names, 40)}.")
-            if (number := _floats(value, "prior_mean")).ndim:
+            if (number := floats(value, "prior_mean")).ndim:
                 raise ModelError(f"prior_mean must give {name!r} one number, not {value!r}.")
             result[names.index(name)] = number
     elif mean is not None:
-        if (values := _floats(mean, "prior_mean")).shape not in ((), result.shape):
+        if (values := floats(mean, "prior_mean")).shape not in ((), result.shape):
             raise ModelError(f"prior_mean needs one number for each of {listing(names, 40)}.")
         result[:] = values
     return result
@@ -173,7 +177,7 @@ def given_covariance(v: Any, names: Sequence[str]) -> Array | None:
         if any(len(labels) != len(names) or set(labels) != set(names) for labels in v.axes):
             raise ModelError(wanted)
         v = v.loc[list(names), list(names)] if v.ndim == 2 else v.loc[list(names)]
-    matrix = _floats(v, "V")
+    matrix = floats(v, "V")
     matrix = np.diag(matrix) if matrix.ndim == 1 else matrix
     if matrix.shape != (len(names), len(names)):
         raise ModelError(wanted)
@@ -182,13 +186,3 @@ def given_covariance(v: Any, names: Sequence[str]) -> Array | None:
         if np.allclose(unit, unit.T, atol=1e-8) and np.linalg.eigvalsh(unit)[0] > 1e-14:
             return matrix
     raise ModelError("V must be symmetric and positive definite.")
-
-
-def _floats(value: Any, name: str) -> Array:
-    try:
-        result = np.array(value, float)
-    except (TypeError, ValueError):
-        result = np.array(np.nan)
-    if not np.isfinite(result).all():
-        raise ModelError(f"{name} must hold finite numbers, not {value!r}.")
-    return result

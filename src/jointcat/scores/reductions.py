@@ -2,25 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.frames import as_frame, column
+from jointcat.data.frames import Frame, as_frame, column
 from jointcat.errors import DataError, ModelError, Notice, listing
-from jointcat.results.text import Summary
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.render.result import Result
 from jointcat.scores.grades import Scoring, scoring
-from jointcat.scores.text import Shown, nested, sections, table
 from jointcat.scores.waves import Wave, read_wave, response_pair
+from jointcat.tables.inputs.options import floats
 
-KINDS = ("z", "steps", "worse", "mean")
+ReductionKind = Literal["z", "steps", "worse", "mean"]
+Steps = Literal["wesdr"] | Sequence[float] | None
+Worse = Literal["higher", "lower"]
+KINDS = get_args(ReductionKind)
 WESDR_LEVELS = (10, 21, 31, 37, 43, 47, 53, 60)
 
 
 def optimal_weights(var_left: float, var_right: float, correlation: float) -> tuple[float, float]:
-    """a and b of Z = a left + b right, which correlates best with both and has their average variance."""
+    """Find the weights of Z = a left + b right, which correlates best with both and has their average variance.
+
+    Parameters
+    ----------
+    var_left, var_right : float
+        The variances of the two scores.
+    correlation : float
+        Their correlation.
+
+    Returns
+    -------
+    tuple of float
+        a and b.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> [round(weight, 3) for weight in jc.optimal_weights(16.209**2, 16.177**2, 0.8715)]
+    [0.516, 0.517]
+    """
+    if not all(isinstance(value, Real) for value in (var_left, var_right, correlation)):
+        raise ModelError("The two variances and the correlation must each be one number.")
     if not (var_left > 0 and var_right > 0 and -1 + 1e-12 < correlation <= 1):
         raise DataError(
             "Z needs two scores that both vary and have a correlation above -1, but their variances are "
@@ -54,24 +81,22 @@ class SeverityScale:
                 "steps= (--steps), or leave it out to use those that occur."
             )
         rank = np.searchsorted(self.ladder, severity)
-        result: Array = 2 * rank.max(1) - (rank[:, 0] != rank[:, 1])
+        both_at_worse = 2 * rank.max(1)
+        result: Array = np.where(rank[:, 0] == rank[:, 1], both_at_worse, both_at_worse - 1)
         return result
 
 
-def scale(
-    steps: str | Sequence[float] | None, worse: str, rule: Scoring, waves: Sequence[Wave]
-) -> SeverityScale:
+def scale(steps: Steps, worse: Worse, rule: Scoring, waves: Sequence[Wave]) -> SeverityScale:
     """The levels given, else those declared, else those that occur at any visit."""
-    if worse not in ("higher", "lower"):
-        raise ModelError(f"worse must be 'higher' or 'lower', not {worse!r}.")
+    require_choice("worse", worse, get_args(Worse))
     sign = 1 if worse == "higher" else -1
     if steps is None:
         found = np.array(rule.values or np.concatenate([wave.scores[wave.people] for wave in waves]))
         levels = found[~np.isnan(found)]
     else:
         given = WESDR_LEVELS if isinstance(steps, str) and steps.casefold() == "wesdr" else steps
-        levels = pd.to_numeric(pd.Series(given, dtype=object), errors="coerce").to_numpy(float)
-        if isinstance(steps, Mapping) or len(np.unique(levels)) < 2 or not np.isfinite(levels).all():
+        levels = np.array([]) if isinstance(given, str) else floats(given, "steps")
+        if levels.ndim != 1 or len(np.unique(levels)) < 2:
             raise ModelError(f"steps must be 'wesdr' or a list of two or more scores, not {steps!r}.")
     return SeverityScale(tuple(np.unique(sign * levels).tolist()), sign)
 
@@ -109,10 +134,15 @@ class Reduction:
         )
 
 
+def reduction_kind(kind: str) -> str:
+    """The name of a reduction, in whatever letter case it came."""
+    kind = kind.casefold() if isinstance(kind, str) else kind
+    require_choice("The reduction", kind, KINDS)
+    return kind
+
+
 def reduction(kind: str, pairs: Array, order: SeverityScale) -> Reduction:
     """The rule of that kind, with Z's weights from `pairs` (people, 2)."""
-    if not isinstance(kind, str) or (kind := kind.casefold()) not in KINDS:
-        raise ModelError(f"The reduction must be one of {listing(KINDS)}, not {kind!r}.")
     if kind == "z":
         left, right = pairs.var(0, ddof=1)
         return Reduction(kind, order, optimal_weights(left, right, correlation(*pairs.T)))
@@ -120,11 +150,23 @@ def reduction(kind: str, pairs: Array, order: SeverityScale) -> Reduction:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reductions(Shown):
-    """The two scores and their four reductions.
+class Reductions(Result):
+    """The result of `reduce_scores`: the two scores and their four reductions.
 
-    `values` has a row for each row of the data. `correlations` and `descriptives` cover the `n_people`
-    who have both scores. `weights` are a and b of Z.
+    Attributes
+    ----------
+    values : DataFrame
+        For each row of the data: both scores, `z`, `steps`, `worse` and `mean`.
+    correlations, descriptives : DataFrame
+        Of those columns, among the people who have both scores.
+    weights : tuple of float
+        a and b of z = a left + b right.
+    n_people : int
+        How many have both scores.
+    rules : tuple of str
+        Each reduction in words.
+    notices : tuple of Notice
+        Who was left out.
     """
 
     values: pd.DataFrame
@@ -135,23 +177,19 @@ class Reductions(Shown):
     rules: tuple[str, ...]
     notices: tuple[Notice, ...]
 
-    def summary(self) -> Summary:
-        """The rules, the correlations and the descriptives."""
-        parts = [f"Correlations\n{table(self.correlations)}", f"Descriptives\n{table(self.descriptives, 3)}"]
-        return sections(f"Scores of {self.n_people} people", self.rules, parts, self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The tables as plain values."""
-        return {
+    def _describe(self) -> Document:
+        body: list[Element] = [
+            *map(Text, self.rules),
+            Table.of(self.correlations, "Correlations of the scores"),
+            Table.of(self.descriptives, "Descriptives", digits=3),
+        ]
+        values = {
             "n_people": self.n_people,
-            "weights": list(self.weights),
-            "correlations": nested(self.correlations),
-            "descriptives": nested(self.descriptives),
-            "notices": list(self.notices),
+            "weights": self.weights,
+            "correlations": self.correlations.to_dict(),
+            "descriptives": self.descriptives.to_dict(),
         }
-
-    def _main_table(self) -> pd.DataFrame:
-        return self.correlations
+        return Document(f"Scores of {self.n_people} people", body, self.notices, values)
 
 
 def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: SeverityScale) -> Reductions:
@@ -176,18 +214,47 @@ def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: Severit
 
 
 def reduce_scores(
-    data: Any,
+    data: Frame,
     responses: Sequence[str] = ("left", "right"),
     *,
     scores: Mapping[Any, float] | None = None,
     levels: Sequence[Any] | None = None,
     weights: str | None = None,
-    steps: str | Sequence[float] | None = None,
-    worse: str = "higher",
+    steps: Steps = None,
+    worse: Worse = "higher",
 ) -> Reductions:
-    """Each person's optimal Z, person-level step, worse score and mean, with no model.
+    """Reduce each person's two scores to one, with no model: the optimal Z, the step, the worse and the mean.
 
-    The arguments are those of `paired_scores`.
+    Parameters
+    ----------
+    data : DataFrame
+        One row for each person, in pandas or polars.
+    responses : sequence of str
+        The two grade columns.
+    scores : dict, optional
+        The score of each label. Grades that are numbers are otherwise their own scores.
+    levels : sequence, optional
+        Labels from lowest to highest, scored 1, 2, 3, ... An ordered categorical is scored so too.
+    weights : str, optional
+        A column that counts the people in each row.
+    steps : "wesdr" or sequence of float, optional
+        The levels of the person-level scale. By default, those declared or else those that occur.
+    worse : {"higher", "lower"}
+        Which end of the scale is the worse.
+
+    Returns
+    -------
+    Reductions
+        Each person's values, with their correlations and descriptives.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> found = jc.reduce_scores(jc.datasets.load("wesdr"))
+    >>> found.values.head(2).round(1)
+       left  right     z  steps  worse  mean
+    0  21.0   41.0  31.9    5.0   41.0  31.0
+    1  41.0   31.0  37.1    5.0   41.0  36.0
     """
     frame, names = as_frame(data), response_pair(responses)
     rule = scoring([column(frame, name, "response") for name in names], scores, levels)

@@ -3,27 +3,30 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal, get_args
 
 import numpy as np
 from scipy.special import chdtrc
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, listing
 from jointcat.io.spelling import fold
 from jointcat.scores.design import INTERCEPT, Column
 from jointcat.scores.mixture import RhoMixture
 from jointcat.scores.problem import Problem
+from jointcat.tables.inputs.options import name_list, require_flags
 
 MAX_FREE_TERMS = 14
 Columns = tuple[int, ...]
+Search = Literal["path", "all"]
 Names = str | Iterable[str] | None
 
 
 def named_terms(columns: Sequence[Column], names: Names) -> set[str]:
     """The terms that names stand for. Where both sides have a term, its bare name means both."""
     found = set()
-    names = () if names is None else names
-    for name in map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]):
+    for name in map(str, name_list(names, "A term")):
         loose = fold(name).replace("`", "")
         terms = {c.term for c in columns if name in (c.term, c.name)} or {
             c.term for c in columns if loose in map(fold, (c.term, c.name, c.plain_term, c.plain_name))
@@ -45,10 +48,10 @@ class Rules:
     exhaustive: bool
 
 
-def rules(columns: Sequence[Column], keep: Names, drop_intercept: bool, search: str) -> Rules:
+def rules(columns: Sequence[Column], keep: Names, drop_intercept: bool, search: Search) -> Rules:
     """The options of a selection, checked."""
-    if search not in ("path", "all"):
-        raise ModelError(f"search must be 'path' or 'all', not {search!r}.")
+    require_choice("search", search, get_args(Search))
+    require_flags(drop_intercept=drop_intercept)
     staying = named_terms(columns, keep) | (set() if drop_intercept else {INTERCEPT})
     return Rules(frozenset(staying), search == "all")
 

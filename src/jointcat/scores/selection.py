@@ -1,7 +1,7 @@
 """Model choice by Bayes factor."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,63 +9,63 @@ from scipy.special import softmax
 
 from jointcat.errors import Notice
 from jointcat.progress import tracked
-from jointcat.results.text import Summary, paragraphs
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.render.result import Result
 from jointcat.scores import search
+from jointcat.scores.estimates import ScoreEstimates
 from jointcat.scores.search import Columns, Rules
-from jointcat.scores.text import Shown, sections, table
 
-if TYPE_CHECKING:
-    from jointcat.scores.model import ScoreModel
-
+Chosen = TypeVar("Chosen", bound=ScoreEstimates)
 FEW_TERMS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScoreSelection(Shown):
-    """`path` and `subsets` have a row per model, with `log_bf` against the full model and `bic`.
+class ScoreSelection(Result, Generic[Chosen]):
+    """The result of `ScoreModel.select`.
 
-    `subsets` is sorted best first, and is None where there were too many to try unasked.
+    Attributes
+    ----------
+    best : ScoreModel
+        The model with the largest Bayes factor. Its intervals take no account of the selection.
+    path : DataFrame
+        For each model on the backward path: the term `dropped`, the `terms` left, `log_bf` against the full
+        model, and `bic`.
+    subsets : DataFrame or None
+        The same for all subsets, best first, with their `probability`. None where they were too many to try.
+    notices : tuple of Notice
+        Whether a model off the path is better.
     """
 
-    best: "ScoreModel"
+    best: Chosen
     path: pd.DataFrame
     subsets: pd.DataFrame | None
     notices: tuple[Notice, ...]
 
-    def summary(self) -> Summary:
-        """The path, the leading subsets and the chosen model."""
+    def _describe(self) -> Document:
         path = self.path.assign(terms=self.path["terms"].map(len))
         path["chosen"] = ["*" if terms == self.best.terms else "" for terms in self.path["terms"]]
-        parts = [f"Backward path\n{table(path, 2, index=False)}"]
+        body: list[Element] = [
+            Text(
+                "log_bf is the log Bayes factor against the full model: higher is better. A lower BIC is better."
+            ),
+            Table.of(path, "Backward path", index=False, digits=2),
+        ]
         if self.subsets is not None:
             top = self.subsets.head(5)
             top = top.drop(columns="terms").assign(terms=top["terms"].map(" + ".join))
-            parts.append(f"The best of all {len(self.subsets)} subsets\n{table(top, 2, index=False)}")
-        parts.append(f"{paragraphs(['Chosen: ' + ' + '.join(self.best.terms)])}\n{self.best.estimates()}")
-        facts = [
-            "log_bf is the log Bayes factor against the full model: higher is better. A lower BIC is better."
-        ]
-        return sections("Model choice", facts, parts, self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The tables and the chosen model as plain values."""
-        return {
-            "best": self.best.to_dict(),
-            "path": self.path.to_dict("records"),
-            "subsets": None if self.subsets is None else self.subsets.to_dict("records"),
-            "notices": list(self.notices),
-        }
-
-    def _main_table(self) -> pd.DataFrame:
-        return self.path
+            body.append(Table.of(top, f"The best of all {len(self.subsets)} subsets", index=False, digits=2))
+        best = self.best._describe()
+        body.append(Text(f"Chosen: {' + '.join(self.best.terms)}"))
+        body += [element for element in best.body if isinstance(element, Table)]
+        return Document("Model choice", body, self.notices, vars(self) | {"best": best})
 
 
-def select(model: "ScoreModel", how: Rules) -> ScoreSelection:
+def select(model: Chosen, how: Rules) -> ScoreSelection[Chosen]:
     """Walk the path, and try all subsets where they are few or asked for."""
-    problem, start = model.problem, model.columns
+    problem, start = model._problem, model._columns
 
     def row(columns: Columns) -> dict[str, Any]:
-        smaller = model.on_columns(columns)
+        smaller = model._on(columns)
         return {
             "terms": smaller.terms,
             "log_bf": smaller.log_marginal - model.log_marginal,
@@ -90,4 +90,4 @@ def select(model: "ScoreModel", how: Rules) -> ScoreSelection:
                 f"Bayes factor: {' + '.join(subsets['terms'][0])}. search='all' (--search all) chooses it."
             )
             notices.append(Notice("off-path", text))
-    return ScoreSelection(model.on_columns(chosen), path, subsets, tuple(notices))
+    return ScoreSelection(model._on(chosen), path, subsets, tuple(notices))

@@ -8,29 +8,37 @@ import numpy as np
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice
+from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.plot_style import axes, literal, series_style
-from jointcat.results.text import Summary
-from jointcat.scores import search
+from jointcat.render.result import Result
+from jointcat.scores.estimates import ScoreEstimates
 from jointcat.scores.problem import checked_kappa
 from jointcat.scores.search import Names, Rules
-from jointcat.scores.text import Shown, nested, sections, table
+from jointcat.tables.inputs.options import floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from jointcat.scores.model import ScoreModel
 
 KAPPAS = (1, 0.75, 0.5, 0.25, 0.1)
 FIT_ROW = "(correlation)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScoreSensitivity(Shown):
-    """Posterior means, with a column per kappa and a last row for the correlation of fitted and observed.
+class ScoreSensitivity(Result):
+    """The result of `ScoreModel.sensitivity`. Each table has a column for each kappa.
 
-    `full` has a row for each parameter and model, `best` holds the model chosen at each kappa, and `chosen`
-    one set of terms at every kappa. `shift` is how far each mean of the full model moves from the first
-    kappa, in posterior standard deviations.
+    Attributes
+    ----------
+    full : DataFrame
+        The posterior means by parameter and model, and last the correlation of fitted and observed.
+    best : DataFrame
+        The same for the model chosen at each kappa.
+    chosen : DataFrame
+        The same for one set of terms at every kappa.
+    shift : DataFrame
+        How far each mean of the full model moves from the first kappa, in posterior standard deviations.
+    notices : tuple of Notice
+        What the reduced model adds to the notices of the fit.
     """
 
     full: pd.DataFrame
@@ -39,22 +47,18 @@ class ScoreSensitivity(Shown):
     shift: pd.DataFrame
     notices: tuple[Notice, ...]
 
-    def summary(self) -> Summary:
-        """The three tables."""
-        moved = self.shift.abs().max(axis=1)
-        same = self.best.notna().nunique(axis=1).max() == 1
-        facts = [
-            f"The largest shift of a posterior mean is {moved.max():.2g} standard deviations, in {moved.idxmax()}.",
-            "Every kappa chooses the same terms." if same else "The terms chosen depend on kappa.",
-        ]
-        titled = {"Full model": self.full, "Best model at each kappa": self.best, "Chosen terms": self.chosen}
-        parts = [
-            f"{title}\n{table(means.rename(columns='kappa {:g}'.format))}" for title, means in titled.items()
-        ]
-        return sections("Sensitivity to kappa", facts, parts, self.notices)
-
     def plot_shift(self, ax: "Axes | None" = None) -> "Axes":
-        """How far each posterior mean moves as kappa changes, in posterior standard deviations."""
+        """Draw how far each posterior mean moves as kappa changes, in posterior standard deviations.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         ax = axes(ax, height=max(3.0, 1.2 + 0.3 * len(self.shift)))
         rows, others = np.arange(len(self.shift)), self.shift.iloc[:, 1:]
         first = f"{self.shift.columns[0]:g}"
@@ -73,32 +77,34 @@ class ScoreSensitivity(Shown):
         ax.legend(title="kappa", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         return ax
 
-    def to_dict(self) -> dict[str, Any]:
-        """The tables as {kappa: {parameter: mean}}; `full` has one for each model."""
-        return {
+    def _describe(self) -> Document:
+        moved = self.shift.abs().max(axis=1)
+        largest = f"{moved.max():.2g} standard deviations, in {moved.idxmax()}"
+        same = self.best.notna().nunique(axis=1).max() == 1
+        titled = {"Full model": self.full, "Best model at each kappa": self.best, "Chosen terms": self.chosen}
+        body: list[Element] = [
+            Text(f"The largest shift of a posterior mean is {largest}."),
+            Text("Every kappa chooses the same terms." if same else "The terms chosen depend on kappa."),
+            *(Table.of(means.rename(columns="kappa {:g}".format), title) for title, means in titled.items()),
+        ]
+        models = self.full.groupby(level="model", sort=False)
+        values = {
             "kappas": list(self.best.columns),
-            "full": {
-                name: nested(rows.droplevel(1)) for name, rows in self.full.groupby(level=1, sort=False)
-            },
-            "best": nested(self.best),
-            "chosen": nested(self.chosen),
-            "shift": nested(self.shift),
-            "notices": list(self.notices),
+            "full": {name: rows.droplevel("model").to_dict() for name, rows in models},
+            **{name: getattr(self, name).to_dict() for name in ("best", "chosen", "shift")},
         }
-
-    def _main_table(self) -> pd.DataFrame:
-        return self.full
+        return Document("Sensitivity to kappa", body, self.notices, values)
 
 
 def sensitivity(
-    model: "ScoreModel",
-    reduced: "ScoreModel | None",
+    model: ScoreEstimates,
+    reduced: ScoreEstimates | None,
     kappas: Sequence[float],
     terms: Names,
     how: Rules,
 ) -> ScoreSensitivity:
     """Refit at each kappa: the full models, the best one, and the one with `terms`."""
-    values = list(dict.fromkeys(map(checked_kappa, kappas))) if np.ndim(kappas) == 1 else []
+    values = list(dict.fromkeys(map(checked_kappa, floats(kappas, "kappas").ravel().tolist())))
     if len(values) < 2:
         raise ModelError(f"kappas must list two or more different numbers, not {kappas!r}.")
     refits = {kappa: model.with_kappa(kappa) for kappa in values}
@@ -109,11 +115,8 @@ def sensitivity(
     stacked = pd.concat(full, names=["model", "parameter"]).swaplevel()
     rows = [(name, label) for name in aligned(list(full.values())) for label in full]
 
-    best = {k: fit.on_columns(search.best(fit.problem, fit.columns, how)) for k, fit in refits.items()}
-    if terms is None:
-        fixed = model.on_columns(search.best(model.problem, model.columns, how))
-    else:
-        fixed = model.with_terms(terms)
+    best = {kappa: fit._best(how) for kappa, fit in refits.items()}
+    fixed = model._best(how) if terms is None else model.with_terms(terms)
     means, first = full[model.label].drop(FIT_ROW), refits[values[0]]
     return ScoreSensitivity(
         stacked.loc[[row for row in rows if row in stacked.index]],
@@ -131,12 +134,12 @@ def aligned(tables: Sequence[pd.DataFrame | pd.Series]) -> list[str]:
     return [name for name in names if name not in last] + [name for name in last if name in names]
 
 
-def added_notices(model: "ScoreModel", reduced: "ScoreModel | None") -> tuple[Notice, ...]:
+def added_notices(model: ScoreEstimates, reduced: ScoreEstimates | None) -> tuple[Notice, ...]:
     """What the reduced model has to say beyond the bivariate one."""
     new = [notice for notice in reduced.notices if notice not in model.notices] if reduced else []
     return tuple(Notice(notice.kind, f"Reduced model: {notice}") for notice in new)
 
 
-def _means(fits: Mapping[float, "ScoreModel"], order: Sequence[str]) -> pd.DataFrame:
+def _means(fits: Mapping[float, ScoreEstimates], order: Sequence[str]) -> pd.DataFrame:
     means = pd.DataFrame({k: {**fit.params, FIT_ROW: fit.correlation} for k, fit in fits.items()})
     return means.loc[[name for name in (*order, FIT_ROW) if name in means.index]].rename_axis(columns="kappa")

@@ -18,7 +18,7 @@ def facts(study: ScoreStudy, problem: Problem) -> list[str]:
     if study.left_out:
         used += f" Left out: {', '.join(f'{n} {unit} with {why}' for why, n in study.left_out.items())}."
     sentences = [used]
-    if scores := inputs.scoring.to_dict():
+    if scores := inputs.scoring.by_label():
         sentences.append(f"Scores: {', '.join(f'{label} = {value:g}' for label, value in scores.items())}.")
     if study.reduction:
         sentences.append(study.reduction.describe(inputs.responses))

@@ -1,40 +1,39 @@
 """Cross-validation over people of the bivariate and the reduced model, on the same targets."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.errors import DataError, ModelError
 from jointcat.progress import tracked
 from jointcat.scores import search
+from jointcat.scores.estimates import ScoreEstimates
 from jointcat.scores.reductions import correlation
 from jointcat.scores.search import Rules
-
-if TYPE_CHECKING:
-    from jointcat.scores.model import ScoreModel
 
 VARIANTS = ("full", "chosen")
 
 
 def cross_validate(
-    both: "ScoreModel", one: "ScoreModel", how: Mapping[str, Rules], folds: int, rng: Seed
+    both: ScoreEstimates, one: ScoreEstimates, how: Mapping[str, Rules], folds: int, rng: Seed
 ) -> pd.DataFrame:
     """A row per target and set of terms. People with two usable scores are held out, each once."""
-    study, rule = both.study, one.study.reduction
+    study, rule = both._study, one._study.reduction
     assert rule
-    scored = one.study.used[:, 0]
-    if not isinstance(folds, int | np.integer) or not 2 <= folds <= scored.sum():
-        raise ModelError(f"folds must be a whole number from 2 to {scored.sum()}, not {folds!r}.")
+    scored = one._study.used[:, 0]
+    require_count("folds", folds, 2)
+    if folds > scored.sum():
+        raise ModelError(f"folds must be from 2 to {scored.sum()}, the people with both scores, not {folds}.")
     # Sorted by their values first, so that the order of the rows does not choose the folds.
     people = np.flatnonzero(scored)
     people = people[np.lexsort(np.hstack([study.x[people].reshape(len(people), -1), study.y[people]]).T)]
     fold = np.full(len(scored), -1)
     fold[seeded(rng).permutation(people)] = np.arange(len(people)) % folds
 
-    targets = {"each side": study.y, rule.kind: one.study.y}
+    targets = {"each side": study.y, rule.kind: one._study.y}
     predicted = {
         (target, variant, label): np.full(y.shape, np.nan)
         for target, y in targets.items()
@@ -48,7 +47,7 @@ def cross_validate(
         except DataError as error:
             raise DataError(f"Cannot cross-validate without fold {k + 1} of {folds}: {error}") from error
         for variant, pair, single in zip(VARIANTS, *fits, strict=True):
-            joined = pair @ np.c_[list(rule.weights)] if rule.weights else _carry(pair, one.study.y, known)
+            joined = pair @ np.c_[list(rule.weights)] if rule.weights else _carry(pair, one._study.y, known)
             predicted["each side", variant, "bivariate"][held] = pair[held]
             predicted["each side", variant, "reduced"][held] = _carry(single, study.y, known)[held]
             predicted[rule.kind, variant, "bivariate"][held] = joined[held]
@@ -66,11 +65,11 @@ def cross_validate(
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["target", "terms"])
 
 
-def _refitted(model: "ScoreModel", training: Array, how: Rules) -> list[Array]:
+def _refitted(model: ScoreEstimates, training: Array, how: Rules) -> list[Array]:
     """Everyone's predictions from the full and the chosen model. The choice sees the training people only."""
-    x = model.study.x
-    problem = model.problem.on(x[training], model.study.y[training])
-    full = tuple(j for j in model.columns if j in problem.usable)
+    x = model._study.x
+    problem = model._problem.on(x[training], model._study.y[training])
+    full = tuple(j for j in model._columns if j in problem.usable)
     return [x[..., at] @ problem.fit(at).coefficients for at in (full, search.best(problem, full, how))]
 
 

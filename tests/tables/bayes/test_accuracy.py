@@ -44,7 +44,7 @@ def test_empty_margins_among_millions(counts, prior, boxes):
     posterior = jc.bayes_table(cells(*counts), prior)
     points, weights, log_total = from_prior(counts, prior, boxes)
     assert worst_gap(posterior, points, weights) < 0.008
-    assert posterior.log_evidence - posterior.model.log_constant() == pytest.approx(log_total, abs=0.01)
+    assert posterior.log_evidence - posterior.log_multinomial == pytest.approx(log_total, abs=0.01)
 
 
 def test_without_events_a_light_tailed_prior_of_tau_is_its_posterior():
@@ -139,16 +139,18 @@ def test_strata_against_weighted_draws_from_the_prior(shared):
     posterior = jc.bayes_table({"a": cells(*counts[0]), "b": cells(*counts[1])}, shared=shared)
     assert worst_gap(posterior, points, weights) < 0.008
     assert posterior.log_evidence == pytest.approx(special.logsumexp(logs) - np.log(len(logs)), abs=0.01)
-    assert posterior.dic - posterior.p_d == pytest.approx(-2 * weights @ logs, abs=0.02)
+    assert posterior.dic - posterior.p_d - 2 * posterior.log_multinomial == pytest.approx(
+        -2 * weights @ logs, abs=0.02
+    )
 
 
 def test_draws_are_valid_tables_with_the_right_distribution():
     posterior = jc.bayes_table(cells(9, 0, 12, 29))
-    draws = posterior.draws(1000, rng=1)
+    draws = posterior.sample(1000, rng=1)
     assert (draws["tau"] * draws[["mu1", "mu2"]].max(axis=1) < 1).all()
     for name, marginal in posterior.marginals.items():
         assert stats.kstest(draws[name], marginal.cdf).pvalue > 0.01
-    assert posterior.draws(3, rng=2).equals(posterior.draws(3, rng=2))
+    assert posterior.sample(3, rng=2).equals(posterior.sample(3, rng=2))
 
 
 def test_prior_7_truncates_at_each_scale():
@@ -173,4 +175,4 @@ def test_a_shared_ratio_counts_its_parameters():
 @pytest.mark.parametrize(("counts", "prior"), [((14, 24, 20, 0), 1), ((0, 5, 4, 0), 5)])
 def test_orders_of_integration_agree_where_the_mass_lies_on_a_bound(counts, prior):
     posterior = jc.bayes_table(cells(*counts), prior)
-    np.testing.assert_allclose(posterior.params, posterior.solutions[0].means[0, :3], atol=2e-5)
+    np.testing.assert_allclose(posterior.params, posterior._solutions[0].means[0, :3], atol=2e-5)

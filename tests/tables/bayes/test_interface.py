@@ -45,11 +45,11 @@ def test_totals_are_set_aside():
 def test_draws_go_to_arviz_and_need_a_valid_seed():
     posterior = jc.bayes_table(COUNTS, homogeneous=True)
     with pytest.raises(jc.ModelError, match="rng must be"):
-        posterior.draws(rng=-1)
+        posterior.sample(rng=-1)
     with pytest.raises(jc.ModelError, match="not -1"):
         posterior.to_arviz(-1)
     chains = posterior.to_arviz(5, rng=1).posterior["tau"].to_numpy()
-    np.testing.assert_array_equal(chains, posterior.draws(20, rng=1)["tau"].to_numpy().reshape(4, 5))
+    np.testing.assert_array_equal(chains, posterior.sample(20, rng=1)["tau"].to_numpy().reshape(4, 5))
 
 
 def test_a_crosstab_may_lack_a_row():
@@ -118,7 +118,7 @@ def test_plots_and_html_keep_labels_as_text():
 def test_command_with_strata():
     words = "hand_damage right left --weights count --strata sex --shared tau,mu --homogeneous --json"
     found = json.loads(CliRunner().invoke(command, words.split()).stdout)
-    assert found["dic"] == pytest.approx(41.90, abs=0.15)
+    assert found["dic"] - 2 * found["log_multinomial"] == pytest.approx(41.90, abs=0.15)
     assert found["counts"]["female"] == {"n11": 37, "n10": 23, "n01": 8, "n00": 104}
 
 

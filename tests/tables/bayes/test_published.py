@@ -61,6 +61,10 @@ def assert_within_monte_carlo_error(posterior, printed):
     assert (np.abs(ours - np.reshape(printed, (-1, 4)) / 1e4) < 3 * error).all()
 
 
+def bugs_dic(posterior):
+    return posterior.dic - 2 * posterior.log_multinomial
+
+
 def test_reference_posteriors():
     for case in shared.reference("bayes_tables.json")["cases"]:
         posterior = jc.bayes_table(
@@ -72,7 +76,7 @@ def test_reference_posteriors():
         for name, marginal in posterior.marginals.items():
             tolerance = 1e-3 if name == "tau" or case["data"] in ("zero_cell", "bilirubin") else 2e-4
             assert {"mean": marginal.mean, "sd": marginal.sd} == pytest.approx(case[name], abs=tolerance)
-        assert posterior.dic == pytest.approx(case["dic"], abs=0.02)
+        assert bugs_dic(posterior) == pytest.approx(case["dic"], abs=0.02)
 
 
 @pytest.mark.parametrize("number", THESIS)
@@ -102,4 +106,4 @@ def test_thesis_table_4_17():
 )
 def test_thesis_table_4_22(options, dics):
     for prior, dic in enumerate(dics, 1):
-        assert jc.bayes_table(HANDS, prior, **options).dic == pytest.approx(dic, abs=0.15)
+        assert bugs_dic(jc.bayes_table(HANDS, prior, **options)) == pytest.approx(dic, abs=0.15)

@@ -86,7 +86,8 @@ def test_fleiss_error():
 def test_perfect_agreement_and_incomplete_sets():
     wide = pd.DataFrame({"a": [0, 1, 1, 0], "b": [0, 1, 1, None], "c": [0, 1, 1, 1]})
     result = jc.matched(wide, list("abc"))
-    assert result.n_clusters == 3 and result.agreement()["estimate"].item() == 1
+    assert (result.n_clusters, result.n_rated) == (3, 4)
+    assert result.agreement()["observed"]["fleiss_kappa"] == 0.75
     assert list(result.tests()["p_value"]) == [1, 1] and list(result.models()["g2"]) == [0, 0, 0]
     assert {"left-out", "no-discordant"} <= {notice.kind for notice in result.notices}
 

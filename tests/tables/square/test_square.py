@@ -150,13 +150,13 @@ def test_every_form_of_input_gives_one_table():
     ]
     for result in results:
         assert (result.table.to_numpy().tolist(), result.levels) == (COUNTS, GRADES)
-        assert len(result.agreement()) == 3
+        assert len(result.agreement()) == 15
 
 
 def test_ordinal_models_need_an_order():
     for result in (jc.square(pd.DataFrame(COUNTS, GRADES, GRADES)), jc.square(COUNTS)):
-        assert len(result.models()) == 5 and list(result.agreement().index) == ["kappa"]
-        with pytest.raises(jc.ModelError, match="Choose from"):
+        assert len(result.models()) == 5 and len(result.agreement()) == 5
+        with pytest.raises(jc.ModelError, match="must be one of"):
             result.fitted("conditional_symmetry")
 
 
@@ -182,8 +182,9 @@ def test_perfect_agreement():
     result = jc.square(np.diag([5, 4, 3]), levels=[1, 2, 3])
     assert list(result.tests()["p_value"]) == [1, 1, 1] and list(result.tests()["df"]) == [0, 0, 0]
     assert (result.models()["g2"][1:] == 0).all() and (result.models()["df"][1:] == 0).all()
-    assert list(result.agreement()["estimate"]) == [1, 1, 1] and result.agreement()["lower"].isna().all()
-    assert {"no-discordant", "no-interval"} <= kinds(result)
+    agreement = result.agreement()
+    assert (agreement[["estimate", "upper"]] == 1).all(axis=None) and agreement["lower"].between(0, 0.9).all()
+    assert "no-discordant" in kinds(result)
     binary = jc.square(np.diag([5, 4])).tests()
     assert (binary["p_value"] == 1).all() and binary["odds_ratio"].isna().all()
 

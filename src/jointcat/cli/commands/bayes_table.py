@@ -7,7 +7,7 @@ import click
 
 import jointcat as jc
 from jointcat.cli.inputs import file_options, items, json_option, load
-from jointcat.cli.output import print_json, show
+from jointcat.cli.output import show
 from jointcat.errors import ModelError
 
 
@@ -33,14 +33,14 @@ def bayes_table(first: str, second: str, levels: tuple[str, ...], as_json: bool,
 
     DATA is a file or a bundled data set, with one row per pair. FIRST and SECOND are its columns.
     """
-    from jointcat.results.text import number
+    from jointcat.cli.combined import Combined
     from jointcat.tables.bayes.crossing import cross
 
     if len(levels) > 2:
         raise ModelError("Give --levels once for both columns, or once for each.")
     declared = [items(levels[0]), items(levels[-1])] if levels else [None, None]
     table, notices = cross(load(options), (first, second), options["weights"], options["strata"], declared)
-    shared = [name for text in options["shared"] for name in items(text)]
+    shared: Any = [name for text in options["shared"] for name in items(text)]
     result = jc.bayes_table(
         table,
         options["prior"],
@@ -49,14 +49,9 @@ def bayes_table(first: str, second: str, levels: tuple[str, ...], as_json: bool,
         tau=options["tau"],
         truncation=options["truncation"],
     )
-    result = replace(result, data_notices=tuple(notices))
-    extras = {"sensitivity": result.sensitivity().reset_index()} if options["sensitivity"] else {}
-    extras |= {"models": result.models()} if options["models"] else {}
-    if as_json:
-        print_json(result.to_dict() | {name: frame.to_dict("records") for name, frame in extras.items()})
-        for notice in result.notices:
-            click.echo(f"Notice: {notice}", err=True)
-        return
-    show(result, as_json, result.notices)
-    for name, frame in extras.items():
-        click.echo(f"\n{name.capitalize()}\n{frame.to_string(index=False, float_format=number, na_rep='')}")
+    result, parts = replace(result, _data_notices=tuple(notices)), {}
+    if options["sensitivity"]:
+        parts["sensitivity"] = result.sensitivity().reset_index()
+    if options["models"]:
+        parts["models"] = result.models()
+    show(Combined(result._describe(), parts), as_json, result.notices)

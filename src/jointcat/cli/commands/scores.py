@@ -49,7 +49,7 @@ def scores(as_json: bool, **options: Any) -> None:
 
     DATA is a file or a bundled data set, with one row per person.
     """
-    from jointcat.scores.bundle import Bundle
+    from jointcat.cli.combined import Combined
 
     choosing = options["select"] or options["sensitivity"] or options["kappas"] or options["compare"]
     if not choosing and (options["keep"] or options["drop_intercept"] or options["search"] != "path"):
@@ -68,7 +68,7 @@ def scores(as_json: bool, **options: Any) -> None:
         parts["sensitivity"] = model.sensitivity(*kappas, reduction=kind, **how)
     if options["compare"]:
         parts["comparison"] = model.compare(kind, folds=options["folds"], rng=options["rng"], **how)
-    result = Bundle(model, parts)
+    result = Combined(model._describe(), {name: part._describe() for name, part in parts.items()})
     show(result, as_json, result.notices)
 
 

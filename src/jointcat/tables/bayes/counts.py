@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from jointcat.data.frames import column
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.errors import DataError, LimitError, listing
 from jointcat.io.spelling import fold
-from jointcat.tables.inputs.crosstabs import without_totals
+from jointcat.tables.inputs.crosstabs import is_count, without_totals
 
 CELLS = ("n11", "n10", "n01", "n00")
 MAX_COUNT = 10**10
@@ -74,10 +73,7 @@ def _named(cells: Mapping[str, Any]) -> Array:
 
 
 def _counts(values: Sequence[Any]) -> Array:
-    def whole(n: Any) -> bool:
-        return isinstance(n, Real) and not isinstance(n, bool) and float(n) >= 0 and float(n).is_integer()
-
-    if bad := [n for n in values if not whole(n)]:
+    if bad := [n for n in values if not is_count(n)]:
         raise DataError(
             f"Counts must be whole numbers, 0 or more, but the table has {listing(bad)}. Give counts, not "
             "proportions, and 0 for an empty cell."

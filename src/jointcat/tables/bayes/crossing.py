@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.data.frames import as_frame, columns, frequencies
+from jointcat.data.frames import Frame, as_frame, columns, frequencies
 from jointcat.data.levels import natural_order
 from jointcat.errors import DataError, LimitError, Notice, listing
 from jointcat.io.spelling import fold
@@ -16,14 +16,13 @@ MAX_STRATA = 50
 
 
 def cross(
-    data: Any, pair: tuple[str, str], weights: str | None, strata: str | None, levels: Sequence[Any]
+    data: Frame, pair: tuple[str, str], weights: str | None, strata: str | None, levels: Sequence[Any]
 ) -> tuple[pd.DataFrame | dict[Any, pd.DataFrame], list[Notice]]:
     """The table, or one for each stratum, and a notice of any incomplete rows. `levels` has an entry a column."""
     names = [*pair, *([strata] if strata else [])]
-    if len({fold(name) for name in [*names, weights or ""]}) <= len(names):
-        raise DataError(
-            f"Each column can have one role only, but these were named: {listing(filter(None, [*names, weights]))}."
-        )
+    roles = [*names, weights] if weights else names
+    if len({fold(name) for name in roles}) < len(roles):
+        raise DataError(f"Each column can have one role only, but these were named: {listing(roles)}.")
     frame = as_frame(data)
     values = columns(frame, names)
     counts = (

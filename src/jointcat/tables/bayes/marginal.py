@@ -12,6 +12,7 @@ from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError
 from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS, LOGIT_LIMIT
 from jointcat.tables.bayes.quadrature import TOLERANCE, Integrals, Lines, Values, integrate, interpolate
+from jointcat.tables.inputs.options import floats
 
 _POINTS = 1025
 _PLACES = np.linspace(0, 1, _POINTS)
@@ -22,53 +23,105 @@ Density = Callable[[Array], Values]
 
 @dataclass(frozen=True, repr=False)
 class Marginal:
-    """One parameter's distribution, with `mean`, `sd`, `pdf`, `cdf`, `sf` and `ppf`."""
+    """One parameter's distribution, with the methods of a frozen SciPy distribution.
 
-    is_ratio: bool
-    grid: Array
-    density: Array
-    below: Array
+    Attributes
+    ----------
+    mean, sd : float
+        Its mean and standard deviation, which can be infinite.
+    """
+
+    _is_ratio: bool
+    _grid: Array
+    _density: Array
+    _below: Array
     mean: float
     sd: float
 
     def __repr__(self) -> str:
         return f"Marginal(mean={self.mean:.6g}, sd={self.sd:.6g})"
 
-    def pdf(self, x: ArrayLike) -> Any:
-        """The density at x."""
-        values = np.asarray(x, float)
-        slope = values if self.is_ratio else values * (1 - values)
-        density = np.interp(self._scaled(values), self.grid, self.density, 0, 0)
+    def pdf(self, x: ArrayLike) -> Array:
+        """Evaluate the density.
+
+        Parameters
+        ----------
+        x : array_like
+            Values of the parameter.
+
+        Returns
+        -------
+        ndarray
+            The density at each.
+        """
+        values = floats(x, "x", finite=False)
+        slope = values if self._is_ratio else values * (1 - values)
+        density: Array = np.interp(self._scaled(values), self._grid, self._density, 0, 0)
         return density / np.where(slope > 0, slope, 1)
 
-    def cdf(self, x: ArrayLike) -> Any:
-        """The probability of x or less."""
-        return np.interp(self._scaled(np.asarray(x, float)), self.grid, self.below)
+    def cdf(self, x: ArrayLike) -> Array:
+        """Evaluate the distribution function.
 
-    def sf(self, x: ArrayLike) -> Any:
-        """The probability of more than x."""
+        Parameters
+        ----------
+        x : array_like
+            Values of the parameter.
+
+        Returns
+        -------
+        ndarray
+            The probability of each value or less.
+        """
+        below: Array = np.interp(self._scaled(floats(x, "x", finite=False)), self._grid, self._below)
+        return below
+
+    def sf(self, x: ArrayLike) -> Array:
+        """Evaluate the upper tail.
+
+        Parameters
+        ----------
+        x : array_like
+            Values of the parameter.
+
+        Returns
+        -------
+        ndarray
+            The probability of more than each value.
+        """
         return 1 - self.cdf(x)
 
-    def ppf(self, q: ArrayLike) -> Any:
-        """The q quantile."""
-        levels = np.asarray(q, float)
+    def ppf(self, q: ArrayLike) -> Array:
+        """Find quantiles.
+
+        Parameters
+        ----------
+        q : array_like
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+            The quantile at each.
+        """
+        levels = floats(q, "q")
         if not ((levels > 0) & (levels < 1)).all():
             raise ModelError(f"A quantile's level lies between 0 and 1, not {q!r}.")
-        return natural(self.invert(levels), self.is_ratio)
+        return natural(self._invert(levels), self._is_ratio)
 
-    def invert(self, q: Array) -> Array:
+    def _invert(self, q: Array) -> Array:
         """Quantiles on the logit or log scale."""
-        points: Array = np.interp(q, self.below, self.grid)
+        points: Array = np.interp(q, self._below, self._grid)
         return points
 
     def _scaled(self, x: Array) -> Any:
         with np.errstate(divide="ignore"):
-            return np.log(np.maximum(x, 0)) if self.is_ratio else special.logit(np.clip(x, 0, 1))
+            return np.log(np.maximum(x, 0)) if self._is_ratio else special.logit(np.clip(x, 0, 1))
 
 
-def natural(x: Array, is_ratio: bool) -> Any:
+def natural(x: Array, is_ratio: bool) -> Array:
     """A ratio from its logarithm, or a margin from its logit."""
-    return np.exp(x) if is_ratio else special.expit(x)
+    values: Array = np.exp(x) if is_ratio else special.expit(x)
+    return values
 
 
 def along(f: Density, line: Lines, tolerance: float = TOLERANCE, curve: bool = False) -> Integrals:
@@ -126,7 +179,7 @@ def from_points(x: Array, weights: Array) -> Marginal:
     order = np.argsort(x)
     knots = np.linspace(-3.5, 3.5, 29)
     quantiles = np.interp(special.ndtr(knots), np.cumsum(weights[order]) - weights[order] / 2, x[order])
-    ends = quantiles[[0, -1]] + 4 * (quantiles[[0, -1]] - quantiles[[2, -3]]) * [1, 1]
+    ends = quantiles[[0, -1]] + 4 * (quantiles[[0, -1]] - quantiles[[2, -3]])
     curve = PchipInterpolator(np.r_[-5.5, knots, 5.5], np.r_[ends[0], quantiles, ends[1]])
     scores = np.linspace(-5.5, 5.5, _POINTS)
     density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / np.maximum(curve(scores, 1), 1e-300)

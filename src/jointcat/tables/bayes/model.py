@@ -14,17 +14,27 @@ from jointcat.tables.bayes.counts import Tables
 from jointcat.tables.bayes.priors import ResolvedPrior
 from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
 from jointcat.tables.bayes.shared_ratio import SharedRatio
+from jointcat.tables.inputs.options import name_list
 
 _MARGINS = {"mu", "margins", "mu1", "mu2"}
 
 
 @dataclass(frozen=True)
-class Part:
+class IndependentPart:
     """Parameters that are independent of all others. `rows` says which row of the engine serves each stratum."""
 
     names: tuple[str, ...]
     engine: SharedMargins | SharedRatio
     rows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Deviances:
+    """With no multinomial constant. Where the means of mu and tau form no table, the mean cells stand in."""
+
+    mean: float
+    at_means: float
+    means_form_table: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,12 @@ class TableModel:
     shared_ratio: bool
     tau: float | None
 
-    def parts(self) -> list[Part]:
+    @property
+    def shared(self) -> list[str]:
+        """What the strata have in common, as `shared=` names it."""
+        return [name for name, common in (("mu", self.shared_margins), ("tau", self.shared_ratio)) if common]
+
+    def parts(self) -> list[IndependentPart]:
         """The parts, which take the strata in order."""
         counts, k = self.tables.counts, len(self.tables.counts)
         tags = [f"[{name}]" for name in self.tables.strata] or [""]
@@ -49,15 +64,17 @@ class TableModel:
             return SharedMargins(rows, self.prior, self.homogeneous, fixed)
 
         if self.shared_margins and (self.shared_ratio or not ratio):
-            return [Part((*margins, *ratio), block(counts.sum(0, keepdims=True)), (0,) * k)]
+            return [IndependentPart((*margins, *ratio), block(counts.sum(0, keepdims=True)), (0,) * k)]
         if self.shared_margins:
-            return [Part((*margins, *(f"tau{tag}" for tag in tags)), block(counts), tuple(range(k)))]
+            return [
+                IndependentPart((*margins, *(f"tau{tag}" for tag in tags)), block(counts), tuple(range(k)))
+            ]
         if self.shared_ratio and ratio:
             names = (*(name + tag for tag in tags for name in margins), "tau")
             engine = SharedRatio(counts, self.prior, self.homogeneous) if k > 1 else block(counts)
-            return [Part(names, engine, tuple(range(k)))]
+            return [IndependentPart(names, engine, tuple(range(k)))]
         return [
-            Part(tuple(name + tag for name in margins + ratio), block(row[None]), (0,))
+            IndependentPart(tuple(name + tag for name in margins + ratio), block(row[None]), (0,))
             for tag, row in zip(tags, counts, strict=True)
         ]
 
@@ -73,7 +90,7 @@ class TableModel:
         """The same model with every count 0, whose posterior is the prior."""
         return replace(self, tables=replace(self.tables, counts=np.zeros_like(self.tables.counts)))
 
-    def log_constant(self) -> float:
+    def log_multinomial(self) -> float:
         """The logarithm of the multinomial coefficients."""
         counts = self.tables.counts
         return float(special.gammaln(counts.sum(1) + 1).sum() - special.gammaln(counts + 1).sum())
@@ -84,16 +101,12 @@ class TableModel:
             return 0.0
         return sum(part.engine.log_evidence() for part in self.without_data().parts())
 
-    def deviances(self, solutions: list[TableSolution]) -> tuple[float, float, bool]:
-        """The mean deviance, the deviance at the means, and whether the means of mu and tau form a table.
-
-        Where they do not, the mean cells stand in for them.
-        """
+    def deviances(self, solutions: list[TableSolution]) -> Deviances:
+        """The mean deviance, and the deviance at the means."""
         rows = [
             solution.means[list(part.rows)] for part, solution in zip(self.parts(), solutions, strict=True)
         ]
         mu1, mu2, tau, both = np.vstack(rows).T
-        counts, constant = self.tables.counts, self.log_constant()
 
         def cells(p11: Array) -> Array:
             table: Array = np.c_[p11, mu1 - p11, mu2 - p11, 1 - mu1 - mu2 + p11]
@@ -103,12 +116,12 @@ class TableModel:
         valid = finite and bool((cells(tau * mu1 * mu2) > 0).all())
         table = np.maximum(cells(tau * mu1 * mu2 if valid else both), 1e-300)
         mean = sum(solution.mean_log_likelihood for solution in solutions)
-        return -2 * (mean + constant), -2 * (float((counts * np.log(table)).sum()) + constant), valid
+        return Deviances(-2 * float(mean), -2 * float((self.tables.counts * np.log(table)).sum()), valid)
 
 
 def sharing(shared: str | Iterable[str] | None, tables: Tables) -> tuple[bool, bool]:
     """Whether the strata share their margins, and whether they share their ratio."""
-    names = set(shared) if isinstance(shared, Iterable) and not isinstance(shared, str) else {shared} - {None}
+    names = set(name_list(shared, "shared"))
     if unknown := names - _MARGINS - {"tau"}:
         raise ModelError(f"Strata can share 'tau' and 'mu' (both margins), not {listing(unknown)}.")
     if names and not tables.strata:

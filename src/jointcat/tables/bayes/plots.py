@@ -17,7 +17,7 @@ def densities(
 ) -> "Axes":
     """Curves over the range that holds their mass, above any `prior`. A single curve is labelled `lone`."""
     ax = axes(ax)
-    is_ratio = next(iter(curves.values())).is_ratio
+    is_ratio = next(iter(curves.values()))._is_ratio
     low, near, far, high = np.array([m.ppf([0.0005, 0.25, 0.75, 0.9995]) for m in curves.values()]).T
     # A long tail must not squeeze the rest out of sight.
     end = np.minimum(high, np.maximum(far + 6 * (far - near), 3 if is_ratio else 1)).max()
@@ -30,7 +30,7 @@ def densities(
     for label, marginal in curves.items():
         # Its own quantiles show a curve that is far narrower than the others.
         own = np.union1d(x, np.clip(marginal.ppf(np.linspace(0.001, 0.999, 200)), x[0], x[-1]))
-        style = series_style(sum(line.get_gid() == "density" for line in ax.lines))
+        style = series_style([line.get_gid() for line in ax.lines].count("density"))
         del style["marker"]
         ax.plot(
             own, marginal.pdf(own), label=literal(label if len(curves) > 1 else lone), gid="density", **style

@@ -1,203 +1,76 @@
-"""The prior and the posterior of 2x2 tables, as users see them."""
+"""The posterior of 2x2 tables, with its criteria and comparisons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from jointcat.arrays import Seed, seeded
-from jointcat.errors import ModelError, Notice, listing
-from jointcat.results.draws import as_chains, require_draws
-from jointcat.results.text import Summary, grid, number, paragraphs
-from jointcat.tables.bayes import comparisons, plots
+from jointcat.errors import ModelError, Notice
+from jointcat.progress import tracked
+from jointcat.render.document import Document, Text
+from jointcat.tables.bayes import plots
 from jointcat.tables.bayes.counts import CELLS
-from jointcat.tables.bayes.marginal import Marginal
-from jointcat.tables.bayes.model import TableModel
-from jointcat.tables.bayes.shared_margins import TableSolution
-from jointcat.tables.layout import sections
+from jointcat.tables.bayes.distribution import TableDistribution
+from jointcat.tables.bayes.model import Deviances, TableModel
+from jointcat.tables.bayes.priors import TablePrior, resolve
+from jointcat.tables.inputs.options import require_flags
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-@dataclass(frozen=True, repr=False, eq=False)
-class TableDistribution:
-    """A distribution of the margins and the dependence ratio of 2x2 tables."""
-
-    model: TableModel
-    solutions: list[TableSolution]
-
-    @property
-    def marginals(self) -> Mapping[str, Marginal]:
-        """Each parameter's own distribution, with `pdf`, `cdf`, `sf` and `ppf`."""
-        names = [name for part in self.model.parts() for name in part.names]
-        found = [marginal for solution in self.solutions for marginal in solution.marginals]
-        return MappingProxyType(dict(zip(names, found, strict=True)))
-
-    @property
-    def params(self) -> pd.Series:
-        """The means."""
-        return pd.Series({name: m.mean for name, m in self.marginals.items()}, name="mean")
-
-    @property
-    def sd(self) -> pd.Series:
-        """The standard deviations."""
-        return pd.Series({name: m.sd for name, m in self.marginals.items()}, name="sd")
-
-    def quantile(self, q: float | Sequence[float] = (0.025, 0.5, 0.975)) -> Any:
-        """A series for one level; for several, a frame with a row for each parameter."""
-        found = {name: m.ppf(q) for name, m in self.marginals.items()}
-        return pd.DataFrame(found, index=q).T if np.ndim(q) else pd.Series(found, name=q)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Credible intervals with equal tails."""
-        return self.tidy(alpha).set_index("term")[["lower", "upper"]]
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row for each parameter: `mean`, `sd`, `lower`, `median` and `upper`."""
-        if not isinstance(alpha, float | np.floating) or not 1e-5 <= alpha < 1:
-            raise ModelError(f"alpha must lie between 0.00001 and 1, not {alpha!r}.")
-        levels = [alpha / 2, 0.5, 1 - alpha / 2]
-        rows = [(name, m.mean, m.sd, *m.ppf(levels)) for name, m in self.marginals.items()]
-        return pd.DataFrame(rows, columns=["term", "mean", "sd", "lower", "median", "upper"])
-
-    def density(self, name: str, x: ArrayLike) -> Any:
-        """One parameter's density at x."""
-        return self._marginal(name).pdf(x)
-
-    def prob_tau_above(self, value: float = 1.0) -> Any:
-        """The probability that tau exceeds `value`: a number, or a series where strata have their own."""
-        if self.model.tau is not None:
-            return float(self.model.tau > value)
-        found = {name: float(m.sf(value)) for name, m in self.marginals.items() if m.is_ratio}
-        return found["tau"] if "tau" in found else pd.Series(found)
-
-    def draws(self, size: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
-        """Independent draws from the joint distribution, one column for each parameter."""
-        require_draws(size)
-        generator = seeded(rng)
-        values = np.vstack([solution.draw(size, generator) for solution in self.solutions])
-        return pd.DataFrame(values.T, columns=list(self.marginals))
-
-    def to_arviz(self, draws: int = 1000, *, rng: Seed = None) -> Any:
-        """Four chains of independent draws, for ArviZ's plots."""
-        return as_chains(lambda size: self.draws(size, rng=rng), draws)
-
-    def plot_density(
-        self, name: str | None = None, *, label: str | None = None, ax: "Axes | None" = None
-    ) -> "Axes":
-        """The density of one parameter, or of every stratum's version of it. The default is tau."""
-        name, curves = self._curves(name)
-        return plots.densities(curves, name, label or self.model.prior.name, ax)
-
-    @property
-    def notices(self) -> tuple[Notice, ...]:
-        """What a reader of these numbers should know."""
-        return tuple(
-            Notice(
-                "infinite-moment",
-                f"{name} has no finite {'mean or ' * int(m.mean == np.inf)}standard deviation, because the margins "
-                "may be near 0, where tau has no upper bound. Use its quantiles.",
-            )
-            for name, m in self.marginals.items()
-            if m.sd == np.inf
-        )
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The distribution in words and a table."""
-        rows = []
-        for name, *values in self.tidy(alpha).to_numpy():
-            digits = int(np.clip(1 - np.floor(np.log10(max(values[1], 1e-300))), 4, 12))
-            rows.append([name, *(number(value, digits) for value in values)])
-        table = grid(["", "mean", "sd", f"{50 * alpha:g}%", "median", f"{100 - 50 * alpha:g}%"], rows)
-        return sections([paragraphs(self._heading()), table, paragraphs(self._findings())], self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
-        table, above = self.tidy().set_index("term"), self.prob_tau_above()
-        return {
-            "prior": self.model.prior.describe(self.model.tau is None),
-            "homogeneous": self.model.homogeneous,
-            "params": table["mean"].to_dict(),
-            "sd": table["sd"].to_dict(),
-            "median": table["median"].to_dict(),
-            "conf_int": {name: [row["lower"], row["upper"]] for name, row in table.iterrows()},
-            "prob_tau_above": above if isinstance(above, float) else above.to_dict(),
-            "notices": list(self.notices),
-        }
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return str(self.tidy().to_html(index=False, float_format=number))
-
-    def _marginal(self, name: str) -> Marginal:
-        if name not in self.marginals:
-            raise ModelError(f"There is no parameter {name!r}. The parameters are {listing(self.marginals)}.")
-        return self.marginals[name]
-
-    def _curves(self, name: str | None) -> tuple[str, dict[str, Marginal]]:
-        name = name or list(self.marginals)[-1].partition("[")[0]
-        found = {key: m for key, m in self.marginals.items() if key.partition("[")[0] == name}
-        return name, found or {name: self._marginal(name)}
-
-    def _heading(self) -> list[str]:
-        return ["The prior of a 2x2 table", self.model.prior.describe(self.model.tau is None)]
-
-    def _findings(self) -> list[str]:
-        chances = {name: float(m.sf(1)) for name, m in self.marginals.items() if m.is_ratio}
-        return [
-            f"P({name} > 1) {'< 0.0001' if p < 1e-4 else '> 0.9999' if p > 1 - 1e-4 else f'= {p:.4f}'}."
-            for name, p in chances.items()
-        ]
+_CRITERIA = ("dic", "p_d", "log_multinomial", "log_evidence", "bayes_factor", "log_bayes_factor")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TablePosterior(TableDistribution):
-    """The posterior of one 2x2 table or of several strata."""
+    """The result of `bayes_table`: the posterior of one 2x2 table or of several strata."""
 
-    data_notices: tuple[Notice, ...] = ()
+    _data_notices: tuple[Notice, ...] = ()
 
     @property
     def counts(self) -> pd.DataFrame:
         """The counts as they were read, one row for each stratum."""
-        tables = self.model.tables
+        tables = self._model.tables
         return pd.DataFrame(tables.counts.astype(np.int64), list(tables.strata) or None, CELLS)
 
     @cached_property
     def prior(self) -> TableDistribution:
         """The prior, with the same summaries, draws and plots."""
-        empty = self.model.without_data()
+        empty = self._model.without_data()
         return TableDistribution(empty, empty.solve())
 
     @property
     def p_d(self) -> float:
         """The effective number of parameters: the mean deviance less the deviance at the means."""
-        mean, at_means, _ = self.model.deviances(self.solutions)
-        return mean - at_means
+        return self._deviances.mean - self._deviances.at_means
 
     @property
     def dic(self) -> float:
-        """The deviance information criterion, with the multinomial constant."""
-        return self.model.deviances(self.solutions)[0] + self.p_d
+        """The mean deviance plus `p_d`, with no multinomial constant; lower is better."""
+        return self._deviances.mean + self.p_d
+
+    @property
+    def log_multinomial(self) -> float:
+        """The logarithm of the multinomial coefficients. BUGS's DIC is ``dic - 2 * log_multinomial``."""
+        return self._model.log_multinomial()
 
     @cached_property
     def log_evidence(self) -> float:
         """The logarithm of the probability of the counts, given each stratum's total."""
-        integral = sum(solution.log_evidence for solution in self.solutions)
-        return float(integral + self.model.log_constant() - self.model.log_prior_mass())
+        integral = sum(solution.log_evidence for solution in self._solutions)
+        return float(integral + self.log_multinomial - self._model.log_prior_mass())
 
     @cached_property
     def log_bayes_factor(self) -> float:
         """The natural logarithm of `bayes_factor`."""
-        null = sum(part.engine.log_evidence() for part in replace(self.model, tau=1.0).parts())
-        return 0.0 if self.model.tau == 1 else self.log_evidence - null - self.model.log_constant()
+        if self._model.tau == 1:
+            return 0.0
+        null = sum(part.engine.log_evidence() for part in replace(self._model, tau=1.0).parts())
+        return self.log_evidence - self.log_multinomial - null
 
     @property
     def bayes_factor(self) -> float:
@@ -205,13 +78,79 @@ class TablePosterior(TableDistribution):
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bayes_factor))
 
-    def sensitivity(self, priors: comparisons.Priors = range(1, 11), alpha: float = 0.05) -> pd.DataFrame:
-        """This model under each of `priors` (a list, or a dict that names them), by prior and parameter."""
-        return comparisons.across_priors(self, priors, alpha)
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """What a reader of the numbers should know."""
+        tables, notices = self._model.tables, [*self._data_notices, *super().notices]
+        for stratum, (n11, n10, n01, n00) in zip(tables.strata or ("",), tables.counts, strict=True):
+            if self._model.tau is None and min(n11 + n10, n01 + n00, n11 + n01, n10 + n00) == 0:
+                which = f"Stratum {stratum}" if tables.strata else "The table"
+                text = f"{which} has an empty row or column, so it says little about tau: the prior matters."
+                notices.append(Notice("empty-margin", text))
+        if not self._deviances.means_form_table:
+            text = (
+                "The means of the margins and of tau form no valid table, so DIC uses the mean cells instead."
+            )
+            notices.append(Notice("dic-mean-cells", text))
+        return tuple(notices)
+
+    def sensitivity(
+        self,
+        priors: Iterable[int | TablePrior] | Mapping[Any, int | TablePrior] = range(1, 11),
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Fit the same model under other priors.
+
+        Parameters
+        ----------
+        priors : iterable or mapping of int or TablePrior
+            A list of priors, or a dict that names them. By default, all ten numbered ones.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            By prior and parameter: the columns of `tidy`, `prob_above_1`, `dic` and `bayes_factor`.
+        """
+        self._tails(alpha)
+        if isinstance(priors, str) or not np.iterable(priors):
+            raise ModelError(f"priors must be a list of priors, or a dict that names them, not {priors!r}.")
+        if not isinstance(priors, Mapping):
+            priors = {p if np.isscalar(p) else f"custom {i}": p for i, p in enumerate(priors, 1)}
+        model, frames = self._model, {}
+        resolved = {name: resolve(p, model.prior.truncation, model.homogeneous) for name, p in priors.items()}
+        if not resolved:
+            raise ModelError("priors is empty. List one prior or more.")
+        for name, prior in tracked(resolved.items(), len(resolved), "Priors"):
+            other = self._under(replace(model, prior=prior))
+            table = other.tidy(alpha).set_index("term")
+            table["prob_above_1"] = pd.Series(other._chances_above(1), dtype=float)
+            frames[name] = table.assign(dic=other.dic, bayes_factor=other.bayes_factor)
+        return pd.concat(frames, names=["prior"])
 
     def models(self) -> pd.DataFrame:
-        """DIC under this prior with margins and tau separate, shared or constrained, the best first."""
-        return comparisons.across_models(self)
+        """Rank by DIC each way to constrain the margins and tau, under this prior.
+
+        Returns
+        -------
+        DataFrame
+            The best first: `margins`, `homogeneous`, `tau`, `parameters`, `p_d`, `dic` and `delta_dic`.
+        """
+        tables, prior, rows = self._model.tables, self._model.prior, []
+        scopes = ("separate", "shared") if len(tables.counts) > 1 else ("free",)
+        # A prior that tells the two margins apart has no homogeneous version.
+        equal = (False, True) if prior.exchangeable else (False,)
+        choices = list(product(scopes, equal, (*scopes, "1")))
+        for margins, homogeneous, ratio in tracked(choices, len(choices), "Models"):
+            tau = 1.0 if ratio == "1" else None
+            other = self._under(
+                TableModel(tables, prior, homogeneous, margins == "shared", ratio == "shared", tau)
+            )
+            rows.append((margins, homogeneous, ratio, len(other.marginals), other.p_d, other.dic))
+        table = pd.DataFrame(rows, columns=["margins", "homogeneous", "tau", "parameters", "p_d", "dic"])
+        table["delta_dic"] = table["dic"] - table["dic"].min()
+        return table.sort_values("dic", ignore_index=True)
 
     def plot_density(
         self,
@@ -221,60 +160,69 @@ class TablePosterior(TableDistribution):
         label: str | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """The density of one parameter (tau by default) in every stratum, and with `prior` its prior's."""
+        """Draw the density of one parameter, or of every stratum's version of it.
+
+        Parameters
+        ----------
+        name : str, optional
+            The parameter. The default is tau.
+        prior : bool
+            Shade the prior behind it.
+        label : str, optional
+            The curve's name in the legend.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        require_flags(prior=prior)
         name, curves = self._curves(name)
         behind = self.prior.marginals[next(iter(curves))] if prior else None
         return plots.densities(curves, name, label or "Posterior", ax, behind)
 
     @property
-    def notices(self) -> tuple[Notice, ...]:
-        """What a reader of these numbers should know."""
-        tables, notices = self.model.tables, [*self.data_notices, *super().notices]
-        for stratum, (n11, n10, n01, n00) in zip(tables.strata or ("",), tables.counts, strict=True):
-            if self.model.tau is None and min(n11 + n10, n01 + n00, n11 + n01, n10 + n00) == 0:
-                which = f"Stratum {stratum}" if tables.strata else "The table"
-                text = f"{which} has an empty row or column, so it says little about tau: the prior matters."
-                notices.append(Notice("empty-margin", text))
-        if not self.model.deviances(self.solutions)[2]:
-            text = (
-                "The means of the margins and of tau form no valid table, so DIC uses the mean cells instead."
-            )
-            notices.append(Notice("dic-mean-cells", text))
-        return tuple(notices)
+    def _deviances(self) -> Deviances:
+        return self._model.deviances(self._solutions)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
-        model, counts = self.model, self.counts.to_dict("index")
-        return super().to_dict() | {
-            "events": list(model.tables.events),
-            "counts": counts if model.tables.strata else counts[0],
-            "shared": ["mu"] * model.shared_margins + ["tau"] * model.shared_ratio,
+    def _under(self, model: TableModel) -> "TablePosterior":
+        return TablePosterior(model, model.solve())
+
+    def _describe(self, alpha: float = 0.05) -> Document:
+        model, estimates, counts = self._model, super()._describe(alpha), self.counts
+        body = [*map(Text, self._setting()), *estimates.body, *map(Text, self._criteria())]
+        values = {
+            **estimates.values,
+            "events": model.tables.events,
+            "counts": counts if model.tables.strata else counts.iloc[0],
+            "shared": model.shared,
             "fixed_tau": model.tau,
-            **{
-                k: getattr(self, k)
-                for k in ("dic", "p_d", "log_evidence", "bayes_factor", "log_bayes_factor")
-            },
+            **{name: getattr(self, name) for name in _CRITERIA},
         }
+        title = f"Bayesian 2x2 table: {model.tables.counts.sum():.0f} pairs"
+        return Document(title, body, estimates.notices, values)
 
-    def _heading(self) -> list[str]:
-        model, tables = self.model, self.model.tables
-        first, second = (f"P({event})" for event in tables.events)
-        margins = f"mu = {first} = {second}" if model.homogeneous else f"mu1 = {first}, mu2 = {second}"
-        ratio = f"tau = P(both) / {'mu^2' if model.homogeneous else '(mu1 mu2)'}"
-        lines = [f"Bayesian 2x2 table: {tables.counts.sum():.0f} pairs"]
+    def _setting(self) -> Iterator[str]:
+        model, tables = self._model, self._model.tables
         for stratum, row in zip(tables.strata or ("Counts",), tables.counts, strict=True):
-            lines.append(
-                f"{stratum}: " + ", ".join(f"{c} = {n:.0f}" for c, n in zip(CELLS, row, strict=True)) + "."
-            )
-        lines.append(f"{margins}, {ratio}" + ("." if model.tau is None else f", fixed at {model.tau:g}."))
-        if shared := ["their margins"] * model.shared_margins + ["tau"] * model.shared_ratio:
-            lines.append(f"The strata share {' and '.join(shared)}.")
-        return [*lines, model.prior.describe(model.tau is None)]
+            cells = ", ".join(f"{cell} = {n:.0f}" for cell, n in zip(CELLS, row, strict=True))
+            yield f"{stratum}: {cells}."
+        first, second = (f"P({event})" for event in tables.events)
+        fixed = "" if model.tau is None else f", fixed at {model.tau:g}"
+        if model.homogeneous:
+            yield f"mu = {first} = {second}, tau = P(both) / mu^2{fixed}."
+        else:
+            yield f"mu1 = {first}, mu2 = {second}, tau = P(both) / (mu1 mu2){fixed}."
+        if model.shared:
+            yield f"The strata share {' and '.join(model.shared).replace('mu', 'their margins')}."
 
-    def _findings(self) -> list[str]:
-        lines = super()._findings()
-        if self.model.tau != 1:
+    def _criteria(self) -> Iterator[str]:
+        if self._model.tau != 1:
             power = self.log_bayes_factor / np.log(10)
             size = f"{self.bayes_factor:.4g}" if abs(power) < 300 else f"10^{power:.0f}"
-            lines.append(f"Bayes factor against independence: {size} (above 1 favours association).")
-        return [*lines, f"DIC {self.dic:.2f}, with {self.p_d:.2f} effective parameters."]
+            yield f"Bayes factor against independence: {size} (above 1 favours association)."
+        yield (
+            f"DIC {self.dic:.2f}, with {self.p_d:.2f} effective parameters. With the multinomial constant, as in "
+            f"BUGS, it is {self.dic - 2 * self.log_multinomial:.2f}."
+        )

@@ -2,22 +2,31 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import special
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.tables.bayes.cells import LOGIT_LIMIT, Margin
 from jointcat.tables.bayes.ratio_priors import Flat, Frozen, Gamma, LogNormal, RatioPrior, VagueLogNormal
 
-TRUNCATIONS = ("conditional", "joint")
+Truncation = Literal["conditional", "joint"]
 
 
 @dataclass(frozen=True)
 class LogisticNormal:
-    """The logits of the margins are normal. `mean` and `sd` are numbers, or pairs for (mu1, mu2)."""
+    """A prior under which the logits of a 2x2 table's margins are normal.
+
+    Parameters
+    ----------
+    mean, sd : float or tuple of float
+        Of the logit. A pair gives mu1 and mu2 their own.
+    rho : float
+        The correlation of the two logits.
+    """
 
     mean: float | tuple[float, float] = 0.0
     sd: float | tuple[float, float] = 2.5**0.5
@@ -28,9 +37,22 @@ class LogisticNormal:
 class TablePrior:
     """An informative prior for a 2x2 table. Whatever is not given is uniform.
 
-    `mu` serves both margins, and `mu1` or `mu2` one: a range `(0.2, 0.4)`, a frozen SciPy distribution
-    such as `stats.beta(3, 7)`, or a `LogisticNormal`. `tau` is a frozen SciPy distribution or a range,
-    and is truncated to the values that the margins allow.
+    Parameters
+    ----------
+    mu : tuple of float, frozen SciPy distribution or LogisticNormal, optional
+        The prior of both margins: a range such as ``(0.2, 0.4)``, or a distribution within 0 to 1.
+    mu1, mu2 : tuple of float, frozen SciPy distribution or LogisticNormal, optional
+        The prior of one margin, in place of `mu`.
+    tau : tuple of float or frozen SciPy distribution, optional
+        The prior of the ratio, which is truncated to the values that the margins allow.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> belief = jc.TablePrior(mu=(0.2, 0.4))
+    >>> posterior = jc.bayes_table(n11=75, n10=38, n01=24, n00=249, prior=belief, homogeneous=True)
+    >>> posterior.params.round(2).to_dict()
+    {'mu': 0.27, 'tau': 2.58}
     """
 
     mu: Any = None
@@ -78,7 +100,7 @@ class ResolvedPrior:
     rho: float
     ratio: RatioPrior
     conditional: bool
-    truncation: str
+    truncation: Truncation
 
     def log_margins(self, first: Margin, second: Margin) -> Array:
         """The joint log-density of the two logits."""
@@ -123,10 +145,9 @@ _NUMBERED = (
 )
 
 
-def resolve(prior: int | TablePrior, truncation: str, homogeneous: bool) -> ResolvedPrior:
+def resolve(prior: int | TablePrior, truncation: Truncation, homogeneous: bool) -> ResolvedPrior:
     """Check a prior, and put it in the form that the quadrature uses."""
-    if truncation not in TRUNCATIONS:
-        raise ModelError(f"truncation must be 'conditional' or 'joint', not {truncation!r}.")
+    require_choice("truncation", truncation, get_args(Truncation))
     if isinstance(prior, TablePrior):
         name, stated, ratio = "Prior", prior, _ratio(prior.tau)
     elif isinstance(prior, Integral) and not isinstance(prior, bool) and 1 <= prior <= 10:

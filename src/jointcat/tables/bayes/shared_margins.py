@@ -248,7 +248,7 @@ class Sampler:
 
     def _some(self, size: int, rng: np.random.Generator) -> Array:
         block, lines = self.block, np.arange(size)
-        first = second = Margin.at(self.first.invert(rng.random(size)))
+        first = second = Margin.at(self.first._invert(rng.random(size)))
         rows = [first.value]
         if not block.homogeneous:
             second = Margin.at(block.over_second(first.logit, curve=True).invert(lines, rng.random(size)))

@@ -41,10 +41,10 @@ class SharedRatio:
         uniforms = uniforms[np.argsort(uniforms[:, 0])].reshape(_RATIOS, _PER_RATIO, -1)
         # Ratios spaced evenly in an angle reach far into the tails; their weights make up for it.
         angle = np.pi * (np.arange(_RATIOS) + 0.5) / _RATIOS
-        y = ratio.invert((1 - np.cos(angle)) / 2)
+        y = ratio._invert((1 - np.cos(angle)) / 2)
         parts = [self._given(y[i : i + _CHUNK], uniforms[i : i + _CHUNK]) for i in range(0, _RATIOS, _CHUNK)]
         logs, logits = np.vstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
-        logs += np.log(np.sin(angle) / np.interp(y, ratio.grid, ratio.density))[:, None]
+        logs += np.log(np.sin(angle) / np.interp(y, ratio._grid, ratio._density))[:, None]
         weights, logits = special.softmax(logs.ravel()), logits.reshape(len(logits), -1)
         y = np.repeat(y, _PER_RATIO)
         fit, means = 0.0, []
@@ -71,7 +71,7 @@ class SharedRatio:
     def _sobol(self, size: int) -> Array:
         from scipy.stats import qmc
 
-        points: Array = qmc.Sobol(1 + len(self.counts) * (2 - self.homogeneous), rng=0).random(size)
+        points: Array = qmc.Sobol(1 + len(self.counts) * (1 if self.homogeneous else 2), rng=0).random(size)
         return points
 
     def _line(self) -> Lines:

@@ -1,19 +1,33 @@
 """Two-way tables of counts: their checks, and the alignment of a square one by label."""
 
 from collections.abc import Sequence
-from typing import Any
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arrays import Array
 from jointcat.data.frames import column
 from jointcat.data.levels import Labels, response_levels
 from jointcat.errors import DataError, Notice, listing
 from jointcat.io.spelling import fold
 from jointcat.tables.inputs.profiles import Profiles
+from jointcat.tables.inputs.scale import with_unused_grades
 
 _TOTALS = ("all", "total", "totals", "sum")
 _PAIRED = "For one row per pair, name the two columns too: (data, ['right', 'left'])."
+
+
+Counts: TypeAlias = pd.DataFrame | Array | Sequence[Sequence[float]]
+"""A two-way table: a pandas crosstab, or an array without labels."""
+
+
+def is_count(value: object) -> bool:
+    """Whether a value is a whole number, 0 or more, of any numeric type."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return False
+    return float(value) >= 0 and float(value).is_integer()
 
 
 def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
@@ -30,10 +44,9 @@ def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
     if cells.isna().any():
         raise DataError("The table has empty cells. If they stand for no cases, put 0 in them.")
     if (bad := ~np.isfinite(counts) | (counts < 0) | (counts != np.round(counts))).any():
-        raise DataError(
-            f"Counts must be whole numbers, 0 or more, but the table has {listing(cells[bad].unique(), 6)}."
-            + f" {_PAIRED}" * isinstance(table.index, pd.RangeIndex)
-        )
+        found = listing(dict.fromkeys(map(str, cells[bad])), 6)
+        hint = f" {_PAIRED}" if isinstance(table.index, pd.RangeIndex) else ""
+        raise DataError(f"Counts must be whole numbers, 0 or more, but the table has {found}.{hint}")
     frame, notices = without_totals(pd.DataFrame(counts.reshape(table.shape), *map(_cleaned, table.axes)))
     for side, labels in (("row", frame.index.dropna()), ("column", frame.columns.dropna())):
         if (twice := labels.duplicated()).any():
@@ -105,7 +118,12 @@ def aligned(table: Any, levels: Sequence[Any] | None) -> Profiles:
     names = (frame.index.name, frame.columns.name)
     units = Labels(names if None not in names and names[0] != names[1] else ("row", "column"), ordered=False)
     weight = frame.to_numpy()[a, b]
-    return Profiles((np.cumsum(occurs) - 1)[y], weight, units, declared.subset(occurs), declared, (*notices,))
+    pairs = Profiles(
+        (np.cumsum(occurs) - 1)[y], weight, units, declared.subset(occurs), declared, (*notices,)
+    )
+    if levels is None and not any(getattr(side, "ordered", False) for side in frame.axes):
+        return with_unused_grades(pairs)
+    return pairs
 
 
 def require_overlap(levels: Labels, first: set[int], second: set[int]) -> None:
@@ -156,8 +174,9 @@ def _array_levels(frame: pd.DataFrame, levels: Sequence[Any] | None, notices: li
     if frame.shape[0] != frame.shape[1]:
         raise DataError(f"An array of shape {frame.shape} is not square. Label its rows and columns.")
     if levels is None:
-        text = "An array has no labels, so its levels have no order. Name them in order with levels=."
-        notices += [Notice("unordered", text)] * (len(frame) > 2)
+        if len(frame) > 2:
+            text = "An array has no labels, so its levels have no order. Name them in order with levels=."
+            notices.append(Notice("unordered", text))
         numbered = response_levels(pd.Series(frame.index, name="table"), None, need_order=False)
         return Labels(numbered.values, ordered=False)
     declared = response_levels(pd.Series([], dtype=object, name="table"), levels, need_order=False)

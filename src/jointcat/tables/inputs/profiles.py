@@ -9,7 +9,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
-from jointcat.data.frames import as_frame, column, columns, stack
+from jointcat.data.frames import Frame, as_frame, column, columns, stack
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
@@ -33,34 +33,32 @@ class Profiles:
     declared: Labels
     notices: tuple[Notice, ...]
 
+    @property
+    def places(self) -> Array:
+        """Where the levels that occur stand on the declared scale."""
+        return np.array([self.declared.values.index(label) for label in self.levels.values])
+
+    def unit_counts(self) -> Array:
+        """(q, f) how often each unit takes each level."""
+        return np.array([np.bincount(y + 1, self.weight, len(self.levels) + 1)[1:] for y in self.y.T])
+
     def level_counts(self) -> Array:
         """(n, f) how many of each cluster's units take each level."""
         return np.column_stack([(self.y == a).sum(1) for a in range(len(self.levels))])
 
     def complete(self) -> "Profiles":
-        """The clusters with a response at every unit."""
+        """The clusters with a response at every unit, of which there may be none, and the levels in those."""
         whole = (self.y >= 0).all(1)
         if whole.all():
             return self
-        if not whole.any():
-            raise DataError(f"No cluster has a response at every one of {listing(self.units.values)}.")
-        y, lost = self.y[whole], self.weight[~whole].sum()
+        y = self.y[whole]
         occurs = np.bincount(y.ravel(), minlength=len(self.levels)) > 0
-        levels = self.levels.subset(occurs)
-        if len(levels) < 2:
-            raise DataError(f"In the complete clusters the response is always {listing(levels.values)}.")
-        text = f"{lost:.0f} of {self.weight.sum():.0f} clusters were left out for a missing response."
-        return replace(
-            self,
-            y=(np.cumsum(occurs) - 1)[y],
-            weight=self.weight[whole],
-            levels=levels,
-            notices=(*self.notices, Notice("left-out", text)),
-        )
+        codes = (np.cumsum(occurs) - 1).astype(y.dtype)
+        return replace(self, y=codes[y], weight=self.weight[whole], levels=self.levels.subset(occurs))
 
 
 def studied(
-    data: Any,
+    data: Frame,
     response: str | Sequence[str],
     cluster: str | Sequence[str] | None,
     unit: str | None,

@@ -1,50 +1,62 @@
 """The dependence ratio of disease and exposure in a case-control study with a known population."""
 
-from dataclasses import asdict, dataclass
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import optimize
 
 from jointcat.errors import DataError, Notice
-from jointcat.results.text import Summary, number, paragraphs
-from jointcat.tables.layout import listed, sections
-from jointcat.tables.ratios.measures import normal_quantile
+from jointcat.render.document import Document, Text
+from jointcat.render.phrases import confidence, number, span
+from jointcat.render.result import Result
+from jointcat.tables.inputs.crosstabs import is_count
+from jointcat.tables.ratios.measures import normal_quantile, quotient
 
 
-@dataclass(frozen=True)
-class CaseControl:
-    """P(disease and exposure) / (P(disease) P(exposure)) in the population, with its score interval."""
+@dataclass(frozen=True, repr=False)
+class CaseControl(Result):
+    """The result of `case_control`.
+
+    Attributes
+    ----------
+    ratio : float
+        P(disease and exposure) / (P(disease) P(exposure)) in the population.
+    lower, upper : float
+        Its score interval.
+    odds_ratio : float
+        That of the sample.
+    prevalence : float
+        The share of cases in the population.
+    exposure : float
+        The estimated share of the population that is exposed.
+    alpha : float
+        One minus the level of the interval.
+    notices : tuple of Notice
+        What a reader of the numbers should know.
+    """
 
     ratio: float
     lower: float
     upper: float
     odds_ratio: float
     prevalence: float
-    """The share of cases in the population."""
     exposure: float
-    """The estimated share of the population that is exposed."""
     alpha: float
     notices: tuple[Notice, ...] = ()
 
-    def summary(self) -> Summary:
-        """The ratio in a sentence."""
-        sentences = [
-            f"Dependence ratio {number(self.ratio)} ({100 * (1 - self.alpha):g}% interval {number(self.lower)} "
-            f"to {number(self.upper)}): the risk among the exposed over the risk in the whole population.",
-            f"Odds ratio {number(self.odds_ratio) or 'undefined'}. In the population, {self.prevalence:.4g} are "
-            f"cases and an estimated {self.exposure:.4g} are exposed.",
+    def _describe(self) -> Document:
+        interval = f"{confidence(self.alpha)} interval {span(self.lower, self.upper)}"
+        body = [
+            Text(
+                f"Dependence ratio {number(self.ratio)} ({interval}): the risk among the exposed over the risk "
+                "in the whole population."
+            ),
+            Text(
+                f"Odds ratio {number(self.odds_ratio) or 'undefined'}. In the population, {self.prevalence:.4g} "
+                f"are cases and an estimated {self.exposure:.4g} are exposed."
+            ),
         ]
-        return sections([paragraphs(sentences)], self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes as plain values."""
-        return asdict(self) | {"notices": listed(self.notices)}
-
-    def _repr_html_(self) -> str:
-        return str(pd.DataFrame([asdict(self)]).drop(columns="notices").to_html(index=False))
+        return Document("Case-control study", body, self.notices, vars(self))
 
 
 def case_control(
@@ -57,16 +69,51 @@ def case_control(
     population_cases: int | None = None,
     alpha: float = 0.05,
 ) -> CaseControl:
-    """The ratio from unmatched random samples of the cases and of the others in a `population` of known size.
+    """Estimate the dependence ratio of disease and exposure from a case-control study.
 
-    `population_cases` is the number of cases in the population; by default all of them were sampled.
+    The cases and the controls must be unmatched random samples from a population of known size. The interval is
+    Koopman's score interval for the ratio of the two exposed shares, with the prevalence taken as known.
+
+    Parameters
+    ----------
+    exposed_cases, cases : int
+        The sampled cases who are exposed, and all of them.
+    exposed_controls, controls : int
+        The same for the people sampled from those without the disease.
+    population : int
+        The size of the population, cases included.
+    population_cases : int, optional
+        The number of cases in the population. By default all of them were sampled.
+    alpha : float
+        One minus the level of the interval.
+
+    Returns
+    -------
+    CaseControl
+        The ratio with its interval, and the odds ratio.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> study = jc.case_control(
+    ...     exposed_cases=10, cases=20, exposed_controls=5, controls=20, population=100_000
+    ... )
+    >>> round(study.ratio, 4)
+    1.9996
     """
-    z, ill = normal_quantile(alpha), cases if population_cases is None else population_cases
-    given = {"exposed_cases": exposed_cases, "cases": cases, "exposed_controls": exposed_controls}
-    for name, value in (
-        given | {"controls": controls, "population": population, "population_cases": ill}
-    ).items():
-        if not isinstance(value, Real) or not float(value).is_integer() or value < 0:
+    z = normal_quantile(alpha)
+    ill = cases if population_cases is None else population_cases
+    given = {
+        "exposed_cases": exposed_cases,
+        "cases": cases,
+        "exposed_controls": exposed_controls,
+        "controls": controls,
+        "population": population,
+        "population_cases": ill,
+    }
+    for name, value in given.items():
+        # Unlike an option, a count of people may come as a float: a cell of a table, or 1e6.
+        if not is_count(value):
             raise DataError(f"{name} must be a whole number, 0 or more, not {value!r}.")
     a, m, b, n = map(float, (exposed_cases, cases, exposed_controls, controls))
     faults = {
@@ -96,6 +143,5 @@ def case_control(
     high = optimize.brentq(excess, centre, centre + 60) if b else np.inf
     lower, upper = (float(1 / (prevalence + (1 - prevalence) * np.exp(-end))) for end in (low, high))
     exposure = prevalence * a / m + (1 - prevalence) * b / n
-    alike, unlike = a * (n - b), b * (m - a)
-    odds_ratio = alike / unlike if unlike else np.inf if alike else np.nan
+    odds_ratio = quotient(a * (n - b), b * (m - a))
     return CaseControl(a / m / exposure, lower, upper, odds_ratio, prevalence, exposure, alpha)

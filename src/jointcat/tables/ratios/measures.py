@@ -1,20 +1,24 @@
 """The dependence ratio, its interval and its kindred measures, from counts."""
 
-from numbers import Real
-
 import numpy as np
 from scipy import special
 
+from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
-from jointcat.errors import ModelError
 from jointcat.tables.ratios.tallies import EventCounts
 
 
 def normal_quantile(alpha: float) -> float:
     """The multiple of a standard error in a two-sided interval."""
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise ModelError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}.")
+    require_alpha(alpha)
     return float(-special.ndtri(alpha / 2))
+
+
+def quotient(above: float, below: float) -> float:
+    """A ratio of counts: infinite if only the second is 0, and NaN if both are."""
+    if below:
+        return above / below
+    return np.inf if above else np.nan
 
 
 def expected(counts: EventCounts) -> Array:

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_alpha, require_choice, require_count
 from jointcat.arrays import Array, Seed, seeded
+from jointcat.data.frames import Frame
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
+from jointcat.tables.inputs.options import name_list, require_flags
 from jointcat.tables.inputs.profiles import Profiles, profiles, strata, studied
 from jointcat.tables.ratios import measures
+from jointcat.tables.ratios.plots import RowKeys
 from jointcat.tables.ratios.result import Ratios
 from jointcat.tables.ratios.tallies import EventCounts, Events, tally
 
@@ -21,7 +25,7 @@ FEWEST_REPLICATES = 100
 
 
 def ratios(
-    data: Any,
+    data: Frame,
     response: str,
     *,
     cluster: str | Sequence[str],
@@ -32,23 +36,69 @@ def ratios(
     order: int = 2,
     neighbours: bool = False,
     baseline: bool = False,
-    interval: str = "analytic",
+    interval: Literal["analytic", "bootstrap"] = "analytic",
     alpha: float = 0.05,
     replicates: int = 1000,
     rng: Seed = None,
 ) -> Ratios:
-    """Observed dependence ratios: one row for each set of `order` units and each combination of levels.
+    """Tabulate the observed dependence ratios, with no model.
 
-    A ratio is P(the units take the levels) over the product of their margins, among the clusters with a
-    response at all of those units. The lowest level is left out unless `baseline=True` or the levels have no
-    order. `neighbours=True` keeps runs of consecutive units. `by` names columns whose strata hold whole
-    clusters. `interval` is "analytic" or "bootstrap", which resamples clusters `replicates` times.
+    A ratio is P(some units take given levels) over the product of their margins, among the clusters with a
+    response at all of those units.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row for each unit, in pandas or polars.
+    response : str
+        The response's column.
+    cluster : str or sequence of str
+        The column, or columns, that identify a cluster.
+    unit : str
+        The column that names the eye, rater or visit.
+    weights : str, optional
+        A column that counts how often each cluster occurs.
+    levels : sequence, optional
+        The response's levels, from lowest to highest.
+    by : str or sequence of str, optional
+        Columns whose strata hold whole clusters. Each stratum gets its own rows.
+    order : int
+        How many units a ratio joins.
+    neighbours : bool
+        Keep only runs of consecutive units.
+    baseline : bool
+        Include the lowest level. Levels with no order are always all shown.
+    interval : {"analytic", "bootstrap"}
+        The delta method on the log scale, or percentiles over resampled clusters.
+    alpha : float
+        One minus the level of the intervals.
+    replicates : int
+        The number of bootstrap samples, 100 or more.
+    rng : int or numpy.random.Generator, optional
+        Makes the bootstrap repeatable.
+
+    Returns
+    -------
+    Ratios
+        A data frame with one row for each stratum, set of units and combination of levels.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> table = jc.ratios(wheeze, "wheeze", cluster="id", unit="age", neighbours=True)
+    >>> table[["units", "ratio", "lower", "upper"]].round(2)
+         units  ratio  lower  upper
+    0   (7, 8)   2.78   2.28   3.40
+    1   (8, 9)   3.26   2.71   3.92
+    2  (9, 10)   3.41   2.74   4.25
     """
-    measures.normal_quantile(alpha)
-    if interval not in ("analytic", "bootstrap"):
-        raise ModelError(f"interval must be 'analytic' or 'bootstrap', not {interval!r}.")
+    require_alpha(alpha)
+    require_choice("interval", interval, ("analytic", "bootstrap"))
+    require_count("order", order, 2)
+    require_flags(neighbours=neighbours, baseline=baseline)
     study = studied(data, response, cluster, unit, weights, levels)
-    units, names = study.units, () if by is None else (by,) if isinstance(by, str) else tuple(by)
+    units, names = study.units, name_list(by, "by")
     assert units is not None
     _require_order(order, neighbours, units, unit)
     groups, left_out = strata(study, names) if names else ({(): None}, ())
@@ -74,21 +124,18 @@ def ratios(
             )
         parts.append(pd.DataFrame(dict(zip(names, stratum, strict=True)) | table))
     if not parts:
-        raise DataError(
-            f"No cluster has responses at {order} {'neighbouring ' * neighbours}units of '{unit}'."
-        )
+        which = "neighbouring units" if neighbours else "units"
+        raise DataError(f"No cluster has responses at {order} {which} of '{unit}'.")
 
     result = Ratios(pd.concat(parts, ignore_index=True))
     result.notices = (*study.notices, *left_out, *_notices(result, len(events.units) * len(groups)))
-    result.strata, result.unit_labels, result.unit_name = names, units, unit
+    result._row_keys = RowKeys(names, units, unit)
     result.interval, result.alpha = interval, alpha
     warn(result.notices)
     return result
 
 
 def _require_order(order: int, neighbours: bool, units: Labels, unit: str) -> None:
-    if not isinstance(order, int | np.integer) or order < 2:
-        raise ModelError(f"A dependence ratio has an order of 2 or more, not {order!r}.")
     if order > len(units):
         raise ModelError(f"A ratio of order {order} needs as many units, and '{unit}' has {len(units)}.")
     if neighbours and not units.ordered and len(units) > order:
@@ -118,8 +165,7 @@ def _bootstrap(
     generator: np.random.Generator,
 ) -> dict[str, Array]:
     """Percentile intervals. Resampling cannot move a ratio of 0, so such rows keep their analytic limits."""
-    if not isinstance(replicates, int | np.integer) or replicates < FEWEST_REPLICATES:
-        raise ModelError(f"A bootstrap needs {FEWEST_REPLICATES} replicates or more, not {replicates!r}.")
+    require_count("replicates", replicates, FEWEST_REPLICATES)
     if len(events.units) * replicates > MAX_DRAWS:
         raise LimitError(
             f"{replicates:,} replicates of {len(events.units):,} ratios is over the limit of {MAX_DRAWS:,} "

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from jointcat.arrays import Array
 from jointcat.data.frames import numbers
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
-from jointcat.results.text import Summary, paragraphs
-from jointcat.tables.layout import listed, sections, tabulated
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.render.result import Result
+from jointcat.tables.inputs.options import floats, require_flags
 
 FEWEST = 20
+_SHOWN = 20
 _NAMES = ("alpha1", "beta1", "alpha2", "beta2", "p")
 # Left free, a shape often runs to infinity, and the spike that it makes gives quantiles of no width.
 _TIGHTEST = np.log(100)
@@ -24,57 +27,88 @@ _STARTS = ((0.2, 2, 2, 0.5, 1 / 3), (2, 6, 2, 1, 0.1), (10, 1.5, 10, 0.8, 0.5), 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Shrinkage:
-    """Ratios pulled towards the prior p Gamma(alpha1, rate beta1) + (1 - p) Gamma(alpha2, rate beta2)."""
+class Shrinkage(Result):
+    """The result of `shrink`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each count: `count`, `expected`, `ratio`, the posterior geometric mean `ebgm`, the quantiles, and
+        `weight`, the posterior share of the prior's first component.
+    params : Series
+        The prior, p Gamma(alpha1, rate beta1) + (1 - p) Gamma(alpha2, rate beta2).
+    llf : float
+        The log-likelihood of the counts under that prior.
+    truncated : bool
+        Whether counts of 0 were taken to be unlisted.
+    notices : tuple of Notice
+        What a reader of the numbers should know.
+    """
 
     table: pd.DataFrame
-    """`count`, `expected`, `ratio`, `ebgm`, the quantiles, and `weight`: the first component's posterior share."""
     params: pd.Series
     llf: float
     truncated: bool
     notices: tuple[Notice, ...]
 
-    def summary(self, most: int = 20) -> Summary:
-        """The prior, and the `most` largest shrunken ratios."""
-        facts = [
-            f"{len(self.table):,} counts{', with zeros taken as unlisted' * self.truncated}. "
-            f"Log-likelihood {self.llf:.4f}.",
-            "Prior: " + ", ".join(f"{name} = {value:.4g}" for name, value in self.params.items()) + ".",
+    def _describe(self) -> Document:
+        zeros = ", with zeros taken as unlisted" if self.truncated else ""
+        prior = ", ".join(f"{name} = {value:.4g}" for name, value in self.params.items())
+        body: list[Element] = [
+            Text(f"{len(self.table):,} counts{zeros}. Log-likelihood {self.llf:.4f}."),
+            Text(f"Prior: {prior}."),
+            Table.of(self.table.nlargest(_SHOWN, "ebgm"), "Largest"),
         ]
-        top = tabulated(self.table.nlargest(most, "ebgm"))
-        return sections([f"Gamma-Poisson shrinkage\n{paragraphs(facts)}", f"Largest\n{top}"], self.notices)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes as plain values."""
-        values = {"params": self.params.to_dict(), "llf": self.llf, "truncated": self.truncated}
-        return values | {"table": self.table.to_dict("records"), "notices": listed(self.notices)}
-
-    def __repr__(self) -> str:
-        return f"<Shrinkage of {len(self.table):,} ratios, llf {self.llf:.4f}>"
-
-    def _repr_html_(self) -> str:
-        return str(self.table.to_html(max_rows=20))
+        values = vars(self) | {"table": self.table.reset_index(drop=True)}
+        return Document("Gamma-Poisson shrinkage", body, self.notices, values)
 
 
 def shrink(
-    counts: Any,
-    expected: Any,
+    counts: ArrayLike,
+    expected: ArrayLike,
     *,
     truncated: bool | None = None,
     quantiles: Sequence[float] = (0.05, 0.95),
     prior: Sequence[float] | None = None,
 ) -> Shrinkage:
-    """Shrink the ratios counts / expected, where a count is Poisson with mean ratio x expected.
+    """Shrink ratios of counts to their expected values, by DuMouchel's empirical-Bayes method.
 
-    The prior (alpha1, beta1, alpha2, beta2, p) is fitted by maximum likelihood unless it is given.
-    `truncated` says that counts of 0 were never listed; by default that is assumed if there is none.
+    A count is Poisson with mean ratio x expected, and the true ratios follow a mixture of two gammas.
+
+    Parameters
+    ----------
+    counts, expected : array_like
+        Two columns of the same length: whole numbers, and their positive expected values.
+    truncated : bool, optional
+        Whether counts of 0 were never listed. By default that is assumed if there is none.
+    quantiles : sequence of float
+        The levels of the posterior quantiles to give.
+    prior : sequence of float, optional
+        (alpha1, beta1, alpha2, beta2, p): two shapes and rates, and the first component's share. By default it
+        is fitted by maximum likelihood, which takes 20 counts or more.
+
+    Returns
+    -------
+    Shrinkage
+        The shrunken ratios, and the prior.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> known = jc.shrink([16, 2], [0.41, 0.05], prior=(3.26, 0.4, 2.02, 1.91, 0.065))
+    >>> known.table[["ratio", "ebgm"]].round(1)
+       ratio  ebgm
+    0   39.0  23.2
+    1   40.0   6.0
     """
     index, n, e = _checked(counts, expected)
-    truncated = bool(n.min() > 0) if truncated is None else truncated
+    if truncated is None:
+        truncated = bool(n.min() > 0)
+    require_flags(truncated=truncated)
     if truncated and n.min() == 0:
         raise DataError("truncated=True says that counts of 0 are not listed, but there are some.")
-    shares = np.atleast_1d(quantiles)
-    if shares.dtype.kind != "f" or not ((shares > 0) & (shares < 1)).all():
+    shares = np.atleast_1d(floats(quantiles, "quantiles"))
+    if shares.ndim > 1 or not ((shares > 0) & (shares < 1)).all():
         raise ModelError(f"The quantiles must lie between 0 and 1, not {quantiles!r}.")
     distinct, member, times = np.unique(n + 1j * e, return_inverse=True, return_counts=True)
     data = (distinct.real, distinct.imag, times, truncated)
@@ -94,13 +128,14 @@ def shrink(
 
 
 def _checked(counts: Any, expected: Any) -> tuple[pd.Index, Array, Array]:
-    if np.ndim(counts) != 1 or np.shape(counts) != np.shape(expected) or not len(counts):
+    shapes = {np.asarray(column, object).shape for column in (counts, expected)}
+    if len(shapes) > 1 or len(shapes.pop()) != 1 or not len(counts):
         raise DataError("counts and expected must be two columns of the same length, with at least one row.")
     labelled = [column.index for column in (counts, expected) if isinstance(column, pd.Series)]
     if len(labelled) == 2 and not labelled[0].equals(labelled[1]):
         raise DataError("counts and expected have different row labels. Take both from one table.")
-    n = numbers(pd.Series(np.asarray(counts), name="counts"), "argument")
-    e = numbers(pd.Series(np.asarray(expected), name="expected"), "argument")
+    n = numbers(pd.Series(counts, name="counts"), "argument")
+    e = numbers(pd.Series(expected, name="expected"), "argument")
     if (bad := ~(n >= 0) | (n != np.round(n))).any():
         raise DataError(
             f"Counts must be whole numbers, 0 or more, but there is {listing(np.unique(n[bad]))}."
@@ -111,12 +146,8 @@ def _checked(counts: Any, expected: Any) -> tuple[pd.Index, Array, Array]:
 
 
 def _given(prior: Sequence[float]) -> Array:
-    values = np.asarray(prior)
-    if (
-        values.shape != (5,)
-        or values.dtype.kind not in "iuf"
-        or not (np.isfinite(values) & (values > 0)).all()
-    ):
+    values = floats(prior, "prior")
+    if values.shape != (5,) or (values <= 0).any():
         raise ModelError(f"The prior must be five positive numbers, {', '.join(_NAMES)}, not {prior!r}.")
     a1, b1, a2, b2, p = values
     if p >= 1:
@@ -130,7 +161,8 @@ def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, t
             f"The prior is fitted to the ratios themselves, which takes {FEWEST} or more, and there are "
             f"{times.sum()}. Give jointcat.shrink a prior=, or use bayes_table for a single table."
         )
-    if n.max() == truncated:
+    least = 1 if truncated else 0
+    if n.max() == least:
         raise DataError(f"Every count is {n.max():.0f}, so the prior cannot be fitted.")
     centre = 1 if truncated else (times @ n) / (times @ e)
     options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 500}
@@ -143,7 +175,10 @@ def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, t
             )
         )
     best = min(fits, key=lambda fit: fit.fun)
-    x = best.x if best.x[1] >= best.x[3] else best.x[[2, 3, 0, 1, 4]] * [1, 1, 1, 1, -1]
+    x = best.x
+    if x[1] < x[3]:
+        # The component with the larger mean comes first.
+        x = np.array([x[2], x[3], x[0], x[1], -x[4]])
     notices = []
     if ((x[[0, 2]] > _TIGHTEST - 1e-6) & (special.expit([x[4], -x[4]]) > 1e-3)).any():
         text = (

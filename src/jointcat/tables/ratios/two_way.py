@@ -2,86 +2,133 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat.arrays import Array
 from jointcat.data import keys
-from jointcat.data.frames import as_frame, column
+from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.levels import natural_order
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
-from jointcat.results.text import Summary, number, p_value, paragraphs
-from jointcat.tables.inputs.crosstabs import counts_table, refuse_totals, unlabelled
-from jointcat.tables.layout import listed, sections, tabulated
-from jointcat.tables.square import plots as table_plots
-from jointcat.tables.square.goodness import chi_square_p
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.render.phrases import number, p_phrase
+from jointcat.render.result import Result
+from jointcat.tables.inputs.crosstabs import Counts, counts_table, refuse_totals, unlabelled
+from jointcat.tables.monte_carlo import chi_square_p, independence_p, large_enough
+from jointcat.tables.ratios.correspondence_plot import correspondence_map
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_CELLS = 25_000_000
+_MOST_SHOWN = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TwoWay:
-    """The association in a two-way table. Information is in nats."""
+class TwoWay(Result):
+    """The result of `two_way`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The counts.
+    ratios : DataFrame
+        Each cell over its count under independence.
+    g2, x2 : float
+        The likelihood-ratio and Pearson statistics of independence.
+    df : int
+        Their degrees of freedom.
+    p_value : float
+        That of `x2`: by chi-square or, in a sparse table, from random tables with the same margins.
+    mutual_information : float
+        In nats.
+    uncertainty : Series
+        The share of the entropy of the `rows`, the `columns`, or their mean (`symmetric`) that is explained.
+    axes : DataFrame
+        The `singular_value`, `inertia` and `share` of the inertia of each axis of the correspondence analysis.
+    row_coordinates, column_coordinates : DataFrame
+        Principal coordinates: distances between rows are chi-square distances between their profiles.
+    notices : tuple of Notice
+        What a reader of the numbers should know.
+    """
 
     table: pd.DataFrame
     ratios: pd.DataFrame
-    """Each cell over its count under independence."""
     g2: float
     x2: float
     df: int
     p_value: float
-    """Of X2."""
     mutual_information: float
     uncertainty: pd.Series
-    """The share of the entropy of the `rows`, of the `columns`, or of both (`symmetric`) that is explained."""
     axes: pd.DataFrame
-    """The `singular_value`, `inertia` and `share` of the inertia of each axis of the correspondence analysis."""
     row_coordinates: pd.DataFrame
-    """Principal coordinates: distances between rows are chi-square distances between their profiles."""
     column_coordinates: pd.DataFrame
     notices: tuple[Notice, ...]
 
     def plot_correspondence(self, ax: "Axes | None" = None) -> "Axes":
-        """The rows and the columns on the first two axes, both in principal coordinates."""
-        return table_plots.correspondence_map(self.row_coordinates, self.column_coordinates, self.axes, ax)
+        """Draw the rows and the columns on the first two axes, both in principal coordinates.
 
-    def summary(self) -> Summary:
-        """The measures, the ratios and the axes, as text."""
-        facts = [
-            f"Two-way table of {self.table.to_numpy().sum()} cases. Independence: X2 {number(self.x2)} on "
-            f"{self.df} df, p {p_value(self.p_value)}; G2 {number(self.g2)}.",
-            f"Mutual information {number(self.mutual_information)} nats. Uncertainty coefficient: "
-            + ", ".join(f"{name} {number(value)}" for name, value in self.uncertainty.items())
-            + ".",
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return correspondence_map(self.row_coordinates, self.column_coordinates, self.axes, ax)
+
+    def _describe(self) -> Document:
+        p = "" if np.isnan(self.p_value) else f", {p_phrase(self.p_value)}"
+        shares = ", ".join(f"{name} {number(value)}" for name, value in self.uncertainty.items())
+        cut = f", in the first {_MOST_SHOWN} rows and columns" if max(self.table.shape) > _MOST_SHOWN else ""
+        body: list[Element] = [
+            Text(f"Independence: X2 {number(self.x2)} on {self.df} df{p}; G2 {number(self.g2)}."),
+            Text(
+                f"Mutual information {number(self.mutual_information)} nats. Uncertainty coefficient: {shares}."
+            ),
+            Table.of(self.ratios.iloc[:_MOST_SHOWN, :_MOST_SHOWN], f"Dependence ratios{cut}"),
+            Table.of(self.axes.head(_MOST_SHOWN), "Correspondence analysis"),
         ]
-        tables = {"Dependence ratios": self.ratios, "Correspondence analysis": self.axes}
-        return sections(
-            [paragraphs(facts), *(f"{k}\n{tabulated(v)}" for k, v in tables.items())], self.notices
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes as plain values."""
-        values = {name: getattr(self, name) for name in ("g2", "x2", "df", "p_value", "mutual_information")}
-        for name in ("table", "ratios", "axes", "row_coordinates", "column_coordinates"):
-            values[name] = getattr(self, name).to_dict("split")
-        return values | {"uncertainty": self.uncertainty.to_dict(), "notices": listed(self.notices)}
-
-    def __repr__(self) -> str:
-        return f"<TwoWay {self.table.shape}, mutual information {self.mutual_information:.4f}>"
-
-    def _repr_html_(self) -> str:
-        return str(self.ratios.to_html(max_rows=30, max_cols=30))
+        values = {
+            name: _split(value) if isinstance(value, pd.DataFrame) else value
+            for name, value in vars(self).items()
+        }
+        return Document(f"Two-way table of {self.table.to_numpy().sum()} cases", body, self.notices, values)
 
 
-def two_way(table: Any, variables: Sequence[str] | None = None, *, weights: str | None = None) -> TwoWay:
-    """Analyse a table of counts, or cross two columns of data: `two_way(data, ["style", "group"])`."""
+def two_way(
+    table: Counts | Frame, variables: Sequence[str] | None = None, *, weights: str | None = None
+) -> TwoWay:
+    """Measure the association in any two-way table, whose two variables need not share a scale.
+
+    Parameters
+    ----------
+    table : DataFrame or array_like
+        A table of counts, such as ``pd.crosstab(a, b)``; or rows of data, with `variables`.
+    variables : sequence of str, optional
+        The two columns of the data to cross.
+    weights : str, optional
+        A column that counts how often each row of the data occurs.
+
+    Returns
+    -------
+    TwoWay
+        The dependence ratios, the test of independence, the information and the correspondence analysis.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> result = jc.two_way(jc.datasets.load("wesdr"), ["urine_protein", "right"])
+    >>> round(result.x2, 1), result.df
+    (387.6, 25)
+    """
     if variables is not None:
-        frame, notices = _crossed(as_frame(table), variables, weights)
+        frame, notices = _crossed(as_frame(cast(Frame, table)), variables, weights)
     elif weights is not None:
         raise ModelError("weights= describes rows of data: name the two columns too.")
     else:
@@ -111,16 +158,16 @@ def two_way(table: Any, variables: Sequence[str] | None = None, *, weights: str 
     # An axis has no direction of its own: put the last row on its positive side.
     scale = singular * np.where(left[-1, :k] < 0, -1, 1)
     inertia, df = singular**2, (len(r) - 1) * (len(c) - 1)
-    if (n * chance < 5).mean() > 0.2:
-        notices.append(Notice("sparse", "Over a fifth of the expected counts are below 5, so p is rough."))
+    x2 = float(n * inertia.sum())
+    p_value = _p_value(counts, n * chance, x2, df, notices)
     warn(notices)
     return TwoWay(
         frame.astype(np.int64),
         pd.DataFrame(ratios, *frame.axes),
         float(2 * n * information),
-        float(n * inertia.sum()),
+        x2,
         df,
-        chi_square_p(n * inertia.sum(), df),
+        p_value,
         information,
         pd.Series(information / np.append(entropy, entropy.mean()), ["rows", "columns", "symmetric"]),
         pd.DataFrame(
@@ -130,6 +177,22 @@ def two_way(table: Any, variables: Sequence[str] | None = None, *, weights: str 
         pd.DataFrame(right[:k].T * scale / np.sqrt(c)[:, None], frame.columns, index),
         tuple(notices),
     )
+
+
+def _p_value(counts: Array, expected: Array, x2: float, df: int, notices: list[Notice]) -> float:
+    # One case in a cell that expects far less than one makes X2 large by itself.
+    if large_enough(expected) and expected.min() >= 1:
+        return chi_square_p(x2, df)
+    p = independence_p(counts, lambda tables: ((tables - expected) ** 2 / expected).sum((-2, -1)))
+    mend = "p comes from random tables with the same margins"
+    if np.isnan(p):
+        mend = "the table is too large to draw random ones, so there is no p-value. Merge rare levels"
+    notices.append(Notice("sparse", f"The expected counts are too small for chi-square: {mend}."))
+    return p
+
+
+def _split(frame: pd.DataFrame) -> dict[str, Any]:
+    return {"index": frame.index.tolist(), "columns": frame.columns.tolist(), "data": frame.to_numpy()}
 
 
 def _require_table(table: pd.DataFrame) -> None:

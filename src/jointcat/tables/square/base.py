@@ -1,117 +1,181 @@
 """What the results for square tables and for matched sets share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import pandas as pd
 
+from jointcat.arguments import require_alpha, require_choice
+from jointcat.arrays import Array
 from jointcat.errors import Notice
-from jointcat.render.phrases import joined
-from jointcat.results.text import Summary, paragraphs
-from jointcat.tables.agreement.kappa import agreement_notices
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.render.phrases import confidence, joined
+from jointcat.render.result import IntervalResult
+from jointcat.tables.agreement.coefficients import agreement_table
 from jointcat.tables.inputs.profiles import Profiles
-from jointcat.tables.layout import by_name, listed, sections, tabulated
 from jointcat.tables.square import goodness
+from jointcat.tables.square.goodness import TableFit
+from jointcat.tables.square.homogeneity import EqualMargins
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MatchedResult(ABC):
-    """Models, tests and agreement for clusters with a response at every unit. Models are fitted on first use."""
+class MatchedResult(IntervalResult):
+    """Models and tests of the complete clusters, and agreement among all. Models are fitted on first use."""
 
-    clusters: Profiles
+    _rated: Profiles
 
     @property
     def n_clusters(self) -> int:
-        """The number of pairs or sets used."""
-        return int(self.clusters.weight.sum())
+        """The number of complete pairs or sets, which the models and the tests use."""
+        return int(self._complete.weight.sum())
+
+    @property
+    def n_rated(self) -> int:
+        """The number of pairs or sets with any response, which `agreement` uses."""
+        return int(self._rated.weight.sum())
 
     @property
     def units(self) -> list[Any]:
         """The units; in a square table, the rows' and then the columns'."""
-        return list(self.clusters.units.values)
+        return list(self._rated.units.values)
 
     @property
     def levels(self) -> list[Any]:
         """Every level of the scale."""
-        return list(self.clusters.declared.values)
-
-    @property
-    @abstractmethod
-    def _fits(self) -> Mapping[str, goodness.TableFit]: ...
-
-    @abstractmethod
-    def _own_notices(self) -> list[Notice]: ...
-
-    @abstractmethod
-    def _description(self) -> tuple[pd.DataFrame, list[str]]:
-        """A table of the data, and sentences on how to read the results."""
-
-    @abstractmethod
-    def models(self) -> pd.DataFrame:
-        """One row per model: `g2`, `x2`, `df`, `p_value` (of G2), `aic`, `llf`, `n_params`, `df_unadjusted`."""
-
-    @abstractmethod
-    def tests(self) -> pd.DataFrame:
-        """One row per test: `statistic`, `df` and `p_value`."""
-
-    @abstractmethod
-    def agreement(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per kappa, with its error and interval, and the `observed` and `expected` agreement."""
-
-    def parameters(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The parameters that describe asymmetry or association, as log odds ratios, by model and term."""
-        return goodness.parameters(self._fits, alpha)
+        return list(self._rated.declared.values)
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What was left out, and what empty or small cells do to the results."""
-        y = self.clusters.y
-        text = "No cluster is discordant, so nothing speaks against symmetry or equal margins: p is 1."
-        return (
-            *self.clusters.notices,
-            *[Notice("no-discordant", text)] * bool((y == y[:, :1]).all()),
-            *self._own_notices(),
-            *goodness.fit_notices(self._fits, self.models()),
-            *agreement_notices(self.agreement()),
-        )
+        fits = goodness.fit_notices(self._fits, self.models())
+        return (*self._rated.notices, *self._cluster_notices(), *self._own_notices(), *fits)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The data, the models, the tests and the agreement, as text."""
-        table, sentences = self._description()
-        scale = (" < " if self.clusters.declared.ordered else ", ").join(map(str, self.levels))
-        heading = f"{self.n_clusters} clusters of {joined(self.clusters.units.values)}. Levels: {scale}."
-        level = f", with {100 * (1 - alpha):g}% intervals"
-        tests = self._tests_at(alpha)
+    def models(self) -> pd.DataFrame:
+        """Fit the models of symmetry, each by maximum likelihood.
+
+        Returns
+        -------
+        DataFrame
+            By model: `g2`, `x2`, `df`, `p_value`, `aic`, `llf`, `n_params` and `df_unadjusted`. The p-value is
+            that of G2, and is NaN where the counts are too small for chi-square.
+        """
+        n_cells = len(self._complete.levels) ** len(self.units)
+        return goodness.goodness(self._counts, self._fits, n_cells)
+
+    def parameters(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the models' parameters of asymmetry or association, as log odds ratios.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+
+        Returns
+        -------
+        DataFrame
+            By model and term: `estimate`, `std_error`, `lower`, `upper` and `p_value`.
+        """
+        return goodness.parameters(self._fits, alpha)
+
+    def agreement(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Measure the agreement beyond chance, using every rating.
+
+        The rows are `fleiss_kappa`, `gwet_ac1`, `krippendorff_alpha` and `brennan_prediger`. A square table
+        starts with Cohen's `kappa`, of its complete pairs. With three or more ordered levels each row is also
+        weighted, under the suffixes `_linear` and `_quadratic`; Gwet calls his weighted coefficient AC2.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            By coefficient: `estimate`, `std_error`, `lower`, `upper`, the `p_value` against 0, and the
+            `observed` and `expected` agreement.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> slides = jc.matched(jc.datasets.load("pathologists"), list("ABCDEFG"), weights="count")
+        >>> slides.agreement().loc["fleiss_kappa", ["estimate", "lower", "upper"]].round(2).tolist()
+        [0.51, 0.43, 0.59]
+        """
+        require_alpha(alpha)
+        return agreement_table(self._rated, self._pairs, alpha)
+
+    @cached_property
+    def _complete(self) -> Profiles:
+        return self._rated.complete()
+
+    @cached_property
+    def _equal_margins(self) -> EqualMargins:
+        return EqualMargins(self._complete)
+
+    @property
+    @abstractmethod
+    def _counts(self) -> Array:
+        """The observed counts, in the shape of the fitted ones."""
+
+    @property
+    def _pairs(self) -> Array | None:
+        """The table behind Cohen's kappa, if there is one."""
+        return None
+
+    @property
+    @abstractmethod
+    def _fits(self) -> Mapping[str, TableFit]: ...
+
+    @abstractmethod
+    def _own_notices(self) -> Iterator[Notice]: ...
+
+    def _fit(self, model: str) -> TableFit:
+        require_choice("The model", model, self._fits)
+        return self._fits[model]
+
+    def _unordered(self) -> Self:
+        """The same data, with no order among their levels."""
+        levels, declared = (replace(x, ordered=False) for x in (self._rated.levels, self._rated.declared))
+        return replace(self, _rated=replace(self._rated, levels=levels, declared=declared))
+
+    def _cluster_notices(self) -> Iterator[Notice]:
+        if lost := self.n_rated - self.n_clusters:
+            but = "" if self._pairs is None else ", except for Cohen's kappa"
+            yield Notice(
+                "left-out",
+                f"{lost} of {self.n_rated} clusters lack a response, and were left out of the models and the "
+                f"tests. Agreement uses every rating{but}.",
+            )
+        y = self._complete.y
+        if self._fits and (y == y[:, :1]).all():
+            text = "No cluster is discordant, so nothing speaks against symmetry or equal margins: p is 1."
+            yield Notice("no-discordant", text)
+
+    def _document(
+        self, data: list[Element], tests: pd.DataFrame, values: Mapping[str, Any], alpha: float
+    ) -> Document:
+        """The `data` as a subclass shows them, then the tables that both have."""
+        scale = (" < " if self._rated.declared.ordered else ", ").join(map(joined, self.levels))
+        level = f", with {confidence(alpha)} intervals"
+        models, parameters, agreement = self.models(), self.parameters(alpha), self.agreement(alpha)
         tables = {
-            "Models": self.models()[["g2", "x2", "df", "p_value", "aic"]],
-            f"Parameters{level}": self.parameters(alpha),
-            "Tests" + level * ("lower" in tests): tests,
-            f"Agreement{level}": self.agreement(alpha),
+            "Models": models[["g2", "x2", "df", "p_value", "aic"]],
+            f"Parameters{level}": parameters,
+            f"Tests{level}" if "lower" in tests else "Tests": tests,
+            f"Agreement{level}": agreement,
         }
-        parts = [f"{title}\n{tabulated(rows)}" for title, rows in tables.items() if len(rows)]
-        return sections([paragraphs([heading, *sentences]), tabulated(table), *parts], self.notices)
-
-    def _tests_at(self, alpha: float) -> pd.DataFrame:
-        return self.tests()
-
-    def to_dict(self) -> dict[str, Any]:
-        """The main tables as plain values."""
-        return {
-            "n_clusters": self.n_clusters,
-            "units": self.units,
-            "levels": self.levels,
-            "models": by_name(self.models()),
-            "parameters": self.parameters().reset_index().to_dict("records"),
-            "tests": by_name(self.tests()),
-            "agreement": by_name(self.agreement()),
-            "notices": listed(self.notices),
+        body = [Text(f"Levels: {scale}."), *data]
+        body += [Table.of(rows, title) for title, rows in tables.items() if len(rows)]
+        common = {name: getattr(self, name) for name in ("n_clusters", "n_rated", "units", "levels")}
+        common |= {
+            "models": models,
+            "parameters": parameters.reset_index(),
+            "tests": tests,
+            "agreement": agreement,
         }
-
-    def __repr__(self) -> str:
-        shape = f"{len(self.units)} units, {len(self.levels)} levels"
-        return f"<{type(self).__name__} of {self.n_clusters} clusters, {shape}>"
-
-    def _repr_html_(self) -> str:
-        return str(self.models().to_html())
+        title = f"{self.n_rated} clusters of {joined(tuple(self.units))}"
+        return Document(title, body, self.notices, {**common, **values})

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.errors import ModelError, Notice, listing
+from jointcat.errors import Notice
+from jointcat.tables.monte_carlo import chi_square_p
 from jointcat.tables.ratios.measures import normal_quantile
+
+ResidualKind = Literal["pearson", "deviance", "standardised"]
 
 
 @dataclass(frozen=True)
@@ -20,15 +24,14 @@ class TableFit:
     fitted: Array
     df: int
     n_params: int
+    chi_square_holds: bool
+    """Whether the counts are large enough for G2 to give a p-value."""
     residual_variance: Array | None = None
     terms: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Each parameter's estimate and standard error."""
     notices: tuple[Notice, ...] = ()
-
-
-def chi_square_p(statistic: float, df: float) -> float:
-    """The upper tail. With no degrees of freedom nothing can speak against the hypothesis, so it is 1."""
-    return float(special.chdtrc(df, statistic)) if df else 1.0
+    wald_holds: bool = True
+    """The same for the parameters' errors."""
 
 
 def goodness(counts: Array, fits: Mapping[str, TableFit], n_cells: int) -> pd.DataFrame:
@@ -41,7 +44,8 @@ def goodness(counts: Array, fits: Mapping[str, TableFit], n_cells: int) -> pd.Da
         g2, x2 = (float(value) if value > 1e-7 and fit.df else 0.0 for value in (g2, x2))
         llf = float(n @ np.log(n / total) - g2 / 2)
         aic, unadjusted = 2 * fit.n_params - 2 * llf, n_cells - 1 - fit.n_params
-        rows.append((g2, x2, fit.df, chi_square_p(g2, fit.df), aic, llf, fit.n_params, unadjusted))
+        p_value = chi_square_p(g2, fit.df) if fit.chi_square_holds or not fit.df else np.nan
+        rows.append((g2, x2, fit.df, p_value, aic, llf, fit.n_params, unadjusted))
     names = ["g2", "x2", "df", "p_value", "aic", "llf", "n_params", "df_unadjusted"]
     return pd.DataFrame(rows, pd.Index(fits, name="model"), names)
 
@@ -53,16 +57,17 @@ def parameters(fits: Mapping[str, TableFit], alpha: float) -> pd.DataFrame:
     table = table.set_index(["model", "term"]).astype(float)
     estimate, error, z = table["estimate"], table["std_error"], normal_quantile(alpha)
     p_value = 2 * special.ndtr(-(estimate / error).abs())
+    p_value = p_value.where(np.array([fits[name].wald_holds for name, _ in table.index], bool))
     return table.assign(lower=estimate - z * error, upper=estimate + z * error, p_value=p_value)
 
 
-def residuals(counts: Array, fit: TableFit, kind: str) -> Array:
+def residuals(counts: Array, fit: TableFit, kind: ResidualKind) -> Array:
     """Observed less fitted, on the scale `kind`. It is 0 in a cell that the model must fit exactly."""
     m = fit.fitted
     variances = {"pearson": m, "deviance": m, "standardised": fit.residual_variance}
-    if (variance := variances.get(kind)) is None:
-        kinds = [name for name, known in variances.items() if known is not None]
-        raise ModelError(f"The kind of residual must be one of {listing(kinds)}, not {kind!r}.")
+    known = {name: variance for name, variance in variances.items() if variance is not None}
+    require_choice("The kind of residual", kind, known)
+    variance = known[kind]
     if kind == "deviance":
         result: Array = np.sign(counts - m) * np.sqrt(2 * np.maximum(special.kl_div(counts, m), 0))
         return result
@@ -70,21 +75,10 @@ def residuals(counts: Array, fit: TableFit, kind: str) -> Array:
     return np.where(free, (counts - m) / np.sqrt(np.where(free, variance, 1)), 0)
 
 
-def chosen(fits: Mapping[str, TableFit], name: Any) -> TableFit:
-    """The fit that the user names."""
-    if not isinstance(name, str) or name not in fits:
-        raise ModelError(f"There is no model {name!r} for this table. Choose from {listing(fits)}.")
-    return fits[name]
-
-
 def fit_notices(fits: Mapping[str, TableFit], table: pd.DataFrame) -> list[Notice]:
     """What empty and small cells have done to the models in `table`."""
     adjusted = table.index[table["df"] < table["df_unadjusted"]]
-    sparse = [
-        name
-        for name, fit in fits.items()
-        if fit.df and (fit.fitted >= 5).sum() < 0.8 * max((fit.fitted > 0).sum(), fit.df + 1)
-    ]
+    sparse = table.index[table["p_value"].isna()]
     unknown = [name for name, fit in fits.items() if np.isnan(list(fit.terms.values())).any()]
     found = {
         "zero-cells": (
@@ -95,7 +89,11 @@ def fit_notices(fits: Mapping[str, TableFit], table: pd.DataFrame) -> list[Notic
             table.index[table["df"] == 0],
             "With no degrees of freedom there is nothing to test in",
         ),
-        "sparse": (sparse, "Over a fifth of the fitted counts are below 5, so the p-values are rough for"),
+        "sparse": (
+            sparse,
+            "The counts are too small for G2 to follow chi-square. Use the tests, or two_way for independence, "
+            "and compare by AIC these models, which have no p-value",
+        ),
         "no-estimate": (unknown, "Empty cells leave a parameter with no finite, unique estimate in"),
     }
     notices = [

@@ -7,6 +7,7 @@ from scipy import linalg, optimize
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
+from jointcat.tables.monte_carlo import large_enough
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Loglinear:
     estimate: Array
     """NaN where the data give no finite, unique value."""
     std_error: Array
+
+    @property
+    def chi_square_holds(self) -> bool:
+        """Cochran's rule, on the cells that the model does not have to fit exactly."""
+        return large_enough(self.fitted[self.residual_variance > 1e-9 * self.fitted])
 
 
 def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:

@@ -1,7 +1,6 @@
 """`jointcat.matched`: several matched responses on one scale, such as raters'."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +8,18 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.errors import DataError, LimitError, Notice, listing, warn
-from jointcat.tables.agreement import kappa as agreement
-from jointcat.tables.inputs.profiles import profiles, studied
+from jointcat.data.frames import Frame
+from jointcat.errors import DataError, LimitError, Notice, warn
+from jointcat.render.document import Document, Element, Table, Text
+from jointcat.tables.inputs.matched_sets import matched_sets
 from jointcat.tables.square import goodness, homogeneity
 from jointcat.tables.square.base import MatchedResult
+from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.matched_models import matched_fits
 
 
 def matched(
-    data: Any,
+    data: Frame,
     response: str | Sequence[str],
     *,
     cluster: str | Sequence[str] | None = None,
@@ -26,93 +27,161 @@ def matched(
     weights: str | None = None,
     levels: Sequence[Any] | None = None,
 ) -> "Matched":
-    """Models of symmetry, tests and agreement for matched sets. A set that lacks a response is left out.
+    """Compare any number of matched responses on one scale: their margins, symmetry and agreement.
 
-    Give one row per set, `matched(wide, ["A", "B", "C"])`, or one row per unit,
-    `matched(long, "rating", cluster="slide", unit="rater")`.
+    Agreement uses every rating. The models and the tests use the sets with a response at every unit.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row for each set, or one for each unit, in pandas or polars.
+    response : str or sequence of str
+        The units' columns, as in ``["A", "B", "C"]``; or the one column of responses, with `cluster` and `unit`.
+    cluster : str or sequence of str, optional
+        With one row for each unit, the column or columns that identify a set.
+    unit : str, optional
+        With one row for each unit, the column that names the eye, rater or visit.
+    weights : str, optional
+        A column that counts how often each set occurs.
+    levels : sequence, optional
+        The whole scale, from lowest to highest. Text needs it, or an ordered categorical, to have an order.
+
+    Returns
+    -------
+    Matched
+        The models, tests and coefficients of agreement.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> slides = jc.matched(jc.datasets.load("pathologists"), list("ABCDEFG"), weights="count")
+    >>> slides.tests().loc[["cochran_q"], ["statistic", "df"]].round(1).to_dict("records")
+    [{'statistic': 181.6, 'df': 6}]
     """
-    sets = profiles(studied(data, response, cluster, unit, weights, levels)).complete()
-    if len(sets.units) < 2:
-        raise DataError(
-            f"Matched sets need two or more units, and there is only {listing(sets.units.values)}."
-        )
-    y, member = np.unique(sets.y, axis=0, return_inverse=True)
+    sets = matched_sets(data, response, cluster, unit, weights, levels)
+    if (sets.y >= 0).sum(1).max() < 2:
+        raise DataError("Matched sets need two or more units, and no cluster has responses at two.")
     warn(sets.notices)
-    return Matched(replace(sets, y=y.astype(int), weight=np.bincount(member, sets.weight)))
+    return Matched(sets)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Matched(MatchedResult):
-    """Matched sets of responses."""
-
-    @cached_property
-    def _fitted(self) -> tuple[dict[str, goodness.TableFit], list[Notice]]:
-        return matched_fits(self.clusters)
-
-    @property
-    def _fits(self) -> dict[str, goodness.TableFit]:
-        return self._fitted[0]
-
-    def _by_profile(self, values: Array, name: str) -> pd.Series:
-        labels = pd.Index(self.clusters.levels.values)
-        index = pd.MultiIndex.from_arrays([labels[codes] for codes in self.clusters.y.T], names=self.units)
-        return pd.Series(values, index, name=name)
+    """The result of `matched`."""
 
     @property
     def table(self) -> pd.Series:
-        """The count of each profile that occurs."""
-        return self._by_profile(self.clusters.weight.astype(np.int64), "count")
+        """The count of each complete profile that occurs."""
+        return self._by_profile(self._counts.astype(np.int64), "count")
 
     @property
     def margins(self) -> pd.DataFrame:
-        """The share of each level (columns) at each unit (rows)."""
-        sets = self.clusters
-        shares = [np.bincount(codes, sets.weight, len(sets.levels)) / self.n_clusters for codes in sets.y.T]
-        return pd.DataFrame(shares, self.units, sets.levels.values).reindex(
-            columns=self.levels, fill_value=0.0
-        )
-
-    def models(self) -> pd.DataFrame:
-        n_cells = len(self.clusters.levels) ** len(self.units)
-        return goodness.goodness(self.clusters.weight, self._fits, n_cells)
-
-    def _fit(self, model: str) -> goodness.TableFit:
-        if not self._fits:
-            raise LimitError(self._fitted[1][0])
-        return goodness.chosen(self._fits, model)
+        """The share of each level (columns) among all the responses of each unit (rows)."""
+        counts = pd.DataFrame(self._rated.unit_counts(), self.units, self._rated.levels.values)
+        return counts.div(counts.sum(axis=1), axis=0).reindex(columns=self.levels, fill_value=0.0)
 
     def fitted(self, model: str) -> pd.Series:
-        """A model's fitted count of each profile that occurs."""
+        """Give a model's fitted counts.
+
+        Parameters
+        ----------
+        model : str
+            A row of `models`.
+
+        Returns
+        -------
+        Series
+            A count for each profile that occurs.
+        """
         return self._by_profile(self._fit(model).fitted, "fitted")
 
-    def residuals(self, model: str, kind: str = "pearson") -> pd.Series:
-        """A model's "pearson" or "deviance" residual at each profile that occurs."""
-        return self._by_profile(goodness.residuals(self.clusters.weight, self._fit(model), kind), "residual")
+    def residuals(self, model: str, kind: goodness.ResidualKind = "pearson") -> pd.Series:
+        """Give a model's residuals.
+
+        Parameters
+        ----------
+        model : str
+            A row of `models`.
+        kind : {"pearson", "deviance", "standardised"}
+            Only quasi-symmetry has the last, which have variance 1.
+
+        Returns
+        -------
+        Series
+            A residual for each profile that occurs.
+        """
+        return self._by_profile(goodness.residuals(self._counts, self._fit(model), kind), "residual")
 
     def tests(self) -> pd.DataFrame:
-        """Equal margins, by Cochran's Q (Mantel-Haenszel above two levels), and given quasi-symmetry."""
-        name = "cochran_q" if len(self.clusters.levels) == 2 else "mantel_haenszel"
-        rows = {name: homogeneity.mantel_haenszel(self.clusters)}
+        """Test that the units have equal margins.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df` and `p_value` of `cochran_q` (`mantel_haenszel` above two levels), and of the
+            likelihood-ratio test `symmetry_given_quasi_symmetry`. Where chi-square fails, the first takes its
+            p-value from permutations and the second has none.
+        """
+        return self._tests.copy()
+
+    @cached_property
+    def _tests(self) -> pd.DataFrame:
+        if len(self._complete.levels) < 2:
+            return homogeneity.tabled({})
+        score = self._equal_margins
+        rows = {"cochran_q" if len(self._complete.levels) == 2 else "mantel_haenszel": score.row()}
         if "quasi_symmetry" in self._fits:
             g2 = self.models()["g2"]
             gain = max(g2["complete_symmetry"] - g2["quasi_symmetry"], 0)
-            rows["symmetry_given_quasi_symmetry"] = homogeneity.chi_square(gain, int(rows[name]["df"]))
+            holds = score.information >= homogeneity.ENOUGH_INFORMATION
+            rows["symmetry_given_quasi_symmetry"] = homogeneity.chi_square(gain, score.df, holds=holds)
         return homogeneity.tabled(rows)
 
-    def agreement(self, alpha: float = 0.05) -> pd.DataFrame:
-        return agreement.fleiss(self.clusters, alpha)
+    @property
+    def _counts(self) -> Array:
+        return self._complete.weight
 
-    def _own_notices(self) -> list[Notice]:
-        return self._fitted[1]
+    @cached_property
+    def _fitted(self) -> tuple[dict[str, TableFit], list[Notice]]:
+        if len(self._complete.levels) < 2:
+            cause = (
+                "the complete clusters all have one level" if self.n_clusters else "no cluster is complete"
+            )
+            text = f"There are no models or tests: {cause}. To compare the units, use gee with the term unit."
+            return {}, [Notice("not-fitted", text)]
+        return matched_fits(self._complete)
 
-    def _description(self) -> tuple[pd.DataFrame, list[str]]:
-        levels = self.clusters.levels.values
-        level = f"level {levels[1]}" if len(levels) == 2 else "its level"
-        return self.margins, [
-            f"A parameter is a unit's log odds ratio of {level} to level {levels[0]}, against {self.units[0]} "
-            "in the same cluster. The share of each level at each unit:"
-        ]
+    @property
+    def _fits(self) -> dict[str, TableFit]:
+        return self._fitted[0]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The main tables as plain values."""
-        return super().to_dict() | {"margins": self.margins.to_numpy().tolist()}
+    def _fit(self, model: str) -> TableFit:
+        if not self._fits:
+            error = DataError if len(self._complete.levels) < 2 else LimitError
+            raise error(self._fitted[1][0])
+        return super()._fit(model)
+
+    def _by_profile(self, values: Array, name: str) -> pd.Series:
+        labels = pd.Index(self._complete.levels.values)
+        index = pd.MultiIndex.from_arrays([labels[codes] for codes in self._complete.y.T], names=self.units)
+        return pd.Series(values, index, name=name)
+
+    def _own_notices(self) -> Iterator[Notice]:
+        yield from self._fitted[1]
+        tests = self._tests
+        if len(tests):
+            yield from homogeneity.notices_on(tests, [] if self._equal_margins.holds else [tests.index[0]])
+
+    def _describe(self, alpha: float = 0.05) -> Document:
+        data: list[Element] = []
+        if "quasi_symmetry" in self._fits:
+            levels = self._complete.levels.values
+            level = f"level {levels[1]}" if len(levels) == 2 else "its level"
+            data.append(
+                Text(
+                    f"A parameter is a unit's log odds ratio of {level} to level {levels[0]}, against "
+                    f"{self.units[0]} in the same cluster."
+                )
+            )
+        margins = self.margins
+        data.append(Table.of(margins, "The share of each level at each unit"))
+        return self._document(data, self._tests, {"margins": margins.to_numpy()}, alpha)

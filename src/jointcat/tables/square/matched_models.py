@@ -11,8 +11,9 @@ from scipy import optimize
 from jointcat.arrays import Array
 from jointcat.errors import Notice
 from jointcat.tables.inputs.profiles import Profiles
+from jointcat.tables.monte_carlo import large_enough
 from jointcat.tables.square.goodness import TableFit
-from jointcat.tables.square.homogeneity import mantel_haenszel
+from jointcat.tables.square.homogeneity import EqualMargins
 from jointcat.tables.square.loglinear import fit_loglinear
 
 MAX_PROFILES = 2**53
@@ -75,8 +76,9 @@ def marginal_homogeneity(clusters: Profiles) -> TableFit | None:
         v[free] += np.linalg.lstsq(system, np.append(share @ design, 1 - whole.A @ v))[0][: free.sum()]
     if v.min() < -1e-9 or not gap(v) < 1e-4 + 1e-12 * clusters.weight.sum():
         return None
-    df = int(mantel_haenszel(clusters)["df"])
-    return TableFit(clusters.weight / (indicators @ v), df, f**q - 1 - (q - 1) * (f - 1))
+    score = EqualMargins(clusters)
+    n_params = f**q - 1 - (q - 1) * (f - 1)
+    return TableFit(clusters.weight / (indicators @ v), score.df, n_params, score.suits_marginal_models)
 
 
 def complete_symmetry(clusters: Profiles) -> TableFit:
@@ -84,8 +86,9 @@ def complete_symmetry(clusters: Profiles) -> TableFit:
     q, f = len(clusters.units), len(clusters.levels)
     tallies, group = np.unique(clusters.level_counts(), axis=0, return_inverse=True)
     sizes = [factorial(q) // prod(map(factorial, row)) for row in tallies.tolist()]
-    fitted = (np.bincount(group, clusters.weight) / sizes)[group]
-    return TableFit(fitted, sum(sizes) - len(sizes), comb(q + f - 1, q) - 1)
+    fitted, cells = np.bincount(group, clusters.weight) / sizes, np.array(sizes, float)
+    holds = large_enough(fitted[cells > 1], cells[cells > 1])
+    return TableFit(fitted[group], sum(sizes) - len(sizes), comb(q + f - 1, q) - 1, holds)
 
 
 def quasi_symmetry(clusters: Profiles) -> TableFit:
@@ -100,4 +103,6 @@ def quasi_symmetry(clusters: Profiles) -> TableFit:
     fit = fit_loglinear(counts, group, design)
     names = [f"{unit}" if f == 2 else f"{unit}[{level}]" for unit in units[1:] for level in levels[1:]]
     terms = dict(zip(names, zip(fit.estimate, fit.std_error, strict=True), strict=True))
-    return TableFit(fit.fitted[seen], fit.df, fit.n_params, fit.residual_variance[seen], terms)
+    return TableFit(
+        fit.fitted[seen], fit.df, fit.n_params, fit.chi_square_holds, fit.residual_variance[seen], terms
+    )

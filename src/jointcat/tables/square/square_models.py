@@ -16,6 +16,7 @@ from jointcat.errors import Notice
 from jointcat.model.registry import resolve
 from jointcat.model.structures.saturated import Saturated
 from jointcat.results.fit import Fit
+from jointcat.tables.monte_carlo import large_enough
 from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.loglinear import fit_loglinear
 
@@ -67,12 +68,17 @@ def loglinear_fits(counts: Array, scores: Array, ordered: bool) -> dict[str, Tab
             term: (fit.estimate[t] / scale[t], fit.std_error[t] / scale[t]) for t, term in enumerate(terms)
         }
         variance = fit.residual_variance.reshape(k, k)
-        fits[name] = TableFit(fit.fitted.reshape(k, k), fit.df, fit.n_params, variance, values)
+        fits[name] = TableFit(
+            fit.fitted.reshape(k, k), fit.df, fit.n_params, fit.chi_square_holds, variance, values
+        )
     return fits
 
 
-def marginal_fits(counts: Array, ordered: bool) -> tuple[dict[str, TableFit], list[Notice]]:
-    """The models that join a regression of the margins to free or symmetric dependence ratios."""
+def marginal_fits(counts: Array, ordered: bool, informed: bool) -> tuple[dict[str, TableFit], list[Notice]]:
+    """The models that join a regression of the margins to free or symmetric dependence ratios.
+
+    `informed` says that the discordant pairs are enough for large-sample tests of the margins.
+    """
     models: dict[str, tuple[str, str, bool, Callable[[Array], Array]]] = {
         "marginal_homogeneity": ("y ~ 1", "nominal", False, lambda p: p.sum(0) - p.sum(1))
     }
@@ -98,7 +104,7 @@ def marginal_fits(counts: Array, ordered: bool) -> tuple[dict[str, TableFit], li
         spec = Specification(formula, "pair", "second", "n", margins=margins)
         fit = Fit.of(prepare(spec, long, association.needs), association)
         if fit.converged:
-            fits[name] = _marginal_fit(name, counts, fit, constraints)
+            fits[name] = _marginal_fit(name, counts, fit, constraints, informed)
         else:
             notices.append(Notice("not-fitted", f"{name} is left out: its fit did not converge."))
     if homogeneous := fits.get("marginal_homogeneity"):
@@ -112,11 +118,16 @@ def _proportional_odds(symmetric: bool, p: Array) -> Array:
     """What the model holds at 0: changes in the shift between cut points, and asymmetries of the ratios."""
     below = np.cumsum([p.sum(1), p.sum(0)], axis=1)
     logits = np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1]))
+    changes: Array = np.diff(logits[0] - logits[1])
+    if not symmetric:
+        return changes
     tau = (p / np.outer(p.sum(1), p.sum(0)))[1:, 1:]
-    return np.append(np.diff(logits[0] - logits[1]), (tau - tau.T)[np.triu_indices(len(tau) * symmetric, 1)])
+    return np.append(changes, (tau - tau.T)[np.triu_indices(len(tau), 1)])
 
 
-def _marginal_fit(name: str, counts: Array, fit: Fit, constraints: Callable[[Array], Array]) -> TableFit:
+def _marginal_fit(
+    name: str, counts: Array, fit: Fit, constraints: Callable[[Array], Array], informed: bool
+) -> TableFit:
     p = np.zeros(counts.shape)
     for cell, probability in fit.profile_probabilities().iloc[0].items():
         p[cell] = probability
@@ -132,8 +143,11 @@ def _marginal_fit(name: str, counts: Array, fit: Fit, constraints: Callable[[Arr
     fitted, variance = p * counts.sum(), np.zeros(p.shape)
     variance[p > 0] = fitted[p > 0] * (basis**2).sum(1)
     terms = {"shift": (fit.params["second"], fit.bse["second"])} if "second" in fit.params else {}
-    text = f"The fitted counts of {name} in empty cells are one choice of several that fit equally well."
-    unsettled = any(notice.kind == "not-identified" for notice in fit.notices)
-    return TableFit(
-        fitted, basis.shape[1], fit.n_params, variance, terms, (Notice("not-unique", text),) * unsettled
-    )
+    notices = []
+    if any(notice.kind == "not-identified" for notice in fit.notices):
+        text = f"The fitted counts of {name} in empty cells are one choice of several that fit equally well."
+        notices.append(Notice("not-unique", text))
+    holds = informed
+    if name == "proportional_odds_symmetric":
+        holds = informed and large_enough(fitted[(p > 0) & ~np.eye(len(p), dtype=bool)])
+    return TableFit(fitted, basis.shape[1], fit.n_params, holds, variance, terms, tuple(notices), informed)

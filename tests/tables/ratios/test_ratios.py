@@ -179,7 +179,7 @@ def test_all_pairs_of_a_thousand_units():
         ({"by": "nowhere"}, "not in the data"),
         ({"by": "n"}, "two columns 'n'"),
         ({"interval": "exact"}, "analytic"),
-        ({"interval": "bootstrap", "replicates": 5}, "100 replicates"),
+        ({"interval": "bootstrap", "replicates": 5}, "100 or more"),
         ({"alpha": 95}, "alpha"),
         ({"unit": None}, "unit="),
         ({"weights": "half"}, "whole number"),
@@ -203,7 +203,7 @@ def test_plots_show_the_table():
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["7, 9", "8, 10"]
     with pytest.raises(jc.ModelError, match="order 2"):
         wheeze(order=3).plot_heatmap()
-    with pytest.raises(jc.ModelError, match="Choose from"):
+    with pytest.raises(jc.ModelError, match="must be one of"):
         table.plot_heatmap("lift")
 
 

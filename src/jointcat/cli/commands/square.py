@@ -1,0 +1,54 @@
+"""The command `square`."""
+
+from typing import Any
+
+import click
+
+import jointcat as jc
+from jointcat.cli.inputs import cluster_options, clustered, file_options, items, json_option, load
+from jointcat.cli.output import show
+from jointcat.cli.response import response_column
+from jointcat.errors import DataError
+
+
+@click.command()
+@file_options
+@click.argument("response", required=False)
+@cluster_options
+@click.option("--table", is_flag=True, help="DATA is a table of counts, with row labels in its first column.")
+@json_option
+def square(response: str | None, table: bool, as_json: bool, **options: Any) -> None:
+    """Symmetry, marginal homogeneity and agreement of paired responses, or of matched sets of more.
+
+    DATA is a file or a bundled data set. RESPONSE is a column; --stack supplies it.
+    """
+    result: Any
+    if table:
+        if response or any(options[name] for name in ("stack", "ordered", "cluster", "unit", "weights")):
+            raise DataError("--table reads counts, so of the options for paired data it takes only --levels.")
+        levels = items(options["levels"]) if options["levels"] else None
+        result = jc.square(_counts(load(options)), levels=levels)
+    else:
+        from jointcat.data.frames import column
+
+        response = response_column(response, options)
+        frame, arguments = clustered(options)
+        several = arguments["unit"] and column(frame, arguments["unit"], "unit column").nunique() > 2
+        result = (jc.matched if several else jc.square)(frame, response, **arguments)
+    show(result, as_json, result.notices)
+
+
+def _counts(frame: Any) -> Any:
+    """A file's table of counts under the row labels in its first column."""
+    from jointcat.io.spelling import number
+
+    corner = frame.columns[0]
+    if number(str(corner)) is not None:
+        raise DataError(
+            f"The table starts with the number {corner}, so its first column seems to hold counts. Put the row "
+            "labels in the first column and the column labels in the first row, with a name or nothing in the corner."
+        )
+    table = frame.set_index(corner)
+    # The reader leaves a header as text, so a grade such as 0,5 there keeps its decimal comma.
+    dotted = {name: str(name).replace(",", ".") for name in table.columns}
+    return table.rename(columns={name: text for name, text in dotted.items() if number(text) in table.index})
