@@ -7,7 +7,7 @@ from .api.gee import gee as gee
 from .api.select import Selection as Selection
 from .api.select import select as select
 from .api.simulate import simulate as simulate
-from .data.frames import stack as stack
+from .data.stack import stack as stack
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning

@@ -90,7 +90,7 @@ def test_the_parameters_of_a_fit_give_the_fits_own_simulation():
         ("gaussian", BINARY | {"rho": -0.3}, {}, "outside its range, from 0"),
         ("I", ORDINAL | {"mid|hi": 0}, {"levels": LEVELS}, r"P\(level mid\) = 0"),
         ("I", BINARY, {"levels": [1]}, "two or more"),
-        ("I", BINARY, {"levels": ["no", "NA", "yes"]}, "missing value"),
+        ("I", BINARY, {"levels": ["no", "", "yes"]}, "missing value"),
         ("I", BINARY, {"formula": "t ~ x"}, "overwrite"),
         ("I", BINARY | {"I(2 * x)": 1}, {"formula": "y ~ x + I(2 * x)"}, "Aliased"),
     ],

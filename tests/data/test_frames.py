@@ -239,7 +239,7 @@ def test_dates_can_be_a_factor(data):
         ("y ~ ", "response ~ terms"),
         ("y ~ x +", "Cannot use"),
         ("y ~ pain grade", "backticks"),
-        ("y ~ C(`class`)", r"Q\('class'\)"),
+        ("y ~ C(class)", "`class`"),
         ("y ~ .", "Cannot use"),
         ("y ~ x + (1 | id)", "cluster="),
         ("y ~ Y", "cannot also be a covariate"),

@@ -1,5 +1,6 @@
 """The rules for input, through fit, stack and predict."""
 
+import pickle
 import time
 
 import numpy as np
@@ -125,12 +126,76 @@ def test_text_levels_are_never_ordered_by_the_alphabet(data):
         fit(text, levels=[*GRADES, "MILD"])
 
 
-@pytest.mark.parametrize("pair", [("no", "yes"), ("FALSE", "True"), ("Absent", "present"), (False, True)])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("no", "yes"),
+        ("FALSE", "True"),
+        ("Absent", "present"),
+        ("N", "Y"),
+        ("Unchecked", "Checked"),
+        (False, True),
+    ],
+)
 def test_two_known_levels_need_no_order(data, pair):
     result = fit(data.assign(b=np.array(pair)[data["b"]]), "b ~ x")
     same(result, fit(data, "b ~ x"))
     assert result.levels == list(pair)
     assert f"level {pair[1]} more likely" in str(result.summary())
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_a_category_called_na_is_a_level(data, library):
+    def frame(label):
+        region = np.array(["EU", label, "SA"])[data["id"] % 3]
+        return library(data.assign(region=pd.Categorical(region)))
+
+    result, expected = fit(frame("NA"), "b ~ region"), fit(frame("NB"), "b ~ region")
+    same(result, expected, names=False)
+    new = pd.DataFrame({"region": ["NA"]})
+    assert_allclose(
+        pickle.loads(pickle.dumps(result)).predict(new), expected.predict(new.replace("NA", "NB"))
+    )
+    ours, theirs = (r.marginal_probabilities("region").select_dtypes(float) for r in (result, expected))
+    assert_allclose(ours, theirs)
+
+
+def test_text_that_levels_names_is_not_missing(data):
+    levels = ["NA", "mild", "bad"]
+    text = data.assign(y=np.array(levels)[data["y"]])
+    result = fit(text, levels=levels)
+    same(result, fit(data), names=False)
+    assert result.refit(result.simulate(rng=1)).nobs == 480
+    wide = text.pivot(index="id", columns="visit", values="y").reset_index()
+    for left in (wide, wide.astype({1: "category"}), wide.astype({1: "category", 2: "category"})):
+        assert fit(jc.stack(left, {"y": [1, 2, 3, 4]}), "y ~ 1", unit="unit", levels=levels).nobs == 480
+    with pytest.raises(jc.DataError, match=r"levels names 'NA'.*not_missing="):
+        fit(text.assign(y=text["y"].mask(text["y"] == "NA")), levels=levels)
+
+
+def test_proportions_are_levels_only_if_declared(data):
+    shares = data.assign(y=data["y"] / 2)
+    for frame in (shares, data.assign(y=data.index / 480)):
+        with pytest.raises(jc.DataError, match=r'proportions.*"events ~ \.\.\.".*trials= \(--trials\)'):
+            fit(frame)
+    same(fit(shares, levels=[0, 0.5, 1]), fit(data), names=False)
+    same(fit(data.assign(y=data["y"] * 0.75)), fit(data), names=False)
+
+
+def test_carrying_is_offered_only_where_it_would_help(data):
+    first = data["visit"] == 1
+    once = data.assign(age=data["age"].where(first))
+    assert "--carry age" in " ".join(fit(once, "b ~ age").notices)
+    once["b"] = data["b"].mask(first)
+    with pytest.raises(jc.DataError, match=r"No row has both.*--carry age.*groupby"):
+        fit(once, "b ~ age")
+    early = data["visit"] <= 2
+    varying = data.assign(x=data["x"].where(early), b=data["b"].mask(early))
+    apart = data.assign(x=data["x"].where(data["id"] < 9), b=data["b"].mask(data["id"] < 9))
+    for frame in (varying, apart, varying.assign(age=once["age"])):
+        with pytest.raises(jc.DataError, match="No row has both") as raised:
+            fit(frame, "b ~ x + age")
+        assert "carry" not in str(raised.value)
 
 
 def test_a_stray_word_is_no_level_of_a_numeric_response(data):
@@ -198,54 +263,6 @@ def test_units_that_differ_by_leading_zeros_do_not_merge(data):
         fit(data.assign(visit=np.array(["007", "7", "8", "9"])[data["visit"] - 1]))
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
-def test_stack_keeps_its_columns_order(data, library):
-    names = ["start", "early", "middle", "end"]
-    wide = data.pivot(index=["id", "age"], columns="visit", values="b").set_axis(names, axis=1).reset_index()
-    arguments = {"formula": "b ~ age", "cluster": "cluster", "unit": "unit", "association": "M"}
-    with pytest.raises(jc.DataError, match="ordered=True"):
-        fit(jc.stack(library(wide), {"b": names}), **arguments)
-    long = jc.stack(library(wide), {"b": [name.upper() for name in names]}, units=names, ordered=True)
-    assert long["unit"][:4].tolist() == names
-    same(fit(long, **arguments), fit(data, "b ~ age", association="M"))
-
-
-def test_stack_joins_columns_of_unlike_types():
-    order = pd.CategoricalDtype(GRADES, ordered=True)
-    wide = pd.DataFrame(
-        {
-            "r": pd.Series(["bad", "None"], dtype=order),
-            "l": pd.Series(["mild", "bad"], dtype="category"),
-            "a": [2**60 + 1, 2],
-            "A": [5, 6],
-            "b": [np.nan, 3],
-        }
-    ).set_axis([7, 7])
-    wide.attrs["reading"] = ("A sentence.",)
-    long = jc.stack(wide, {"y": ["r", "l"], "n": ["a", "b"]})
-    assert long["y"].dtype == order
-    assert long["y"].tolist() == ["bad", "mild", "None", "bad"]
-    assert long["n"].dropna().tolist() == [2**60 + 1, 2, 3]
-    assert (long["A"].tolist(), long["cluster"].tolist()) == ([5, 5, 6, 6], [1, 1, 2, 2])
-    assert long.attrs == wide.attrs
-
-
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        (["r", "l"], "Say what to stack"),
-        ({"y": "r"}, "Say what to stack"),
-        ({"y": ["r", "l"], "z": ["r"]}, "one column for each"),
-        ({"y": ["r", "R"]}, "one column twice"),
-        ({"y": ["r", "m"]}, "'m' is not in the data"),
-        ({"age": ["r", "l"]}, "overwrite the column 'age'"),
-    ],
-)
-def test_a_bad_stack_is_named(columns, message):
-    with pytest.raises(jc.DataError, match=message):
-        jc.stack(pd.DataFrame({"r": [1], "l": [2], "age": [3]}), columns)
-
-
 @pytest.mark.parametrize("terms", ["x + twice", "far + x", "x + far", "x + one"])
 def test_a_collinear_column_is_dropped(data, terms):
     data = data.assign(twice=2 * data["x"] - 1, far=data["x"] + 1e9, one=0.1)
@@ -293,7 +310,7 @@ def test_weights_stand_for_repeated_clusters(data, terms):
     [
         (np.arange(480), "'n' varies within the cluster id = 0"),
         (-1, "whole"),
-        (0.5, "whole"),
+        (0.5, r"survey=jointcat.Survey\(weights='n'\) \(--survey-weights n\)\.$"),
         (np.nan, "missing"),
         (0, "Every weight"),
         ("a", "'a'"),

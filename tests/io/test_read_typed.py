@@ -77,6 +77,48 @@ def test_a_files_own_missing_codes_are_no_levels(tmp_path):
         assert (result.levels, result.nobs) == (["None", "mild", "bad"], 39)
 
 
+@pytest.mark.parametrize("kind", WRITERS)
+def test_variable_labels_are_kept(tmp_path, kind):
+    WRITERS[kind](CODES, str(tmp_path / f"a.{kind}"), column_labels={"y": "Grade of the eye"})
+    assert jc.read(tmp_path / f"a.{kind}").attrs["labels"] == {"y": "Grade of the eye"}
+
+
+def saved(tmp_path, y, labels, **options):
+    pyreadstat.write_sav(
+        CODES.assign(y=np.resize(y, 40)), str(tmp_path / "a.sav"), variable_value_labels={"y": labels}
+    )
+    return jc.read(tmp_path / "a.sav", **options)
+
+
+@pytest.mark.parametrize(
+    ("y", "labels", "missing", "levels"),
+    [
+        ([1, 2, 2], {1: "Yes", 2: "No"}, None, ["No", "Yes"]),
+        ([1, 2, 9], {1: "Present", 2: "Absent", 9: "?"}, "?", ["Absent", "Present"]),
+        ([1, 2, 2], {1: "Y", 2: "N", 8: "unsure"}, None, ["N", "Y", "unsure"]),
+        ([1, 2, 3], {1: "Yes", 2: "Partly", 3: "No"}, None, ["Yes", "Partly", "No"]),
+        ([1, 2, 3], {1: "a", 2: "b", 3: "a "}, None, ["a (1)", "b", "a (3)"]),
+        ([1, 2, 3, 4], {1: "a", 2: "b", 3: "a", 4: "c"}, "a", ["b", "c"]),
+        ([1, 2, 3], {1: "never", 3: "always"}, None, ["never", 2, "always"]),
+        ([1, 2, 3], {1: ".", 2: "NA", 3: "nan"}, None, [".", "NA", "nan"]),
+    ],
+)
+def test_the_levels_that_labels_give(tmp_path, y, labels, missing, levels):
+    assert fit(saved(tmp_path, y, labels, missing=missing)).levels == levels
+
+
+def test_a_label_beyond_a_scale_of_numbers_is_not_its_top(tmp_path):
+    with pytest.raises(jc.DataError, match=r"numbers but also 'refused'.*--missing"):
+        fit(saved(tmp_path, [0, 1, 2, 9], {9: "refused"}))
+
+
+def test_a_parquet_category_called_na(tmp_path):
+    pl.from_pandas(CODES).with_columns(pl.Series("region", ["NA", "EU"] * 20, pl.Categorical)).write_parquet(
+        tmp_path / "a.pq"
+    )
+    assert list(fit(jc.read(tmp_path / "a.pq"), "y ~ region").params.index)[-1] == "region[T.NA]"
+
+
 def test_stata_integers_dates_and_text(tmp_path):
     y = pd.Categorical(["b", "a", None, "a"], ["b", "a"])
     frame = pd.DataFrame(
@@ -95,7 +137,9 @@ def test_sas_transport(tmp_path):
 
 def test_sas_labels_come_from_the_catalog_beside_the_data(tmp_path, monkeypatch):
     # No free library writes these two formats, so pyreadstat's answers are stood in for.
-    data = SimpleNamespace(value_labels={}, variable_to_label={"y": "GRADE", "id": "BEST"})
+    data = SimpleNamespace(
+        value_labels={}, variable_to_label={"y": "GRADE", "id": "BEST"}, column_names_to_labels={}
+    )
     catalog = SimpleNamespace(value_labels={"GRADE": {np.nan: "unknown", **GRADES}})
     monkeypatch.setattr(pyreadstat, "read_sas7bdat", lambda path, **options: (CODES.copy(), data))
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
@@ -114,7 +158,7 @@ def test_a_damaged_file(tmp_path, suffix):
 
 def test_the_extra_is_named_when_it_is_absent(labelled, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(jc.DataError, match=r"jointcat\[stats-files\]"):
+    with pytest.raises(jc.DataError, match=r'pip install "\.\[stats-files\]"'):
         jc.read(labelled)
 
 

@@ -2,13 +2,16 @@
 
 import csv
 import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import jointcat as jc
 from jointcat.errors import DataError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = Mapping[str, Any]
@@ -36,23 +39,41 @@ file_options = grouped(
     click.argument("data"),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet, where several hold data."),
     click.option("--header", type=click.IntRange(1), metavar="ROW", help="The row of column names, from 1."),
-    click.option("--separator", metavar="CHARACTER", help="What separates a text file's values, or 'tab'."),
+    click.option("--no-header", is_flag=True, help="The file has no column names: call them 1, 2, ..."),
+    click.option("--separator", metavar="CHARACTER", help="What separates the values; or 'tab' or 'space'."),
     click.option("--decimal", metavar="MARK", help="The decimal mark: '.' or ','."),
     click.option("--dates", metavar="ORDER", help="How to read 01/02/2024: day-first or month-first."),
     click.option(
         "--missing", multiple=True, metavar="[COLUMN=]A,B", help="Further codes for missing, such as age=999."
     ),
+    click.option(
+        "--not-missing",
+        multiple=True,
+        metavar="[COLUMN=]A,B",
+        help="Labels that only look missing: region=NA.",
+    ),
     click.option("--encoding", metavar="NAME", help="A text file's encoding, if not UTF or Windows-1252."),
     click.option("--codes", is_flag=True, help="Read Stata, SPSS or SAS codes in place of value labels."),
     click.option("--catalog", metavar="FILE", help="The SAS catalog that holds the value labels."),
+    click.option(
+        "--where", multiple=True, metavar="CONDITION", help="Keep the rows where, say, \"arm == 'active'\"."
+    ),
 )
 _READING = ("sheet", "header", "separator", "decimal", "dates", "encoding", "catalog")
 
 cluster_options = grouped(
     click.option("--stack", multiple=True, metavar="NAME=A,B", help="Stack wide columns, one row per unit."),
+    click.option("--stack-group", metavar="A,B", help="Each stacked column's group, as the column 'group'."),
+    click.option("--stack-time", metavar="0,6", help="Each stacked column's time, as the column 'time'."),
     click.option("--ordered", is_flag=True, help="The stacked columns follow each other, as visits do."),
     click.option("--cluster", multiple=True, metavar="COLUMN", help="The column(s) that identify a cluster."),
     click.option("--unit", metavar="COLUMN", help="The column that names the eye, rater or visit."),
+    click.option(
+        "--carry",
+        multiple=True,
+        metavar="COLUMN",
+        help="Copy a value given once to its cluster's other rows.",
+    ),
     click.option("--weights", metavar="COLUMN", help="How often each cluster occurs."),
     click.option("--levels", metavar="A,B,C", help="The response's levels, from lowest to highest."),
 )
@@ -71,17 +92,26 @@ model_options = grouped(
 )
 
 
-def load(options: Options) -> Any:
-    """The frame that `file_options` name: a file, or else a bundled data set.
+def load(options: Options) -> "pd.DataFrame":
+    """The rows that `file_options` name, from a file or else a bundled data set.
 
-    What the reader skipped or changed goes to standard error.
+    What was skipped or changed goes to standard error.
     """
+    frame = _read(options, _codes(options.get("not_missing", ())))
+    return _kept(frame, frame, options.get("where", ()))
+
+
+def _read(options: Options, not_missing: dict[str | None, list[str]]) -> "pd.DataFrame":
     name = options["data"]
     given = {key: options[key] for key in _READING if options.get(key) is not None}
+    if options.get("no_header"):
+        if "header" in given:
+            raise DataError("Give --header or --no-header, not both.")
+        given["header"] = False
     if options.get("missing"):
-        given["missing"] = _missing(options["missing"])
+        given["missing"] = _codes(options["missing"])
     if os.path.exists(name) and not (os.path.isdir(name) and name in jc.datasets.names()):
-        frame = jc.read(name, labels=not options.get("codes"), **given)
+        frame = jc.read(name, labels=not options.get("codes"), not_missing=not_missing, **given)
         for sentence in frame.attrs["reading"]:
             click.echo(f"Reading: {sentence}", err=True)
         return frame
@@ -89,12 +119,12 @@ def load(options: Options) -> Any:
         raise DataError(
             f"'{name}' is neither a file nor a bundled data set ({listing(jc.datasets.names())})."
         )
-    if given:
-        raise DataError(f"--{next(iter(given))} is for files, but '{name}' is a bundled data set.")
+    if wrong := [key for key in ("no_header", "not_missing", *given) if options.get(key)]:
+        raise DataError(f"--{wrong[0].replace('_', '-')} is for files, but '{name}' is a bundled data set.")
     return jc.datasets.load(name)
 
 
-def _missing(texts: Iterable[str]) -> dict[str | None, list[str]]:
+def _codes(texts: Iterable[str]) -> dict[str | None, list[str]]:
     codes: dict[str | None, list[str]] = {}
     for text in texts:
         name, _, values = text.rpartition("=")
@@ -102,29 +132,110 @@ def _missing(texts: Iterable[str]) -> dict[str | None, list[str]]:
     return codes
 
 
-def clustered(options: Options) -> tuple[Any, dict[str, Any]]:
-    """The long frame, and the arguments that `cluster_options` stand for."""
-    frame = load(options)
-    cluster, unit = [name for text in options["cluster"] for name in items(text)], options["unit"]
-    if options["stack"]:
-        pairs = [text.partition("=") for text in options["stack"]]
-        if not all(name.strip() and columns for name, _, columns in pairs):
-            raise DataError("--stack reads NAME=COLUMN,COLUMN, as in --stack grade=right,left.")
-        frame = jc.stack(
-            frame, {name.strip(): items(columns) for name, _, columns in pairs}, ordered=options["ordered"]
-        )
-        cluster, unit = cluster or ["cluster"], unit or "unit"
-    elif options["ordered"]:
-        raise DataError("--ordered goes with --stack. In long data, number the units to put them in order.")
-    elif not cluster:
+def _record(frame: "pd.DataFrame", sentence: str) -> None:
+    click.echo(f"Reading: {sentence}", err=True)
+    frame.attrs["reading"] = (*frame.attrs.get("reading", ()), sentence)
+
+
+def _kept(frame: "pd.DataFrame", tested: "pd.DataFrame", conditions: Sequence[str]) -> "pd.DataFrame":
+    """The rows of `frame` at which `tested` meets every condition. They keep their numbers, for messages."""
+    if not conditions:
+        return frame
+    import numpy as np
+
+    from jointcat.data.where import meeting
+
+    kept = frame.take(np.flatnonzero(np.all([meeting(tested, text) for text in conditions], axis=0)))
+    shown = " and ".join(f'"{text}"' for text in conditions)
+    if not len(kept):
+        raise DataError(f"No row meets --where {shown}.")
+    _record(kept, f"Of {len(frame)} rows, the {len(kept)} that meet {shown} were kept.")
+    return kept
+
+
+def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
+    """The long frame, and the arguments that `cluster_options` stand for.
+
+    Columns are stacked, then carried, and then the rows are chosen, so a value can come from a row that goes.
+    """
+    lists = _stacked_lists(options)
+    cluster = [name for text in options["cluster"] for name in items(text)]
+    if not lists and not cluster:
         raise DataError(
             "Name the clusters with --cluster COLUMN, or stack wide columns with --stack NAME=A,B."
         )
-    levels = items(options["levels"]) if options["levels"] else None
+    unit, levels = options["unit"], items(options["levels"]) if options["levels"] else None
+    wide = frame = _read(options, _not_missing(options, lists, levels or []))
+    if lists:
+        group, time = (_values(options[key]) for key in ("stack_group", "stack_time"))
+        frame = jc.stack(wide, lists, group=group, time=time, ordered=options["ordered"])
+        cluster, unit = cluster or ["cluster"], unit or "unit"
+    _carry(frame, [name for text in options["carry"] for name in items(text)], cluster)
+    tested = frame
+    if lists and options["where"]:
+        # A condition may name the stacked columns too.
+        stacked = wide.loc[:, ~wide.columns.isin(frame.columns)]
+        tested = frame.join(stacked.take(frame["cluster"] - 1).set_axis(frame.index))
+    frame = _kept(frame, tested, options["where"])
     return frame, {"cluster": cluster, "unit": unit, "weights": options["weights"], "levels": levels}
 
 
-def modelled(options: Options) -> tuple[Any, dict[str, Any]]:
+def _stacked_lists(options: Options) -> dict[str, list[str]]:
+    pairs = [text.partition("=") for text in options["stack"]]
+    lists = {name.strip(): items(columns) for name, _, columns in pairs}
+    if len(lists) < len(pairs) or not all(name and columns for name, columns in lists.items()):
+        raise DataError(
+            "--stack reads NAME=COLUMN,COLUMN, as in --stack grade=right,left, with each name once."
+        )
+    if not lists and options["ordered"]:
+        raise DataError("--ordered goes with --stack. In long data, number the units to put them in order.")
+    if not lists and (options["stack_group"] or options["stack_time"]):
+        raise DataError("--stack-group and --stack-time go with --stack.")
+    return lists
+
+
+def _values(text: str | None) -> list[Any] | None:
+    """A list, of numbers if every item spells one."""
+    from jointcat.io.spelling import number
+
+    if text is None:
+        return None
+    numbers = [number(item) for item in items(text)]
+    return items(text) if None in numbers else numbers
+
+
+def _not_missing(
+    options: Options, lists: Mapping[str, list[str]], levels: list[str]
+) -> dict[str | None, list[str]]:
+    """The labels of --not-missing, and those that --levels names for the response."""
+    from jointcat.io.spelling import fold, looks_missing
+
+    kept = _codes(options["not_missing"])
+    if words := [level for level in levels if looks_missing(level)]:
+        typed = click.get_current_context().params
+        response = (typed.get("formula") or typed.get("response") or "").partition("~")[0].strip(" `")
+        stacked = [columns for name, columns in lists.items() if not response or fold(name) == fold(response)]
+        for name in stacked[0] if stacked else filter(None, [response]):
+            kept.setdefault(name, []).extend(words)
+    return kept
+
+
+def _carry(frame: "pd.DataFrame", names: Sequence[str], cluster: Sequence[str]) -> None:
+    from jointcat.data.carry import carried
+    from jointcat.data.frames import column
+    from jointcat.io.names import position
+
+    for name in names:
+        values = carried(frame, name, cluster)
+        filled = values.count() - column(frame, name).count()
+        frame.isetitem(place := position(frame, name), values)
+        _record(
+            frame,
+            f"In '{frame.columns[place]}', each cluster's value was copied to its empty cells ({filled} in all).",
+        )
+
+
+def modelled(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
     """The long frame, and the arguments that `model_options` stand for."""
     frame, arguments = clustered(options)
     return frame, arguments | {

@@ -1,5 +1,6 @@
 """A column of any dtype to plain numbers, dates, text or categories, with NaN where it is missing."""
 
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -9,28 +10,34 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError
-from jointcat.io.spelling import BLANK, EXACT, MISSING, alike
+from jointcat.io.dtypes import default_text
+from jointcat.io.dtypes import is_text as is_text
+from jointcat.io.spelling import BLANK, EXACT, MISSING, UNCALCULATED, alike
 
 
-def is_text(values: pd.Series) -> bool:
-    """Whether a column holds strings or other objects, with no declared categories."""
-    return bool(values.dtype == object or isinstance(values.dtype, pd.StringDtype))
+def cleaned(values: pd.Series, declared: Collection[Any] = ()) -> pd.Series:
+    """A column in a NumPy, text or categorical dtype, with its labels stripped of spaces.
 
-
-def cleaned(values: pd.Series) -> pd.Series:
-    """A column in a NumPy, text or categorical dtype, with its labels stripped of spaces."""
+    Text such as 'NA' is missing, unless it is a category or among the `declared` labels.
+    """
     dtype = values.dtype
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
         import pyarrow as pa
 
-        return cleaned(pa.array(values).to_pandas().set_axis(values.index).rename(values.name))
-    if (bare := _bare(values)) is not None and not bare.isin(MISSING).any():
-        return values.astype("str")
+        return cleaned(pa.array(values).to_pandas().set_axis(values.index).rename(values.name), declared)
+    if (bare := _bare(values)) is not None and not bare.isin([*MISSING, UNCALCULATED]).any():
+        return default_text(values)
     if is_text(values) or isinstance(dtype, pd.CategoricalDtype):
         codes, labels = _coded(values)
         stripped = [normalize("NFC", v.strip(BLANK)) if isinstance(v, str) else v for v in labels]
+        if UNCALCULATED in stripped:
+            raise DataError(
+                f"The column '{values.name}' has formulas whose values the workbook does not hold. Open it in a "
+                "spreadsheet, which calculates them, and save it again."
+            )
+        missing = set(MISSING) - {v for v in declared if isinstance(v, str)} if is_text(values) else {""}
         return _relabelled(
-            values, codes, [None if isinstance(v, str) and v in MISSING else v for v in stripped]
+            values, codes, [None if isinstance(v, str) and v in missing else v for v in stripped]
         )
     if isinstance(dtype, pd.SparseDtype):
         return cleaned(values.sparse.to_dense())
@@ -102,7 +109,7 @@ def _relabelled(values: pd.Series, codes: Array, labels: list[Any]) -> pd.Series
     table = pd.Series([np.nan if v is None else v for v in labels] + [np.nan], dtype=object)
     table = table if (codes < 0).any() else table[:-1]
     if isinstance(values.dtype, pd.StringDtype):
-        table = table.astype("str")
+        table = default_text(table)
     elif not any(isinstance(v, int | np.integer | Decimal) and abs(float(v)) >= EXACT for v in labels):
         table = table.map(lambda v: float(v) if isinstance(v, Decimal) else v).infer_objects()
     return table.take(codes).set_axis(values.index).rename(values.name)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.data.cleaning import is_text
 from jointcat.data.expressions import Use
 from jointcat.data.frames import numbers
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.io.spelling import EXACT, NUMERIC_DATE, date_hint, fold, number
+from jointcat.io.dtypes import is_text
+from jointcat.io.spelling import EXACT, NUMERIC_DATE, date_hint, fold, in_order, number
 
 MAX_COLUMNS = 1000
 _MOST_NUMBERED_GROUPS = 12
@@ -47,9 +47,7 @@ def for_fitting(values: pd.Series, use: Use, whole: pd.Series) -> pd.Series:
         labels = values.unique().tolist()
         if Use.BARE in use:
             _refuse_slips(name, labels)
-        numeric = all(number(label) is not None for label in labels)
-        labels.sort(key=lambda label: (number(label) if numeric else 0, fold(label)))
-        values = values.astype(pd.CategoricalDtype(labels))
+        values = values.astype(object).astype(pd.CategoricalDtype(in_order(labels)))
     elif values.dtype.kind in "biuf" or is_text(values):
         values = _numeric(values, use)
     if values.dtype == "category" and use & (Use.BARE | Use.FACTOR):
@@ -138,7 +136,8 @@ def _refuse_stray_words(name: str, labels: list[Any], words: list[bool]) -> None
         stray = [label for label, word in zip(labels, words, strict=True) if word]
         raise DataError(
             f"The covariate '{name}' holds numbers but also {listing(stray)}. Correct those values, or read "
-            f"them as missing with missing= (--missing); if it is a factor, write {_factor(name)}."
+            f"them as missing with missing= (--missing); if it is a factor, write {_factor(name)}. If they are "
+            "value labels of a scale, read its codes with labels=False (--codes)."
         )
 
 

@@ -1,26 +1,24 @@
-"""Formulas to design matrices. The only file that touches formulaic."""
+"""Formulas to design matrices."""
 
 import re
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from keyword import iskeyword
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError, FormulaParsingError
 from formulaic.transforms import C
 
 from jointcat.arrays import Array
+from jointcat.data import r_syntax
 from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
-from jointcat.data.expressions import Use, functions, uses
+from jointcat.data.expressions import Use, column_name, functions, stand_in, summarises, uses
+from jointcat.data.parsing import column_label, explained, label, parse, written
 from jointcat.data.whitening import whitening
 from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.io.names import Name
+from jointcat.io.spelling import MISSING
 
 _CHUNK_CELLS = 2**20
 _MOST_EXPANDED_ROWS = 2_000_000
@@ -104,24 +102,33 @@ def split_formula(formula: str) -> tuple[str, str]:
     response, terms = (side.strip() for side in match.groups()) if match else ("", "")
     if not response or not terms:
         raise ModelError(f"The formula must read 'response ~ terms', such as 'y ~ 1', not {formula!r}.")
+    r_syntax.require_response(response, terms)
     return (response[1:-1] if re.fullmatch(r"`[^`]+`", response) else response), terms
 
 
 def formula_terms(terms: str) -> list[tuple[str, ...]]:
     """Each term of a right-hand side as its factors, written so that a formula can use them again."""
-    return [tuple(map(_written, term.factors)) for term in _parse(terms)]
+    return [tuple(map(written, term.factors)) for term in parse(terms)]
 
 
 def formula_variables(terms: str) -> list[str]:
-    """The columns that a right-hand side reads."""
-    return sorted(_uses([terms]))
+    """The columns that a right-hand side reads.
+
+    Where an expression has several names, one may be meant as a constant, so each must be spelt exactly.
+    """
+    names = sorted(_uses([terms]))
+    by_factor = [_factor_uses(factor) for term in parse(terms) for factor in term.factors]
+    exact = {name for own in by_factor if len(own) > 1 for name in own}
+    return [Name(name, exact=True) if name in exact else name for name in names]
 
 
 def evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
     """A numeric expression such as `I(level > 10)`, at complete rows."""
     typed = _typed(_uses([expression]), frame, frame)
-    with _explained(expression):
-        matrix = _parse(f"0 + {expression}").get_model_matrix(typed, na_action="ignore", context={})
+    with explained(expression):
+        matrix = parse(f"0 + {expression}").get_model_matrix(
+            _with_stand_ins(typed), na_action="ignore", context={}
+        )
     if matrix.shape[1] != 1:
         raise ModelError(f"'{expression}' must be one column. Make it a column of the data first.")
     return matrix.iloc[:, 0].astype(float).set_axis(frame.index).rename(expression)
@@ -143,10 +150,10 @@ def build(
         for name, values in frame.items()
         if values.dtype == "category" or use[name] & ~Use.WHOLE in (Use.FACTOR, Use.FACTOR | Use.LABEL)
     }
-    _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in _parse(t)))
+    _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in parse(t)))
     specs = tuple(_learn(terms, frame, weight) for terms in formulas)
-    names = tuple(str(name) for spec in specs for name in spec.column_names)
-    terms = tuple(str(row.term) for spec in specs for row in spec.structure for _ in row.columns)
+    names = tuple(column_label(name) for spec in specs for name in spec.column_names)
+    terms = tuple(label(row.term) for spec in specs for row in spec.structure for _ in row.columns)
     _require_narrow(len(names))
     raw = _matrix(specs, names, frame)
     _require_rowwise(specs, names, frame, raw)
@@ -154,9 +161,13 @@ def build(
     kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
     leading = int((kept < len(specs[0].column_names)).sum()) if len(specs) > 1 else 0
     kinds = {name: (use[name], frame[name].dtype) for name in frame}
-    design = Design(
-        specs, names, terms, kept, leading, centre, whiten, aliases, tuple(frame), kinds, categories
-    )
+    # New rows may hold a level such as 'NA' as text.
+    named = {
+        name: Name(name, labels=own) for name, own in categories.items() if any(v in MISSING for v in own)
+    }
+    variables = tuple(named.get(name, name) for name in frame)
+    categories = {named.get(name, name): own for name, own in categories.items()}
+    design = Design(specs, names, terms, kept, leading, centre, whiten, aliases, variables, kinds, categories)
     return design, raw
 
 
@@ -164,15 +175,11 @@ def _uses(formulas: Sequence[str]) -> dict[str, Use]:
     found: dict[str, Use] = {}
     called: set[str] = set()
     for terms in formulas:
-        for factor in (factor for term in _parse(terms) for factor in term.factors):
-            with _explained(terms):
+        for factor in (factor for term in parse(terms) for factor in term.factors):
+            with explained(terms):
                 for name, use in _factor_uses(factor).items():
                     found[name] = found.get(name, Use(0)) | use
                 called |= functions(factor.expr) if factor.eval_method.value == "python" else set()
-    if "offset" in called:
-        raise ModelError(
-            "Give an offset as a column of the data, with offset= (--offset), not in the formula."
-        )
     if clash := sorted(found.keys() & (called | {"Intercept"})):
         raise ModelError(f"The formula gives {listing(clash)} another meaning too. Rename that column.")
     return found
@@ -180,7 +187,9 @@ def _uses(formulas: Sequence[str]) -> dict[str, Use]:
 
 def _factor_uses(factor: Any) -> dict[str, Use]:
     method = factor.eval_method.value
-    return {factor.expr: Use.BARE} if method == "lookup" else uses(factor.expr) if method == "python" else {}
+    if method == "lookup":
+        return {column_name(factor.expr): Use.BARE}
+    return uses(factor.expr) if method == "python" else {}
 
 
 def _typed(use: Mapping[str, Use], frame: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
@@ -209,12 +218,12 @@ def _require_narrow(count: int) -> None:
 
 def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
     """The levels, centres and knots of a right-hand side, as formulaic's model spec."""
-    parsed = _parse(terms)
+    parsed = parse(terms)
 
     def spec_at(rows: pd.DataFrame) -> Any:
-        with _explained(terms):
+        with explained(terms):
             return parsed.get_model_matrix(
-                rows, na_action="ignore", output="numpy", context=context
+                _with_stand_ins(rows), na_action="ignore", output="numpy", context=context
             ).model_spec
 
     def limited(data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Any:
@@ -225,13 +234,17 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
     context = {"C": limited}
 
     if all(factor.eval_method.value != "python" for term in parsed for factor in term.factors):
-        return spec_at(frame.iloc[:1].copy())  # dtypes say all
+        return spec_at(frame.iloc[:1])  # dtypes say all
     spec = spec_at(frame)
-    if weight is None or not spec.transform_state:
+    if not spec.transform_state:
         return spec
-    # Centres and knots must be those of the rows that the frequencies stand for.
-    times = np.ceil(weight * min(1, _MOST_EXPANDED_ROWS / weight.sum())).astype(int)
-    return spec_at(frame.take(np.repeat(np.arange(len(frame)), times)).reset_index(drop=True))
+    # A mean's last digit depends on the order of its rows, and seeded draws depend on that digit.
+    rows = np.lexsort([pd.factorize(values, sort=True)[0] for _, values in frame.items()])
+    if weight is not None:
+        # Centres and knots must be those of the rows that the frequencies stand for.
+        times = np.ceil(weight * min(1, _MOST_EXPANDED_ROWS / weight.sum())).astype(int)
+        rows = np.repeat(rows, times[rows])
+    return spec_at(frame.take(rows))
 
 
 def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
@@ -254,85 +267,59 @@ def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> 
 
 
 def _write(spec: Any, rows: pd.DataFrame, out: Array) -> None:
-    factors = [term.factors for term in spec.formula]
-    plain = [
-        1.0 if f.eval_method.value == "literal" else rows[f.expr].to_numpy()
-        for f, *others in factors
-        if not others
-        and (
-            f.eval_method.value == "literal"
-            or (f.eval_method.value == "lookup" and rows[f.expr].dtype == float)
-        )
-    ]
-    if len(plain) == len(factors) == out.shape[1]:
-        # Numbers as they stand: formulaic's copies would take half the time of preparing large data.
+    plain = [_as_it_stands(term, rows) for term in spec.formula]
+    if len(plain) == out.shape[1] and all(values is not None for values in plain):
+        # formulaic's copies would take half the time of preparing large data.
         for j, values in enumerate(plain):
             out[:, j] = values
         return
-    with _explained(str(spec.formula)):
-        # A copy, since formulaic's cycles of references would keep the whole frame alive through a view.
-        out[:] = np.asarray(spec.get_model_matrix(rows.reset_index(drop=True).copy(), context={}), float)
+    with explained(str(spec.formula)):
+        out[:] = np.asarray(spec.get_model_matrix(_with_stand_ins(rows), context={}), float)
+
+
+def _as_it_stands(term: Any, rows: pd.DataFrame) -> Any:
+    """The values of the intercept or of a plain numeric term, and None for any other."""
+    factor, *others = term.factors
+    if others or factor.eval_method.value == "python":
+        return None
+    if factor.eval_method.value == "literal":
+        return 1.0
+    values = rows[column_name(factor.expr)]
+    return values.to_numpy() if values.dtype == float else None
 
 
 def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame, raw: Array) -> None:
-    """Refuse terms such as I(x - x.mean()), which would mean something else in each prediction."""
+    """Refuse terms such as I(x - x.mean()), which would mean something else in each prediction.
+
+    The usual summaries are known by name. For any other, rows must give alone what they gave together.
+    """
     terms = [row.term for spec in specs for row in spec.structure for _ in row.columns]
-    suspects = {
-        str(term): j
-        for j, term in enumerate(terms)
-        if any(f.eval_method.value == "python" and not _ROWWISE.fullmatch(f.expr) for f in term.factors)
-    }
-    for row in {int(extreme(raw[:, j])) for j in suspects.values() for extreme in (np.argmin, np.argmax)}:
+    code = [[f.expr for f in term.factors if f.eval_method.value == "python"] for term in terms]
+    suspects = [j for j, own in enumerate(code) if not all(map(_ROWWISE.fullmatch, own))]
+    mixing = [j for j in suspects if any(map(summarises, code[j]))]
+    for row in [] if mixing else _extreme_rows(frame, raw, code, suspects):
         try:
             alone = _matrix(specs, names, frame.iloc[[row]])[0]
         except DataError:
             alone = np.full(len(names), np.nan)
-        differs = ~np.isclose(alone, raw[row], 1e-9, 1e-12)
-        if found := [term for term, j in suspects.items() if differs[j]]:
-            raise ModelError(
-                f"The value of {listing(found)} at one row depends on the other rows, so the fit could not "
-                "predict. Use center(x) or scale(x), or make it a column of the data first."
-            )
+        mixing += [j for j in suspects if not np.isclose(alone[j], raw[row, j], 1e-9, 1e-12)]
+    if mixing:
+        raise ModelError(
+            f"The value of {listing(dict.fromkeys(label(terms[j]) for j in mixing))} at one row depends on the other "
+            "rows, so the fit could not predict. Use center(x) or scale(x), write the summary as a number, or "
+            "make the term a column of the data first."
+        )
 
 
-def _written(factor: Any) -> str:
-    """A factor with the backticks or braces that parsing took off."""
-    text, method = str(factor.expr), factor.eval_method.value
-    if method == "lookup":
-        return text if text.isidentifier() else f"`{text}`"
-    try:
-        whole = [f.expr for term in _parse(f"0 + {text}") for f in term.factors] == [text]
-    except ModelError:
-        whole = False
-    return text if whole or method == "literal" else f"{{{text}}}"
+def _extreme_rows(frame: pd.DataFrame, raw: Array, code: list[list[str]], suspects: list[int]) -> set[int]:
+    """Where each suspect term, and each number that it reads, is least and greatest."""
+    read = {name for j in suspects for expression in code[j] for name in uses(expression)}
+    series = [raw[:, j] for j in {tuple(code[j]): j for j in suspects}.values()]
+    series += [frame[name].to_numpy() for name in read if frame[name].dtype.kind in "biufmM"]
+    return {int(extreme(values)) for values in series for extreme in (np.argmin, np.argmax)}
 
 
-@lru_cache(maxsize=256)
-def _parse(terms: str) -> Any:
-    with _explained(terms):
-        parsed = Formula(terms.strip().removeprefix("~"))
-    if not isinstance(parsed, SimpleFormula):
-        raise ModelError(f"'{terms}' must be a plain list of terms. Name clusters with cluster=, not '|'.")
-    return parsed
-
-
-def _syntax_hint(terms: str) -> str:
-    if "|" in terms:
-        return " Name clusters with cluster=, not '|'."
-    if reserved := [word for word in re.findall(r"\([ `]*(\w+)", terms) if iskeyword(word)]:
-        return f" Inside a function, write that column as Q('{reserved[0]}')."
-    return " Put a column name with spaces or symbols in `backticks`."
-
-
-@contextmanager
-def _explained(terms: str) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("error", DataMismatchWarning)
-            yield
-    except (FormulaicError, DataMismatchWarning, SyntaxError, TypeError, ValueError, LookupError) as error:
-        if isinstance(error.__cause__, LimitError):
-            raise error.__cause__ from None
-        reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
-        hint = _syntax_hint(terms) if isinstance(error, FormulaParsingError | SyntaxError) else ""
-        raise ModelError(f"Cannot use '{terms}': {reason}{hint}") from error
+def _with_stand_ins(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows as formulaic reads them. A copy, since its cycles of references would keep a whole frame alive."""
+    rows = rows.reset_index(drop=True).copy()
+    return rows.assign(**{stand_in(name): rows[name] for name in rows if stand_in(name) != name})

@@ -10,10 +10,9 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.io.spelling import fold, label_key, number, plain
+from jointcat.io.spelling import fold, known_order, label_key, looks_missing, number, plain
 
 MAX_LEVELS = 50
-_KNOWN_ORDERS = (("no", "yes"), ("false", "true"), ("absent", "present"))
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,12 @@ class Labels:
 def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_order: bool) -> Labels:
     """The levels of a response: those declared, else those of the column. Never the alphabet's order."""
     if declared is None:
+        if need_order:
+            _refuse_proportions(values)
         _require_few(values.name, values.nunique())
         levels = natural_order(values)
     else:
-        if isinstance(declared, str) or not _distinct(declared, values):
+        if not _is_list(declared) or not _distinct(declared, values):
             raise DataError(f"levels must be a list that names each level once, not {declared!r}.")
         # Text from a command line stands for the data's own numbers.
         numeric = values.dtype.kind in "iuf" and all(number(label) is not None for label in declared)
@@ -63,12 +64,10 @@ def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_o
     _require_few(values.name, len(levels))
     if levels.ordered:
         return levels
-    for known in _KNOWN_ORDERS:
-        if {fold(label) for label in levels.values} == set(known):
-            spelling = {fold(label): label for label in reversed(levels.values)}
-            return Labels(tuple(spelling[word] for word in known), ordered=True)
+    if pair := known_order(levels.values, among=levels.values):
+        return Labels(pair, ordered=True)
     words = [label for label in levels.values if number(label) is None]
-    if len(words) < len(levels) and not isinstance(values.dtype, pd.CategoricalDtype):
+    if len(words) < len(levels) and (need_order or not isinstance(values.dtype, pd.CategoricalDtype)):
         raise DataError(
             f"The response '{values.name}' holds numbers but also {listing(words)}. Correct those values, "
             "or read them as missing with missing= (--missing). If they are levels, list all the levels "
@@ -102,6 +101,35 @@ def natural_order(values: pd.Series) -> Labels:
     if pd.api.types.infer_dtype(found) in ("date", "datetime", "timedelta", "period", "time", "interval"):
         return Labels(tuple(sorted(found, key=_instant)), ordered=True)
     return Labels(tuple(found if categorical else sorted(found, key=fold)), ordered=False)
+
+
+def require_named_present(values: pd.Series, declared: Sequence[Any] | None) -> None:
+    """Refuse a response whose level 'NA' may have been read as missing before it came here."""
+    lost = [word for word in declared or () if looks_missing(word) and not values.isin([word]).any()]
+    if lost and values.hasnans and not isinstance(values.dtype, pd.CategoricalDtype):
+        raise DataError(
+            f"levels names '{lost[0]}', but '{values.name}' has missing values and no such label. To keep it as the "
+            f"file is read, use jointcat.read(path, not_missing={{'{values.name}': '{lost[0]}'}}) (--not-missing)."
+        )
+
+
+def _refuse_proportions(values: pd.Series) -> None:
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        return
+    found = [number(label) for label in values.dropna().unique()]
+    shares = [value for value in found if value is not None and 0 <= value <= 1]
+    if len(shares) == len(found) and (between := sorted(value for value in shares if 0 < value < 1)):
+        raise DataError(
+            f"The response '{values.name}' holds proportions, such as {between[0]:g}. Model the count of events, "
+            'as "events ~ ...", and name the column of their totals with trials= (--trials). If these values '
+            "are the levels of a scale, list them with levels= (--levels)."
+        )
+
+
+def _is_list(declared: Any) -> bool:
+    return pd.api.types.is_list_like(declared, allow_sets=False) and all(
+        map(pd.api.types.is_hashable, declared)
+    )
 
 
 def _distinct(declared: Sequence[Any], values: pd.Series) -> bool:

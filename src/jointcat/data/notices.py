@@ -1,11 +1,12 @@
 """What a reader must know about how the data entered a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.cleaning import is_text, spellings
+from jointcat.data.carry import carry_hint
+from jointcat.data.cleaning import spellings
 from jointcat.data.design import Design
 from jointcat.data.expressions import Use
 from jointcat.data.frames import as_typed, column
@@ -13,9 +14,11 @@ from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import response_columns
 from jointcat.data.specification import Specification
 from jointcat.errors import Notice, listing
-from jointcat.io.spelling import fold, number
+from jointcat.io.dtypes import is_text
+from jointcat.io.names import position
+from jointcat.io.spelling import NOT_AVAILABLE, fold, number
 
-_LIKE_MISSING = ("na", "n/a", "n.a.", "<na>", "null", "missing", "?", "#n/a", "#value!", "#ref!", "#div/0!")
+_LIKE_MISSING = (*NOT_AVAILABLE, "nan", ".", "missing", "?", "#value!", "#ref!", "#div/0!")
 
 
 def data_notices(
@@ -27,7 +30,14 @@ def data_notices(
     incomplete: pd.DataFrame,
 ) -> tuple[Notice, ...]:
     """`counts` go with the `declared` levels; `incomplete` holds the covariates of the rows that lack one."""
-    notices = []
+    covariates = [name for design in designs.values() for name in design.variables]
+    used = [
+        *response_columns(frame, spec),
+        *spec.keys,
+        *covariates,
+        *filter(None, [spec.weights, spec.offset]),
+    ]
+    notices = reading_notices(frame, used)
     if len(empty := declared.subset(counts == 0)):
         text = f"The level {listing(empty.values)} of '{spec.response}' never occurs; its probability is 0."
         if spec.margins == "adjacent":
@@ -56,8 +66,18 @@ def data_notices(
             if len(incomplete) == 1
             else f"{len(incomplete)} rows with a response were"
         )
-        notices.append(Notice("left-out", f"{rows} left out for a missing covariate: {lacks}."))
+        hint = carry_hint(frame, spec.cluster, incomplete)
+        notices.append(Notice("left-out", f"{rows} left out for a missing covariate: {lacks}.{hint}"))
     return tuple(dict.fromkeys(notices))
+
+
+def reading_notices(frame: pd.DataFrame, used: Iterable[str]) -> list[Notice]:
+    """What reading the file skipped or changed, but for sentences on the columns that are not `used`."""
+    if not (sentences := frame.attrs.get("reading")):
+        return []
+    places = {position(frame, name) for name in used}
+    others = tuple(f"In '{name}'," for j, name in enumerate(frame.columns) if j not in places)
+    return [Notice("reading", text) for text in map(str, sentences) if not text.startswith(others)]
 
 
 def skipped_units(spec: Specification, frame: pd.DataFrame, units: Labels) -> tuple[Notice, ...]:
@@ -69,7 +89,7 @@ def skipped_units(spec: Specification, frame: pd.DataFrame, units: Labels) -> tu
         f"No response can be used at {spec.unit} = {listing(skipped)}, so the units on either side count as "
         "neighbours, and their association is that of one step."
     )
-    return (Notice("empty-unit", text),) * bool(skipped and units.ordered and every.ordered)
+    return (Notice("empty-unit", text),) if skipped and units.ordered and every.ordered else ()
 
 
 def _factor_notices(frame: pd.DataFrame, design: Design) -> Iterator[Notice]:

@@ -9,9 +9,10 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data import design as formulas
 from jointcat.data import keys
+from jointcat.data.carry import carry_hint
 from jointcat.data.clusters import Rows, pack
 from jointcat.data.frames import as_frame, column, columns, numbers
-from jointcat.data.levels import Labels, natural_order, response_levels
+from jointcat.data.levels import Labels, natural_order, require_named_present, response_levels
 from jointcat.data.notices import data_notices, skipped_units
 from jointcat.data.rows import (
     checked_units,
@@ -42,6 +43,7 @@ def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study
     ):
         raise ModelError(f"The response '{spec.response}' cannot also be a covariate.")
 
+    require_named_present(response, spec.levels)
     used, weight, left_out, incomplete = _usable(spec, frame, response, covariates)
     if needs.dropout and len(incomplete):
         raise DataError(
@@ -98,6 +100,7 @@ def _usable(
                 raise DataError(f"The column '{name}' has no values.")
         raise DataError(
             f"No row has both a response '{spec.response}' and every covariate {listing(covariates)}."
+            + carry_hint(frame, spec.cluster, covariates[answered])
         )
     incomplete = covariates[answered & ~used]
     left_out = {"a missing response": int((~answered).sum()), "a missing covariate": len(incomplete)}

@@ -16,6 +16,7 @@ from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels
 from jointcat.data.specification import Needs, Specification
 from jointcat.errors import DataError, ModelError, listing
+from jointcat.io.names import Name
 from jointcat.io.spelling import date_hint, fold
 
 _MOST_GAPS_PER_RESPONSE = 5
@@ -30,7 +31,7 @@ def response_columns(frame: pd.DataFrame, spec: Specification) -> list[str]:
     """The response's column, or those of the expression that stands for it."""
     named = any(fold(name) == fold(spec.response) for name in frame.columns)
     if named or not re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", spec.response):
-        return [spec.response]
+        return [Name(spec.response, labels=spec.levels)]
     return formulas.formula_variables(spec.response)
 
 

@@ -1,7 +1,14 @@
-"""CSV and TSV files to cells."""
+"""Text files with a separator, such as CSV, to cells."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,58 +17,101 @@ import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from jointcat.arrays import Array
 from jointcat.errors import DataError
+from jointcat.io.dtypes import TEXT
 from jointcat.io.grid import Cells
 from jointcat.io.spelling import BLANK
 
 # Among all encodings, detectors mistake Windows-1252 for its neighbours and garble accents.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+_SEPARATORS = ",;\t|"
+_NAMED = {"tab": "\t", r"\t": "\t", "space": " "}
 _SAMPLE_LINES = 300
-_CHUNK_FIELDS = 20_000
+_CHUNK_ROWS = 500
 
 
 def delimited_cells(path: Path, encoding: str | None, separator: str | None, notes: list[str]) -> Cells:
     """Every cell as text."""
-    lines = io.StringIO(_decoded(path.read_bytes(), encoding, notes), newline="")
-    if separator is None:
-        sample = "".join(islice(lines, _SAMPLE_LINES)).replace("\0", "")
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"]) if sample else None
-        if sample and dialect is None:
-            raise DataError("its separator is not clear. Give it with separator= (--separator).")
-        separator = (dialect and dialect.delimiter) or ","
-        lines.seek(0)
-    separator = "\t" if separator in ("tab", r"\t") else separator
+    lines = io.StringIO(_decoded(_unpacked(path), encoding, notes), newline="")
+    sample = list(islice(lines, _SAMPLE_LINES))
+    lines.seek(0)
+    separator = _sniffed(sample) if separator is None else _NAMED.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
-        raise DataError(f"the separator must be one character or 'tab', not {separator!r}.")
+        raise DataError(f"the separator must be one character, 'tab' or 'space', not {separator!r}.")
 
-    fields, lengths = _fields(lines, separator)
+    rows = _rows((line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines, separator)
+    lengths = pc.list_value_length(rows).to_numpy()
     if not lengths.any():
         raise DataError("it is empty.")
-    cells = fields.str.strip(BLANK).array
-    starts = np.cumsum(lengths) - lengths + 1
-    text = pd.DataFrame({j: cells.take(np.where(j < lengths, starts + j, 0)) for j in range(lengths.max())})
-    return Cells(text, lengths=lengths, point=separator == ",")
+    fields = pd.Series(pc.list_flatten(rows), dtype=TEXT).str.strip(BLANK).array
+    starts = np.cumsum(lengths) - lengths
+    columns = [
+        fields.take(np.where(j < lengths, starts + j, -1), allow_fill=True) for j in range(lengths.max())
+    ]
+    cells = Cells(pd.DataFrame(dict(enumerate(columns))).fillna(""), lengths=lengths, separator=separator)
+    return _with_row_names(cells, notes) if _has_row_names(cells, sample[-1]) else cells
 
 
-def _fields(lines: io.StringIO, separator: str) -> tuple[pd.Series, Array]:
-    """An empty field to fill short rows, then all others row after row; and the number in each row."""
+def _sniffed(sample: list[str]) -> str:
+    if not sample:
+        return ","
+    # Labels hold spaces too, so a space is a candidate only if the first line has no other.
+    bare = re.sub('"[^"]*"', "", sample[0])
+    spaces = [" "] if " " in bare and not set(bare) & set(_SEPARATORS) else []
+    dialect = clevercsv.Sniffer().sniff("".join(sample).replace("\0", ""), delimiters=[*_SEPARATORS, *spaces])
+    if dialect is None:
+        raise DataError("its separator is not clear. Give it with separator= (--separator).")
+    return dialect.delimiter or ","
+
+
+def _rows(lines: Iterable[str], separator: str) -> pa.ChunkedArray:
+    """Each row as a list of fields. pandas would hide short rows, and let a stray quote swallow whole ones."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    chunks, fields, lengths = [], [""], []
+    kind, chunks = pa.list_(pa.large_string()), []
     try:
-        for row in reader:
-            fields += row
-            lengths.append(len(row))
-            if len(fields) > _CHUNK_FIELDS:
-                chunks.append(pa.array(fields, pa.large_string()))
-                fields = []
+        while chunk := list(islice(reader, _CHUNK_ROWS)):
+            chunks.append(pa.array(chunk, kind))
     except csv.Error as error:
         raise DataError(
-            f"a quotation mark at or above line {reader.line_num} has no partner ({error})."
+            f"a quotation mark at or above line {reader.line_num} has no partner ({error}). If the "
+            f"separator is not {separator!r}, give it with separator= (--separator)."
         ) from error
-    whole = pa.concat_arrays([*chunks, pa.array(fields, pa.large_string())])
-    return pd.Series(whole, dtype="str"), np.array(lengths)
+    return pa.chunked_array(chunks, kind)
+
+
+def _has_row_names(cells: Cells, line: str) -> bool:
+    """R's write.table starts each row with a name, for which the header has no field."""
+    assert cells.lengths is not None
+    body = cells.text[cells.lengths > 0].iloc[1:]
+    if body.empty or (cells.lengths[body.index] != cells.lengths[0] + 1).any():
+        return False
+    # Between commas, a decimal comma in every row would look the same.
+    as_r_writes = cells.separator in (" ", "\t") or re.match('"[0-9]+"', line) is not None
+    return bool(as_r_writes and body[0].is_unique and (body.iloc[:, -1] != "").any())
+
+
+def _with_row_names(cells: Cells, notes: list[str]) -> Cells:
+    assert cells.lengths is not None
+    text = cells.text.copy()
+    text.iloc[0] = ["row names", *text.iloc[0, :-1]]
+    notes.append(
+        "Each row has one value more than the header, so the first was read as 'row names', as in R."
+    )
+    return replace(cells, text=text, lengths=np.r_[text.shape[1], cells.lengths[1:]])
+
+
+def _unpacked(path: Path) -> bytes:
+    try:
+        return _UNPACK.get(path.suffix.lower(), bytes)(path.read_bytes())
+    except (EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+        raise DataError(f"it is damaged or cut short ({error}).") from error
 
 
 def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
@@ -69,7 +119,9 @@ def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
         encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     )
     if encoding is None:
-        raise DataError("it is not text. Save it as CSV, or give it its right extension, such as .xlsx.")
+        raise DataError(
+            "it is not text. Unpack it, save it as CSV, or give it its right extension, such as .xlsx."
+        )
     try:
         text = data.decode(encoding)
     except (LookupError, UnicodeError) as error:

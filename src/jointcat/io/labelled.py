@@ -1,5 +1,6 @@
 """Stata, SPSS and SAS files, with value labels as ordered categories."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from jointcat.errors import DataError, listing
-from jointcat.io.missing import Missing, blanked
-from jointcat.io.spelling import plain
+from jointcat.io.missing import Missing, blanked, by_column, code_key
+from jointcat.io.spelling import BLANK, known_order, plain
 
 READERS = {
     ".dta": "read_dta",
@@ -28,7 +29,7 @@ def read_labelled(
         import pyreadstat
     except ImportError as error:
         raise DataError(
-            'Stata, SPSS and SAS files need pyreadstat: pip install "jointcat[stats-files]"'
+            'Stata, SPSS and SAS files need pyreadstat. In the folder of jointcat: pip install ".[stats-files]"'
         ) from error
 
     reader = READERS[path.suffix.lower()]
@@ -37,56 +38,67 @@ def read_labelled(
         catalog = next((file for file in beside if file.is_file()), None)
     try:
         frame, about = getattr(pyreadstat, reader)(str(path), dates_as_pandas_datetime=True)
-        sets, skipped = dict(about.value_labels), {}
+        sets, ranges = dict(about.value_labels), {}
         if reader == "read_sav":
-            skipped = pyreadstat.read_sav(str(path), metadataonly=True, user_missing=True)[1].missing_ranges
+            ranges = pyreadstat.read_sav(str(path), metadataonly=True, user_missing=True)[1].missing_ranges
         if catalog is not None:
             sets |= pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
             notes.append(f"Value labels come from '{catalog.name}'.")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(f"{error}.") from error
-    if skipped:
-        notes.append(f"The file's own missing codes were read as missing in {listing(skipped)}.")
+    if ranges:
+        notes.append(f"The file's own missing codes were read as missing in {listing(ranges)}.")
     frame = frame.infer_objects()
 
-    named = {
-        name: _valid(sets[key], frame[name], skipped.get(name, []))
-        for name, key in about.variable_to_label.items()
-        if labels and key in sets and name in frame
-    }
-    # The user's codes for missing may be values or labels.
-    result = blanked(frame, missing, notes)
-    for name, meaning in named.items():
-        codes = blanked(
-            pd.DataFrame(list(meaning), columns=[name]).reindex(columns=frame.columns), missing, []
-        )
-        result[name] = _categories(result[name], {code: meaning[code] for code in codes[name].dropna()})
-    result = blanked(result, missing, notes)
-    for name, meaning in named.items():
-        if not result[name].isin(meaning.values()).any():
-            result[name] = frame[name].where(result[name].notna())
-    if shown := [name for name in named if result[name].dtype == "category"]:
-        notes.append(f"Value labels, in the order of their codes, were read for {listing(shown, 40)}.")
-    return result
+    absent, meanings = by_column(frame, missing), {}
+    for name, own in zip(frame.columns, absent, strict=True):
+        meaning = _valid(sets.get(about.variable_to_label.get(name), {}), frame[name], ranges.get(name, []))
+        # The user's codes for missing may be values or labels.
+        keys = set(map(code_key, own))
+        own += [code for code, label in meaning.items() if {code_key(code), code_key(label)} & keys]
+        meanings[name] = {code: label for code, label in meaning.items() if code not in own}
+    frame = blanked(frame, absent, notes)
+    for name, meaning in meanings.items():
+        if labels and frame[name].isin(list(meaning)).any():
+            frame[name] = _categories(frame[name], meaning, notes)
+    frame.attrs["labels"] = {name: text for name, text in about.column_names_to_labels.items() if text}
+    return frame
 
 
 def _valid(
-    meaning: Mapping[Any, str], values: pd.Series, skipped: Sequence[Mapping[str, Any]]
+    meaning: Mapping[Any, str], values: pd.Series, ranges: Sequence[Mapping[str, Any]]
 ) -> dict[Any, str]:
     """The labels, but for those of missing codes such as Stata's .a or a range that SPSS declares."""
-    numeric = pd.api.types.is_numeric_dtype(values)
+    kind = (int, float) if pd.api.types.is_numeric_dtype(values) else str
     return {
-        code: label
+        code: label.strip(BLANK)
         for code, label in meaning.items()
-        if isinstance(code, str) != numeric
-        and code == code
-        and not any(r["lo"] <= code <= r["hi"] for r in skipped)
+        if isinstance(code, kind) and pd.notna(code) and not any(r["lo"] <= code <= r["hi"] for r in ranges)
     }
 
 
-def _categories(values: pd.Series, meaning: Mapping[Any, str]) -> pd.Series:
+def _categories(values: pd.Series, meaning: Mapping[Any, str], notes: list[str]) -> pd.Series:
     """Codes without a label stay numbers, so that an age with 999 as 'refused' cannot pass for a factor."""
-    codes = sorted({*meaning, *values.dropna().tolist()})
-    shown = [meaning.get(code) or plain(code) for code in codes]
-    order = pd.CategoricalDtype(pd.Index(list(dict.fromkeys(shown))), ordered=True)
-    return values.astype(object).map(dict(zip(codes, shown, strict=True))).astype(order)
+    seen = values.dropna().unique().tolist()
+    shown = {code: meaning.get(code) or plain(code) for code in sorted({*meaning, *seen})}
+    uses = Counter(shown.values())
+    if shared := {code: f"{label} ({plain(code)})" for code, label in shown.items() if uses[label] > 1}:
+        notes.append(
+            f"In '{values.name}', codes that share a label were kept apart: {listing(shared.values())}."
+        )
+        shown |= shared
+
+    order = list(shown.values())
+    pair = known_order(order, among=[shown[code] for code in seen])
+    if pair and order.index(pair[0]) > order.index(pair[1]):
+        notes.append(
+            f"In '{values.name}', '{pair[0]}' was put before '{pair[1]}', against the order of their codes."
+        )
+        swapped = dict(zip(pair, reversed(pair), strict=True))
+        order = [swapped.get(label, label) for label in order]
+    # Labels on one side of plain numbers, as in 0, 1, 2 and 9 for 'refused', may be no part of their scale.
+    numbers = [code for code in seen if code not in meaning]
+    one_sided = bool(numbers) and (min(meaning) > max(numbers) or max(meaning) < min(numbers))
+    return (
+        values.astype(object).map(shown).astype(pd.CategoricalDtype(pd.Index(order), ordered=not one_sided))
+    )

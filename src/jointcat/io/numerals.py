@@ -25,7 +25,11 @@ def possible_marks(written: pd.Series) -> list[str]:
 def settled(possible: Sequence[list[str]], given: str | None, *, point: bool) -> str | None:
     """The file's decimal mark, for the columns that could have either."""
     shown = {marks[0] for marks in possible if len(marks) == 1}
-    return given or (shown.pop() if len(shown) == 1 else "." if point and not shown else None)
+    if given:
+        return given
+    if len(shown) == 1:
+        return shown.pop()
+    return "." if point and not shown else None
 
 
 def canonical(written: pd.Series, mark: str) -> pd.Series:
@@ -70,4 +74,4 @@ def _pattern(mark: str) -> str:
 
 
 def _other(mark: str) -> str:
-    return MARKS[mark == "."]
+    return "," if mark == "." else "."

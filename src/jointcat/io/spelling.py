@@ -14,13 +14,27 @@ import numpy as np
 EXACT = 2**53
 """Floats hold every whole number below this."""
 MISSING = ("", "NA", "NaN", "nan", ".")
+NOT_AVAILABLE = ("n/a", "n.a.", "na", "#n/a", "<na>", "null")
+"""In any letter case, these are missing among a file's numbers. Among words they could be a label."""
+UNCALCULATED = "#UNCALCULATED"
+"""What stands for a workbook's formula that has no stored value."""
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-ROUNDED_ID = r"[0-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|2[0-9])|[0-9]\.[0-9]{14}E\+[0-9]{2}"
+ROUNDED_ID = r"(?:[0-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|2[0-9])|[0-9]\.[0-9]{14}E\+[0-9]{2})"
 """What a spreadsheet leaves of a number of twelve digits or more."""
 NUMERIC_DATE = r"([0-9]{1,2})[-./]([0-9]{1,2})[-./]([0-9]{4}|[0-9]{2})( [0-9]{1,2}:[0-9:]+(?: ?[AP]M)?)?"
 INVISIBLE = "\x00\u200b\ufeff"
 BLANK = INVISIBLE + " \t\r\n\v\f\xa0\u2002\u2003\u2007\u2009\u202f\u3000"
 
+_KNOWN_ORDERS = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("f", "t"),
+    ("absent", "present"),
+    ("unchecked", "checked"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+)
 _LOOSE_SPACE = re.compile(r"(?<![0-9]) | (?![0-9])")
 
 
@@ -44,6 +58,28 @@ def alike(labels: Sequence[Any]) -> list[list[int]]:
     for i, key in enumerate(keys):
         groups[key].append(i)
     return [groups[key] for key in sorted(groups) if len(groups[key]) > 1]
+
+
+def looks_missing(label: object) -> bool:
+    """Whether a reader may take this text for a missing value."""
+    return isinstance(label, str) and label != "" and (label in MISSING or fold(label) in NOT_AVAILABLE)
+
+
+def in_order(labels: Sequence[Any]) -> list[Any]:
+    """Labels as a factor has them: by value if all spell numbers, else by the alphabet, ignoring case."""
+    if all(number(label) is not None for label in labels):
+        return sorted(labels, key=lambda label: (number(label), fold(label)))
+    return sorted(labels, key=fold)
+
+
+def known_order(labels: Sequence[Any], among: Sequence[Any]) -> tuple[Any, Any] | None:
+    """Two of the `labels` such as no and yes, the event last, if the values `among` are no others."""
+    spelling = {fold(label): label for label in reversed(labels)}
+    seen = set(map(fold, among))
+    for low, high in _KNOWN_ORDERS:
+        if seen <= {low, high} <= spelling.keys():
+            return spelling[low], spelling[high]
+    return None
 
 
 def number(label: Any) -> float | None:

@@ -75,7 +75,9 @@ def scores(as_json: bool, **options: Any) -> None:
 def _fit(options: Options) -> Any:
     frame, baseline, v = load(options), None, options["v"]
     if options["baseline"]:
-        baseline = load({**options, "data": options["baseline"], "sheet": options["baseline_sheet"]})
+        baseline = load(
+            {**options, "data": options["baseline"], "sheet": options["baseline_sheet"], "where": ()}
+        )
     elif options["baseline_sheet"]:
         raise ModelError("--baseline-sheet needs --baseline, the workbook that holds it.")
     return jc.paired_scores(

@@ -9,10 +9,11 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
-from jointcat.data.frames import Frame, as_frame, column, columns, stack
+from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
+from jointcat.data.stack import stack
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
 
