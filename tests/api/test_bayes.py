@@ -225,7 +225,7 @@ def test_bad_settings_are_named(options):
 
 def test_without_the_extra_the_call_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie", None)
-    with pytest.raises(jc.JointcatError, match=r"pip install 'jointcat\[bayes\]'"):
+    with pytest.raises(jc.JointcatError, match=r'pip install "\.\[bayes\]"'):
         jc.bayes("y ~ 1", profiles([[4, 2], [2, 3]]), association="I", **STACKED)
 
 

@@ -74,12 +74,13 @@ def test_sound_uses_of_those_operators_stay(data, terms, plain):
         ("cbind(events, failures) ~ x", '"events ~ x" and give trials= (--trials)'),
         ("cbind(events, n - events) ~ x", "\"events ~ x\" and give trials='n' (--trials n)"),
         ("events | trials(n) ~ x", "--trials n"),
+        ("events / n ~ x", "--trials n"),
         ("ordered(y) ~ x", "'y ~ x'"),
         ("b ~ I(visit %in% c(1, 2))", "[1, 2]"),
     ],
 )
 def test_other_packages_syntax_names_the_arguments(data, formula, advice):
-    with pytest.raises(jc.ModelError, match=re.escape(advice)):
+    with pytest.raises(jc.JointcatError, match=re.escape(advice)):
         fit(data, formula)
 
 

@@ -225,7 +225,9 @@ def test_the_reference_level_ignores_row_order_and_case(data):
 def test_an_ordered_categorical_keeps_labels_that_differ_by_case(data):
     data["gene"] = pd.Categorical.from_codes(data["id"] % 3, ["aa", "Aa", "AA"], ordered=True)
     result = fit(data, "b ~ gene")
-    assert_allclose(result.predict(data)[1], data.groupby("gene")["b"].transform("mean"), atol=1e-6)
+    assert_allclose(
+        result.predict(data)[1], data.groupby("gene", observed=True)["b"].transform("mean"), atol=1e-6
+    )
 
 
 def test_a_declared_level_that_never_occurs(data):

@@ -95,7 +95,7 @@ FORMS = {
     "padded title": "Eye study;;;;;\n;;;;;\n" + EUROPEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "group names": "Who,,What,,,\n" + TEXT,
-    "units": "\n".join([HEADER, ",,,(mg),[count],", *ROWS]),
+    "units": "\n".join([HEADER, ",,,(mg),-,", *ROWS]),
     "empty rows": "\n".join([HEADER, ROWS[0], "", " ", ",,,,,", *ROWS[1:], ",,,,,"]),
     "header again": "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "total and note": TEXT + "Total,,,1235.75,10,\n\nSource: clinic\n",

@@ -35,7 +35,8 @@ def cleaned(values: pd.Series, declared: Collection[Any] = ()) -> pd.Series:
                 f"The column '{values.name}' has formulas whose values the workbook does not hold. Open it in a "
                 "spreadsheet, which calculates them, and save it again."
             )
-        missing = set(MISSING) - {v for v in declared if isinstance(v, str)} if is_text(values) else {""}
+        kept = declared if is_text(values) else MISSING
+        missing = [word for word in MISSING if word == "" or word not in kept]
         return _relabelled(
             values, codes, [None if isinstance(v, str) and v in missing else v for v in stripped]
         )

@@ -117,11 +117,8 @@ def _spells_numbers(name: str, labels: list[Any], use: Use) -> bool:
             "thousands. Read the file with its decimal mark, decimal=',' or '.' (--decimal), and write all "
             f"of the column's numbers alike. If it is a factor, write {_factor(name)}."
         )
-    _refuse_stray_words(
-        name,
-        labels,
-        [w and not re.fullmatch(_MARKED_NUMBER, str(v)) for v, w in zip(labels, words, strict=True)],
-    )
+    unmarked = {label for label in odd if not re.fullmatch(_MARKED_NUMBER, label)}
+    _refuse_stray_words(name, labels, [str(label) in unmarked for label in labels])
     measured = [label for label in text if re.fullmatch(_MEASUREMENT, label)]
     if Use.NUMBER in use or len(measured) > _MOST_NUMBERED_GROUPS:
         raise DataError(
@@ -135,9 +132,9 @@ def _refuse_stray_words(name: str, labels: list[Any], words: list[bool]) -> None
     if any(words) and not all(words):
         stray = [label for label, word in zip(labels, words, strict=True) if word]
         raise DataError(
-            f"The covariate '{name}' holds numbers but also {listing(stray)}. Correct those values, or read "
-            f"them as missing with missing= (--missing); if it is a factor, write {_factor(name)}. If they are "
-            "value labels of a scale, read its codes with labels=False (--codes)."
+            f"The covariate '{name}' holds numbers but also {listing(stray)}. Correct those values, delete "
+            f"any row of units, or read them as missing with missing= (--missing). If it is a factor, write "
+            f"{_factor(name)}; if the words are value labels of a scale, read its codes with labels=False (--codes)."
         )
 
 

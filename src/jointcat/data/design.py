@@ -89,9 +89,8 @@ class Design:
 
     def estimable(self, raw: Array) -> Array:
         """Whether the fitted rows determine the linear predictor of each row."""
-        result: Array = (np.abs(raw @ self.aliases) <= 1e-7 * (1 + np.abs(raw) @ np.abs(self.aliases))).all(
-            -1
-        )
+        rounding = 1e-7 * (1 + np.abs(raw) @ np.abs(self.aliases))
+        result: Array = (np.abs(raw @ self.aliases) <= rounding).all(-1)
         return result
 
 
@@ -143,13 +142,12 @@ def build(
     """
     use = _uses(formulas)
     frame = _typed(use, frame, frame if whole is None else whole)
-    categories = {
-        name: values.cat.categories.tolist()
-        if values.dtype == "category"
-        else sorted(values.unique().tolist())
-        for name, values in frame.items()
-        if values.dtype == "category" or use[name] & ~Use.WHOLE in (Use.FACTOR, Use.FACTOR | Use.LABEL)
-    }
+    categories = {}
+    for name, values in frame.items():
+        if values.dtype == "category":
+            categories[name] = values.cat.categories.tolist()
+        elif Use.FACTOR in use[name] and not use[name] & (Use.BARE | Use.NUMBER):
+            categories[name] = sorted(values.unique().tolist())
     _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in parse(t)))
     specs = tuple(_learn(terms, frame, weight) for terms in formulas)
     names = tuple(column_label(name) for spec in specs for name in spec.column_names)
@@ -297,7 +295,8 @@ def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataF
     code = [[f.expr for f in term.factors if f.eval_method.value == "python"] for term in terms]
     suspects = [j for j, own in enumerate(code) if not all(map(_ROWWISE.fullmatch, own))]
     mixing = [j for j in suspects if any(map(summarises, code[j]))]
-    for row in [] if mixing else _extreme_rows(frame, raw, code, suspects):
+    suspects = [j for j in suspects if j not in mixing]
+    for row in _extreme_rows(frame, raw, code, suspects):
         try:
             alone = _matrix(specs, names, frame.iloc[[row]])[0]
         except DataError:

@@ -70,8 +70,8 @@ def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_o
     if len(words) < len(levels) and (need_order or not isinstance(values.dtype, pd.CategoricalDtype)):
         raise DataError(
             f"The response '{values.name}' holds numbers but also {listing(words)}. Correct those values, "
-            "or read them as missing with missing= (--missing). If they are levels, list all the levels "
-            "in order with levels= (--levels)."
+            "delete any row of units, or read them as missing with missing= (--missing). If they are levels, "
+            "list all the levels in order with levels= (--levels)."
         )
     if need_order and len(levels) > 1:
         raise DataError(

@@ -16,24 +16,13 @@ _MONTH_NAME = (
 def readings(text: pd.Series) -> dict[str, pd.Series]:
     """The column as dates, under each order that makes a date of every cell. NaN is missing."""
     given = text.dropna()
-    form = next(
-        (f for f in (_YEAR_FIRST, _MONTH_NAME, NUMERIC_DATE) if given.head(50).str.fullmatch(f).all()), None
-    )
-    if form is None or not (labels := given.drop_duplicates()).str.fullmatch(form).all():
+    forms = [f for f in (_YEAR_FIRST, _MONTH_NAME, NUMERIC_DATE) if given.head(50).str.fullmatch(f).all()]
+    if not forms:
         return {}
-    spelt = dict.fromkeys(ORDERS, labels)
-    if form == NUMERIC_DATE:
-        part = labels.str.extract(form).fillna("")
-        if labels.str.fullmatch("[0-9]+[-.][0-9]+[-.][0-9]{2}").any() and (part[[0, 1]].map(len) < 2).any(
-            axis=None
-        ):
-            return {}  # such as the id 1-2-10
-        year = part[2].where(part[2].str.len() == 4, part[2].map(lambda y: ("19" if y >= "69" else "20") + y))
-        spelt = {
-            order: year + "-" + part[month].str.zfill(2) + "-" + part[1 - month].str.zfill(2) + part[3]
-            for order, month in zip(ORDERS, (1, 0), strict=True)
-            if part[month].astype(int).max() <= 12
-        }
+    labels = given.drop_duplicates()
+    if not labels.str.fullmatch(forms[0]).all():
+        return {}
+    spelt = _year_first(labels) if forms[0] == NUMERIC_DATE else dict.fromkeys(ORDERS, labels)
     zoned = bool(labels.str.fullmatch(f".*:.*{_ZONE}").any())
     found = {}
     for order, values in spelt.items():
@@ -41,3 +30,18 @@ def readings(text: pd.Series) -> dict[str, pd.Series]:
         if dates.notna().all():
             found[order] = dates.set_axis(labels).reindex(text).set_axis(text.index)
     return found
+
+
+def _year_first(labels: pd.Series) -> dict[str, pd.Series]:
+    """Dates such as 31.01.24 written as 2024-01-31, under each order that leaves every month at 12 or less."""
+    first, second, year, time = (part for _, part in labels.str.extract(NUMERIC_DATE).fillna("").items())
+    unpadded = (first.str.len() < 2) | (second.str.len() < 2)
+    if unpadded.any() and labels.str.fullmatch("[0-9]+[-.][0-9]+[-.][0-9]{2}").any():
+        return {}  # such as the id 1-2-10
+    century = year.map(lambda digits: "19" if digits >= "69" else "20")
+    year = year.where(year.str.len() == 4, century + year)
+    return {
+        order: year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + time
+        for order, (day, month) in zip(ORDERS, [(first, second), (second, first)], strict=True)
+        if month.astype(int).max() <= 12
+    }

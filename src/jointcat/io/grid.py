@@ -73,12 +73,12 @@ def _header(text: pd.DataFrame, given: int | None, notes: list[str]) -> int:
         )
     names = text.loc[top]
     if given is None and names.str.fullmatch(_FIGURE).all():
-        doubt = f"row {top + 1}, {listing(names, 4)}, holds only numbers"
+        row = f"row {top + 1}, {listing(names, 4)},"
         if len(above) or not names.is_unique:
-            raise DataError(f"{doubt}. {_NO_HEADER} If it has one, give its row with header= (--header).")
-        notes.append(
-            f"The column names were taken from {doubt.replace(', holds', ', which holds')}. {_NO_HEADER}"
-        )
+            raise DataError(
+                f"{row} holds only numbers. {_NO_HEADER} If it has one, give its row with header= (--header)."
+            )
+        notes.append(f"The column names were taken from {row} which holds only numbers. {_NO_HEADER}")
     return top
 
 
@@ -95,7 +95,8 @@ def _likeliest_header(head: pd.DataFrame) -> int:
     first = int(np.argmax(count > count.max() / 2))
     like_data = figure[first].any() and (figure[first] == numeric_below(first)).all()
     if like_data and first > 0:
-        like_title = count[first - 1] == 1 and filled[first - 1, filled.any(0)][0]
+        leftmost = np.argmax(filled.any(0))
+        like_title = count[first - 1] == 1 and filled[first - 1, leftmost]
         if not like_title and not figure[first - 1].any():
             return int(head.index[first - 1])  # a header that leaves most columns without a name
     fuller = first + int(np.argmax(count[first:] > count[first]))
@@ -123,7 +124,7 @@ def _without_repeats(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> 
 
 
 def _without_units(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Drop a first row such as '(mg), (years)'. Without the brackets, its words could be 'refused, unknown'."""
+    """Drop a first row such as '(mg), -, (years)'. Without the brackets, its words could be 'refused, unknown'."""
     if len(body) < 2:
         return body
     row = body.index[0] + 1
@@ -135,7 +136,7 @@ def _without_units(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         or not all(_all_figures(below[j]) for j in given.index)
     ):
         return body
-    if given.str.fullmatch(r"[(\[].*[)\]]").all():
+    if given.str.fullmatch(r"(?:[(\[].*[)\]]|-+)").all():
         notes.append(f"Row {row}, {listing(given, 4)}, was skipped as a row of units.")
         return body.iloc[1:]
     notes.append(
@@ -171,15 +172,15 @@ def _without_footnotes(body: pd.DataFrame, cells: Cells, notes: list[str]) -> pd
 
 def _without_total(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> pd.DataFrame:
     """Drop the last rows of totals or means. 'Total' can be a level too, as of a resection."""
-    labels: list[pd.Series] = []
+    summaries: list[pd.Series] = []
     for _, row in body.iloc[:0:-1].head(_MOST_LEVELS).iterrows():
         given = row[row != ""]
         if not _SUMMARY.fullmatch(given.iloc[0]) or (body[given.index[0]] == given.iloc[0]).sum() > 1:
             break
-        labels.insert(0, given)
-    data = body.iloc[: len(body) - len(labels)]
+        summaries.insert(0, given)
+    data = body.iloc[: len(body) - len(summaries)]
     certain = []
-    for given in labels:
+    for given in summaries:
         label, above = given.iloc[0], data[given.index[0]]
         sums = any(_sums_up(cell, data[j]) for j, cell in given.iloc[1:].items())
         below_ids = above.nunique() > _MOST_LEVELS and above[above != ""].str.contains("[0-9]").all()

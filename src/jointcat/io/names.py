@@ -1,5 +1,6 @@
 """Finding a column by the name that a user gave."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 from unicodedata import normalize
@@ -41,15 +42,17 @@ def position(frame: pd.DataFrame, name: str, role: str = "column") -> int:
             )
         return found[0]
     raise DataError(
-        f"The {role} '{name}' is not in the data. The columns are {listing(frame, 40)}.{_hint(frame, name)}"
+        f"The {role} '{name}' is not in the data. The columns are {listing(frame, 40)}.{_hint(frame, name, role)}"
     )
 
 
-def _hint(frame: pd.DataFrame, name: str) -> str:
+def _hint(frame: pd.DataFrame, name: str, role: str) -> str:
     if name in frame.index.names:
         return " It is in the index: use data.reset_index()."
     if dotted := [label for label in map(str, frame.columns) if label.startswith(f"{name}.")]:
         return f" Inside a function, put a name with a point in backticks: `{dotted[0]}`."
+    if role == "response" and (ratio := re.fullmatch(r"(\w+) */ *(\w+)", name)):
+        return f' For events out of trials, write "{ratio[1]} ~ ..." and give trials= (--trials {ratio[2]}).'
     if isinstance(name, Name) and name.exact:
         return " A formula cannot see Python's variables: write a constant as its value."
     if "source" in frame.attrs and number(name) is not None:

@@ -102,13 +102,14 @@ def _numbers(c: _Column, mark: str | None, notes: list[str], *, forced: bool) ->
         reason = "could mark decimals or thousands" if mark is None else "does not fit the decimal mark given"
         notes.append(f"In '{c.name}', the mark in '{marked.iloc[0]}' {reason}, so it stays text (--decimal).")
         return c.text
-    text, changed = c.text.copy(), c.written[c.written.str.contains("[^-0-9.]" if mark == "." else "[^-0-9]")]
+    point = "." if mark == "." else ""
+    text, changed = c.text.copy(), c.written[c.written.str.contains(f"[^-0-9{point}]")]
     text[changed.index] = numerals.canonical(changed, mark)
     values = numerals.as_numbers(text)
     if isinstance(values, str):
         notes.append(f"In '{c.name}', {values}, so it stays text.")
         return text
-    if len(odd := changed[changed.str.contains("[, '\xa0\u202f]" if mark == "." else "[., '\xa0\u202f]")]):
+    if len(odd := changed[changed.str.contains("[, '\xa0\u202f]" if point else "[., '\xa0\u202f]")]):
         notes.append(f"In '{c.name}', numbers such as '{odd.iloc[0]}' were read as {text[odd.index[0]]}.")
     return values
 
@@ -117,7 +118,8 @@ def _dates(c: _Column, order: str | None, notes: list[str], *, forced: bool) -> 
     first, *others = c.dates.values()
     if others and first.equals(others[0]):
         return first
-    order = order if forced or others else next(iter(c.dates))
+    if not forced and not others:
+        order = next(iter(c.dates))  # the only one that fits
     if order not in c.dates:
         reason = f"could be {' or '.join(ORDERS)}" if order is None else f"are not all {order}"
         notes.append(

@@ -27,7 +27,7 @@ from jointcat.errors import ModelError
 @click.option("--loo", is_flag=True, help="Add cross-validation that leaves out one cluster at a time.")
 @json_option
 def bayes(formula: str, priors: tuple[str, ...], loo: bool, as_json: bool, **options: Any) -> None:
-    """Sample the posterior of one model. Needs: pip install 'jointcat[bayes]'.
+    """Sample the posterior of one model. Needs: pip install ".[bayes]".
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """

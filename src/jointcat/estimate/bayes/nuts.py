@@ -39,7 +39,7 @@ def library() -> Any:
             import nutpie.compiled_pyfunc
     except ImportError as error:
         raise ModelError(
-            f"Bayesian regression needs nutpie and ArviZ ({error}). Install them: pip install 'jointcat[bayes]'"
+            f'Bayesian regression needs nutpie and ArviZ ({error}). In the folder of jointcat: pip install ".[bayes]"'
         ) from error
     return nutpie
 

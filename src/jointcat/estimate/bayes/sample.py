@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
@@ -14,6 +13,7 @@ from jointcat.estimate.bayes.anchors import choose_shrinks
 from jointcat.estimate.bayes.frame import Frame, inner_point, matched, near_mode
 from jointcat.estimate.bayes.target import Target
 from jointcat.progress import tracked
+from jointcat.replicates import in_parallel
 
 _PROBES = 200
 _MOST_HIDDEN = 1e-3
@@ -116,7 +116,7 @@ def _chains(target: Target, frame: Frame, settings: Settings, rng: np.random.Gen
     ]
     if settings.n_jobs in (None, 1):
         return _followed(jobs, sum(lengths), "Sampling")
-    finished = Parallel(settings.n_jobs, return_as="generator")(delayed(_whole)(job) for job in jobs)
+    finished = in_parallel(_whole, jobs, settings.n_jobs)
     return list(tracked(finished, len(jobs), "Chains"))
 
 
