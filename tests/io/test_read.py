@@ -252,7 +252,11 @@ def test_a_row_that_cannot_be_data_is_skipped(read, text):
 
 def test_a_total_below_many_ids_is_skipped_and_one_in_doubt_is_refused(read):
     assert len(read("id,y\n" + "".join(f"P{i},{i % 2}\n" for i in range(20)) + "Mean,0.5\n")) == 20
-    for text in ("resection,n\nNone,5\nPartial,7\nTotal,12\n", "removed,y\n25,1\n50,0\nTotal,1\n"):
+    for text in (
+        "resection,n\nNone,5\nPartial,7\nTotal,12\n",
+        "name,y\nAda,1\nBo,2\nTotal,1.5\n",
+        "removed,y\n25,1\n50,0\nTotal,1\n",
+    ):
         with pytest.raises(jc.DataError, match="row 4, 'Total', could be data or a summary"):
             read(text)
 

@@ -199,11 +199,13 @@ def _without_total(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> pd
 
 
 def _sums_up(cell: str, above: pd.Series) -> bool:
-    """Whether a cell is the sum of its column, however the decimals are marked."""
+    """Whether a cell is the sum of its column or, rounded, its fractional mean, however the decimals are marked."""
     text = pd.concat([above, pd.Series([cell])]).astype(object).str.replace(",", ".")
     values = pd.to_numeric(text, errors="coerce")
     total, parts = values.iloc[-1], values.iloc[:-1]
-    return bool((parts.fillna(0) != 0).sum() > 1 and np.isclose(parts.sum(), total, rtol=1e-4, atol=0))
+    is_sum = np.isclose(parts.sum(), total, rtol=1e-4, atol=0)
+    is_mean = total % 1 > 0 and np.isclose(parts.mean(), total, rtol=0, atol=0.05)
+    return bool((parts.fillna(0) != 0).sum() > 1 and (is_sum or is_mean))
 
 
 def _check_lengths(body: pd.DataFrame, cells: Cells, top: int, named: int, notes: list[str]) -> None:
