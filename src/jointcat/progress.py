@@ -1,7 +1,7 @@
 """A progress bar on standard error, shown only at a terminal or in a notebook."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -24,10 +24,14 @@ def busy(description: str) -> Iterator[None]:
         yield
 
 
-def _bar() -> Progress:
+@contextmanager
+def _bar() -> Iterator[Progress]:
     console = Console(stderr=True)
-    hidden = not (console.file.isatty() or console.is_jupyter)
+    shown = console.file.isatty() or console.is_jupyter
     # Bars in several threads would restore each other's streams in any order.
-    return Progress(
-        console=console, transient=True, disable=hidden, redirect_stdout=False, redirect_stderr=False
+    bar = Progress(
+        console=console, transient=True, disable=not shown, redirect_stdout=False, redirect_stderr=False
     )
+    # Older versions of rich write an empty line on stopping, even when disabled.
+    with bar if shown else nullcontext():
+        yield bar

@@ -104,7 +104,7 @@ def frequencies(values: pd.Series) -> Array:
     if (fractional := counts != np.round(counts)).any():
         raise DataError(
             f"The weights column '{values.name}' has {listing(np.unique(counts[fractional]), 4)}, but weights= "
-            "counts how often a whole cluster occurs. A regression takes sampling or other weights as "
+            "is the whole number of times a cluster occurs. A regression takes sampling or other weights as "
             f"survey=jointcat.Survey(weights='{values.name}') (--survey-weights {values.name})."
         )
     return counts

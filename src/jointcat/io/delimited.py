@@ -71,7 +71,7 @@ def _sniffed(sample: list[str]) -> str:
     return dialect.delimiter or ","
 
 
-def _rows(lines: Iterable[str], separator: str) -> pa.ChunkedArray:
+def _rows(lines: Iterable[str], separator: str) -> pa.ListArray:
     """Each row as a list of fields. pandas would hide short rows, and let a stray quote swallow whole ones."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     kind, chunks = pa.list_(pa.large_string()), []
@@ -83,7 +83,7 @@ def _rows(lines: Iterable[str], separator: str) -> pa.ChunkedArray:
             f"a quotation mark at or above line {reader.line_num} has no partner ({error}). If the "
             f"separator is not {separator!r}, give it with separator= (--separator)."
         ) from error
-    return pa.chunked_array(chunks, kind)
+    return pa.chunked_array(chunks, kind).combine_chunks()
 
 
 def _has_row_names(cells: Cells, line: str) -> bool:
