@@ -14,9 +14,9 @@ from joblib import Parallel, delayed
 import jointcat as jc
 from benchmarks.problems import generate, is_valid, random_values
 from jointcat.estimate.likelihood.multistart import valid_starts
-from jointcat.estimate.likelihood.objective import Likelihood, Watch
+from jointcat.estimate.likelihood.objective import Likelihood, WorkingSet
 from jointcat.estimate.likelihood.space import Space
-from jointcat.estimate.likelihood.sqp import climb
+from jointcat.estimate.likelihood.sqp import trust_region_sqp
 from jointcat.model.scales import SCALES
 
 NESTED = {
@@ -70,11 +70,11 @@ def examine(seed, starts):
 
 
 def faults(fit, problem, kinds):
-    model, blocks = fit.model, fit.study.blocks
-    if not is_valid(model, fit.theta, blocks, 1e-12):
+    model, blocks = fit._record.model, fit._record.study.blocks
+    if not is_valid(model, fit._record.theta, blocks, 1e-12):
         yield "not a valid distribution"
     if len(fit.levels) ** model.shape.largest <= 256 and not fit.composite:
-        rows = fit.study.used
+        rows = fit._record.study.used
         total = fit.profile_probabilities(
             rows[rows["id"] < rows["id"].min() + 20] if len(rows) == len(problem.data) else None
         )
@@ -86,10 +86,10 @@ def faults(fit, problem, kinds):
         yield "NaN without a notice"
     likelihood = Likelihood(model, blocks, Space.of(model))
     with np.errstate(all="ignore"):
-        if fit.estimate.stationary:
-            rng, scale = np.random.default_rng(0), np.maximum(1, np.abs(fit.theta))
+        if fit._record.estimate.stationary:
+            rng, scale = np.random.default_rng(0), np.maximum(1, np.abs(fit._record.theta))
             moves = [size * scale * rng.normal(size=model.size) for size in np.geomspace(1e-5, 3e-3, 20)]
-            if (gain := max(likelihood.at(fit.theta + move).llf for move in moves) - fit.llf) > SLACK:
+            if (gain := max(likelihood.at(fit._record.theta + move).llf for move in moves) - fit.llf) > SLACK:
                 yield f"called converged, but a neighbour is {gain:.2g} higher"
         if problem.truth and list(problem.truth) == model.names:
             linked = [SCALES[p.scale].to(problem.truth[p.name]) for p in model.parameters]
@@ -105,21 +105,21 @@ def faults(fit, problem, kinds):
 
 
 def best_of_random(fit, starts, seed):
-    model, rng = fit.model, np.random.default_rng([1, seed])
-    likelihood = Likelihood(model, fit.study.blocks, Space.of(model))
+    model, rng = fit._record.model, np.random.default_rng([1, seed])
+    likelihood = Likelihood(model, fit._record.study.blocks, Space.of(model))
     flat = model.margins.flat(model.shape.frequencies)
     found = []
     with np.errstate(all="ignore"):
         for _ in range(starts):
             margins = (
                 flat
-                + rng.random() * (fit.theta[: len(flat)].clip(-3, 3) - flat)
+                + rng.random() * (fit._record.theta[: len(flat)].clip(-3, 3) - flat)
                 + rng.normal(0, 0.2, len(flat))
             )
             theta = model.theta(margins, random_values(model, rng))
             for point in valid_starts(likelihood, theta, model.theta(flat, {}))[-1:]:
-                found.append(climb(point, Watch(likelihood), None, 1e-6, found))
-    return max(summit.point.llf for summit in found)
+                found.append(trust_region_sqp(point, WorkingSet(likelihood), None, 1e-6, found))
+    return max(optimum.point.llf for optimum in found)
 
 
 def main():

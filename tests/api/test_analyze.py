@@ -15,7 +15,8 @@ import jointcat as jc
 from jointcat.cli import main
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
-from jointcat.selection.candidates import candidates
+from jointcat.model.registry import candidates
+from jointcat.model.shape import shape_of
 
 WHEEZE = jc.datasets.load("wheeze")
 VISITS = ["wheeze", "wheeze ~ age", "--cluster", "id", "--unit", "age"]
@@ -38,29 +39,28 @@ def strict(text):
 
 def test_the_pathologists(run):
     status, out, _ = run(
-        "analyze", "pathologists", "y ~ unit", "--stack", "y=A,B,C,D,E,F,G", "--weights", "count"
+        "analyze", "pathologists", "y ~ unit", "--stack", "y=A,B,C,D,E,F,G", "--weights", "count", "--json"
     )
-    rows = {line.split()[0]: line.split() for line in out.split("\n\n")[0].splitlines()[2:]}
+    rows = {row["association"]: row for row in strict(out)["table"]}
     assert status == 0
-    assert [rows[code][3] for code in "INL"] == ["1062.93", "772.52", "689.15"]
-    assert all(float(rows[code][2]) > -329.82 for code in ("NL", "L3", "B"))
+    assert [round(rows[code]["aic"], 2) for code in "INL"] == [1062.93, 772.52, 689.15]
+    assert all(rows[code]["llf"] > -329.82 for code in ("NL", "L3", "B"))
     assert not [code for code in rows if "M" in code or code == "odds-ratio"]
 
 
 def test_wesdr_ranks_an_undistorted_fit_first():
     eyes = jc.stack(jc.datasets.load("wesdr"), {"grade": ["right", "left"]})
     result = jc.analyze("grade ~ duration + hba1c", eyes, cluster="cluster", unit="unit")
-    flags = result.table.set_index("association")["flags"]
-    assert result.best.association == "odds-ratio"
-    assert result.best.notices == ()
-    assert flags[["saturated", "D"]].str.contains("distorted-margins").all()
+    assert result.best.association == "M-odds-symmetric"
+    assert [notice.kind for notice in result.best.notices] == ["unbounded"]
+    assert {"non-linear", "non-proportional"} <= {notice.kind for notice in result.notices}
     check = result.gee_check()
     assert ((check["estimate"] - check["gee"]).abs() < check["gee_std_error"]).all()
     assert "GEE" in result.summary()
 
 
 def test_under_conditional_n_the_gee_check_compares_probabilities():
-    result = jc.analyze("wheeze ~ age", WHEEZE, cluster="id", unit="age", associations=["N"])
+    result = jc.analyze("wheeze ~ 1", WHEEZE, cluster="id", unit="age", associations=["N"])
     check = result.gee_check()
     assert check["estimate"].to_numpy() == pytest.approx(check["gee"].to_numpy(), abs=0.005)
     assert check["estimate"].between(0, 1).all()
@@ -68,7 +68,7 @@ def test_under_conditional_n_the_gee_check_compares_probabilities():
 
 def test_candidates_suit_the_cluster_size_and_the_units():
     def codes(data, unit="age"):
-        return set(candidates(prepare(Specification("wheeze ~ 1", "id", unit), data)))
+        return {a.code for a in candidates(shape_of(prepare(Specification("wheeze ~ 1", "id", unit), data)))}
 
     chains = {"M", "NM", "LM", "NLM", "M2", "NM2", "odds-ratio"}
     assert chains | {"NL"} <= codes(WHEEZE)
@@ -160,9 +160,10 @@ def test_ctrl_c_stops_without_a_traceback(tmp_path):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_at_a_terminal_only(run, monkeypatch, terminal):
+    monkeypatch.setattr("jointcat.progress._DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     for words in (["fit", *VISITS, "--association", "M"], ["analyze", *VISITS, "--associations", "I,M"]):
         _, out, err = run(*words, "--json")
-        assert ("Fitting" in err, bool(err)) == (terminal, terminal)
+        assert ("Fitting" in err, "\x1b" in err) == (terminal, terminal)
         assert strict(out)

@@ -52,9 +52,7 @@ def test_nuts_and_quadrature_agree_on_a_table_with_a_zero_cell(table):
     assert table.params["tau"] == pytest.approx(exact.params["tau"], abs=4 * table.diagnostics["mcse"]["tau"])
     assert table.sd["tau"] == pytest.approx(exact.sd["tau"], rel=0.2)
     assert table.predict()[1][:2].tolist() == pytest.approx(exact.params[["mu1", "mu2"]].tolist(), abs=0.02)
-    assert table.dic == pytest.approx(
-        exact.dic + 2 * np.log(special.comb(25, 6) * special.comb(19, 5)), abs=1
-    )
+    assert table.dic == pytest.approx(exact.dic, abs=1)
 
 
 def test_latent_classes_on_the_edge_match_importance_sampling():

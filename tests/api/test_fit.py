@@ -34,7 +34,7 @@ def test_binary_margins_with_an_offset_are_a_glm(link, peer):
     data = WHEEZE.assign(o=np.sin(np.arange(len(WHEEZE))))
     family = sm.families.Binomial(getattr(sm.families.links, peer)())
     glm = smf.glm("wheeze ~ age + smoking", data, family=family, offset=data["o"]).fit(method="newton")
-    fit = wheeze("I", data=data, link=link, offset="o")
+    fit = wheeze("I", data=data, link=link, offset="o", covariance="model")
     assert fit.llf == pytest.approx(glm.llf, abs=1e-7)
     assert fit.params.to_dict() == pytest.approx(glm.params.to_dict(), abs=1e-5)
     assert fit.bse.to_dict() == pytest.approx(glm.bse.to_dict(), rel=1e-5)
@@ -73,8 +73,10 @@ def test_scale_and_origin_of_a_covariate_change_nothing(association, scale, orig
 
 
 def test_a_fixed_coefficient_is_an_offset():
-    fixed = wheeze("L", constraints=["smoking = 0.3"])
-    offset = wheeze("L", "wheeze ~ age", WHEEZE.assign(o=0.3 * WHEEZE["smoking"]), offset="o")
+    fixed = wheeze("L", constraints=["smoking = 0.3"], covariance="model")
+    offset = wheeze(
+        "L", "wheeze ~ age", WHEEZE.assign(o=0.3 * WHEEZE["smoking"]), offset="o", covariance="model"
+    )
     assert (fixed.llf, fixed.aic) == pytest.approx((offset.llf, offset.aic), abs=1e-7)
     assert fixed.params["smoking"] == pytest.approx(0.3)
     assert fixed.bse.drop("smoking").to_numpy() == pytest.approx(offset.bse.to_numpy(), rel=1e-4)
@@ -132,7 +134,9 @@ def test_errors_on_the_edge_are_those_of_the_model_held_there():
 
 def test_errors_along_a_curved_edge_are_those_of_the_table_without_its_empty_cell():
     wide = pd.DataFrame({"a": [0, 0, 1], "b": [0, 1, 1], "n": [50, 20, 30]})
-    fit = eyes("saturated", "y ~ 0 + unit", jc.stack(wide, {"y": ["a", "b"]}), weights="n")
+    fit = eyes(
+        "saturated", "y ~ 0 + unit", jc.stack(wide, {"y": ["a", "b"]}), weights="n", covariance="model"
+    )
     assert "P(profile 1, 0) = 0" in notice(fit, "boundary")
     assert fit.params["tau"] == pytest.approx(2)
     # tau = 1 / mu_b there, and mu_a and mu_b are plain proportions.
@@ -301,13 +305,13 @@ def test_a_fit_is_immutable_and_survives_pickling():
 @pytest.mark.parametrize(
     ("association", "options", "message"),
     [
-        ("X", {}, "Unknown association 'X'.*NLM"),
+        ("X", {}, "Unknown association 'X'.*LM-odds"),
         ("BM", {}, "cannot be joined"),
         ("B", {}, "Use D"),
         ("M2", {}, "two levels"),
         ("gaussian", {"margins": "nominal"}, "ordered levels"),
         ("I", {"margins": "adjacent", "link": "probit"}, "does not apply"),
-        ("I", {"link": "log"}, "'logit', 'probit', 'cloglog'"),
+        ("I", {"link": "logistic"}, "'logit', 'probit', 'cloglog'"),
         ("I", {"margins": "nominal", "reference": 11}, "not a level"),
         (jc.Necessary(nu="unit"), {}, "vary within the cluster"),
     ],
@@ -322,6 +326,5 @@ def test_a_covariate_named_like_a_parameter_is_refused():
         wheeze("N", "wheeze ~ nu", WHEEZE.rename(columns={"smoking": "nu"}))
 
 
-def test_dropout_needs_monotone_missingness():
-    with pytest.raises(jc.DataError, match=r"monotone.*id = 1,"):
-        wheeze("M", data=WHEEZE.drop(1), dropout="mar")
+def test_dropout_keeps_the_responses_after_a_gap():
+    assert wheeze("M", data=WHEEZE.drop([1, 7, 10, 11]), dropout="mcar").nobs == len(WHEEZE) - 4

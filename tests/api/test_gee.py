@@ -14,6 +14,7 @@ import jointcat as jc
 from jointcat.cli import jointcat
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Needs
+from jointcat.inference.gee import GeeRecord
 
 from support import shared
 from support.gee_data import WORKING, synthetic
@@ -33,7 +34,7 @@ def assert_same(a, b, atol=1e-7):
     assert_allclose(a.params, b.params, atol=atol)
     assert_allclose(a.working_params, b.working_params, atol=10 * atol)
     assert_allclose(a.standard_errors(), b.standard_errors(), atol=atol)
-    assert_allclose([a.qic, a.df], [b.qic, b.df], atol=100 * atol)
+    assert_allclose([a.qic, *a.df], [b.qic, *b.df], atol=100 * atol, rtol=1e-5)
 
 
 def pairs(counts):
@@ -59,9 +60,9 @@ def test_blank_responses_absent_rows_and_a_chains_gaps_agree(working):
     data = synthetic(3).assign(y=lambda d: d["y"].mask(d["x"] > 3))
     fit = gee(data, "y ~ g + t", working=working)
     assert_same(fit, fit.refit(data.dropna()))
-    chained = prepare(fit.study.spec, data, Needs(chain=True))
+    chained = prepare(fit._record.study.spec, data, Needs(chain=True))
     assert any((block.y < 0).any() for block in chained.blocks)
-    assert_same(fit, jc.GeeFit.of(chained, fit.working, fit.covariance))
+    assert_same(fit, jc.GeeFit(GeeRecord.of(chained, fit.working)))
 
 
 @pytest.mark.parametrize("working", WORKING[1:])
@@ -139,7 +140,13 @@ def test_a_far_offset_and_a_far_covariate_are_not_separation():
 @pytest.mark.parametrize("working", WORKING[1:])
 @pytest.mark.parametrize("f", [2, 3])
 def test_units_that_always_agree(f, working):
-    fit = gee(pairs({(a, a): 30 + 10 * a for a in range(f)}), "y ~ 1", weights="n", working=working)
+    fit = gee(
+        pairs({(a, a): 30 + 10 * a for a in range(f)}),
+        "y ~ 1",
+        weights="n",
+        working=working,
+        covariance="robust",
+    )
     assert fit.converged
     assert kinds(fit) == {"working-capped" if working == "odds-ratio" else "working-indefinite"}
     p = 30 / fit.n_clusters
@@ -159,9 +166,9 @@ def test_a_negative_association_too_strong_for_the_largest_cluster(working):
 
 def test_equations_without_a_root_say_so():
     data = synthetic(2, 60).assign(y=lambda d: d["g"] ^ (d["x"] > 4), o=lambda d: 2 * d["x"])
-    with pytest.warns(jc.ConvergenceWarning, match="not solved"):
+    with pytest.warns(jc.ConvergenceWarning, match="did not converge"):
         fit = gee(data, "y ~ 1", offset="o", link="probit", working="exchangeable")
-    assert not fit.converged and np.isfinite(fit.params).all() and "not solved" in fit.summary()
+    assert not fit.converged and np.isfinite(fit.params).all() and "did not converge" in fit.summary()
 
 
 def test_no_sandwich_error_is_given_where_the_clusters_cannot_supply_one():
@@ -175,17 +182,20 @@ def test_no_sandwich_error_is_given_where_the_clusters_cannot_supply_one():
     assert alike.bse.isna().all() and kinds(alike) == {"not-identified"}
 
 
-def test_the_default_covariance_follows_the_number_of_clusters():
+def test_the_default_covariance_is_cr2_at_any_number_of_clusters():
     data = synthetic(2, 60)
     ids = data["id"].unique()
     many = gee(data[data["id"].isin(ids[:50])])
     few = many.refit(data[data["id"].isin(ids[:49])])
-    assert (many.covariance, many.df, few.covariance, few.df) == ("robust", np.inf, "mancl-derouen", 46)
-    assert "Mancl-DeRouen correction" in few.summary() and "46 df" in few.summary()
-    assert_allclose(few.conf_int()["upper"], few.params + stats.t.ppf(0.975, 46) * few.bse)
+    for fit in (many, few):
+        assert fit.covariance == "auto" and "CR2" in fit.summary()
+        assert_allclose(fit.bse, fit.with_covariance("kauermann-carroll").bse)
+        assert_allclose(fit.conf_int()["upper"], fit.params + stats.t.ppf(0.975, fit.df) * fit.bse)
+    # x varies within clusters, and so uses up no degrees of freedom.
+    assert few.with_covariance("mancl-derouen").df.tolist() == [47] * 3
     assert kinds(few.with_covariance("robust")) == {"few-clusters"}
     with pytest.raises(jc.DataError, match="Too few clusters"):
-        gee(data.assign(id=data["id"] % 3), unit=None)
+        gee(data.assign(id=data["g"]), unit=None)
     assert gee(data.assign(id=data["id"] % 3), unit=None, covariance="model").bse.gt(0).all()
 
 
@@ -210,7 +220,7 @@ def test_clusters_of_ten_thousand():
         ({"working": "ar1", "unit": None}, "needs unit="),
         ({"working": "unstructured", "unit": None}, "needs unit="),
         ({"working": "ar1", "unit": "text"}, "needs units in order"),
-        ({"working": "ar1", "unit": "x"}, "number its visits"),
+        ({"working": "ar1", "unit": "x"}, "with time="),
         ({"working": "exchangeable", "cluster": "x"}, "has one response"),
     ],
 )
@@ -232,5 +242,5 @@ def test_the_command():
     # From geepack 1.3.9.
     assert result["params"]["smoking"] == pytest.approx(0.2344724, abs=1e-6)
     assert result["working_params"] == {"correlation": pytest.approx(0.4910089, abs=1e-6)}
-    assert (result["covariance"], result["df"]) == ("robust", None)
-    assert "Fay-Graubard" in CliRunner().invoke(jointcat, [*line, "--covariance", "fay-graubard"]).stdout
+    assert result["covariance"] == "auto" and 300 < result["df"]["smoking"] < 537
+    assert "Fay and Graubard" in CliRunner().invoke(jointcat, [*line, "--covariance", "fay-graubard"]).stdout

@@ -71,7 +71,7 @@ def test_all_models_share_their_rows(response):
     assert "noise" not in chosen.formula
     for row in chosen.tried.itertuples():
         assert_allclose(row.bic, independent(row.formula, data.dropna(subset="noise")).bic)
-    assert chosen.study.left_out["a missing covariate"] == data["noise"].isna().sum()
+    assert chosen.to_dict()["best"]["left_out"]["a missing covariate"] == data["noise"].isna().sum()
     assert f"the {chosen.nobs} responses" in chosen.summary()
     assert data.equals(before)
 
@@ -94,8 +94,8 @@ def test_gee_by_qic():
 
 
 def test_robust_errors_stay_robust():
-    chosen = jc.select(independent("y ~ dose + noise").robust(), criterion="bic")
-    expected = jc.gee("y ~ dose", DATA, **KEYS).marginal_effects()
+    chosen = jc.select(independent("y ~ dose + noise").with_covariance("robust"), criterion="bic")
+    expected = jc.gee("y ~ dose", DATA, covariance="robust", **KEYS).marginal_effects()
     assert_allclose(chosen.marginal_effects()["std_error"], expected["std_error"], rtol=1e-4)
 
 
@@ -140,9 +140,8 @@ def test_no_further_equality_improves_on_the_search():
     ratios = chosen.params.filter(like="tau").sort_values()
     assert len(np.unique(ratios.round(8))) == 9 - len(chosen.constraints) < 7
     for a, b in zip(ratios.index, ratios.index[1:], strict=False):
-        other = jc.Fit.of(
-            chosen.study, chosen.model.association, [*chosen.constraints, f"{a} = {b}"], chosen.theta
-        )
+        own = chosen.best._record
+        other = own.of(own.study, own.model.association, [*own.constraints, f"{a} = {b}"], start=own.theta)
         assert other.bic > chosen.bic - 1e-6
 
 
@@ -180,7 +179,7 @@ def test_bad_input(selection, options, message):
 
 
 def test_other_things_are_refused():
-    gee = jc.gee("y ~ dose", DATA, **KEYS)
+    gee = jc.gee("y ~ dose", DATA, covariance="robust", **KEYS)
     for fit, options, message in [
         (gee, {"criterion": "aic"}, "qic"),
         (gee, {"ratios": True}, "GEE"),

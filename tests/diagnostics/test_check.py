@@ -72,7 +72,7 @@ def test_statistics_ratios_and_counts_match_the_listed_profiles():
     seen = wide.set_index(list("ABCDEFG"))["count"].reindex(p.index.tolist(), fill_value=0).to_numpy()
     assert check.x2 == pytest.approx(stats.chisquare(seen, 118 * p).statistic)
     assert check.g2 == pytest.approx(stats.power_divergence(seen, 118 * p, lambda_=0).statistic)
-    assert np.isnan(check.p_value) and check.df == 127 - 9
+    assert np.isnan(check.tests.p_value["G2"]) and check.df == 127 - 9
     np.testing.assert_allclose(check.counts.fitted, np.bincount(profiles.sum(1), 118 * p))
     np.testing.assert_array_equal(check.counts.observed, np.bincount(profiles.sum(1), seen))
     np.testing.assert_allclose(check.ratios.fitted, fit.dependence_ratios().ratio)
@@ -102,7 +102,7 @@ def test_units_without_names_are_exchangeable():
 def test_a_sparse_table_gets_a_bootstrap_that_tells_right_from_wrong():
     data = synthetic(120, 5, "M", {"tau": 2})
     right, wrong = (jc.fit("y ~ x", data, association=code, **KEYS).check(19).tests for code in "MN")
-    assert (right.test == "bootstrap (19 of 19)").all()
+    assert (right.test.drop("association") == "bootstrap (19 of 19)").all()
     assert (right.p_value > 0.05).all()
     assert (wrong.p_value[["G2", "pairs"]] == 0.05).all()
 
@@ -135,7 +135,7 @@ def test_exact_sums_and_draws_agree_with_missing_responses_and_weights(code, mon
     assert exact.margins.n.sum() == 3 * fit.nobs
     monkeypatch.setattr(expected, "EXACT_WORK", 0)
     drawn = fit.check(0, rng=1)
-    assert "ratios, counts, Markov" in drawn.notices[1]
+    assert "ratios, counts, Markov" in " ".join(drawn.notices)
     np.testing.assert_allclose(drawn.ratios.fitted, exact.ratios.fitted, atol=0.07)
     np.testing.assert_allclose(drawn.markov.fitted, exact.markov.fitted, atol=0.15)
     np.testing.assert_allclose(drawn.counts.fitted, exact.counts.fitted, atol=1.5)

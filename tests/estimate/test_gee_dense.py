@@ -115,6 +115,24 @@ def check_correlations(fit, residuals):
     assert_allclose(fit.working_params, expected, atol=1e-6)
 
 
+def wishart_df(parts, contrasts):
+    """Pustejovsky and Tipton's degrees of freedom of CR2, from the hat matrix of all the responses."""
+    designs = [np.linalg.solve(np.linalg.cholesky(v), d) for d, v, *_ in parts]
+    x, ends = np.vstack(designs), np.cumsum([len(d) for d in designs])[:-1]
+    bread = np.linalg.inv(x.T @ x)
+    rest = np.eye(len(x)) - x @ bread @ x.T
+    scaled = np.linalg.solve(np.linalg.cholesky(contrasts @ bread @ contrasts.T), contrasts)
+    p = np.array(
+        [
+            rest[:, own] @ np.linalg.inv(linalg.sqrtm(rest[np.ix_(own, own)]).real) @ d @ bread @ scaled.T
+            for d, own in zip(designs, np.split(np.arange(len(x)), ends), strict=True)
+        ]
+    )
+    omega = np.einsum("ias,jat->ijst", p, p)
+    variance = np.einsum("ijst,ijts->", omega, omega) + (np.einsum("ijss->ij", omega) ** 2).sum()
+    return len(contrasts) * (len(contrasts) + 1) / variance
+
+
 @pytest.mark.parametrize(
     ("model", "working"),
     [
@@ -150,6 +168,17 @@ def test_the_root_and_every_covariance(model, working):
     quasi = np.log(mu[np.arange(len(data)), data["y"]]).sum()
     assert fit.qic == pytest.approx(-2 * quasi + 2 * np.trace(independent @ expected["robust"]), abs=1e-6)
     assert_allclose(fit.predict(), mu, atol=1e-12)
-    assert_allclose(fit.pvalues, 2 * stats.t.sf(abs(fit.params / fit.bse), data["id"].nunique() - 3))
+    df = [wishart_df(parts, row[None]) for row in np.eye(len(bread))]
+    assert_allclose(fit.pvalues, 2 * stats.t.sf(abs(fit.params / fit.bse), df), rtol=1e-4)
+    if model == "nominal":
+        rows = np.eye(len(bread))[[name.endswith(":x") for name in fit.params.index]]
+        eta, value = wishart_df(parts, rows), rows @ fit.params
+        hotelling = (
+            value
+            @ np.linalg.solve(rows @ fit.cov_params().to_numpy() @ rows.T, value)
+            * (eta - 1)
+            / (2 * eta)
+        )
+        assert fit.wald_tests()["p_value"][1] == pytest.approx(stats.f.sf(hotelling, 2, eta - 1), rel=1e-4)
     if working in ("exchangeable", "ar1", "unstructured"):
         check_correlations(fit, [part[-1] for part in parts])

@@ -1,5 +1,7 @@
 """GEE against geepack, multgee and statsmodels."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,12 +10,13 @@ import jointcat as jc
 
 from support import shared
 
+gee_robust = partial(jc.gee, covariance="robust")
 CASES = {case["name"]: case["values"] for case in shared.reference("gee.json")["cases"]}
 
 
 def wheeze(working):
     data = jc.datasets.load("wheeze")
-    return jc.gee("wheeze ~ age + smoking", data, cluster="id", unit="age", working=working)
+    return gee_robust("wheeze ~ age + smoking", data, cluster="id", unit="age", working=working)
 
 
 @pytest.mark.parametrize("working", ["independence", "exchangeable", "ar1", "unstructured"])
@@ -45,7 +48,7 @@ def test_pans_criteria_under_exchangeable_correlation():
 @pytest.mark.parametrize(("working", "case"), [("independence", "independence"), ("odds-ratio", "uniform")])
 def test_ordinal_fits_match_multgee(working, case):
     data, peer = shared.data("arthritis.csv"), CASES[f"D_multgee_arthritis_{case}"]
-    fit = jc.gee("y ~ C(time) + C(trt) + baseline", data, cluster="id", unit="time", working=working)
+    fit = gee_robust("y ~ C(time) + C(trt) + baseline", data, cluster="id", unit="time", working=working)
     assert (fit.nobs, fit.n_clusters) == (peer["n_obs"], peer["n_clusters"])
     assert_allclose(fit.params * np.repeat([1, -1], 4), peer["coef"], atol=1e-6)
     assert_allclose(fit.bse, peer["se_robust"], atol=1e-6)
@@ -57,7 +60,7 @@ def test_ordinal_fits_match_multgee(working, case):
 @pytest.mark.parametrize(("working", "case"), [("independence", "independence"), ("odds-ratio", "time.exch")])
 def test_nominal_fits_match_multgee(working, case):
     data, peer = shared.data("housing.csv"), CASES[f"D_multgee_housing_{case}"]
-    fit = jc.gee(
+    fit = gee_robust(
         "y ~ C(time) * sec", data, cluster="id", unit="time", margins="nominal", reference=2, working=working
     )
     by_level = np.arange(16).reshape(8, 2).T.ravel()

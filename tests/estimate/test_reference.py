@@ -1,5 +1,7 @@
 """Fits against ../shared/reference: R's drm, mvord, VGAM and polycor, and independent SciPy fits."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import jointcat as jc
 
 from support import shared
 
+fit_model = partial(jc.fit, covariance="model")
 RATIOS = shared.reference("dependence_ratio.json")
 OTHERS = {case["name"]: case["values"] for case in shared.reference("gaussian_odds_ratio.json")["cases"]}
 IN_WORDS = {
@@ -32,7 +35,7 @@ def fitted(case):
         data["age"] = pd.Categorical(data["age"], [f"({a},{a + 2}]" for a in range(5, 19, 2)])
     names = ("cluster", "unit", "weights", "levels", "margins", "link", "reference", "constraints", "dropout")
     options = {"cluster": "cluster", "unit": "unit"} | {name: case[name] for name in names if name in case}
-    return jc.fit(
+    return fit_model(
         case["formula"], data, association=IN_WORDS.get(case["association"], case["association"]), **options
     )
 
@@ -78,7 +81,7 @@ def test_boundary_optima_are_valid_and_as_high(case):
 
 def eyes(association, link, formula="grade ~ duration + hba1c + age"):
     data = jc.stack(jc.datasets.load("wesdr"), {"grade": ["right", "left"]})
-    return jc.fit(formula, data, cluster="cluster", unit="unit", association=association, link=link)
+    return fit_model(formula, data, cluster="cluster", unit="unit", association=association, link=link)
 
 
 def assert_matches(fit, name, params=None, bse=None):
@@ -115,7 +118,7 @@ BASELINE = {"cluster": "cluster", "unit": "unit", "levels": ["None", "Mild", "Mo
 
 def test_eye_specific_covariates_and_none_as_a_grade():
     formula = "grade ~ diab + gh + dbp + prot + me"
-    fit = jc.fit(formula, baseline_eyes(), association="gaussian", link="probit", **BASELINE)
+    fit = fit_model(formula, baseline_eyes(), association="gaussian", link="probit", **BASELINE)
     assert_matches(fit, "A_probit_wesdr_baseline_scipy")
 
 
@@ -123,7 +126,7 @@ def test_eye_specific_covariates_and_none_as_a_grade():
 def test_a_lone_eye_adds_its_own_margin(association):
     data = baseline_eyes()
     blank = (data["cluster"] % 7 == 0) & (data.index % 2 == data["cluster"] % 2)
-    fit = jc.fit(
+    fit = fit_model(
         "grade ~ diab + me", data.assign(grade=data["grade"].mask(blank)), association=association, **BASELINE
     )
     assert (fit.converged, fit.nobs, fit.n_clusters) == (True, 1440 - blank.sum(), 720)
@@ -146,7 +149,7 @@ def test_polychoric_correlation():
         "link": "probit",
         "thresholds": "unit",
     }
-    fit = jc.fit("y ~ 1", data, association="gaussian", **options)
+    fit = fit_model("y ~ 1", data, association="gaussian", **options)
     left = np.eye(7) + np.eye(7, k=-3) * (np.arange(7) < 3)
     bse = np.sqrt(np.diag(left @ fit.cov_params().to_numpy() @ left.T))
     assert_matches(fit, "A_polychoric_vision_women_scipy", left @ fit.params.to_numpy(), bse)
@@ -159,7 +162,7 @@ def test_pairwise_likelihood_with_missing_visits():
         "link": "probit",
         "association": jc.Gaussian(likelihood="pairwise"),
     }
-    fit = jc.fit("y ~ time + trt + baseline", shared.data("arthritis.csv"), **options)
+    fit = fit_model("y ~ time + trt + baseline", shared.data("arthritis.csv"), **options)
     params, bse = fit.params, fit.bse
     bse["rho"] /= 1 - params["rho"] ** 2
     params["rho"] = np.arctanh(params["rho"])
@@ -169,7 +172,7 @@ def test_pairwise_likelihood_with_missing_visits():
 def test_unstructured_correlations_of_five_judges():
     data = jc.stack(shared.data("essays.csv"), {"y": [f"Judge{j}" for j in range(1, 6)]})
     options = {"cluster": "cluster", "unit": "unit", "link": "probit", "thresholds": "unit"}
-    fit = jc.fit("y ~ 1", data, association="gaussian-unstructured", **options)
+    fit = fit_model("y ~ 1", data, association="gaussian-unstructured", **options)
     by_judge = np.eye(55)
     by_judge[9:45, :9] = np.tile(np.eye(9), (4, 1))
     bse = np.sqrt(np.diag(by_judge @ fit.cov_params().to_numpy() @ by_judge.T))
@@ -181,5 +184,5 @@ def test_unstructured_correlations_of_five_judges():
 )
 def test_wheeze_under_the_other_families(association, link):
     options = {"cluster": "id", "unit": "age", "association": association, "link": link}
-    fit = jc.fit("wheeze ~ I(age > 9) + smoking", jc.datasets.load("wheeze"), **options)
+    fit = fit_model("wheeze ~ I(age > 9) + smoking", jc.datasets.load("wheeze"), **options)
     assert_matches(fit, f"wheeze_{association}_{link}")

@@ -1,15 +1,19 @@
 """The tables of chapter 2 of North's thesis, to their printed digits."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import jointcat as jc
 
+fit_model = partial(jc.fit, covariance="model")
+
 
 def fitted(name, formula, association="saturated", **options):
     wide = jc.datasets.load(name)
     data = jc.stack(wide, {"y": [c for c in wide if c != "count"]})
-    return jc.fit(
+    return fit_model(
         formula, data, cluster="cluster", unit="unit", weights="count", association=association, **options
     )
 

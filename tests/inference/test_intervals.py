@@ -15,13 +15,28 @@ WHEEZE = jc.datasets.load("wheeze")
 
 @cache
 def wheeze(association, *constraints):
-    return jc.fit("wheeze ~ age + smoking", WHEEZE, association=association, constraints=constraints, **KEYS)
+    return jc.fit(
+        "wheeze ~ age + smoking",
+        WHEEZE,
+        association=association,
+        constraints=constraints,
+        covariance="model",
+        **KEYS,
+    )
 
 
 def pairs(counts, association, formula="y ~ 1"):
     wide = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": counts})
     data = jc.stack(wide, {"y": ["a", "b"]})
-    return jc.fit(formula, data, cluster="cluster", unit="unit", weights="n", association=association)
+    return jc.fit(
+        formula,
+        data,
+        cluster="cluster",
+        unit="unit",
+        weights="n",
+        association=association,
+        covariance="model",
+    )
 
 
 def brute_interval(loglik, estimate, low, high):
@@ -90,14 +105,12 @@ def test_separation_gives_one_finite_end():
 def test_profiles_that_would_mislead_are_refused():
     with pytest.raises(jc.ModelError, match="pairwise"):
         wheeze("gaussian-ar1").profile_intervals()
-    with pytest.raises(jc.ModelError, match="robust"):
-        wheeze("I").robust().profile_intervals()
     with pytest.raises(jc.ModelError, match="Did you mean 'smoking'"):
         wheeze("I").profile_intervals("smokng")
 
 
 def test_robust_errors_match_statsmodels_and_the_summary_says_so():
-    fit, robust = wheeze("I"), wheeze("I").robust()
+    fit, robust = wheeze("I"), wheeze("I").with_covariance("robust")
     peer = sm.GEE.from_formula("wheeze ~ age + smoking", "id", WHEEZE, family=sm.families.Binomial()).fit()
     np.testing.assert_allclose(robust.bse, peer.bse, rtol=1e-5)
     np.testing.assert_allclose(robust.conf_int(), peer.conf_int(), atol=1e-5)
@@ -106,21 +119,22 @@ def test_robust_errors_match_statsmodels_and_the_summary_says_so():
     assert robust.refit(WHEEZE).bse.equals(robust.bse)
 
 
-def test_robust_errors_of_few_clusters_are_widened():
+def test_robust_errors_of_few_clusters_are_the_plain_sandwich_and_say_so():
     few = WHEEZE[WHEEZE.id % 20 == 0]
-    robust = jc.fit("wheeze ~ age", few, association="I", **KEYS).robust()
+    robust = jc.fit("wheeze ~ age", few, association="I", covariance="robust", **KEYS)
     peer = sm.GEE.from_formula("wheeze ~ age", "id", few, family=sm.families.Binomial()).fit()
-    n = few.id.nunique()
-    half = stats.t.ppf(0.975, n - 2) * peer.bse * np.sqrt(n / (n - 2))
-    np.testing.assert_allclose(robust.conf_int()["upper"] - robust.params, half, rtol=1e-4)
+    np.testing.assert_allclose(robust.conf_int(), peer.conf_int(), rtol=1e-4)
+    assert [notice.kind for notice in robust.notices] == ["few-clusters"]
     with pytest.raises(jc.DataError, match="more clusters"):
-        jc.fit("wheeze ~ age", WHEEZE.assign(id=WHEEZE.id % 2), cluster="id", association="I").robust()
+        jc.fit(
+            "wheeze ~ smoking", WHEEZE.assign(id=WHEEZE.smoking), cluster="id", association="I"
+        ).with_covariance("robust")
 
 
 def test_the_bootstrap_resamples_clusters_and_not_rows():
     fit = wheeze("I")
     boot = fit.bootstrap(119)
-    np.testing.assert_allclose(boot.bse, fit.robust().bse, rtol=0.15)
+    np.testing.assert_allclose(boot.bse, fit.with_covariance("robust").bse, rtol=0.15)
     np.testing.assert_array_equal(boot.conf_int().T, np.sort(boot.draws, axis=0)[[2, 116]])
     assert "percentile" in boot.summary() and boot.to_dict()["n_failed"] == 0
 

@@ -1,5 +1,7 @@
 """Wald tests of whole terms."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +12,13 @@ import jointcat as jc
 
 from support.effects_data import clusters
 
+fit_model = partial(jc.fit, covariance="model")
 DATA = clusters()
 KEYS = {"cluster": "id", "unit": "visit"}
 
 
 def wald(formula, data=DATA, **options):
-    return jc.fit(formula, data, association="I", **KEYS, **options).wald_tests().set_index("term")
+    return fit_model(formula, data, association="I", **KEYS, **options).wald_tests().set_index("term")
 
 
 def quadratic(fit, names):
@@ -25,7 +28,7 @@ def quadratic(fit, names):
 
 def test_type_two_tests_match_r():
     # car::Anova(glm(wheeze ~ factor(age) * smoking, binomial), test.statistic = "Wald")
-    fit = jc.fit("wheeze ~ C(age) * smoking", jc.datasets.load("wheeze"), cluster="id", association="I")
+    fit = fit_model("wheeze ~ C(age) * smoking", jc.datasets.load("wheeze"), cluster="id", association="I")
     table = fit.wald_tests()
     assert list(table["df"]) == [3, 1, 3]
     assert_allclose(table["statistic"], [6.88276, 4.90260, 1.30343], rtol=1e-5)
@@ -46,11 +49,13 @@ def test_a_factor_without_an_intercept_tests_equality():
 
 
 def test_a_term_in_the_thresholds_is_tested_at_every_cut():
-    fit = jc.fit("grade ~ sex + dose", DATA, association="I", thresholds="sex", **KEYS)
+    fit = fit_model("grade ~ sex + dose", DATA, association="I", thresholds="sex", **KEYS)
     table = fit.wald_tests().set_index("term")
-    assert list(table["df"]) == [2, 1]
+    assert list(table["df"]) == [2, 1, 1]
     expected = [quadratic(fit, ["0|1:sex[T.m]", "1|2:sex[T.m]"]), quadratic(fit, ["dose"])]
-    assert_allclose(table["statistic"], expected)
+    difference = fit.delta_method(lambda p: p["0|1:sex[T.m]"] - p["1|2:sex[T.m]"])["statistic"][0]
+    assert_allclose(table["statistic"], [*expected, difference**2])
+    assert table["part"].tolist()[-1] == "proportional odds"
 
 
 @pytest.mark.parametrize(
@@ -62,7 +67,7 @@ def test_a_term_in_the_thresholds_is_tested_at_every_cut():
     ],
 )
 def test_covariates_of_the_association(response, association, part, df):
-    fit = jc.fit(f"{response} ~ sex", DATA, association=association, **KEYS)
+    fit = fit_model(f"{response} ~ sex", DATA, association=association, **KEYS)
     row = fit.wald_tests().iloc[-1]
     assert (row["part"], row["term"], row["df"]) == (part, "arm", df)
     assert_allclose(row["statistic"], quadratic(fit, [name for name in fit.params.index if ":arm" in name]))
@@ -70,7 +75,7 @@ def test_covariates_of_the_association(response, association, part, df):
 
 def test_dropout():
     data = DATA[(DATA["visit"] < 3) | (DATA["id"] % 4 > 0)]
-    fit = jc.fit("grade ~ 1", data, association="I", dropout=jc.Dropout("mar", "arm"), **KEYS)
+    fit = fit_model("grade ~ 1", data, association="I", dropout=jc.Dropout("mar", "arm"), **KEYS)
     table = fit.wald_tests().set_index("term")
     assert set(table["part"]) == {"dropout"}
     for term in ("arm", "previous"):
@@ -80,15 +85,15 @@ def test_dropout():
 
 
 def test_few_clusters_give_f_tests():
-    fit = jc.gee("y ~ C(visit) + dose", DATA[DATA["id"] < 20], **KEYS)
-    table = fit.wald_tests()
-    f = quadratic(fit, ["C(visit)[T.2]", "C(visit)[T.3]"]) / 2
-    assert table["test"][0] == "F(2, 16)"
-    assert_allclose(table["p_value"], [stats.f.sf(f, 2, 16), fit.pvalues["dose"]])
+    fit = jc.gee("y ~ C(visit) + dose", DATA[DATA["id"] < 20], covariance="mancl-derouen", **KEYS)
+    table, df = fit.wald_tests(), fit.df["dose"]
+    f = quadratic(fit, ["C(visit)[T.2]", "C(visit)[T.3]"]) / 2 * (df - 1) / df
+    assert table["test"][0] == f"F(2, {df - 1:g})"
+    assert_allclose(table["p_value"], [stats.f.sf(f, 2, df - 1), fit.pvalues["dose"]])
 
 
 def test_constraints():
-    fit = jc.fit(
+    fit = fit_model(
         "y ~ arm + dose", DATA, association="I", constraints=["arm[T.b] = arm[T.c]", "dose = 1"], **KEYS
     )
     with pytest.warns(jc.DataWarning, match="no Wald test of 'dose'"):

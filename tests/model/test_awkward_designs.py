@@ -127,7 +127,7 @@ def test_perfect_agreement_in_one_group_spares_the_regression(association):
 
 def test_a_pairwise_fit_of_few_clusters_has_corrected_errors():
     data = synthetic(12, 10, "gaussian", {"Intercept": 0, "x": 0.5, "rho": 0.4}, "y ~ x")
-    fit = jc.fit("y ~ x", data, association="gaussian-ar1", **KEYS)
+    fit = jc.fit("y ~ x", data, association="gaussian-ar1", covariance="model", **KEYS)
     assert np.ptp(fit.conf_int().loc["x"]) == pytest.approx(2 * stats.t.ppf(0.975, 9) * fit.bse["x"])
 
 

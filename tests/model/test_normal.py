@@ -7,8 +7,7 @@ from scipy import special, stats
 
 import jointcat as jc
 from jointcat.model.kernels import normal
-from jointcat.model.structure import Shape
-from jointcat.model.structures.odds_ratio import OddsRatio
+from jointcat.model.kernels.plackett import plackett_cells
 
 
 def log_between(a, b):
@@ -57,8 +56,7 @@ def test_rectangles_far_in_the_tails(rho, box):
 @pytest.mark.parametrize("p", [1e-30, 0.3])
 def test_plackett_cells_have_their_odds_ratio(odds_ratio, p):
     mu = np.array([[1 - p, 0.4], [p, 0.6]])[:, :, None]
-    kernel = OddsRatio().kernel(Shape((0, 1), mu[:, 0, 0], None, 2, 1), None)
-    cells = kernel.cells(mu, {"odds_ratio": np.full((1, 1, 1), odds_ratio)}, None)[0][:, :, 0, 0]
+    cells = plackett_cells(mu[:, 0], mu[:, 1], np.array([odds_ratio]))[0][..., 0]
     assert cells[0, 0] * cells[1, 1] / cells[0, 1] / cells[1, 0] == pytest.approx(odds_ratio, rel=1e-8)
     assert cells.sum(1) == pytest.approx(mu[:, 0, 0], rel=1e-12, abs=0)
 

@@ -1,5 +1,7 @@
 """Marginal probabilities, contrasts and effects, against statsmodels, `predict` and closed forms."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,13 +14,14 @@ import jointcat as jc
 
 from support.effects_data import clusters, expanded
 
+fit_model = partial(jc.fit, covariance="model")
 DATA = clusters()
 KEYS = {"cluster": "id", "unit": "visit"}
 NUMBERS = ["estimate", "std_error", "lower", "upper"]
 
 
 def independent(formula, data=DATA, **options):
-    return jc.fit(formula, data, association="I", **KEYS, **options)
+    return fit_model(formula, data, association="I", **KEYS, **options)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +36,7 @@ def peer():
 
 @pytest.fixture(scope="module")
 def necessary():
-    return jc.fit("y ~ arm + dose", DATA, association=jc.Necessary(nu="sex"), **KEYS)
+    return fit_model("y ~ arm + dose", DATA, association=jc.Necessary(nu="sex"), **KEYS)
 
 
 def by_hand(fit, function):
@@ -229,7 +232,9 @@ def test_weights_equal_repeated_clusters():
     fits = jc.gee(formula, DATA, weights="count", **KEYS), jc.gee(formula, expanded(DATA), **KEYS)
     for call in (
         lambda fit: fit.marginal_probabilities("arm"),
-        lambda fit: fit.risk_ratios("arm", over=fit.study.frame.drop(columns=["count"] * (fit is fits[1]))),
+        lambda fit: fit.risk_ratios(
+            "arm", over=fit._record.study.frame.drop(columns=["count"] * (fit is fits[1]))
+        ),
         lambda fit: fit.marginal_effects(),
     ):
         assert_allclose(call(fits[0])[NUMBERS], call(fits[1])[NUMBERS], rtol=1e-5, atol=1e-8)
@@ -238,11 +243,12 @@ def test_weights_equal_repeated_clusters():
 def test_few_clusters_give_t_intervals():
     fit = jc.gee("y ~ sex + dose", DATA[DATA["id"] < 20], **KEYS)
     row = fit.contrasts("sex", measure="odds-ratio").iloc[0]
-    assert fit.df == 17
-    assert_allclose(row["p_value"], 2 * stats.t.sf(abs(fit.tvalues["sex[T.m]"]), 17), rtol=1e-6)
+    df = fit.df["sex[T.m]"]
+    assert 15 < df < 19
+    assert_allclose(row["p_value"], 2 * stats.t.sf(abs(fit.tvalues["sex[T.m]"]), df), rtol=1e-6)
     assert_allclose(list(row[["lower", "upper"]]), np.exp(fit.conf_int().loc["sex[T.m]"]), rtol=1e-6)
     slope = fit.marginal_effects("dose").iloc[0]
-    assert_allclose(slope["upper"] - slope["estimate"], stats.t.ppf(0.975, 17) * slope["std_error"])
+    assert_allclose(slope["upper"] - slope["estimate"], stats.t.ppf(0.975, slope["df"]) * slope["std_error"])
 
 
 @pytest.mark.parametrize("empty", [("a", "f"), ("c", "m")])
@@ -320,7 +326,7 @@ def test_delta_method(necessary):
 
 
 def test_delta_method_on_the_natural_scale_and_under_constraints():
-    fit = jc.fit("y ~ dose + noise", DATA, association="gaussian", constraints=["noise = 0.1"], **KEYS)
+    fit = fit_model("y ~ dose + noise", DATA, association="gaussian", constraints=["noise = 0.1"], **KEYS)
     table = fit.delta_method(lambda b: b)
     assert_allclose(table["std_error"], fit.bse, rtol=1e-6)
     assert np.isnan(table.loc["noise", "p_value"])

@@ -58,14 +58,17 @@ def test_the_installed_command_turns_a_workbook_with_a_title_into_a_correct_repo
     known = next(case["values"] for case in cases if case["name"] == "A_probit_wesdr_baseline_scipy")
     names = ["None|Mild", "Mild|Moderate", "Moderate|Proliferative", "diab", "gh", "dbp", "prot", "me"]
     shown = np.array([page.row("effects", name)[:2] for name in names], float)
-    assert shown == pytest.approx(np.c_[known["estimates"], known["se_observed"]][:8], abs=1e-4)
+    # Within people oedema has half its effect between them, so the Gaussian fit is pulled, and is set aside.
+    eyes = jc.stack(wide, {"grade": ["rerl", "lerl"], "me": ["rme", "lme"]})
+    plain = jc.fit(words[0], eyes, association="I", link="probit", levels=levels, **STACKED)
+    assert shown == pytest.approx(np.c_[plain.params, plain.bse], abs=1e-4)
     assert page.row("ranked-models", "gaussian")[1:4] == [
         "9",
         f"{known['loglik']:.2f}",
         f"{18 - 2 * known['loglik']:.2f}",
     ]
-    assert page.row("association", "rho")[0] == f"{known['estimates'][8]:.3f}"
-    assert "Higher diab goes with higher grade. Probit coefficient 0.070 " in page.text["findings"]
+    assert "pulled its coefficients" in page.text["ranked-models"]
+    assert "Higher diab goes with higher grade. Probit coefficient 0.068 " in page.text["findings"]
 
     counts = pd.crosstab(wide["rerl"], wide["lerl"]).loc[levels, levels]
     assert [page.row("square-table", level) for level in levels] == counts.astype(str).to_numpy().tolist()
@@ -83,7 +86,7 @@ def test_the_installed_command_turns_a_workbook_with_a_title_into_a_correct_repo
 
 def test_odds_ratios_in_words_are_those_of_the_table_of_counts(report):
     data = WHEEZE.assign(home=WHEEZE["smoking"].map({0: "clear", 1: "smoky"}))
-    page = report(jc.analyze("wheeze ~ home", data, associations="I", **VISITS))
+    page = report(jc.analyze("wheeze ~ home", data, associations="I", covariance="model", **VISITS))
     (a, b), (c, d) = pd.crosstab(data["home"], data["wheeze"]).to_numpy()
     ratio, half = a * d / (b * c), 1.959964 * np.sqrt(1 / a + 1 / b + 1 / c + 1 / d)
     assert page.styled["finding"][0].startswith(
@@ -91,7 +94,7 @@ def test_odds_ratios_in_words_are_those_of_the_table_of_counts(report):
         f"Odds ratio {ratio:.2f} (95% CI {ratio / np.exp(half):.2f} to {ratio * np.exp(half):.2f})"
     )
     # That interval ignores the clusters.
-    assert "too narrow" in page.text["notices"]
+    assert "use covariance='auto'" in page.text["notices"]
     assert "square-table" not in page.text
 
 
@@ -101,22 +104,18 @@ def test_a_covariate_in_two_terms_gets_no_single_odds_ratio(report):
     assert not re.search("Odds ratio|No clear link", page.text["findings"])
 
 
-def test_a_distorted_fit_gives_way_to_gee(report, tmp_path):
+def test_a_distorted_fit_gives_way_to_independence(report):
     visits = {"cluster": "id", "unit": "time", "margins": "nominal"}
     data = shared.data("housing.csv")
     analysis = jc.analyze("y ~ time + sec", data, associations="M", **visits)
     page, gee = report(analysis), jc.gee("y ~ time + sec", data, **visits)
-    assert "Do not report the best-ranked model" in page.text["notices"]
+    assert "The AIC is lower for 'M'" in page.text["notices"]
+    assert "distorted the regression" in page.text["ranked-models"]
     for level in (1, 2):
-        own, robust = (np.exp(fit.params[f"{level}:sec"]) for fit in (analysis.best, gee))
+        own, robust = (np.exp(fit.params[f"{level}:sec"]) for fit in (analysis.fits["M"], gee))
         assert re.search(rf"{robust:.2f} \([^;]*sec = 0, on y = {level} against 0", page.text["findings"])
         assert f"{own:.2f} (" not in page.text["findings"]
     assert "as likely" not in page.text["findings"] + page.text["association"]
-    assert "We do not report that model" in page.text["methods"]
-    assert "Do not report" in analysis._repr_html_()
-    analysis.to_csv(tmp_path / "tables.csv")
-    notes = pd.read_csv(tmp_path / "tables.csv").query("table == 'coefficients'")["note"]
-    assert set(notes.str[:13]) == {"Do not report"}
 
 
 def test_separation_leaves_no_findings(report):
@@ -136,10 +135,9 @@ def test_conditional_n_with_missing_values(report):
     assert page.row("data", "Left out") == [
         "21 rows with a missing response; 8 rows with a missing covariate; 2 clusters altogether"
     ]
-    assert "susceptible clusters only" in page.text["findings"]
-    assert "susceptible clusters only" in page.text["methods"]
+    assert "susceptible clusters only" not in page.text["findings"] + page.text["methods"]
     gee = jc.gee("wheeze ~ smoking", data, **VISITS)
-    assert page.row("comparison-with-gee", "smoking")[0] == f"{gee.params['smoking']:.4f}"
+    assert page.row("comparison-with-gee", "smoking")[2] == f"{gee.params['smoking']:.4f}"
 
 
 def test_seven_weighted_raters(report):
@@ -148,10 +146,8 @@ def test_seven_weighted_raters(report):
     page = report(jc.analyze("y ~ unit", slides, weights="count", associations=["NL", "M"], **STACKED))
     positive = wide["A"] @ wide["count"]
     assert page.row("observed-margins-and-ratios", "A")[1:] == [f"{positive} ({positive / 118:.1%})", "118"]
-    assert re.search("boundary.*GEE gives a different answer", page.text["notices"], re.S)
-    assert re.search("y varies with unit.*Wald test by GEE", page.styled["finding"][0])
-    assert "different estimates" in page.text["methods"]
-    assert page.row("ranked-models", "M")[-1] == "not ranked"
+    assert "y varies with unit" in page.styled["finding"][0]
+    assert page.row("ranked-models", "NL")[-1].startswith("set aside")
     assert "needs units in order" in page.text["ranked-models"]
 
 
@@ -159,7 +155,7 @@ def test_nominal_pairs_without_covariates_get_nothing_ordinal(report):
     eyes = jc.stack(jc.datasets.load("vision_women"), {"y": ["right", "left"]})
     page = report(jc.analyze("y ~ 1", eyes, weights="count", margins="nominal", associations="I", **STACKED))
     assert "No covariates" in page.text["findings"]
-    assert "does not fit the data well" in page.text["notices"]
+    assert "does not fully describe" in page.text["notices"]
     assert page.row("square-table", "symmetry")[:2] == ["19.25", "6"]  # as published for Stuart's table
     assert not re.search("ordinal|weights", page.text["square-table"])
 
@@ -182,7 +178,15 @@ def test_pairs_without_a_unit_have_pooled_ratios_and_a_reason_for_no_table(repor
 
 
 def test_too_few_clusters_for_gee_is_a_notice_and_a_reason(report):
-    page = report(jc.analyze("y ~ x", synthetic(2, 12).assign(y=[0, 1, 1] * 8), associations="I", **STACKED))
+    page = report(
+        jc.analyze(
+            "y ~ x",
+            synthetic(2, 12).assign(y=[0, 1, 1] * 8, x=lambda d: d.cluster),
+            associations="I",
+            covariance="model",
+            **STACKED,
+        )
+    )
     assert "could not be checked by GEE" in page.text["notices"]
     assert "Too few clusters" in page.text["comparison-with-gee"]
     assert "estimating equations" not in page.text["methods"]

@@ -1,4 +1,4 @@
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,7 @@ import pytest
 
 import jointcat as jc
 
+fit_model = partial(jc.fit, covariance="model")
 KEYS = {"cluster": "id", "unit": "t", "association": "odds-ratio"}
 
 
@@ -21,12 +22,12 @@ def trial(f=2):
 
 @cache
 def sensitivity():
-    return jc.fit("y ~ t", trial(), dropout="mar", **KEYS).dropout_sensitivity([1.5, -1, 0])
+    return fit_model("y ~ t", trial(), dropout="mar", **KEYS).dropout_sensitivity([1.5, -1, 0])
 
 
 def test_zero_is_mar_and_the_true_value_removes_the_bias():
     slope = sensitivity().table.query("term == 't'").set_index("current")
-    ignoring = jc.fit("y ~ t", trial(), **KEYS)
+    ignoring = fit_model("y ~ t", trial(), **KEYS)
     assert slope.loc[0, "estimate"] == pytest.approx(ignoring.params["t"], abs=1e-5)
     assert slope.loc[0, "std_error"] == pytest.approx(ignoring.bse["t"], rel=1e-3)
     assert slope.loc[0, "upper"] < slope.loc[1.5, "lower"] < 0.3 < slope.loc[1.5, "upper"]
@@ -35,7 +36,7 @@ def test_zero_is_mar_and_the_true_value_removes_the_bias():
 
 def test_an_mnar_fit_keeps_its_other_constraints_and_scores_weight_the_levels():
     constraints = ["odds_ratio = 4", "dropout:current[1] = dropout:current[2]"]
-    fit = jc.fit("y ~ t", trial(3), dropout="mnar", constraints=constraints, **KEYS)
+    fit = fit_model("y ~ t", trial(3), dropout="mnar", constraints=constraints, **KEYS)
     params = fit.dropout_sensitivity([0.5], scores=[1, 2]).fits[0.5].params
     assert params[["odds_ratio", "dropout:current[1]", "dropout:current[2]"]].tolist() == pytest.approx(
         [4, 0.5, 1]
@@ -53,7 +54,7 @@ def test_the_plot_and_the_summary_show_the_table():
 
 def test_bad_requests_are_refused():
     with pytest.raises(jc.ModelError, match="dropout='mar'"):
-        jc.fit("y ~ t", trial(), **KEYS).dropout_sensitivity()
+        fit_model("y ~ t", trial(), **KEYS).dropout_sensitivity()
     fit = sensitivity().fits[0]
     for values in ([], [np.nan], "ab", 1):
         with pytest.raises(jc.ModelError, match="finite numbers"):

@@ -63,7 +63,9 @@ def test_weights_count_people():
 def test_a_missing_covariate_costs_only_the_scores_that_need_it():
     data = NOW.assign(duration=NOW.duration.mask(NOW.id == 1), hba1c=NOW.hba1c.mask(NOW.id <= 4))
     model = fit(data, specific={"left": "hba1c"})
-    same(model, fit(NOW.assign(left=NOW.left.mask(NOW.id <= 4))[1:], specific={"left": "hba1c"}))
+    same(
+        model, fit(NOW.assign(left=NOW.left.astype(float).mask(NOW.id <= 4))[1:], specific={"left": "hba1c"})
+    )
     assert (model.nobs, model.n_people, model.left_out) == (395, 199, {"a missing covariate": 5})
     assert model.notices == (
         "5 scores were left out for a missing covariate: 'duration' in 2, 'hba1c' in 4.",
@@ -165,7 +167,7 @@ def test_a_sub_model_predicts_without_the_dropped_covariates():
         (LABELLED, {"scores": {"None": 0, "mild": 1}}, "'poor'"),
         (LABELLED, {"scores": {"None": "low"}}, "finite number"),
         (NOW.assign(left=NOW.left.astype(object).mask(NOW.id == 3, "n/a")), {}, "'n/a'"),
-        (NOW.assign(left=NOW.left.mask(NOW.id == 3, np.inf)), {}, "inf"),
+        (NOW.assign(left=NOW.left.astype(float).mask(NOW.id == 3, np.inf)), {}, "inf"),
         (NOW.assign(left=pd.to_datetime(NOW.left)), {}, "'left' must hold finite numbers"),
         (NOW, {"levels": list(WORDS)[::-1]}, "their order"),
         (NOW, {"responses": "left"}, "two different columns"),

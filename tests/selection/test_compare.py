@@ -1,5 +1,5 @@
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import jointcat as jc
-from jointcat.selection.nesting import nesting
+from jointcat.selection import nesting as nested
 
+fit_model = partial(jc.fit, covariance="model")
 POWC = ["tau[3,4] = tau[4,3]", "tau[2,4] = tau[4,2]"]
 KEYS = {"cluster": "id", "unit": "t"}
 
@@ -16,7 +17,12 @@ KEYS = {"cluster": "id", "unit": "t"}
 def table_fit(name, units, formula, association, margins="cumulative", constraints=()):
     data = jc.stack(jc.datasets.load(name), {"y": units})
     keys = {"cluster": "cluster", "unit": "unit", "weights": "count"}
-    return jc.fit(formula, data, association=association, margins=margins, constraints=constraints, **keys)
+    return fit_model(formula, data, association=association, margins=margins, constraints=constraints, **keys)
+
+
+def nesting(small, big):
+    found = nested.nesting(small._record, big._record)
+    return found and ("regular" if found.regular else "boundary")
 
 
 @cache
@@ -35,7 +41,7 @@ def panel():
 
 @cache
 def fit(association, formula="y ~ x", *constraints):
-    return jc.fit(formula, panel(), association=association, constraints=constraints, **KEYS)
+    return fit_model(formula, panel(), association=association, constraints=constraints, **KEYS)
 
 
 def assert_test(small, big, statistic, df, p=None):
@@ -137,14 +143,14 @@ def test_symmetry_is_within_constrained_ratios_and_a_chain_is_not_within_symmetr
 
 def test_names_that_agree_do_not_make_models_nested():
     shuffled = panel().assign(t=panel().t.map({0: 2, 1: 0, 2: 3, 3: 1}))
-    by_other_order = jc.fit(
+    by_other_order = fit_model(
         "y ~ x + z", panel().assign(u=shuffled.t), cluster="id", unit="u", association="M"
     )
     assert nesting(fit("M"), by_other_order) is None
     other_z = panel().assign(z=panel().id % 3)
-    big = jc.fit("y ~ x + t", other_z, association=jc.Markov(tau="z"), **KEYS)
+    big = fit_model("y ~ x + t", other_z, association=jc.Markov(tau="z"), **KEYS)
     assert nesting(fit(jc.Markov(tau="z")), big) is None
-    probit = jc.fit("y ~ z + x", panel(), association="M", link="probit", **KEYS)
+    probit = fit_model("y ~ z + x", panel(), association="M", link="probit", **KEYS)
     assert nesting(fit("M", "y ~ z"), probit) is None
     assert nesting(fit("M"), probit) == "regular"
 
@@ -164,7 +170,7 @@ def test_the_bootstrap_follows_the_known_mixture_of_chi_squares():
     wide = data.pivot(index="id", columns="t", values="y").value_counts().rename("n").reset_index()
     counted = jc.stack(wide.rename(columns=str), {"y": list("0123")})
     fits = [
-        jc.fit("y ~ 1", counted, cluster="cluster", unit="unit", weights="n", association=a) for a in "IN"
+        fit_model("y ~ 1", counted, cluster="cluster", unit="unit", weights="n", association=a) for a in "IN"
     ]
     row = jc.compare(*fits, replicates=40).iloc[1]
     assert 0.01 < row["statistic"] < 2
@@ -174,17 +180,16 @@ def test_the_bootstrap_follows_the_known_mixture_of_chi_squares():
 def test_the_bootstrap_keeps_the_covariates_of_a_chains_gaps():
     data = panel()[:400].assign(w=np.random.default_rng(0).normal(size=400))
     data.loc[data.index % 12 == 1, "y"] = np.nan
-    fits = [jc.fit("y ~ w", data, association=a, **KEYS) for a in ("I", "NM")]
+    fits = [fit_model("y ~ w", data, association=a, **KEYS) for a in ("I", "NM")]
     assert jc.compare(*fits, replicates=2).loc[1, "test"] == "bootstrap (2 of 2)"
 
 
 def test_no_p_value_where_it_would_be_wrong():
     small, big = fit("M"), fit("M", "y ~ x + z")
-    stuck = replace(big, estimate=replace(big.estimate, llf=small.llf - 1))
-    rescaled = jc.fit("y ~ x", panel().assign(x=2 * panel().x), association="N", **KEYS)
+    stuck = jc.Fit(replace(big._record, estimate=replace(big._record.estimate, llf=small.llf - 1)))
+    rescaled = fit_model("y ~ x", panel().assign(x=2 * panel().x), association="N", **KEYS)
     for fits, why in [
         ((small, stuck), "lower"),
-        ((small, big.robust()), "robust"),
         ((fit("I"), rescaled), "differs"),
     ]:
         row = jc.compare(*fits).iloc[1]
@@ -194,7 +199,7 @@ def test_no_p_value_where_it_would_be_wrong():
 
 def test_fits_that_cannot_be_compared_are_refused():
     with pytest.raises(jc.DataError, match="not of the same data"):
-        jc.compare(fit("I"), jc.fit("y ~ x", panel()[4:], association="M", **KEYS))
+        jc.compare(fit("I"), fit_model("y ~ x", panel()[4:], association="M", **KEYS))
     with pytest.raises(jc.ModelError, match="pairwise"):
         jc.compare(fit("I"), fit("gaussian-ar1"))
     with pytest.raises(jc.ModelError, match="likelihood fits"):

@@ -1,62 +1,79 @@
-"""`jointcat.analyze`: the ranking, and the files made from it."""
+"""`jointcat.analyze`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
-from jointcat.data.specification import Specification
+from jointcat.data.frames import Frame
+from jointcat.data.specification import LinkName, MarginsName, Specification
+from jointcat.data.survey import Survey
 from jointcat.errors import warn
+from jointcat.inference.sandwich import Covariance
 from jointcat.model.registry import AssociationLike
-from jointcat.render import destination
-from jointcat.report import export, page
-from jointcat.selection.ranking import Ranking, rank
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Analysis(Ranking):
-    """Candidate structures on the same margins and data, ranked by AIC, and their report."""
-
-    def to_html(self, path: str | PathLike[str], *, command: str | None = None) -> None:
-        """Write the report as one self-contained page. `command` is shown in place of the Python call."""
-        file = destination.checked(path, destination.HTML, self._inputs)
-        destination.write(file, page.render(self, file.name, command))
-
-    def to_csv(self, path: str | PathLike[str]) -> None:
-        """Write the notices, the ranking and the coefficients as one table that is safe in a spreadsheet."""
-        destination.write(destination.checked(path, destination.CSV, self._inputs), export.as_csv(self))
-
-    @property
-    def _inputs(self) -> list[str]:
-        source = page.source(self)
-        return [source] if source else []
-
-    def _repr_html_(self) -> str:
-        return page.for_notebook(self)
+from jointcat.report.analysis import Analysis
+from jointcat.selection.ranking import rank
 
 
 def analyze(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
     cluster: str | Sequence[str],
     unit: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
+    trials: str | None = None,
+    survey: Survey | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
-    margins: str = "cumulative",
-    link: str = "logit",
+    margins: MarginsName = "cumulative",
+    link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
     associations: Sequence[AssociationLike] | None = None,
+    covariance: Covariance = "auto",
 ) -> Analysis:
-    """Fit every structure that suits the data, or those in `associations`, and rank them by AIC.
+    """Fit the structures that suit the data, rank them by AIC, and check the best.
 
-    The other arguments are those of `fit`. A candidate that fails becomes a row with its reason.
+    The best is never a fit whose regression its association has pulled, and its effects are those of the whole
+    population. Independence is there to fall back on.
+
+    Parameters
+    ----------
+    formula, data, cluster, unit, group, time, weights, trials, survey
+        As in `fit`.
+    levels, offset, margins, link, reference, thresholds, covariance
+        As in `fit`.
+    associations : list of str or Structure, optional
+        The candidates, each of which is then fitted. One that fails becomes a row with its reason.
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> jc.analyze("wheeze ~ age", wheeze, cluster="id", associations=["I", "gaussian"]).best.association
+    'gaussian'
     """
     spec = Specification(
-        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+        formula,
+        cluster,
+        unit,
+        weights,
+        levels,
+        offset,
+        margins,
+        link,
+        reference,
+        thresholds,
+        group,
+        time,
+        trials,
+        survey,
     )
-    analysis = Analysis(**vars(rank(spec, data, associations)))
+    analysis = Analysis(rank(spec, data, associations, covariance))
     warn(analysis.best.notices)
     return analysis

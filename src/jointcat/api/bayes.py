@@ -4,32 +4,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jointcat.arrays import Seed
+from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Specification
+from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.errors import warn
 from jointcat.estimate.bayes.nuts import library
 from jointcat.estimate.bayes.sample import Settings
+from jointcat.estimate.likelihood.space import listed_constraints
 from jointcat.model.registry import AssociationLike, resolve
-from jointcat.model.structures.dropout import Dropout
+from jointcat.model.structures.dropout import Dropout, Mechanism
 from jointcat.results.posterior.result import Posterior
 
 
 def bayes(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
     cluster: str | Sequence[str],
     association: AssociationLike,
     unit: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
+    trials: str | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
-    margins: str = "cumulative",
-    link: str = "logit",
+    margins: MarginsName = "cumulative",
+    link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
     constraints: Sequence[str] | None = None,
-    dropout: str | Dropout | None = None,
+    dropout: Mechanism | Dropout | None = None,
     priors: Mapping[str, Any] | None = None,
     draws: int = Settings.draws,
     tune: int = Settings.tune,
@@ -48,10 +53,22 @@ def bayes(
     """
     resolved, settings = resolve(association, dropout), Settings(draws, tune, chains, target_accept, n_jobs)
     spec = Specification(
-        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+        formula,
+        cluster,
+        unit,
+        weights,
+        levels,
+        offset,
+        margins,
+        link,
+        reference,
+        thresholds,
+        group,
+        time,
+        trials,
     )
     library()
-    stated = [constraints] if isinstance(constraints, str) else constraints or ()
+    stated = listed_constraints(constraints)
     result = Posterior.of(prepare(spec, data, resolved.needs), resolved, stated, priors, settings, rng)
     warn(result.notices)
     return result

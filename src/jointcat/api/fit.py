@@ -3,45 +3,122 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Specification
+from jointcat.data.specification import LinkName, MarginsName, Specification
+from jointcat.data.survey import Survey
 from jointcat.errors import warn
+from jointcat.estimate.likelihood.space import listed_constraints
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.sandwich import Covariance
 from jointcat.model.registry import AssociationLike, resolve
-from jointcat.model.structures.dropout import Dropout
+from jointcat.model.structures.dropout import Dropout, Mechanism
+from jointcat.progress import busy
 from jointcat.results.fit import Fit
 
 
 def fit(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
     cluster: str | Sequence[str],
     association: AssociationLike,
     unit: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
+    trials: str | None = None,
+    survey: Survey | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
-    margins: str = "cumulative",
-    link: str = "logit",
+    margins: MarginsName = "cumulative",
+    link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
     constraints: Sequence[str] | None = None,
-    dropout: str | Dropout | None = None,
+    dropout: Mechanism | Dropout | None = None,
+    covariance: Covariance = "auto",
 ) -> Fit:
     """Fit a marginal regression and an association by maximum likelihood.
 
-    `data` has one row per unit. `association` is a code such as "L", "NM" or "odds-ratio", or structures
-    joined by `+`; there is no default, since a wrong one can distort the regression (`analyze` tries several).
-    `weights` counts how often each cluster occurs, `levels` orders the response from lowest to highest, and
-    `thresholds` is a formula that the cut points vary by. `constraints` read "name = name" or "name = number".
+    Parameters
+    ----------
+    formula : str
+        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you trust.
+    data : DataFrame
+        A pandas or polars frame with one row per unit.
+    cluster : str or list of str
+        The column or columns that identify a cluster.
+    association : str or Structure
+        A code, or structures joined by ``+``. There is no default, since a wrong one can distort the regression;
+        `analyze` tries several. Valid at any margins: ``I``, ``gaussian``, ``gaussian-nested``, ``gaussian-slope``,
+        ``odds-ratio``, ``L-odds``, ``L3-odds``, ..., ``M-odds``, ``M-odds-symmetric``, ``M-odds-uniform`` and
+        ``LM-odds``; by pairwise likelihood ``gaussian-pairwise``, ``gaussian-ar1`` and ``gaussian-unstructured``.
+        With constant dependence ratios: ``N``, ``N-marginal``, ``L``, ``L3``, ..., ``B``, ``D``, ``M``, ``M2``,
+        ``LM``, ``saturated`` and ``saturated-symmetric``. ``N`` can stand in front of most, as in ``NM``.
+    unit : str, optional
+        The column that names the eye, rater or visit. It is unique within a cluster, or within a group.
+    group : str, optional
+        A column that splits a cluster, such as the eye when each has many visits.
+    time : str, optional
+        When each response was seen, as numbers or dates. Dates count in days from the first.
+    weights : str, optional
+        A column of whole numbers that counts how often each cluster occurs.
+    trials : str, optional
+        The response counts events out of this column.
+    survey : Survey, optional
+        Sampling or propensity weights, with strata and primary sampling units.
+    levels : list, optional
+        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
+    offset : str, optional
+        A column that is added to the linear predictor.
+    margins : {"cumulative", "adjacent", "nominal"}
+        The regression of more than two levels.
+    link : {"logit", "probit", "cloglog", "log", "identity"}
+        The last two are for two levels, and give risk ratios and risk differences.
+    reference : optional
+        The reference level of nominal margins; by default the first.
+    thresholds : str, optional
+        Terms that the cut points vary by.
+    constraints : list of str, optional
+        Each reads ``"name = name"`` or ``"name = number"``, with the names of `Fit.params`.
+    dropout : {"mcar", "mar", "mnar"} or Dropout, optional
+        A model of leaving the study.
+    covariance : {"auto", "model", "robust"}
+        "auto" holds whether or not the association is right, at any number of clusters. "model" trusts the
+        association, and "robust" is the plain sandwich.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
+    >>> fit.odds_ratios().round(2).index.tolist()
+    ['age', 'smoking']
     """
     resolved = resolve(association, dropout)
     spec = Specification(
-        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+        formula,
+        cluster,
+        unit,
+        weights,
+        levels,
+        offset,
+        margins,
+        link,
+        reference,
+        thresholds,
+        group,
+        time,
+        trials,
+        survey,
     )
-    stated = () if constraints is None else np.atleast_1d(constraints).tolist()
-    result = Fit.of(prepare(spec, data, resolved.needs), resolved, stated)
+    study = prepare(spec, data, resolved.needs)
+    with busy("Fitting"):
+        result = Fit(LikelihoodRecord.of(study, resolved, listed_constraints(constraints), covariance))
     warn(result.notices)
     return result

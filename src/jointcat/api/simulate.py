@@ -8,36 +8,39 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array, Seed
-from jointcat.data.frames import as_frame, column
+from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Needs, Specification
+from jointcat.data.specification import LinkName, MarginsName, Needs, Specification
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.estimate.likelihood.space import parameter_index
 from jointcat.model.joint import Model
 from jointcat.model.registry import AssociationLike, resolve
 from jointcat.model.scales import SCALES
-from jointcat.model.structures.dropout import Dropout
+from jointcat.model.structures.dropout import Dropout, Mechanism
 from jointcat.predict import simulation
 from jointcat.predict.clusters import fault, spelling
 
 
 def simulate(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
     cluster: str | Sequence[str],
     association: AssociationLike,
     params: Mapping[str, float] | pd.Series,
     levels: Sequence[Any] = (0, 1),
     unit: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
+    trials: str | None = None,
     offset: str | None = None,
-    margins: str = "cumulative",
-    link: str = "logit",
+    margins: MarginsName = "cumulative",
+    link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
-    dropout: str | Dropout | None = None,
+    dropout: Mechanism | Dropout | None = None,
     rng: Seed = None,
 ) -> pd.DataFrame:
     """`data`, one row of covariates per unit, with a response drawn from stated parameters.
@@ -45,9 +48,21 @@ def simulate(
     `params` gives every parameter by the name and on the scale that `fit` reports. `levels` lists the response's
     levels from the lowest. A cluster of weight w becomes w clusters, and dropout leaves missing responses.
     """
-    resolved = resolve(association, dropout)
+    resolved, named = resolve(association, dropout), None if trials and tuple(levels) == (0, 1) else levels
     spec = Specification(
-        formula, cluster, unit, weights, levels, offset, margins, link, reference, thresholds
+        formula,
+        cluster,
+        unit,
+        weights,
+        named,
+        offset,
+        margins,
+        link,
+        reference,
+        thresholds,
+        group,
+        time,
+        trials,
     )
     frame = as_frame(data)
     if not len(frame):
@@ -55,9 +70,10 @@ def simulate(
     if weights is not None:
         column(frame, weights, "weights column")
     frame = simulation.expanded(spec, frame, resolved.needs)[0]
-    study = _study(spec, frame, resolved.needs)
+    singles, origin = simulation.trial_rows(spec, frame)
+    study = _study(spec, singles, resolved.needs)
     model = Model.of(study, resolved)
-    theta, table = _theta(study, model, params), study.arrange(frame, collapse=False)
+    theta, table = _theta(study, model, params), study.arrange(singles, collapse=False)
     with np.errstate(all="ignore"):
         for block in model.sized(table.clusters.blocks):
             if found := fault(model.at(theta, block)):
@@ -66,12 +82,12 @@ def simulate(
                     f"beyond the edge where {found.edge}. Thresholds must rise, and a dependence ratio or a kappa "
                     "must suit the margins; 'gaussian' and 'odds-ratio' suit any margins."
                 )
-    return simulation.with_responses(study, frame, simulation.draw(model, theta, table, rng))
+    return simulation.with_responses(study, frame, simulation.draw(model, theta, table, rng), origin)
 
 
 def _study(spec: Specification, frame: pd.DataFrame, needs: Needs) -> Study:
     """The study of the covariates, under a stand-in response that shows every level."""
-    levels = spec.levels
+    levels = (0, 1) if spec.trials else spec.levels
     if levels is None or isinstance(levels, str) or len(levels) < 2:
         raise ModelError(f"levels must list two or more levels of the response, not {levels!r}.")
     if len(frame) < len(levels):

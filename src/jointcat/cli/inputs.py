@@ -78,19 +78,6 @@ cluster_options = grouped(
     click.option("--levels", metavar="A,B,C", help="The response's levels, from lowest to highest."),
 )
 
-model_options = grouped(
-    file_options,
-    click.argument("formula"),
-    cluster_options,
-    click.option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
-    click.option(
-        "--margins", default="cumulative", show_default=True, help="cumulative, adjacent or nominal."
-    ),
-    click.option("--link", default="logit", show_default=True, help="logit, probit or cloglog."),
-    click.option("--reference", metavar="LEVEL", help="The reference level of nominal margins."),
-    click.option("--thresholds", metavar="TERMS", help="Terms that the cut points vary by."),
-)
-
 
 def load(options: Options) -> "pd.DataFrame":
     """The rows that `file_options` name, from a file or else a bundled data set.
@@ -233,11 +220,3 @@ def _carry(frame: "pd.DataFrame", names: Sequence[str], cluster: Sequence[str]) 
             frame,
             f"In '{frame.columns[place]}', each cluster's value was copied to its empty cells ({filled} in all).",
         )
-
-
-def modelled(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
-    """The long frame, and the arguments that `model_options` stand for."""
-    frame, arguments = clustered(options)
-    return frame, arguments | {
-        k: options[k] for k in ("offset", "margins", "link", "reference", "thresholds")
-    }

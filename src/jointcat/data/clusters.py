@@ -1,7 +1,8 @@
 """Rows to the frozen record of arrays that every fit works on: distinct clusters and their weights."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -28,7 +29,25 @@ class Block:
     """(n,) how often the cluster occurs."""
     designs: Mapping[str, Array]
     """Standardised columns, each (p, q, n), under "margins" or an association parameter's name."""
-    offset: Array | None
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """Further values of the units, each (q, n): those of "offset", "time", "group", "count" and "psu"."""
+
+    @property
+    def offset(self) -> Array | None:
+        """(q, n) what is added to the linear predictor."""
+        return self.columns.get("offset")
+
+    @property
+    def count(self) -> Array:
+        """(q, n) how many responses each unit stands for, within its cluster's `weight`; 0 at padding."""
+        result: Array = self.present * self.columns.get("count", 1.0)
+        return result
+
+    @property
+    def linked(self) -> Array:
+        """(q - 1, n) whether a unit and the next are in one group."""
+        group = self.columns.get("group")
+        return self.present[1:] if group is None else self.present[1:] & (group[1:] == group[:-1])
 
     @property
     def present(self) -> Array:
@@ -40,21 +59,54 @@ class Block:
         """(q, n) true at a response."""
         return (self.row >= 0) & (self.y >= 0)
 
+    @property
+    def place_in_group(self) -> Array:
+        """(q, n) 0, 1, ... along each group; 0 at padding."""
+        position = np.arange(len(self.y))[:, None]
+        opens = np.vstack([self.present[:1], ~self.linked])
+        result: Array = position - np.maximum.accumulate(opens * position, axis=0)
+        return result
+
+    def group_sums(self, values: Array) -> Array:
+        """(..., q, n) at each unit, the sum of the values over its group."""
+        (q, n), position = self.y.shape, np.arange(len(self.y))[:, None]
+        closes = np.vstack([~self.linked, self.present[:1]])
+        first = position - self.place_in_group
+        last = np.minimum.accumulate(np.where(closes, position, q)[::-1], axis=0)[::-1]
+        running, cluster = np.cumsum(values, axis=-2), np.arange(n)
+        result: Array = (
+            running[..., last, cluster] - running[..., first, cluster] + values[..., first, cluster]
+        )
+        return result
+
     def evidence(self, n_levels: int) -> Array:
         """(f, q, n) the levels that agree with what was seen: one at a response, all at a gap."""
         result: Array = (self.y == np.arange(n_levels, dtype=np.int8)[:, None, None]) | (self.y < 0)
         return result
 
+    def mapped(self, change: Callable[[Array], Array], weight: Array) -> "Block":
+        """The block with the last two axes of every array of the units changed alike."""
+        designs = {name: change(values) for name, values in self.designs.items()}
+        columns = {name: change(values) for name, values in self.columns.items()}
+        return Block(change(self.y), change(self.row), change(self.unit), weight, designs, columns)
+
     def take(self, index: Array) -> "Block":
         """The clusters at `index`, which may repeat."""
-        return Block(
-            self.y.take(index, -1),
-            self.row.take(index, -1),
-            self.unit.take(index, -1),
-            self.weight[index],
-            {name: columns.take(index, -1) for name, columns in self.designs.items()},
-            None if self.offset is None else self.offset.take(index, -1),
+        return self.mapped(lambda values: values.take(index, -1), self.weight[index])
+
+    def cut_to(self, position: Array, cluster: Array) -> "Block":
+        """Clusters made of the units at `position` (m, k) of the clusters (k,). A position of -1 is padding."""
+        block = self.mapped(lambda values: values[..., position, cluster], self.weight[cluster])
+        present = position >= 0
+        return replace(
+            block, y=block.y * present, row=np.where(present, block.row, -1), unit=block.unit * present
         )
+
+    def keeping(self, units: Array) -> "Block":
+        """The same clusters with only the units marked (q, n), closed up."""
+        order = np.argsort(~units, axis=0, kind="stable")[: max(units.sum(0).max(), 1)]
+        position = np.where(np.take_along_axis(units, order, 0), order, -1)
+        return self.cut_to(position, np.arange(len(self.weight)))
 
     def split(self, cells: float) -> Iterator["Block"]:
         """Pieces of at most about `cells` units, and at least one cluster."""
@@ -78,7 +130,13 @@ class Rows:
     y: Array
     weight: Array | None
     raw: Mapping[str, Array]
-    offset: Array | None
+    columns: Mapping[str, Array]
+    """As in `Block`."""
+
+    @cached_property
+    def series(self) -> Array:
+        """A code for each group of each cluster, in their order; without groups, the cluster's code."""
+        return series_codes(self.cluster, self.columns.get("group"))
 
 
 @dataclass(frozen=True)
@@ -95,15 +153,31 @@ class Clusters:
         return max(len(block.y) for block in self.blocks)
 
 
-def pack(rows: Rows, designs: Mapping[str, Design], *, collapse: bool = True) -> Clusters:
-    """Sort rows into blocks. With `collapse`, identical clusters become one, with their weights summed."""
-    fields = [rows.y, *(c for raw in rows.raw.values() for c in raw.T)]
-    fields += [values for values in (rows.unit, rows.offset) if values is not None]
+def series_codes(cluster: Array, group: Array | None) -> Array:
+    """Codes from 0 for the pairs of a cluster and a group, in their order; -1 where either code is."""
+    if group is None:
+        return cluster
+    known, codes = (cluster >= 0) & (group >= 0), np.full(len(cluster), -1)
+    codes[known] = np.unique((cluster * (np.int64(group.max()) + 1) + group)[known], return_inverse=True)[1]
+    return codes
+
+
+def pack(
+    rows: Rows, designs: Mapping[str, Design], *, by_time: bool = False, collapse: bool = True
+) -> Clusters:
+    """Sort rows into blocks: by group, and then by time or by unit.
+
+    With `collapse`, identical clusters become one, with their weights summed.
+    """
+    fields = [rows.y, *(c for raw in rows.raw.values() for c in raw.T), *rows.columns.values()]
+    fields += [] if rows.unit is None else [rows.unit]
     hashes = _hash(fields)
-    if rows.unit is None:
-        order = np.argsort(rows.cluster.astype(np.uint64) << np.uint64(32) | hashes >> np.uint64(32))
+    if "time" in rows.columns and (by_time or rows.unit is None):
+        order = np.lexsort((hashes, rows.columns["time"], rows.series))
+    elif rows.unit is None:
+        order = np.argsort(rows.series.astype(np.uint64) << np.uint64(32) | hashes >> np.uint64(32))
     else:
-        order = np.argsort(rows.cluster * (np.int64(rows.unit.max()) + 1) + rows.unit, kind="stable")
+        order = np.argsort(rows.series * (np.int64(rows.unit.max()) + 1) + rows.unit, kind="stable")
     order = order.astype(np.int32)
     size = np.bincount(rows.cluster)
     start = np.cumsum(size) - size
@@ -128,12 +202,25 @@ def pack(rows: Rows, designs: Mapping[str, Design], *, collapse: bool = True) ->
         row = order[start[first:last] + position * present]
         columns = {name: _gathered(designs[name], raw, row) for name, raw in rows.raw.items()}
         unit = (position if rows.unit is None else rows.unit[row]) * present
-        offset = None if rows.offset is None else rows.offset[row]
+        others = {name: values[row] for name, values in rows.columns.items()}
         y = (rows.y[row] * present).astype(np.int8)
         blocks.append(
-            Block(y, np.where(present, row, -1), unit, weight[first:last].astype(float), columns, offset)
+            Block(y, np.where(present, row, -1), unit, weight[first:last].astype(float), columns, others)
         )
     return Clusters(tuple(blocks), member)
+
+
+def singletons(designs: Mapping[str, Array], offset: Array | None) -> Block:
+    """Each row of the standardised columns (rows, p) as a cluster of one, without a response."""
+    n = len(next(iter(designs.values())))
+    return Block(
+        np.full((1, n), -1, np.int8),
+        np.arange(n)[None],
+        np.zeros((1, n), np.int32),
+        np.ones(n),
+        {name: x.T[:, None].copy() for name, x in designs.items()},
+        {} if offset is None else {"offset": offset.reshape(1, n)},
+    )
 
 
 def total_weight(blocks: Blocks) -> float:
@@ -177,7 +264,7 @@ def _joined(a: Block, b: Block) -> Block:
         np.hstack([a.unit, b.unit]),
         np.hstack([a.weight, b.weight]),
         {name: np.concatenate([a.designs[name], b.designs[name]], -1) for name in a.designs},
-        None if a.offset is None or b.offset is None else np.hstack([a.offset, b.offset]),
+        {name: np.hstack([a.columns[name], b.columns[name]]) for name in a.columns},
     )
 
 

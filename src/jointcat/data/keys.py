@@ -22,7 +22,7 @@ def cluster_names(cluster: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def cluster_codes(frame: pd.DataFrame, names: Sequence[str], used: Array) -> Array:
+def cluster_codes(frame: pd.DataFrame, names: Sequence[str], used: Array, *, limited: bool = True) -> Array:
     """Codes from 0, by first appearance among the used rows; -1 for a cluster with no used row."""
     ids = {name: _ids(frame, name) for name in names}
     for name in names:
@@ -34,10 +34,10 @@ def cluster_codes(frame: pd.DataFrame, names: Sequence[str], used: Array) -> Arr
     if not used.all():
         codes = pd.Index(pd.unique(codes[used])).get_indexer(codes)
     result: Array = codes.astype(np.int32)
-    if (largest := np.bincount(result[used]).max()) > MAX_UNITS:
+    if limited and (largest := np.bincount(result[used]).max()) > MAX_UNITS:
         raise LimitError(
             f"A cluster of {listing(names)} has {largest} units, and the limit is {MAX_UNITS:,}. Check that "
-            "cluster names the right column, or split the clusters."
+            "cluster names the right column, or split the clusters. For events out of many trials, use gee."
         )
     return result
 
@@ -65,20 +65,13 @@ def _ids(frame: pd.DataFrame, name: str) -> pd.Series:
     return respelled(ids, groups)
 
 
-def require_distinct(frame: pd.DataFrame, keys: Sequence[str], cluster: Array, unit: Array) -> None:
-    """Refuse a (cluster, unit) that occurs twice. `keys` are the columns to show."""
-    pair = cluster * (np.int64(unit.max()) + 1) + unit
-    known = (cluster >= 0) & (unit >= 0)
-    ordered = pair[known]
-    ordered.sort()
-    if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
-        rows = np.flatnonzero(known & np.isin(pair, twice[:3]))[:8]
-        shown = columns(frame.take(rows), keys).set_axis(frame.index[rows])
-        raise DataError(
-            f"The same cluster and unit occur twice or more ({len(twice)} repeats), as in these rows:\n"
-            f"{shown.to_string()}\n"
-            "If ids restart in each centre, give both columns: cluster=['centre', 'id'] (--cluster centre,id)."
-        )
+def group_codes(frame: pd.DataFrame, name: str, used: Array) -> Array:
+    """Codes in the order of the labels, which the order of the rows cannot change; -1 where missing."""
+    values = column(frame, name, "group column")
+    require(frame, values.notna().to_numpy() | ~used, f"The group column '{name}' is missing")
+    codes, labels = pd.factorize(values)
+    result: Array = np.append(np.argsort(np.argsort(labels.astype(str))), -1)[codes]
+    return result
 
 
 def row_weights(frame: pd.DataFrame, name: str, used: Array) -> Array:
@@ -95,7 +88,8 @@ def cluster_weights(frame: pd.DataFrame, name: str, cluster: Sequence[str], used
         where = describe(frame, cluster, np.flatnonzero(used)[row])
         raise DataError(
             f"The weights column '{name}' varies within the cluster {where}. A weight counts "
-            "whole clusters: give all of a cluster's rows the same one."
+            "whole clusters, so all of a cluster's rows need the same one. For a row's number of trials use "
+            "trials= (--trials), and for sampling weights survey= (--survey-weights)."
         )
     return weight
 
@@ -111,7 +105,7 @@ def varying_row(values: Array, cluster: Array) -> int | None:
 def require(frame: pd.DataFrame, holds: Array, fault: str) -> None:
     """Refuse the rows where something that every response needs does not hold."""
     if not holds.all():
-        raise DataError(f"{fault} at the rows {listing(frame.index[~holds], 6)}. Fill it in or remove them.")
+        raise DataError(f"{fault} at the rows {listing(frame.index[~holds], 6)}. Correct or remove them.")
 
 
 def describe(frame: pd.DataFrame, names: Sequence[str], row: int) -> str:

@@ -41,7 +41,7 @@ def data_notices(
     if len(empty := declared.subset(counts == 0)):
         text = f"The level {listing(empty.values)} of '{spec.response}' never occurs; its probability is 0."
         if spec.margins == "adjacent":
-            text += " The levels on either side of an empty one count as adjacent."
+            text += " It keeps its place on the scale. If there is no such level, give levels= (--levels)."
         notices.append(Notice("empty-level", text))
     for name, design in designs.items():
         if design.dropped:

@@ -1,7 +1,6 @@
 """A specification and a frame to a `Study`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,29 +9,38 @@ from jointcat.arrays import Array
 from jointcat.data import design as formulas
 from jointcat.data import keys
 from jointcat.data.carry import carry_hint
-from jointcat.data.clusters import Rows, pack
-from jointcat.data.frames import as_frame, column, columns, numbers
+from jointcat.data.clusters import Rows, pack, series_codes
+from jointcat.data.frames import Frame, as_frame, column, columns, numbers
 from jointcat.data.levels import Labels, natural_order, require_named_present, response_levels
 from jointcat.data.notices import data_notices, skipped_units
 from jointcat.data.rows import (
-    checked_units,
     needed_columns,
+    placed,
     require_constant,
     require_meant_as_visits,
     require_sequence,
+    require_supported,
     response_columns,
     response_values,
+    unit_times,
     with_gaps,
 )
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
+from jointcat.data.survey import sampling_units, sampling_weights
+from jointcat.data.trials import split_trials
+from jointcat.data.whole_scale import whole_scale
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.names import position
 
 
-def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study:
+def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Study:
     """Check the data against the specification, and collapse them to distinct clusters."""
-    frame, needs = as_frame(data), needs or Needs()
+    given, needs = as_frame(data), (needs or Needs(counted=True)).given(spec)
+    require_supported(spec, needs)
+    frame = (
+        split_trials(given, spec.response, spec.trials, singly=not needs.counted)[0] if spec.trials else given
+    )
     response = response_values(frame, spec)
     sides = {"margins": [f"{spec.thresholds} + 1", spec.terms] if spec.thresholds else [spec.terms]}
     sides |= {name: [f"{terms} + 1"] for name, terms in needs.formulas.items()}
@@ -52,38 +60,107 @@ def prepare(spec: Specification, data: Any, needs: Needs | None = None) -> Study
         )
     source = np.flatnonzero(used).astype(np.int32)
     pick = slice(None) if used.all() else source
-    declared, counts, y = _coded_response(spec, needs, response.iloc[pick], weight)
-    levels = declared.subset(counts > 0)
     cluster = keys.cluster_codes(frame, spec.cluster, used)
-    units, unit = _coded_units(spec, frame, cluster, used) if spec.unit else (None, None)
+    size = (
+        numbers(column(frame, spec.trials), "trials column")[pick] if spec.trials and needs.counted else None
+    )
+    copies = _product(None if spec.survey else weight, size)
+    units = _units(spec, frame, used)
+    unit, others, origin = placed(frame, spec, needs, cluster, units, used)
+    series = series_codes(cluster, others.get("group"))
+    others = {name: values[pick] for name, values in others.items()}
+    if spec.group:
+        # Numbered within their cluster, so that clusters collapse whatever their groups are called.
+        others["group"] = (
+            pd.Series(others["group"]).groupby(cluster[pick]).rank(method="dense").to_numpy(int) - 1
+        )
+    if needs.timed and not spec.time:
+        others["time"] = unit_times(spec, units)[0 if unit is None else unit[pick]]
+    if spec.offset:
+        others["offset"] = numbers(covariates[spec.offset].iloc[pick], "offset")
+    sampling, n_clusters = None, int(cluster.max()) + 1
+    if spec.survey and weight is not None:
+        sampling, psu = sampling_units(frame, spec.survey, spec.cluster, cluster, used)
+        others["psu"] = psu[pick]
+        weight, relative = _by_cluster(spec, needs, frame, source, cluster[pick], weight)
+        size = _product(size, relative)
+    elif weight is not None:
+        n_clusters = round((weight / np.bincount(cluster[pick])[cluster[pick]]).sum())
+    if size is not None:
+        others["count"] = size
+    row_weight = _product(weight, size)
+    declared, counts, y = _coded_response(spec, needs, response.iloc[pick], row_weight)
+    levels = declared.subset(counts > 0)
 
     if len(levels) > 2 and spec.margins != "nominal":
         sides["margins"][-1] += " + 1"  # the thresholds are intercepts
     designs, raw = {}, {}
     for name, side in sides.items():
-        counted = weight
+        counted = copies
         if name == "dropout" and units and unit is not None and len(units) > 1:
             # Nobody leaves after the last unit, so its rows say nothing about these columns.
-            counted = (unit[pick] < len(units) - 1) * (1.0 if weight is None else weight)
+            counted = _product((unit[pick] < len(units) - 1).astype(float), copies)
         designs[name], raw[name] = formulas.build(side, covariates.iloc[pick], counted, covariates)
     if "dropout" in designs:
         designs["dropout"] = replace(designs["dropout"], aliases=designs["dropout"].aliases[:, :0])
-    offset = numbers(covariates[spec.offset].iloc[pick], "offset") if spec.offset else None
-    rows = Rows(cluster[pick], None if unit is None else unit[pick], y, weight, raw, offset)
-    require_constant(needs, spec, frame, source, rows)
 
+    rows = Rows(cluster[pick], None if unit is None else unit[pick], y, weight, raw, others)
+    require_constant(needs, spec, frame, source, rows)
     if needs.ordered or needs.chain:
-        require_sequence(spec, needs, frame, source, rows, units)
+        require_sequence(spec, needs, rows, units)
     if needs.chain and units:
         require_meant_as_visits(spec, frame, rows)
-    if (needs.chain or needs.first_missed) and units and unit is not None:
-        rows = with_gaps(spec, designs, frame, covariates, cluster, unit, rows, units, needs.first_missed)
+    if (needs.chain or needs.dropout) and units and unit is not None:
+        rows = with_gaps(spec, needs, designs, frame, covariates, (series, unit), source, rows, units)
+
     notices = data_notices(spec, frame, declared, counts, designs, incomplete)
     if units and (needs.chain or needs.ordered):
         notices += skipped_units(spec, frame, units)
-    del response, covariates, used, cluster, unit, y, raw  # packing is the peak of memory
-    table = Table(frame, source, rows.cluster, pack(rows, designs))
-    return Study(spec, needs, declared, levels, units, designs, table, counts[counts > 0], left_out, notices)
+    nobs = len(source) if copies is None else round(copies.sum())
+    del response, covariates, used, cluster, series, unit, y, raw  # packing is the peak of memory
+    return Study(
+        spec=spec,
+        needs=needs,
+        given=given,
+        declared=declared,
+        levels=levels,
+        units=units,
+        designs=designs,
+        table=Table(frame, source, rows.cluster, pack(rows, designs, by_time=needs.real_time)),
+        level_counts=counts[counts > 0],
+        nobs=nobs,
+        n_clusters=n_clusters,
+        row_weight=row_weight,
+        sampling=sampling,
+        origin=origin,
+        left_out=left_out,
+        notices=notices,
+    )
+
+
+def _product(a: Array | None, b: Array | None) -> Array | None:
+    """None stands for ones."""
+    if a is None or b is None:
+        return b if a is None else a
+    result: Array = a * b
+    return result
+
+
+def _by_cluster(
+    spec: Specification, needs: Needs, frame: pd.DataFrame, source: Array, cluster: Array, weight: Array
+) -> tuple[Array, Array | None]:
+    """Sampling weights as a weight of the cluster, 1 on average, and each row's relative to that."""
+    mean = np.bincount(cluster, weight) / np.bincount(cluster)
+    varying = keys.varying_row(weight, cluster)
+    if varying is not None and not needs.counted:
+        assert spec.survey
+        raise DataError(
+            f"The survey weight '{spec.survey.weights}' varies within the cluster "
+            f"{keys.describe(frame, spec.cluster, source[varying])}, but a model of the association needs one "
+            "for each cluster. Use gee with working='independence', or make each person a cluster and name the "
+            "sampling units with Survey(psu=) (--psu)."
+        )
+    return (mean / mean.mean())[cluster], None if varying is None else weight / mean[cluster]
 
 
 def _usable(
@@ -105,12 +182,15 @@ def _usable(
     incomplete = covariates[answered & ~used]
     left_out = {"a missing response": int((~answered).sum()), "a missing covariate": len(incomplete)}
     weight = None
-    if spec.weights:
+    if spec.survey:
+        weight = sampling_weights(frame, spec.survey, used)
+    elif spec.weights:
         weight = keys.cluster_weights(frame, spec.weights, spec.cluster, used)
-        left_out["a weight of 0"] = int((weight == 0).sum())
+    if weight is not None:
+        left_out["a weight of 0"] = int((used & (weight == 0)).sum())
         used &= weight > 0
         if not used.any():
-            raise DataError(f"Every weight in '{spec.weights}' is 0.")
+            raise DataError(f"Every weight in '{spec.survey.weights if spec.survey else spec.weights}' is 0.")
         weight = weight[used]
     return used, weight, {reason: count for reason, count in left_out.items() if count}, incomplete
 
@@ -120,6 +200,8 @@ def _coded_response(
 ) -> tuple[Labels, Array, Array]:
     """The declared levels, their counts, and each row's code among the levels that occur."""
     declared = response_levels(response, spec.levels, need_order=spec.margins != "nominal")
+    if spec.margins == "adjacent" and spec.levels is None:
+        declared = whole_scale(declared) or declared
     y = declared.codes(response)
     counts = np.bincount(y, weight, len(declared))
     levels = declared.subset(counts > 0)
@@ -127,18 +209,16 @@ def _coded_response(
         raise DataError(f"The response '{spec.response}' is constant: it is always {listing(levels.values)}.")
     if needs.ordinal and len(levels) > 2 and spec.margins == "nominal":
         raise ModelError(
-            "Gaussian and odds-ratio models need ordered levels. With nominal margins use L, D or M."
+            "Gaussian and odds-ratio models need ordered levels. With nominal margins use L-odds or M-odds."
         )
     return declared, counts, (np.cumsum(counts > 0) - 1).astype(np.int8)[y]
 
 
-def _coded_units(
-    spec: Specification, frame: pd.DataFrame, cluster: Array, used: Array
-) -> tuple[Labels, Array]:
-    """The units at which some response is used, and each row's code among them or -1."""
-    values = column(frame, str(spec.unit), "unit column")
-    units = natural_order(values if used.all() else values[used])
-    unit = checked_units(frame, spec, cluster, units.codes(values, strict=False), used)
-    occurs = np.bincount(unit[used], minlength=len(units)) > 0
-    renumbered = np.append(np.where(occurs, np.cumsum(occurs) - 1, -1), -1).astype(np.int32)
-    return units.subset(occurs), renumbered[unit]
+def _units(spec: Specification, frame: pd.DataFrame, used: Array) -> Labels | None:
+    """The units at which some response is used."""
+    if not spec.unit:
+        return None
+    values = column(frame, spec.unit, "unit column")
+    values = (values if used.all() else values[used]).drop_duplicates().dropna()
+    units = natural_order(values)
+    return units.subset(np.bincount(units.codes(values), minlength=len(units)) > 0)

@@ -1,12 +1,17 @@
 """What the user, and what an association, ask of the data."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
 from jointcat.data import design as formulas
 from jointcat.data import keys
+from jointcat.data.survey import Survey
 from jointcat.errors import ModelError
+from jointcat.io.spelling import fold
+
+MarginsName = Literal["cumulative", "adjacent", "nominal", "binary"]
+LinkName = Literal["logit", "probit", "cloglog", "log", "identity"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,10 @@ class Specification:
     link: str = "logit"
     reference: Any = None
     thresholds: str | None = None
+    group: str | None = None
+    time: str | None = None
+    trials: str | None = None
+    survey: Survey | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cluster", keys.cluster_names(self.cluster))
@@ -30,9 +39,28 @@ class Specification:
             raise ModelError(f"levels must be a list, from lowest to highest, not {self.levels!r}.")
         if self.levels is not None and not isinstance(self.levels, str):
             object.__setattr__(self, "levels", tuple(self.levels))
-        for name in ("unit", "weights", "offset", "thresholds"):
+        if isinstance(self.unit, list | tuple) and len(self.unit) == 2:
+            raise ModelError(
+                f"unit takes one column. For units within parts of a cluster, such as visits of each eye, give "
+                f"group={self.unit[0]!r} and unit={self.unit[1]!r} (--group and --unit)."
+            )
+        for name in ("unit", "weights", "offset", "thresholds", "group", "time", "trials"):
             if not isinstance(getattr(self, name), str | None):
                 raise ModelError(f"{name} must be text that names a column of the data.")
+        if not isinstance(self.survey, Survey | None):
+            raise ModelError(f"survey must be such as jointcat.Survey(weights='w'), not {self.survey!r}.")
+        if self.survey and self.weights:
+            raise ModelError(
+                "weights= counts identical clusters, which a survey does not have. Give survey= alone, with a "
+                "row for each response."
+            )
+        if self.group and fold(self.group) in map(fold, self.cluster):
+            raise ModelError(f"The group '{self.group}' splits a cluster, so leave it out of cluster=.")
+        if self.trials and (self.levels is not None or self.thresholds):
+            raise ModelError("Events out of trials have two levels: leave out levels= and thresholds=.")
+        if self.trials:
+            # The trials of a row are exchangeable, so a unit would name several responses.
+            object.__setattr__(self, "unit", None)
 
     @property
     def response(self) -> str:
@@ -45,9 +73,14 @@ class Specification:
         return formulas.split_formula(self.formula)[1]
 
     @property
+    def series(self) -> list[str]:
+        """The columns that identify a group of a cluster; without groups, the cluster."""
+        return [*self.cluster, *filter(None, [self.group])]
+
+    @property
     def keys(self) -> list[str]:
         """The columns that identify a row."""
-        return [*self.cluster, *([self.unit] if self.unit else [])]
+        return list(dict.fromkeys([*self.cluster, *filter(None, [self.group, self.unit, self.time])]))
 
 
 @dataclass(frozen=True)
@@ -66,19 +99,25 @@ class Needs:
     """Clusters start at the first unit and never return after leaving."""
     first_missed: bool = False
     """The first unit after a cluster leaves gets a row."""
-    formulas: Mapping[str, str] = field(default_factory=dict)
+    real_time: bool = False
+    """Given times, the chain links each response to the last one seen, and a gap needs no row."""
+    timed: bool = False
+    """Each response needs a time, or else an ordered unit."""
+    counted: bool = False
+    """A row may stand for several responses, or have a sampling weight of its own."""
+    formulas: dict[str, str] = field(default_factory=dict)
     """The covariates of each association parameter."""
     by_unit: frozenset[str] = frozenset()
     """The parameters whose covariates may vary within a cluster."""
 
     def __or__(self, other: "Needs") -> "Needs":
-        return Needs(
-            self.chain or other.chain,
-            self.ordered or other.ordered,
-            self.ordinal or other.ordinal,
-            self.positions or other.positions,
-            self.dropout or other.dropout,
-            self.first_missed or other.first_missed,
-            {**self.formulas, **other.formulas},
-            self.by_unit | other.by_unit,
-        )
+        joined: dict[str, Any] = {
+            f.name: getattr(self, f.name) | getattr(other, f.name) for f in fields(self)
+        }
+        return Needs(**joined)
+
+    def given(self, spec: Specification) -> "Needs":
+        """The needs that remain, once it is known whether there are times and counts."""
+        real_time = self.real_time and bool(spec.time)
+        counted = self.counted and bool(spec.trials or spec.survey)
+        return replace(self, real_time=real_time, chain=self.chain and not real_time, counted=counted)

@@ -2,28 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
-from jointcat.data.clusters import Block, Clusters, Rows, pack
+from jointcat.data.clusters import Block, Clusters, Rows, pack, series_codes, singletons
 from jointcat.data.design import Design
-from jointcat.data.frames import as_frame, column, columns
+from jointcat.data.frames import Frame, as_frame, column, columns, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import (
-    checked_units,
     encode,
     needed_columns,
+    placed,
     require_constant,
     require_sequence,
     response_values,
+    unit_times,
     with_gaps,
 )
 from jointcat.data.specification import Needs, Specification
+from jointcat.data.survey import Sampling
 from jointcat.errors import DataError, Notice, listing
 
 
@@ -51,6 +52,8 @@ class Study:
 
     spec: Specification
     needs: Needs
+    given: pd.DataFrame
+    """The data as given. `frame` differs from them in splitting the rows of events out of trials."""
     declared: Labels
     """Every level of the response."""
     levels: Labels
@@ -59,13 +62,21 @@ class Study:
     designs: Mapping[str, Design]
     table: Table
     level_counts: Array
+    """Weighted, under a survey."""
+    nobs: int
+    n_clusters: int
+    row_weight: Array | None
+    """How much each of the `used` rows counts; None where all count once."""
+    sampling: Sampling | None
+    origin: pd.Timestamp | None
+    """The date that is time 0, where the times are dates."""
     left_out: Mapping[str, int]
     """Rows of the frame that are not used, by reason."""
     notices: tuple[Notice, ...]
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The data as given."""
+        """The data, with a row for each unit."""
         return self.table.frame
 
     @property
@@ -78,6 +89,26 @@ class Study:
         """The rows of the data that are in the fit."""
         return self.frame.take(self.table.source)
 
+    @property
+    def weights(self) -> Array:
+        """How much each of the `used` rows counts."""
+        return np.ones(len(self.table.source)) if self.row_weight is None else self.row_weight
+
+    @property
+    def places(self) -> Array:
+        """Where the levels that occur stand on the whole scale, unused levels included."""
+        return np.array([self.declared.values.index(level) for level in self.levels.values], float)
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether the structure reads the times."""
+        return self.needs.real_time or self.needs.timed
+
+    @property
+    def counted(self) -> bool:
+        """Whether some rows stand for several responses, or have sampling weights of their own."""
+        return "count" in self.blocks[0].columns
+
     def variables(self, names: Sequence[str] | None = None) -> list[str]:
         """The columns that the named designs read (by default all), and the offset."""
         return needed_columns(self.spec, [self.designs[name].variables for name in names or self.designs])
@@ -89,7 +120,11 @@ class Study:
     def locate(self, table: Table, row: int) -> str:
         """A table row in the user's terms."""
         if row < len(table.source):
-            where = keys.describe(table.frame, self.spec.keys, table.source[row])
+            where = keys.describe(
+                table.frame,
+                self.spec.keys if self.follows_time else replace(self.spec, time=None).keys,
+                table.source[row],
+            )
             return f"row {table.frame.index[table.source[row]]} ({where})"
         first = table.first_rows()[table.cluster[row]]
         return f"a unit without a response of {keys.describe(table.frame, self.spec.cluster, first)}"
@@ -110,16 +145,19 @@ class Study:
         pool = self.needs.chain and self.units and len(self.units) > 2 and not self.units.ordered
         if self.units is None or self.spec.unit is None or pool:
             return frame, np.zeros(len(frame), bool)
-        names = list(dict.fromkeys([*self.spec.cluster, *self.variables(), self.spec.unit]))
-        names += [self.spec.weights] if self.spec.weights and self.spec.weights not in names else []
+        spec = self.spec
+        design = [spec.weights, spec.time, *(vars(spec.survey).values() if spec.survey else [])]
+        names = list(dict.fromkeys([*spec.keys, *self.variables(), *filter(None, design)]))
         spare = self.frame.iloc[np.setdiff1d(np.arange(len(self.frame)), self.table.source)]
         both = columns(pd.concat([frame, spare]), names)
         own = np.arange(len(both)) < len(frame)
-        cluster = keys.cluster_codes(both, self.spec.cluster, own)
-        unit = self.units.codes(both[self.spec.unit], strict=False)
-        first = np.zeros(cluster.max() + 1, int)
-        wanted = lacking(cluster[own], unit[own], first, first + len(self.units) - 1)
-        extra = filled(both, cluster, unit, wanted)
+        series = keys.cluster_codes(both, spec.series, own)
+        unit = self.units.codes(both[spec.unit], strict=False)
+        first = np.zeros(series.max() + 1, int)
+        wanted = lacking(series[own], unit[own], first, first + len(self.units) - 1)
+        extra = filled(both, series, unit, wanted)
+        if spec.time and not (self.follows_time or spec.time in self.variables()):
+            extra[spec.time] = extra[spec.time].fillna(both[spec.time].iloc[0])  # the model does not read it
         extra = extra[extra.notna().all(axis=1).to_numpy() & self.familiar(extra)]
         whole = pd.concat([both[own], extra], ignore_index=True).astype(both[own].dtypes)
         return whole, np.arange(len(whole)) >= len(frame)
@@ -135,17 +173,10 @@ class Study:
             raise DataError(f"No row has a value for every covariate: {listing(covariates)}.")
         raw, offset = encode(self.spec, {n: self.designs[n] for n in names}, covariates.take(source))
         estimable = np.all([self.designs[name].estimable(raw[name]) for name in names], axis=0)
-        block = Block(
-            np.full((1, len(source)), -1, np.int8),
-            np.arange(len(source))[None],
-            np.zeros((1, len(source)), np.int32),
-            np.ones(len(source)),
-            {name: self.designs[name].standardise(raw[name]).T[:, None].copy() for name in names},
-            None if offset is None else offset[None],
-        )
+        block = singletons({name: self.designs[name].standardise(raw[name]) for name in names}, offset)
         return block, source, estimable
 
-    def arrange(self, data: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
+    def arrange(self, data: Frame, *, y: Array | None = None, collapse: bool = True) -> Table:
         """New rows as clusters of weight 1. `y` holds their level codes, -1 where unknown.
 
         Units without names keep the order of their rows.
@@ -158,13 +189,22 @@ class Study:
             keys.require(frame, covariates[name].notna().to_numpy(), f"The covariate '{name}' is missing")
         used = np.ones(len(frame), bool)
         cluster = keys.cluster_codes(frame, self.spec.cluster, used)
-        unit = pd.Series(cluster).groupby(cluster).cumcount().to_numpy(np.int32)
-        if self.spec.unit:
-            values = column(frame, self.spec.unit, "unit column")
-            known = self.units if self.needs.positions or self.needs.chain else None
-            unit = checked_units(
-                frame, self.spec, cluster, (known or natural_order(values)).codes(values), used
+        units = self.units
+        if self.spec.unit and not (self.needs.positions or self.needs.chain):
+            units = natural_order(column(frame, self.spec.unit, "unit column"))
+        # Times matter only to the structures that follow them.
+        spec = self.spec if self.follows_time else replace(self.spec, time=None)
+        unit, others, origin = placed(frame, spec, self.needs, cluster, units, used, self.origin)
+        if spec.time and (origin is None) != (self.origin is None):
+            raise DataError(
+                f"The time column '{spec.time}' must hold {'dates' if self.origin else 'numbers'}, as in the fit."
             )
+        series = series_codes(cluster, others.get("group"))
+        if self.needs.timed and not spec.time:
+            others["time"] = self._unit_times(frame)
+        if unit is None:
+            order = pd.Series(others.get("time", np.zeros(len(frame)))).groupby(series).rank(method="first")
+            unit = order.to_numpy(np.int32) - 1
         raw, offset = encode(self.spec, self.designs, covariates)
         for name, design in self.designs.items():
             if not (estimable := design.estimable(raw[name])).all():
@@ -173,10 +213,22 @@ class Study:
                     f"columns {listing(design.dropped)}."
                 )
         y = np.full(len(frame), -1) if y is None else y
-        rows = Rows(cluster, unit, y, None, raw, offset)
-        require_constant(self.needs, self.spec, frame, np.arange(len(frame)), rows)
-        if self.needs.chain or self.needs.ordered:
-            require_sequence(self.spec, replace(self.needs, dropout=False), frame, used, rows, self.units)
-        if self.needs.chain and self.units:
-            rows = with_gaps(self.spec, self.designs, frame, covariates, cluster, unit, rows, self.units, 0)
-        return Table(frame, np.flatnonzero(used), rows.cluster, pack(rows, self.designs, collapse=collapse))
+        rows = Rows(cluster, unit, y, None, raw, others if offset is None else others | {"offset": offset})
+        source, needs = np.arange(len(frame)), replace(self.needs, dropout=False, first_missed=False)
+        require_constant(needs, spec, frame, source, rows)
+        if needs.chain or needs.ordered:
+            require_sequence(spec, needs, rows, self.units)
+        if needs.chain and self.units:
+            rows = with_gaps(
+                spec, needs, self.designs, frame, covariates, (series, unit), source, rows, self.units
+            )
+        clusters = pack(rows, self.designs, by_time=needs.real_time, collapse=collapse)
+        return Table(frame, source, rows.cluster, clusters)
+
+    def _unit_times(self, frame: pd.DataFrame) -> Array:
+        """The times of new rows, where the fit took its units for times. Numbers need not be the fit's own."""
+        assert self.units and self.spec.unit
+        if pd.Series(self.units.values).dtype.kind in "iuf":
+            return numbers(column(frame, self.spec.unit), "unit column")
+        result: Array = unit_times(self.spec, self.units)[self.units.codes(column(frame, self.spec.unit))]
+        return result

@@ -16,6 +16,10 @@ _CATALOGUE = {
         "537 children, wheeze at ages 7 to 10; long",
         "Six Cities study, Steubenville; Fitzmaurice and Laird (1993); as ohio in the R package geepack",
     ),
+    "macular_oedema": (
+        "1964 people, vision (1 to 4) of 2614 treated eyes at each visit over two years; long",
+        "Moorfields Eye Hospital, doi:10.5061/dryad.pzgmsbcfw; as dme in the R package eyedata (MIT, Tjebo Heeren)",
+    ),
     "pathologists": ("118 slides, 7 raters, carcinoma or not; wide, counts", "Landis and Koch (1977)"),
     "vision_women": ("7477 women, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1955)"),
     "vision_men": ("3242 men, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1953)"),

@@ -10,23 +10,25 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.diagnostics.tallies import Layout, Tally
-from jointcat.model.structures.dropout import Selection
+from jointcat.errors import LimitError
+from jointcat.inference.record import Record
+from jointcat.model.structures.dropout import DropoutKernel
 from jointcat.predict.clusters import invalid_clusters
 from jointcat.predict.ratios import restricted
-from jointcat.results.regression import Regression
 
 EXACT_WORK = 4e6
 """Units evaluated, times the kernel's width: about half a second."""
 DRAWN_WORK = 2e6
+MAX_DRAWN = 50_000_000
 FEWEST_COPIES, MOST_COPIES = 10, 400
 
 
-def independent(fit: Regression, layout: Layout, blocks: Blocks) -> tuple[Array, Array]:
+def independent(fit: Record, layout: Layout, blocks: Blocks) -> tuple[Array, Array]:
     """The margins and the pair tables that the fitted margins give for the units with a response."""
     margins: Any = 0.0
     pairs: Any = 0.0
     for block in layout.pieces(blocks):
-        p = np.where(block.observed, fit.model.population(fit.theta, block), 0)
+        p = np.where(block.observed, fit.model.population(fit.theta, block) * block.count, 0)
         margins += layout.margins(p, block)
         pairs += layout.pair_tables(p, block) @ block.weight
     return margins, pairs
@@ -46,15 +48,14 @@ class Plan:
     work: float
 
     @classmethod
-    def of(cls, fit: Regression, layout: Layout) -> Self:
+    def of(cls, fit: Record, layout: Layout) -> Self:
         """Weigh the cost of each exact sum."""
         study, kernel, blocks = fit.study, fit.model.kernel, fit.study.blocks
         whole = _whole(fit)
         n, q, f = sum(len(block.weight) for block in blocks), study.table.clusters.largest, layout.f
         width = 2 if kernel.composite else kernel.width
-        # Normal probabilities need quadrature, or beyond two units of a pairwise model 4096 points.
-        nodes = 25 * np.sqrt(q) if "rho" in fit.model.terms else 1
-        reach = 2 + q / 3 * study.needs.chain
+        nodes = kernel.nodes * np.sqrt(q) if kernel.nodes > 1 else 1
+        reach = 2 + q / 3 if study.needs.chain else 2
         members = len(layout.pairs) if layout.grouping == "units" else q * (q - 1) / 2
         cost = {
             "margins": 0.0,
@@ -63,10 +64,10 @@ class Plan:
             "counts": n * q * q * width * nodes / 30,
         }
         drawn = {name for name, work in cost.items() if work > EXACT_WORK}
-        drawn |= (
-            {"pairs"} if layout.grouping == "lag" or (layout.grouping == "all" and study.units) else set()
-        )
-        drawn |= {"runs"} if layout.runs == (None,) or (layout.runs and kernel.composite) else set()
+        if layout.grouping in ("lag", "kind") or (layout.grouping == "all" and study.units):
+            drawn.add("pairs")
+        if layout.runs == (None,) or (layout.runs and kernel.composite):
+            drawn.add("runs")
         if kernel.composite or any((block.present & ~block.observed).any() for block in blocks):
             drawn.add("counts")
         if whole is not None and "dropout:previous" in fit.model.terms:
@@ -78,7 +79,7 @@ class Plan:
         work = copies * cells + sum(work for name, work in cost.items() if name not in drawn)
         return cls(layout, whole, frozenset(drawn), copies, work)
 
-    def expected(self, fit: Regression, blocks: Blocks, rng: np.random.Generator) -> Tally:
+    def expected(self, fit: Record, blocks: Blocks, rng: np.random.Generator) -> Tally:
         """What the fit expects of the clusters in `blocks`. Dropout that depends on responses is drawn afresh."""
         margins, apart = independent(fit, self.layout, blocks)
         found = {}
@@ -98,7 +99,7 @@ class Plan:
         )
 
 
-def _whole(fit: Regression) -> Blocks | None:
+def _whole(fit: Record) -> Blocks | None:
     study = fit.study
     if not study.needs.dropout or study.units is None:
         return None
@@ -111,8 +112,7 @@ def _whole(fit: Regression) -> Blocks | None:
         return None
     # The completed rows start with the study's own, so the cluster codes are the same.
     weight = np.ones(len(member))
-    if study.spec.weights:
-        weight = frame[study.spec.weights].to_numpy(float)[table.first_rows()]
+    weight[study.table.cluster[: len(study.table.source)]] = study.weights
     blocks = table.clusters.blocks
     ends = np.cumsum([len(block.weight) for block in blocks])[:-1]
     parts = np.split(np.bincount(table.clusters.member, weight), ends)
@@ -120,7 +120,7 @@ def _whole(fit: Regression) -> Blocks | None:
 
 
 def draws(
-    fit: Regression, whole: Blocks | None, blocks: Blocks, copies: float, rng: np.random.Generator
+    fit: Record, whole: Blocks | None, blocks: Blocks, copies: float, rng: np.random.Generator
 ) -> Iterator[Block]:
     """The clusters, `copies` times over, with fresh responses and the same total weight.
 
@@ -128,7 +128,12 @@ def draws(
     """
     model, kernel = fit.model, fit.model.kernel
     for source in whole or blocks:
+        if whole is None and copies == 1 and source.weight.mean() > model.shape.f ** min(len(source.y), 30):
+            yield _by_profile(fit, source, rng)
+            continue
         times = np.ceil(source.weight * copies).astype(int)
+        if times.sum() * len(source.y) > MAX_DRAWN:
+            raise LimitError(f"A replicate would have over {MAX_DRAWN:,} responses. Use check(replicates=0).")
         source = replace(source, weight=source.weight / times)
         index = np.repeat(np.arange(len(times)), times)
         step = max(1, int(2**22 / max(kernel.width, 8) / len(source.y)))
@@ -137,14 +142,28 @@ def draws(
             state = model.at(fit.theta, block)
             y, kept = kernel.draw(state.mu, state.values, block, rng), block.present
             seen = block.observed
-            if whole and isinstance(kernel, Selection):
+            if whole and isinstance(kernel, DropoutKernel):
                 seen = kernel.remaining(y, len(state.mu), state.values, rng)
                 kept = np.arange(len(y))[:, None] < seen.sum(0) + fit.study.needs.first_missed
             y = np.where(seen, y, -1 * kept).astype(np.int8)
             yield replace(block, y=y, row=np.where(kept, block.row, -1), unit=block.unit * kept)
 
 
-def _summed(fit: Regression, blocks: Blocks, members: Sequence[int], cells: Array) -> Array:
+def _by_profile(fit: Record, block: Block, rng: np.random.Generator) -> Block:
+    """Fresh counts of each profile, for clusters that occur more often than they have profiles."""
+    f, (q, n) = fit.model.shape.f, block.y.shape
+    profiles, every = (
+        np.tile(np.indices([f] * q, np.int8).reshape(q, -1), n),
+        block.take(np.arange(n).repeat(f**q)),
+    )
+    every = replace(every, y=np.where(every.observed, profiles, every.y))
+    p = np.exp(fit.model.at(fit.theta, every).log_probability(every.evidence(f)))
+    p = (p * (every.observed | (profiles == 0)).all(0)).reshape(n, -1)
+    counts = rng.multinomial(block.weight.astype(np.int64), p / p.sum(1, keepdims=True)).ravel()
+    return replace(every, weight=counts.astype(float)).take(np.flatnonzero(counts))
+
+
+def _summed(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -> Array:
     """The expected number of clusters at each of the cells (k, members), where -1 is any level."""
     answered = tuple(
         block.take(np.flatnonzero((block.observed & np.isin(block.unit, members)).sum(0) == len(members)))
@@ -157,7 +176,7 @@ def _summed(fit: Regression, blocks: Blocks, members: Sequence[int], cells: Arra
     return total
 
 
-def _pairs(fit: Regression, layout: Layout, blocks: Blocks, apart: Array) -> Array:
+def _pairs(fit: Record, layout: Layout, blocks: Blocks, apart: Array) -> Array:
     """The tables of independence, which have the right margins, with the cells above the lowest level mended."""
     f, tables = layout.f, apart.copy()
     cells = np.array(list(product(range(1, f), repeat=2)))
@@ -170,14 +189,14 @@ def _pairs(fit: Regression, layout: Layout, blocks: Blocks, apart: Array) -> Arr
     return tables.clip(0)
 
 
-def _runs(fit: Regression, layout: Layout, blocks: Blocks) -> Array:
+def _runs(fit: Record, layout: Layout, blocks: Blocks) -> Array:
     masks = np.array([[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0]], bool)
     cells = np.where(masks[:, None], layout.triples, -1).reshape(-1, 3)
     totals = [_summed(fit, blocks, range(k, k + 3), cells) for k in layout.runs if k is not None]
     return np.reshape(totals, (len(totals), 4, len(layout.triples))).transpose(1, 0, 2)
 
 
-def _counts(fit: Regression, layout: Layout, blocks: Blocks) -> Array:
+def _counts(fit: Record, layout: Layout, blocks: Blocks) -> Array:
     total = np.zeros(max(layout.largest, len(layout.units or ())) + 1)
     for block in fit.model.sized(blocks):
         state = fit.model.at(fit.theta, block)

@@ -1,29 +1,32 @@
 """Observed against fitted: the tables and the tests of a model check."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat.arguments import require_alpha, require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.clusters import Blocks
 from jointcat.diagnostics import tallies
+from jointcat.diagnostics.association_test import association_test
 from jointcat.diagnostics.expected import Plan, draws, independent
 from jointcat.diagnostics.profile_table import Goodness, goodness
+from jointcat.diagnostics.regression_tests import regression_tests
 from jointcat.diagnostics.tallies import Layout, Tally
+from jointcat.diagnostics.verdicts import association_notices, regression_notices
 from jointcat.errors import ModelError, Notice
 from jointcat.estimate.likelihood.maximum import maximise
 from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval
 from jointcat.replicates import replicate
-from jointcat.results.check import Check
-from jointcat.results.regression import Regression
-
-if TYPE_CHECKING:
-    from jointcat.results.fit import Fit
 
 REPLICATES = 99
 QUICK_WORK = 6e5
@@ -31,16 +34,45 @@ QUICK_WORK = 6e5
 _TESTS = ["statistic", "df", "p_value", "test"]
 
 
-def check_regression(fit: Regression, alpha: float = 0.05) -> Check:
-    """The part of a check that needs no likelihood: fitted margins, and the association as observed."""
-    layout, blocks = Layout.of(fit.study), fit.study.blocks
-    tables = _tables(fit, layout, Tally.of(layout, blocks), None, alpha)
-    return Check(fit.formula, *tables, pd.DataFrame(columns=_TESTS), alpha, _missing_notices(fit, layout))
+@dataclass(frozen=True)
+class CheckRecord:
+    """The tables and tests of a check, as `Check` documents them."""
+
+    title: str
+    margins: pd.DataFrame
+    ratios: pd.DataFrame
+    counts: pd.DataFrame
+    markov: pd.DataFrame
+    tests: pd.DataFrame
+    regression: pd.DataFrame
+    alpha: float
+    notices: tuple[Notice, ...]
 
 
-def check(fit: "Fit", replicates: int | None, alpha: float, rng: Seed, n_jobs: int | None) -> Check:
+def check_margins(fit: LikelihoodRecord | GeeRecord, alpha: float = 0.05) -> CheckRecord:
+    """The part of a check that needs no model of the association."""
+    require_alpha(alpha)
+    if isinstance(fit, GeeRecord) and fit.weights:
+        # Weighted equations describe everyone, so the responses seen are weighted too.
+        clusters = replace(fit.study.table.clusters, blocks=fit.solution.equations.blocks)
+        fit = replace(fit, study=replace(fit.study, table=replace(fit.study.table, clusters=clusters)))
+    layout, regression = Layout.of(fit.study), regression_tests(fit)
+    tables = _tables(fit, layout, Tally.of(layout, fit.study.blocks), None, alpha)
+    notices = (*regression_notices(fit, regression), *_missing_notices(fit, layout))
+    return CheckRecord(
+        fit.study.spec.formula, *tables, pd.DataFrame(columns=_TESTS), regression, alpha, notices
+    )
+
+
+def check(
+    fit: LikelihoodRecord, replicates: int | None, alpha: float, rng: Seed, n_jobs: int | None
+) -> CheckRecord:
     """The whole check of a likelihood fit."""
-    fit.uncertainty.quantile(alpha)
+    require_alpha(alpha)
+    if replicates is not None:
+        require_count("replicates", replicates, 0)
+    if fit.study.counted:
+        return check_margins(fit, alpha)
     layout, blocks, generator = Layout.of(fit.study), fit.study.blocks, seeded(rng)
     plan = Plan.of(fit, layout)
     seen, expected = Tally.of(layout, blocks), plan.expected(fit, blocks, generator)
@@ -49,12 +81,14 @@ def check(fit: "Fit", replicates: int | None, alpha: float, rng: Seed, n_jobs: i
     tests = pd.DataFrame(
         {"statistic": statistics, "df": np.nan, "p_value": np.nan, "test": ""}, columns=_TESTS
     )
-    notices = [*_missing_notices(fit, layout, plan), *_drawn_notices(plan)]
+    regression, verdict = regression_tests(fit), association_test(fit, layout, generator)
+    notices = [*regression_notices(fit, regression), *association_notices(fit, verdict)]
+    notices += [*_missing_notices(fit, layout, plan), *_drawn_notices(plan)]
     settled = False
-    if table is not None and not any(notice.kind == "not-identified" for notice in fit.notices):
+    if table is not None and not fit.status.unidentified:
         df = table.free_cells - fit.n_params
         tests.loc[["G2", "X2"], "df"] = df if df >= 0 else np.nan
-        settled = df > 0 and table.dense and fit.converged and not fit.at_boundary
+        settled = df > 0 and table.dense and fit.status.converged and not fit.status.at_boundary
         if settled:
             tests.loc[["G2", "X2"], "p_value"] = special.chdtrc(df, [table.g2, table.x2])
             tests.loc[["G2", "X2"], "test"] = "chi-square"
@@ -74,27 +108,32 @@ def check(fit: "Fit", replicates: int | None, alpha: float, rng: Seed, n_jobs: i
                     1 + len(values)
                 )
             tests.loc[name, "test"] = f"bootstrap ({len(values)} of {replicates})"
-    elif not settled:
-        text = "Chi-square does not apply to this table and fit" + (
-            f", and there is no bootstrap: {obstacle}."
-            if obstacle
-            else f". check(replicates={REPLICATES}) gives bootstrap p-values, at the cost of as many fits."
+    elif not settled and verdict.obstacle:
+        bootstrap = f"check(replicates={REPLICATES}) gives bootstrap p-values, at the cost of as many fits."
+        if obstacle:
+            bootstrap = f"There is no bootstrap: {obstacle}."
+        notices.append(
+            Notice("no-p-value", f"The association is not tested, as {verdict.obstacle}. {bootstrap}")
         )
-        notices.append(Notice("no-p-value", text))
-    title = f"{fit.formula}, association {fit.association}"
-    return Check(title, *_tables(fit, layout, seen, expected, alpha), tests, alpha, tuple(notices))
+    if not verdict.obstacle:
+        tests.loc["association"] = [*verdict[:3], "score test"]
+    title = f"{fit.study.spec.formula}, association {fit.model.association.code}"
+    tables = _tables(fit, layout, seen, expected, alpha)
+    return CheckRecord(title, *tables, tests, regression, alpha, tuple(notices))
 
 
-def _quick(fit: "Fit", plan: Plan) -> bool:
+def _quick(fit: LikelihoodRecord, plan: Plan) -> bool:
     """Judged by size and not by the clock, so that one input gives one output."""
     cells = sum(len(block.y) * block.weight.sum() for block in fit.study.blocks)
-    width = fit.model.kernel.width * (10 if "rho" in fit.model.terms else 1)
+    width = fit.model.kernel.width * fit.model.kernel.nodes
     return bool(plan.work + (cells * width + 3000) * (20 + 2 * fit.n_params) <= QUICK_WORK)
 
 
-def _obstacle(fit: "Fit", plan: Plan) -> str:
+def _obstacle(fit: LikelihoodRecord, plan: Plan) -> str:
     if not fit.estimate.stationary:
         return "the fit did not converge"
+    if fit.study.sampling:
+        return "it would ignore the survey's design"
     return "the units after dropout cannot be simulated" if fit.study.needs.dropout and not plan.whole else ""
 
 
@@ -108,7 +147,9 @@ def _statistics(seen: Tally, expected: Tally, table: Goodness | None) -> dict[st
     return found
 
 
-def _replicate(fit: "Fit", plan: Plan, tabled: bool, generator: np.random.Generator) -> dict[str, float]:
+def _replicate(
+    fit: LikelihoodRecord, plan: Plan, tabled: bool, generator: np.random.Generator
+) -> dict[str, float]:
     blocks: Blocks = tuple(draws(fit, plan.whole, fit.study.blocks, 1, generator))
     estimate = maximise(fit.model, blocks, Space.of(fit.model, fit.constraints), fit.theta)
     if not estimate.stationary:
@@ -118,7 +159,7 @@ def _replicate(fit: "Fit", plan: Plan, tabled: bool, generator: np.random.Genera
     return _statistics(Tally.of(plan.layout, blocks), plan.expected(refit, blocks, generator), table)
 
 
-def _missing_notices(fit: Regression, layout: Layout, plan: Plan | None = None) -> tuple[Notice, ...]:
+def _missing_notices(fit: Record, layout: Layout, plan: Plan | None = None) -> tuple[Notice, ...]:
     if plan is not None and "margins" in plan.drawn:
         return (Notice("dropout", "The fitted values describe the responses that are seen before dropout."),)
     sizes = np.concatenate([block.observed.sum(0) for block in fit.study.blocks])
@@ -137,24 +178,24 @@ def _drawn_notices(plan: Plan) -> list[Notice]:
     text = (
         f"Fitted by simulation, from about {max(plan.copies, 1):,.0f} copies of the data: {', '.join(drawn)}."
     )
-    return [Notice("simulated", text)] * bool(drawn)
+    return [Notice("simulated", text)] if drawn else []
 
 
 def _tables(
-    fit: Regression, layout: Layout, seen: Tally, expected: Tally | None, alpha: float
+    fit: Record, layout: Layout, seen: Tally, expected: Tally | None, alpha: float
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The margins, ratios, counts and Markov tables."""
     levels, units, blocks = fit.study.levels.values, layout.units or ("all",), fit.study.blocks
     fitted, apart = independent(fit, layout, blocks)
     fitted = fitted if expected is None else expected.margins
-    by_pairs, by_runs = tallies.log_errors(layout, blocks, seen)
-    normal = replace(fit.uncertainty, df=np.inf)
+    by_pairs, by_runs = tallies.log_errors(layout, fit.study, seen)
+    df = fit.study.sampling.df if fit.study.sampling else np.inf
 
     def table(keys: dict[str, Any], n: Array, observed: Array, log_error: Array) -> pd.DataFrame:
         rows = pd.DataFrame(list(product(*keys.values())), columns=list(keys))
         # A handful of pairs that all agree has no spread, which is not certainty.
         log_error = np.where(log_error > 1e-9, log_error, np.nan)
-        ends = normal.interval(observed.ravel(), (observed * log_error).ravel(), "log", alpha)
+        ends = interval(observed.ravel(), (observed * log_error).ravel(), "log", alpha, df)
         n = np.broadcast_to(n, observed.shape).ravel().round().astype(int)
         return rows.assign(n=n, observed=observed.ravel(), lower=ends[:, 0], upper=ends[:, 1])
 
@@ -165,10 +206,7 @@ def _tables(
     with np.errstate(invalid="ignore"):
         margins["fitted"] = (fitted / fitted.sum(1, keepdims=True))[:, shown].ravel()
 
-    groups = [
-        "all" if g is None else f"{g} apart" if layout.grouping == "lag" else (units[g[0]], units[g[1]])
-        for g in layout.pairs
-    ]
+    groups = layout.labels
     keys = {"units": groups, "levels": list(product(levels[1:], repeat=2))}
     ratios = table(keys, seen.pairs.sum((1, 2), keepdims=True), tallies.ratios(seen.pairs), by_pairs)
     ratios["independent"] = tallies.ratios(apart).ravel()
@@ -185,5 +223,6 @@ def _tables(
         markov["fitted"] = tallies.quotients(expected.runs).ravel()
         counts["fitted"] = expected.counts
     counts = counts[: len(counts) if fit.study.needs.dropout else layout.largest + 1]
+    counts = counts[:0] if fit.study.counted else counts
     ratios, markov = (rows[rows["n"] > 0].reset_index(drop=True) for rows in (ratios, markov))
     return margins, ratios, counts, markov

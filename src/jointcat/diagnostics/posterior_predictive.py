@@ -8,20 +8,20 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.model.structures.dropout import Selection
+from jointcat.inference.record import Record
+from jointcat.model.structures.dropout import DropoutKernel
 from jointcat.predict import simulation
 from jointcat.predict.posterior import tails
 from jointcat.progress import tracked
-from jointcat.results.regression import Regression
 
 MAX_RESPONSES = 20_000_000
 _MOST_UNITS = 30
 
 
-def predictive_check(mean: Regression, thetas: Array, alpha: float, rng: np.random.Generator) -> pd.DataFrame:
+def predictive_check(mean: Record, thetas: Array, alpha: float, rng: np.random.Generator) -> pd.DataFrame:
     """One row per count: of responses by unit and level, and of clusters by units above the lowest level."""
     ends, study, model = tails(alpha), mean.study, mean.model
-    if mean.nobs > MAX_RESPONSES:
+    if mean.study.nobs > MAX_RESPONSES:
         raise LimitError(f"A check replicates {MAX_RESPONSES:,} responses at most. Compare with predict().")
     named = study.units is not None and len(study.units) <= _MOST_UNITS
     units, f = model.shape.positions if named else ("any unit",), model.shape.f
@@ -35,7 +35,7 @@ def predictive_check(mean: Regression, thetas: Array, alpha: float, rng: np.rand
     def drawn(theta: Array, block: Block) -> Array:
         state = model.at(theta, block)
         y = model.kernel.draw(state.mu, state.values, block, rng)
-        if isinstance(model.kernel, Selection):
+        if isinstance(model.kernel, DropoutKernel):
             return np.where(model.kernel.remaining(y, f, state.values, rng), y, -1)
         return np.where(block.y >= 0, y, -1)
 
@@ -57,7 +57,7 @@ def predictive_check(mean: Regression, thetas: Array, alpha: float, rng: np.rand
     return table[(observed > 0) | replicated.any(0)].reset_index(drop=True)
 
 
-def _single_clusters(mean: Regression) -> tuple[Block, ...]:
+def _single_clusters(mean: Record) -> tuple[Block, ...]:
     """Every copy of every cluster. Under a dropout model, with the units that it missed."""
     study = mean.study
     if not study.needs.dropout:

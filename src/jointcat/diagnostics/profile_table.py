@@ -8,7 +8,7 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
-from jointcat.results.regression import Regression
+from jointcat.inference.record import Record
 
 MAX_CELLS = 2**20
 
@@ -24,10 +24,13 @@ class Goodness(NamedTuple):
     """Cochran's rule: four cells in five expect 5 clusters or more, and none expects less than 1."""
 
 
-def goodness(fit: Regression, blocks: Blocks) -> Goodness | None:
+def goodness(fit: Record, blocks: Blocks) -> Goodness | None:
     """None where there is no table to speak of: most clusters are alone in their stratum, or cells are legion."""
     f, named = fit.model.shape.f, fit.study.units is not None
     if (fit.model.kernel.composite and fit.model.shape.largest > 2) or fit.study.needs.dropout:
+        return None
+    # Counts of profiles need whole frequencies, and units that can be lined up.
+    if fit.study.sampling or fit.study.spec.group or fit.study.follows_time:
         return None
     if named and f ** max(int(block.observed.sum(0).max()) for block in blocks) > MAX_CELLS:
         return None
@@ -56,7 +59,7 @@ def _cells(block: Block, f: int, named: bool) -> tuple[Array, Array, Array, Arra
     Unnamed units with equal covariates cannot be told apart, so a cell joins all the orders of their responses.
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]
-    fields += [] if block.offset is None else [block.offset]
+    fields += block.columns.values()
     kind = np.zeros(block.y.shape, np.uint64)
     for field in fields:
         kind = _mixed(kind, field) * block.present

@@ -14,16 +14,22 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.data.study import Study
+from jointcat.data.survey import summed
+from jointcat.model.shape import shape_of
 
 MOST_NAMED = 32
 MOST_RATIOS = 2000
 LAGS = (1, 2, 3, 5, 10, 20, 50, 100)
 _CELLS = 2**22
+_MOST_APART = 64
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How pairs and runs are grouped: by their `"units"`, by their `"lag"`, or `"all"` together."""
+    """How pairs and runs are grouped: by their `"units"`, by their `"lag"`, by `"kind"`, or `"all"` together.
+
+    The kinds are those of data with groups or times: pairs within a group, by their distance, and between groups.
+    """
 
     f: int
     units: tuple[Any, ...] | None
@@ -33,12 +39,19 @@ class Layout:
     """For each group its two unit codes, its lag, or None."""
     runs: tuple[int | None, ...]
     """For each group of three units in a row its first unit's code, or None for all runs together."""
+    edges: Array | None = None
+    """The longest distance of each kind of pair within a group, where units have distances."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         """The finest grouping that gives tables of a readable size."""
         f, largest = len(study.levels), max(int(block.observed.sum(0).max()) for block in study.blocks)
+        largest = max(largest, 2) if study.spec.trials else largest
         units = study.units.values if study.units else None
+        if largest > 1 and (study.spec.group or study.spec.time):
+            shown = units if len(units or ()) <= MOST_NAMED else None
+            labels, edges = _kinds(study)
+            return cls(f, shown, largest, "kind", labels, (), edges)
         count, places = len(units or ()), sum(len(block.weight) for block in study.blocks)
         few = 0 < count <= MOST_NAMED and comb(count, 2) * (f - 1) ** 2 <= MOST_RATIOS
         # Units that few clusters share, such as each one's own dates, line up with nothing.
@@ -54,6 +67,13 @@ class Layout:
         return cls(f, units if shared else None, largest, "all", (None,), runs)
 
     @property
+    def labels(self) -> list[Any]:
+        """What each group of pairs is called."""
+        if self.grouping == "units" and self.units:
+            return [(self.units[a], self.units[b]) for a, b in self.pairs]
+        return [f"{lag} apart" if self.grouping == "lag" else lag or "all" for lag in self.pairs]
+
+    @property
     def triples(self) -> Array:
         """(cells, 3) the levels of a run that are counted; only equal ones where there are many levels."""
         above = range(1, self.f)
@@ -67,7 +87,7 @@ class Layout:
 
     def indicators(self, block: Block) -> Array:
         """The observed responses as `p`."""
-        result: Array = (block.evidence(self.f) & block.observed).astype(float)
+        result: Array = block.evidence(self.f) * (block.observed * block.count)
         return result
 
     def _grid(self, p: Array, block: Block) -> Array:
@@ -75,7 +95,7 @@ class Layout:
         count = len(self.units or ())
         if len(block.y) == count and block.present.all():
             return p.transpose(1, 0, 2)
-        grid, (k, i) = np.zeros((count, self.f, p.shape[2])), np.nonzero(block.present)
+        grid, (k, i) = np.zeros((count, len(p), p.shape[2])), np.nonzero(block.present)
         grid[block.unit[k, i], :, i] = p[:, k, i].T
         return grid
 
@@ -87,17 +107,30 @@ class Layout:
     def pair_tables(self, p: Array, block: Block) -> Array:
         """(groups, f, f, n) each cluster's pairs by their two levels."""
         if not self.pairs:
-            return np.zeros((0, self.f, self.f, p.shape[2]))
-        if self.grouping == "all":
-            total = p.sum(1)
-            halved: Array = (total[:, None] * total - np.einsum("aqn,bqn->abn", p, p))[None] / 2
-            return halved
+            return np.zeros((0, len(p), len(p), p.shape[2]))
+        if self.grouping in ("all", "kind"):
+            alone = np.einsum("aqn,bqn->abn", p, p / np.maximum(block.count, 1e-300))
+            everyone = (p.sum(1)[:, None] * p.sum(1) - alone) / 2
+            if self.grouping == "all":
+                return np.asarray(everyone[None])
+            within = (np.einsum("aqn,bqn->abn", p, block.group_sums(p)) - alone) / 2
+            kinds = [within] if self.edges is None else self._by_distance(p, block)
+            return np.stack([*kinds, everyone - within][: len(self.pairs)])
         grid = self._grid(p, block)
         if self.grouping == "lag":
             return np.stack([np.einsum("kan,kbn->abn", grid[:-lag], grid[lag:]) for lag in self.pairs])
         first, second = np.array(self.pairs).T
         tables: Array = grid[first, :, None] * grid[second, None]
         return tables
+
+    def _by_distance(self, p: Array, block: Block) -> list[Array]:
+        assert self.edges is not None
+        tables = np.zeros((len(self.edges), len(p), len(p), p.shape[2]))
+        for offset, distance, paired in _distances(block):
+            kind = np.where(paired, np.searchsorted(self.edges, distance), -1)
+            for k in np.unique(kind[paired]):
+                tables[k] += np.einsum("aqn,bqn->abn", p[:, :-offset] * (kind == k), p[:, offset:])
+        return list(tables)
 
     def run_tables(self, p: Array, block: Block) -> Array:
         """(4, groups, cells, n) each cluster's runs that show levels (a, b, c), (a, b, .), (., b, c), (., b, .)."""
@@ -109,6 +142,26 @@ class Layout:
         ends = [(first, last), (first, seen[2:]), (seen[:-2], last), (seen[:-2], seen[2:])]
         tables = (before * middle * after for before, after in ends)
         return np.stack([t.sum(0, keepdims=True) if self.runs == (None,) else t for t in tables])
+
+
+def _distances(block: Block) -> Iterator[tuple[int, Array, Array]]:
+    """For offsets between positions, the distances (q - offset, n), and which of them join units of one group."""
+    place, position = block.columns.get("time", block.unit), block.place_in_group
+    for offset in range(1, min(position.max(), _MOST_APART) + 1):
+        yield offset, np.abs(place[offset:] - place[:-offset]), position[offset:] >= offset
+
+
+def _kinds(study: Study) -> tuple[tuple[str, ...], Array | None]:
+    """The labels of the kinds of pairs, and the edges between the distances, which about double."""
+    spec, shape = study.spec, shape_of(study)
+    between = ("different groups",) if shape.groups > 1 else ()
+    if shape.longest < 3 or not (spec.time or shape.ordered) or spec.trials:
+        return ("same group" if spec.group else "all", *between), None
+    distances = np.concatenate([d[paired] for block in study.blocks for _, d, paired in _distances(block)])
+    edges = np.unique(np.quantile(distances, [0.08, 0.2, 0.4, 0.7, 1], method="inverted_cdf"))
+    within, what = "same group, " if spec.group else "", f"in {spec.time}" if spec.time else "apart"
+    labels = tuple(f"{within}up to {edge:.3g} {what}" for edge in edges)
+    return (*labels, *between), np.r_[edges[:-1] * (1 + 1e-9), np.inf]
 
 
 @dataclass(frozen=True)
@@ -153,20 +206,22 @@ def quotients(runs: Array) -> Array:
     return result
 
 
-def log_errors(layout: Layout, blocks: Blocks, seen: Tally) -> tuple[Array, Array]:
+def log_errors(layout: Layout, study: Study, seen: Tally) -> tuple[Array, Array]:
     """Cluster-robust standard errors of the logs of the observed `ratios` and `quotients`."""
 
     def shares(own: Array, total: Array, axis: int | tuple[int, ...]) -> Array:
         result: Array = own.sum(axis, keepdims=True) / total.sum(axis, keepdims=True)[..., None]
         return result
 
-    by_pairs: Any = 0.0
-    by_runs: Any = 0.0
+    def influence(block: Block) -> Array:
+        p = layout.indicators(block)
+        pairs, runs = layout.pair_tables(p, block), layout.run_tables(p, block) / seen.runs[..., None]
+        cell, row, column, whole = (shares(pairs, seen.pairs, axis) for axis in ((), 1, 2, (1, 2)))
+        parts = (cell - row - column + whole)[:, 1:, 1:], runs[0] - runs[1] - runs[2] + runs[3]
+        return np.vstack([part.reshape(-1, len(block.weight)) for part in parts])
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        for block in layout.pieces(blocks):
-            p = layout.indicators(block)
-            pairs, runs = layout.pair_tables(p, block), layout.run_tables(p, block) / seen.runs[..., None]
-            cell, row, column, whole = (shares(pairs, seen.pairs, axis) for axis in ((), 1, 2, (1, 2)))
-            by_pairs += (cell - row - column + whole)[:, 1:, 1:] ** 2 @ block.weight
-            by_runs += (runs[0] - runs[1] - runs[2] + runs[3]) ** 2 @ block.weight
-    return np.sqrt(by_pairs), np.sqrt(by_runs)
+        parts = ((block, influence(block)) for block in layout.pieces(study.blocks))
+        errors = np.sqrt(summed(study.sampling, parts, diagonal=True)[1])
+    above = seen.pairs[:, 1:, 1:]
+    return errors[: above.size].reshape(above.shape), errors[above.size :].reshape(seen.runs.shape[1:])

@@ -1,7 +1,7 @@
 """The delta method for a user's function of the named parameters."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,13 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, listing, warn
 from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval, p_values, wald_statistic
 from jointcat.model.scales import SCALES
-
-if TYPE_CHECKING:
-    from jointcat.results.regression import Regression
 
 
 def delta_method(
-    fit: "Regression", function: Callable[[pd.Series], Any], scale: str, null: float | None, alpha: float
+    fit: Record, function: Callable[[pd.Series], Any], scale: str, null: float | None, alpha: float
 ) -> pd.DataFrame:
     """One row for each value of the function."""
     if not callable(function):
@@ -34,11 +33,10 @@ def delta_method(
     estimate = at(fit.theta)
     with np.errstate(all="ignore"):
         if not np.isfinite(SCALES[scale].to(np.append(estimate, [] if null is None else null))).all():
+            tested = "" if null is None else f" and null is {null}"
             raise ModelError(
-                f"The function gives {listing(estimate)}"
-                + f" and null is {null}" * (null is not None)
-                + ". Every "
-                f"value must be finite, and inside the range of the {scale} scale."
+                f"The function gives {listing(estimate)}{tested}. Every value must be finite, and inside the "
+                f"range of the {scale} scale."
             )
     values, root = uncertainty.delta(lambda theta: at(theta).to_numpy(), fit.theta)
     se = np.linalg.norm(root, axis=1)
@@ -46,14 +44,11 @@ def delta_method(
         text = f"The fit does not identify the function's value {listing(estimate.index[np.isnan(se)])}."
         warn([Notice("not-estimable", text)])
     se[se <= 1e-10 * np.abs(values)] = np.nan
-    tested = SCALES[scale].back(np.zeros(1)) if null is None else np.array(null)
-    statistic, ends = (
-        uncertainty.statistic(values, se, tested, scale),
-        uncertainty.interval(values, se, scale, alpha),
-    )
+    against, df = SCALES[scale].back(np.zeros(1)) if null is None else np.array(null), uncertainty.df(root)
+    statistic, ends = wald_statistic(values, se, against, scale), interval(values, se, scale, alpha, df)
     columns = {"estimate": values, "std_error": se, "lower": ends[:, 0], "upper": ends[:, 1]}
     return pd.DataFrame(
-        columns | {"statistic": statistic, "p_value": uncertainty.p_values(statistic)}, estimate.index
+        columns | {"statistic": statistic, "df": df, "p_value": p_values(statistic, df)}, estimate.index
     )
 
 

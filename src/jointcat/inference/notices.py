@@ -1,123 +1,149 @@
-"""What a reader must know about an optimum, in plain sentences."""
+"""What a reader must know about a fit, in plain sentences derived from its record."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from jointcat.arrays import Array
-from jointcat.data.study import Study
 from jointcat.errors import Notice, listing
-from jointcat.estimate.likelihood.distortion import distortion_test
-from jointcat.estimate.likelihood.maximum import Estimate
-from jointcat.inference.uncertainty import Uncertainty
-from jointcat.model.joint import Model
-from jointcat.model.scales import SCALES
+from jointcat.estimate.gee.odds_ratios import LARGEST_RATIO, LocalOddsRatios
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.record import Record
+from jointcat.inference.sandwich import FEW_CLUSTERS
+from jointcat.inference.status import named
+from jointcat.model.structure import Association
 
-DISTORTION_LEVEL = 0.001
+_HEAVY = 20
+"""A response that stands for more people than this carries too much of a weighted fit."""
 
 
-def optimum_notices(study: Study, model: Model, estimate: Estimate, uncertainty: Uncertainty) -> list[Notice]:
-    """Notices on convergence, the edge, flat directions and distorted margins."""
-    names, notices = np.array(model.names), []
-    if not estimate.stationary:
-        text = (
-            f"The fit did not converge (a further step would gain about {estimate.gain:.2g} in log-likelihood). "
-            "The distribution is valid, but its estimates and errors should not be used. Try a simpler model."
+def notices(fit: Record) -> tuple[Notice, ...]:
+    """Those on the data, the optimum, the errors and the working structure."""
+    own = _working(fit) if isinstance(fit, GeeRecord) else ()
+    return (*fit.study.notices, *_optimum(fit), *distortion_notices(fit), *_errors(fit), *own)
+
+
+def _optimum(fit: Record) -> Iterator[Notice]:
+    status = fit.status
+    if not status.stationary:
+        left = f"a further step would gain about {status.remaining:.2g} in log-likelihood"
+        if isinstance(fit, GeeRecord):
+            left = f"the estimates would still move by {status.remaining:.2g} standard errors"
+        text = f"The fit did not converge ({left}), so its results should not be used. Try a simpler model."
+        yield Notice("not-converged", text)
+    if status.separated:
+        yield Notice(
+            "separation",
+            f"Separation: some fitted probabilities reach 0 or 1, so {listing(status.separated)} have no finite "
+            "estimates and no standard errors. Merge rare levels or drop the term.",
         )
-        notices.append(Notice("not-converged", text))
-    notices += flat_notices(study, model, estimate.theta, uncertainty)
-    notices += _edge_notices(study, model, estimate, uncertainty)
-    if (fixed := uncertainty.fixed(model.to_user)).any():
-        text = f"Fixed by the constraints, and so without a standard error: {listing(names[fixed].tolist())}."
-        notices.append(Notice("fixed", text))
-    if model.association.parts:
-        with np.errstate(all="ignore"):
-            test = distortion_test(model, estimate.theta, study.blocks, estimate.free)
-        if test.p_value < DISTORTION_LEVEL:
-            where = f" along '{test.name}'" if test.name else ""
-            text = (
-                f"Distorted margins: the fitted probabilities disagree with the data{where} (chi-square "
-                f"{test.statistic:.1f} on {test.df} df, p = {test.p_value:.1g}). The association has pulled the "
-                "coefficients, so do not report them. Compare with GEE, and try another association (gaussian "
-                "and odds-ratio put no limit on the margins) or a richer formula."
-            )
-            notices.append(Notice("distorted-margins", text))
-    return notices
-
-
-def flat_notices(study: Study, model: Model, theta: Array, uncertainty: Uncertainty) -> list[Notice]:
-    """Tell separation, parameters that run to infinity, and true ridges apart."""
-    drifting = uncertainty.unidentified(model.to_user)
-    if not drifting.any():
-        return []
-    names, notices = np.array(model.names), []
-    margin = np.arange(model.size) < model.margins.size
-    states = (model.at(theta, block) for block in study.blocks)
-    if (drifting & margin).any() and min(s.mu[:, s.block.present].min() for s in states) < 1e-7:
-        text = (
-            f"Separation: some fitted probabilities reach 0 or 1, so {listing(names[drifting & margin].tolist())} "
-            "have no finite estimates and no standard errors. Merge rare levels or drop the term."
+    if status.unbounded:
+        ends = ", ".join(f"'{name}' runs to {_end(fit, name)}" for name in status.unbounded[:12])
+        yield Notice(
+            "unbounded",
+            f"Unbounded: the likelihood keeps rising as {ends}. The value shown is where the search stopped, and "
+            "has no standard error.",
         )
-        notices.append(Notice("separation", text))
-        drifting &= ~margin
-    far = _far(study, model, theta)
-    if (unbounded := drifting & far).any():
-        notices.append(_unbounded(names[unbounded].tolist()))
-    if (ridge := drifting & ~far).any():
-        text = (
-            f"Not identified: other values of {listing(names[ridge].tolist())} fit these data equally well, so "
-            "they have no standard errors. Use a simpler structure, or constrain them."
+    if status.unidentified:
+        yield Notice(
+            "not-identified",
+            f"Not identified: other values of {listing(status.unidentified)} fit these data equally well, so they "
+            "have no standard errors. Use a simpler structure, or constrain them.",
         )
-        notices.append(Notice("not-identified", text))
-    return notices
+    if status.active:
+        more = f"; and {len(status.active) - 8} more" if len(status.active) > 8 else ""
+        none = f", and there is none for {listing(status.pinned)}" if status.pinned else ""
+        yield Notice(
+            "boundary",
+            f"The optimum is on the boundary of the valid region: {'; '.join(status.active[:8])}{more}. Standard "
+            f"errors are taken along these constraints{none}.",
+        )
+    if status.fixed:
+        yield Notice(
+            "fixed", f"Fixed by the constraints, and so without a standard error: {listing(status.fixed)}."
+        )
+    if lacking := fit.model.margins.lacking:
+        units = "; ".join(f"{unit} lacks {listing(levels)}" for unit, levels in lacking.levels.items())
+        yield Notice(
+            "unit-scales",
+            f"Each {fit.study.spec.unit} keeps the levels that it shows ({units}). A threshold beyond a unit's "
+            "own scale is infinite.",
+        )
 
 
-def _far(study: Study, model: Model, theta: Array) -> Array:
-    """Which of the association's coefficients have carried their values towards an end of their range."""
-    far = np.zeros(model.size, bool)
-    for name, span in model.spans.items():
-        slot = model.terms[name].slot
-        # Ratios and kappa are large only from thousands on; logs and logits from about 8.
-        large = 5.5 if slot.link == "atanh" else 8
-        if isinstance(slot.source, str):
-            with np.errstate(divide="ignore"):
-                linked = (SCALES[slot.link].to(model.at(theta, block).values[name]) for block in study.blocks)
-                far[span] = max(np.abs(values).max() for values in linked) > large
-        else:
-            natural = [p.scale == "identity" and p.limits[0] == 0 for p in model.parameters[span]]
-            far[span] = np.abs(theta[span]) > np.where(natural, 1e4, large)
-    return far
+def _end(fit: Record, name: str) -> str:
+    """Where an unbounded parameter is heading."""
+    parameter, value = fit.model.parameters[fit.model.names.index(name)], fit.params[name]
+    if parameter.scale == "atanh":
+        return "1" if value > 0 else "-1"
+    if parameter.limits[0] >= 0:
+        return "infinity" if value > 1 else "0"
+    return "infinity" if value > 0 else "minus infinity"
 
 
-def _unbounded(names: list[str]) -> Notice:
-    text = (
-        f"Unbounded: the likelihood keeps rising as {listing(names)} runs to the end of its range. The value "
-        "shown is where the search stopped, and has no standard error."
+def distortion_notices(fit: Record) -> Iterator[Notice]:
+    """A notice if the association has pulled the regression away from the data."""
+    if (test := fit.status.distortion) is None:
+        return
+    where = f" along '{test.name}'" if test.name else ""
+    twin = Association(tuple(part.twin() for part in fit.model.association.parts))
+    other = f"{twin.code}, its twin on the odds scale, which puts no limit on the margins"
+    if twin == fit.model.association:
+        other = "another association (L-odds and M-odds put no limit on the margins) or a richer formula"
+    yield Notice(
+        "distorted-margins",
+        f"Distorted margins: the fitted probabilities disagree with the data{where} (chi-square "
+        f"{test.statistic:.1f} on {test.df} df, p = {test.p_value:.1g}). The association has pulled the "
+        f"coefficients, so do not report them. Compare with GEE, and try {other}.",
     )
-    return Notice("unbounded", text)
 
 
-def _edge_notices(study: Study, model: Model, estimate: Estimate, uncertainty: Uncertainty) -> list[Notice]:
-    capped = [model.names[i] for i, side in estimate.limits if model.parameters[i].limits[side] not in (0, 1)]
-    active = [
-        f"{model.names[i]} = {model.parameters[i].limits[side]:g}"
-        for i, side in estimate.limits
-        if model.names[i] not in capped
-    ]
-    active += [
-        text + (f" at {study.locate(study.table, row)}" if row >= 0 else "")
-        for text, row in estimate.conditions
-    ]
-    notices = [_unbounded(capped)] if capped else []
-    if active := list(dict.fromkeys(active)):
-        pinned = uncertainty.pinned(model.to_user) & ~uncertainty.fixed(model.to_user)
-        more = f"; and {len(active) - 8} more" if len(active) > 8 else ""
+def _errors(fit: Record) -> Iterator[Notice]:
+    status, n = fit.status, fit.study.n_clusters
+    known = {*status.separated, *status.unbounded, *status.unidentified}
+    if lone := [
+        name
+        for name in named(fit.model, fit.uncertainty.unidentified(fit.model.to_user))
+        if name not in known
+    ]:
+        yield Notice(
+            "not-identified",
+            f"A single cluster determines {listing(lone)}, so only the model could give a standard error there "
+            "(covariance='model'). Merge rare groups or drop the term.",
+        )
+    if status.pinned and not status.active and isinstance(fit, GeeRecord):
         text = (
-            f"The optimum is on the boundary of the valid region: {'; '.join(active[:8])}{more}. Standard errors "
-            "are taken along these constraints"
+            f"There is no standard error for {listing(status.pinned)}: every cluster gives the same estimate."
         )
-        text += (
-            f", and there is none for {listing(np.array(model.names)[pinned].tolist())}."
-            if pinned.any()
-            else "."
+        yield Notice("not-identified", text)
+    if fit.covariance == "robust" and n < FEW_CLUSTERS and not fit.study.sampling:
+        text = f"With {n} clusters, plain robust standard errors tend to be too small. covariance='auto' corrects them."
+        yield Notice("few-clusters", text)
+
+
+def _working(fit: GeeRecord) -> Iterator[Notice]:
+    working = fit.solution.equations.working
+    if isinstance(working, LocalOddsRatios) and working.capped:
+        yield Notice(
+            "working-capped",
+            "The tables of pairs of units have empty cells that make a working odds ratio run to 0 or infinity. It "
+            f"was stopped at {1 / LARGEST_RATIO:g} or {LARGEST_RATIO:,.0f}. Sandwich standard errors still hold.",
         )
-        notices.append(Notice("boundary", text))
-    return notices
+    if fit.solution.weakened:
+        yield Notice(
+            "working-indefinite",
+            "The estimated working matrix is not positive definite, or only just, so it was moved toward "
+            "independence and held at the values shown. The coefficients and sandwich standard errors still "
+            "hold; model-based ones do not. A simpler working structure may suit these data better.",
+        )
+    if fit.covariance != "model" and fit.study.n_clusters <= fit.model.size:
+        yield Notice(
+            "few-clusters",
+            f"With {fit.study.n_clusters} clusters for {fit.model.size} coefficients the covariance matrix is "
+            "singular: test coefficients one at a time, not jointly.",
+        )
+    if fit.weights and (largest := fit.weights.spread["max"]) > _HEAVY:
+        yield Notice(
+            "heavy-weights",
+            f"One response has a dropout weight of {np.round(largest):.0f}, so a few clusters carry much of the fit "
+            "and its intervals may be too narrow. Compare with a likelihood fit, which needs no weights.",
+        )

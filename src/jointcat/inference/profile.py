@@ -2,49 +2,60 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, warn
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.multistart import average_values
 from jointcat.estimate.likelihood.space import Space, parameter_index
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.uncertainty import quantile
 from jointcat.model.scales import SCALES
 from jointcat.progress import tracked
-
-if TYPE_CHECKING:
-    from jointcat.results.fit import Fit
 
 _HIGHER = 1e-3
 """A gain in log-likelihood that shows another optimum."""
 
 
-def profile_intervals(fit: "Fit", names: str | Sequence[str] | None, alpha: float) -> pd.DataFrame:
-    """The values at which the best valid fit is within chi-square(1) / 2 of the maximum."""
+def profile_intervals(fit: LikelihoodRecord, names: str | Sequence[str] | None, alpha: float) -> pd.DataFrame:
+    """The values at which the best valid fit is within a cut-off of the maximum."""
+    require_alpha(alpha)
     if fit.composite and fit.model.shape.largest > 2:
         raise ModelError("A pairwise likelihood has no chi-square profile. Use bootstrap().")
-    if fit.cov_type == "robust":
-        raise ModelError("A profile trusts the association, and robust errors do not. Use bootstrap().")
     if not fit.estimate.stationary:
         raise ModelError("The fit did not converge, so there is no maximum to profile from.")
-    model, z = fit.model, replace(fit.uncertainty, df=np.inf).quantile(alpha)
+    model = fit.model
     wanted = model.names if names is None else [names] if isinstance(names, str) else names
     chosen = [parameter_index(model.names, name) for name in wanted]
     fixed, rows = fit.uncertainty.fixed(model.to_user), []
     for i in tracked(chosen, len(chosen), "Profiling"):
-        ends = [np.nan] * 2 if fixed[i] else [_Profile(fit, i, z).end(side) for side in (0, 1)]
+        ends = (
+            [np.nan] * 2
+            if fixed[i]
+            else [_Profile(fit, i, _cut_off(fit, i, alpha)).end(side) for side in (0, 1)]
+        )
         rows.append(SCALES[model.parameters[i].scale].back(np.array(ends)))
     return pd.DataFrame(rows, [model.names[i] for i in chosen], ["lower", "upper"])
+
+
+def _cut_off(fit: LikelihoodRecord, i: int, alpha: float) -> float:
+    """The root of the largest deviance. A regression term's grows as its error does over the model's own."""
+    row, part = fit.model.to_user[i], fit.model.parameters[i].part
+    if fit.covariance == "model" or np.isnan(fit.df[i]) or not (part == "margins" or fit.study.sampling):
+        return float(quantile(alpha, np.inf))
+    ratio = (row @ fit.uncertainty.covariance @ row) / (row @ fit.estimate.inverse_information @ row)
+    return float(quantile(alpha, fit.df[i]) * np.sqrt(ratio))
 
 
 class _Profile:
     """The fit as one parameter is held at other values, on the scale of its coefficient."""
 
-    def __init__(self, fit: "Fit", i: int, z: float) -> None:
+    def __init__(self, fit: LikelihoodRecord, i: int, z: float) -> None:
         self.fit, self.i, self.z, self.row = fit, i, z, fit.model.to_user[i]
         self.centre = float(self.row @ fit.theta)
         # A top level's kappa above 1 would only swap the names of the classes.
@@ -112,7 +123,7 @@ class _Profile:
         """The last valid value inside the interval, going out from `inner`, and whether the deviance ended it."""
         limit, sign = float(self.space.limits[side, self.i]), 2 * side - 1
         unit = float(np.linalg.norm(self.row))
-        error = float(np.sqrt(abs(self.row @ self.fit.uncertainty.covariance @ self.row)))
+        error = float(np.sqrt(abs(self.row @ self.fit.estimate.inverse_information @ self.row)))
         size = max(unit, abs(self.centre))
         step = (
             float(np.clip(1.05 * self.z * error, 1e-6 * unit, size)) if error > 1e-9 * unit else 0.05 * size

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
-from jointcat.errors import ModelError
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.model.scales import SCALES
 
@@ -23,8 +24,8 @@ class Uncertainty:
     """Those that the edge of the valid region allows too."""
     flat: Array
     """Those that the data cannot tell apart."""
-    df: float = np.inf
-    """Degrees of freedom of t; infinite for normal intervals."""
+    degrees: Callable[[Array], Array] | float = np.inf
+    """Degrees of freedom: the same for all, or (m,) for m sets of q contrasts (m, q, size). Infinite for normal."""
 
     def fixed(self, jacobian: Array) -> Array:
         """Which quantities, given by their derivatives (m, size), the user's constraints fix."""
@@ -42,6 +43,16 @@ class Uncertainty:
         variance = np.einsum("ij,jk,ik->i", jacobian, self.covariance, jacobian)
         return _drifts(jacobian @ self.flat, variance) & ~self.pinned(jacobian)
 
+    @cached_property
+    def _axes(self) -> tuple[Array, Array]:
+        """A root (size, k + 1) of the covariance and its inverse. The last column is 0, so that k may be."""
+        scale = np.sqrt(np.maximum(np.diag(self.covariance), 0))
+        inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-12 * scale.max(initial=0))
+        variances, axes = np.linalg.eigh(self.covariance * np.outer(inverse, inverse))
+        axes, sizes = axes[:, variances > 1e-13], np.sqrt(variances[variances > 1e-13])
+        root, back = scale[:, None] * axes * sizes, inverse[:, None] * axes / sizes
+        return np.pad(root, ((0, 0), (0, 1))), np.pad(back, ((0, 0), (0, 1))).T
+
     def delta(self, function: Callable[[Array], Array], theta: Array) -> tuple[Array, Array]:
         """A function's values (m,), and a root R (m, k) of their covariance R R'.
 
@@ -57,37 +68,73 @@ class Uncertainty:
                 ]
             return np.reshape(rises, (moves.shape[1], len(values))).T / (2 * h)
 
-        scale = np.sqrt(np.maximum(np.diag(self.covariance), 1e-300))
-        variances, axes = np.linalg.eigh(self.covariance / np.outer(scale, scale))
-        root = slopes((scale[:, None] * axes * np.sqrt(np.abs(variances)))[:, variances > 1e-13], 1e-4)
-        root = np.column_stack([root, np.zeros(len(values))])
+        root = np.pad(slopes(self._axes[0][:, :-1], 1e-4), ((0, 0), (0, 1)))
         root[_drifts(slopes(self.flat, 1e-5), (root**2).sum(1))] = np.nan
         return values, root
 
-    def quantile(self, alpha: float) -> float:
-        """The multiple of a standard error in a two-sided interval."""
-        if not 0 < alpha < 1:
-            raise ModelError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha}.")
-        return float(-special.stdtrit(self.df, alpha / 2))
+    def df(self, root: Array) -> Array:
+        """(...) the degrees of freedom of each row (..., k) of a root from `delta`, or of a difference of rows."""
+        if not callable(self.degrees):
+            return np.full(root.shape[:-1], float(self.degrees))
+        return self.df_of(root.reshape(-1, root.shape[-1]) @ self._axes[1]).reshape(root.shape[:-1])
 
-    def statistic(self, value: Array, se: Array, null: Array, scale: str) -> Array:
-        """The Wald statistic on `scale`, which agrees with `interval`."""
-        link = SCALES[scale]
-        with np.errstate(all="ignore"):
-            result: Array = (link.to(value) - link.to(null)) * link.slope(value) / se
-        return result
+    def df_of(self, contrasts: Array) -> Array:
+        """(m,) the degrees of freedom of each linear function (m, size) of theta."""
+        if not callable(self.degrees):
+            return np.full(len(contrasts), float(self.degrees))
+        known = np.isfinite(contrasts).all(1) & contrasts.any(1)
+        df = np.full(len(contrasts), np.nan)
+        if known.any():
+            df[known] = self.degrees(contrasts[known, None])
+        return df
 
-    def p_values(self, statistic: Array) -> Array:
-        """Two-sided."""
-        result: Array = 2 * special.stdtr(self.df, -np.abs(statistic))
-        return result
+    def wald(self, hypothesis: Array, value: Array) -> tuple[float, float]:
+        """The F statistic of q contrasts (q, size) with these values, and its second degrees of freedom.
 
-    def interval(self, value: Array, se: Array, scale: str, alpha: float) -> Array:
-        """(..., 2) a Wald interval built on `scale`, so that it stays within that scale's range."""
-        link = SCALES[scale]
-        with np.errstate(all="ignore"):
-            half = np.where(se == 0, 0, self.quantile(alpha) * se / link.slope(value))
-            return link.back(np.stack([link.to(value) - half, link.to(value) + half], axis=-1))
+        This is Hotelling's test, as if the covariance were Wishart. NaN where the clusters are too few for it.
+        """
+        q = len(hypothesis)
+        statistic = float(value @ np.linalg.solve(hypothesis @ self.covariance @ hypothesis.T, value)) / q
+        df = float(self.degrees(hypothesis[None])[0] if callable(self.degrees) else self.degrees)
+        if np.isinf(df):
+            return statistic, df
+        return (statistic * (df - q + 1) / df, df - q + 1) if df > q - 1 else (np.nan, np.nan)
+
+
+def quantile(alpha: float | Array, df: Array | float) -> Array:
+    """The multiple of a standard error in a two-sided interval."""
+    result: Array = -special.stdtrit(df, np.asarray(alpha) / 2)
+    return result
+
+
+def wald_statistic(value: Array, se: Array, null: Array, scale: str) -> Array:
+    """The statistic on `scale`, which agrees with `interval`."""
+    link = SCALES[scale]
+    with np.errstate(all="ignore"):
+        result: Array = (link.to(value) - link.to(null)) * link.slope(value) / se
+    return result
+
+
+def p_values(statistic: Array, df: Array | float) -> Array:
+    """Two-sided, from t."""
+    result: Array = 2 * special.stdtr(df, -np.abs(statistic))
+    return result
+
+
+def f_p_value(statistic: float, df: float, residual: float) -> float:
+    """From F, which is chi-square over its degrees of freedom where the `residual` ones are infinite."""
+    if np.isinf(residual):
+        return float(special.chdtrc(df, df * statistic))
+    return float(special.fdtrc(df, residual, statistic))
+
+
+def interval(value: Array, se: Array, scale: str, alpha: float, df: Array | float) -> Array:
+    """(..., 2) a Wald interval built on `scale`, so that it stays within that scale's range."""
+    require_alpha(alpha)
+    link = SCALES[scale]
+    with np.errstate(all="ignore"):
+        half = np.where(se == 0, 0, quantile(alpha, df) * se / link.slope(value))
+        return link.back(np.stack([link.to(value) - half, link.to(value) + half], axis=-1))
 
 
 def _norm(rows: Array) -> Array:

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg
 
 from jointcat.arrays import Array
 from jointcat.data.design import Design
 from jointcat.data.term_labels import labelled_terms
-from jointcat.errors import Notice, listing, warn
+from jointcat.errors import Notice, listing
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import f_p_value
 from jointcat.model.terms import Regressed, Stepwise
-
-if TYPE_CHECKING:
-    from jointcat.results.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -29,64 +28,76 @@ class _Part:
     labels: dict[frozenset[str], str]
 
 
-def wald_tests(fit: "Regression") -> pd.DataFrame:
+def wald_tests(fit: Record) -> pd.DataFrame:
     """Type II tests: a term is tested given all others but the interactions that contain it.
 
-    The statistic is that of the term with those interactions, less that of the interactions alone. It does not
-    depend on reference levels or on where a covariate has its 0.
+    The test does not depend on reference levels or on where a covariate has its 0. Each term that the thresholds
+    vary by is also tested for proportional odds.
     """
-    rows, residual = [], fit.uncertainty.df
+    rows = []
     for part in _parts(fit):
         for term, name in part.labels.items():
             above = {other for other in part.labels if term < other}
-            (whole, most), (rest, fewer) = (_wald(fit, part, gone) for gone in (above | {term}, above))
-            df = most - fewer
-            statistic = np.maximum(whole - rest, 0) if df > 0 else np.nan
+            df, statistic, residual = _wald(
+                fit, _hypothesis(fit, part, above | {term}), _hypothesis(fit, part, above)
+            )
             row: dict[str, Any] = {"part": part.name, "term": name, "df": df}
             if np.isinf(residual):
+                row |= {"statistic": df * statistic, "test": "chi-square"}
+            else:
                 row |= {
                     "statistic": statistic,
-                    "p_value": special.chdtrc(df, statistic),
-                    "test": "chi-square",
+                    "test": "" if np.isnan(residual) else f"F({df}, {residual:.4g})",
                 }
-            else:
-                ratio = statistic / max(df, 1)
-                p = special.fdtrc(df, residual, ratio)
-                row |= {"statistic": ratio, "p_value": p, "test": f"F({df}, {residual:g})"}
-            rows.append(row)
-    table = pd.DataFrame(rows, columns=["part", "term", "df", "statistic", "p_value", "test"])
-    if len(blank := table["term"][table["statistic"].isna()]):
-        text = (
-            f"There is no Wald test of {listing(blank)}: the coefficients are aliased, not identified, or held "
-            "by a constraint or the edge, or the clusters are too few."
-        )
-        warn([Notice("not-estimable", text)])
-    return table
+            rows.append(row | {"p_value": f_p_value(statistic, df, residual)})
+    return pd.DataFrame(rows, columns=["part", "term", "df", "statistic", "p_value", "test"])
 
 
-def _wald(fit: "Regression", part: _Part, gone: set[frozenset[str]]) -> tuple[float, int]:
-    """The statistic and degrees of freedom for the model without the terms `gone`."""
+def untested(table: pd.DataFrame) -> list[Notice]:
+    """A notice on the rows of `wald_tests` that have no test."""
+    blank = table["term"][table["statistic"].isna()]
+    text = (
+        f"There is no Wald test of {listing(blank)}: the coefficients are aliased, not identified, or held "
+        "by a constraint or the edge, or the clusters are too few."
+    )
+    return [Notice("not-estimable", text)] if len(blank) else []
+
+
+def _hypothesis(fit: Record, part: _Part, gone: set[frozenset[str]]) -> Array:
+    """(m, size) the contrasts that are 0 in the model without the terms `gone`."""
     left = np.vstack([moves for term, moves in part.moves if term not in gone])
     lengths = np.linalg.norm(left, axis=1)
     rows = linalg.null_space(left[lengths > 0] / lengths[lengths > 0, None], rcond=1e-11).T
-    if not len(rows):
-        return 0.0, 0
-    hypothesis = rows @ np.eye(fit.model.size)[part.span]
-    uncertainty, value = fit.uncertainty, hypothesis @ fit.theta
-    df = int(np.linalg.matrix_rank(hypothesis @ linalg.orth(uncertainty.free), tol=1e-9))
-    variances, axes = np.linalg.eigh(hypothesis @ uncertainty.covariance @ hypothesis.T)
-    varies, along = variances > 1e-12 * np.diag(uncertainty.covariance)[part.span].max(), axes.T @ value
-    # A departure from the hypothesis that has no variance cannot be weighed.
-    if (
-        uncertainty.unidentified(hypothesis).any()
-        or varies.sum() != df
-        or (np.abs(along[~varies]) > 1e-7).any()
-    ):
-        return np.nan, df
-    return float((along[varies] ** 2 / variances[varies]).sum()), df
+    result: Array = rows @ np.eye(fit.model.size)[part.span]
+    return result
 
 
-def _parts(fit: "Regression") -> Iterator[_Part]:
+def _wald(fit: Record, whole: Array, given: Array) -> tuple[int, float, float]:
+    """The test of the contrasts `whole`, given those among them: its two degrees of freedom, with F between."""
+    uncertainty, free = fit.uncertainty, linalg.orth(fit.uncertainty.free)
+    covariance, roots, ranks, weighable = uncertainty.covariance, [], [], True
+    for hypothesis in (whole, given):
+        ranks.append(int(np.linalg.matrix_rank(hypothesis @ free, tol=1e-9)) if len(hypothesis) else 0)
+        variances, axes = np.linalg.eigh(hypothesis @ covariance @ hypothesis.T)
+        varies = variances > 1e-12 * np.diag(covariance)[whole.any(0)].max(initial=0)
+        roots.append((axes[:, varies] / np.sqrt(variances[varies])).T @ hypothesis)
+        # A departure from the hypothesis that has no variance cannot be weighed.
+        held = np.abs(axes[:, ~varies].T @ hypothesis @ fit.theta) > 1e-7
+        weighable &= (
+            varies.sum() == ranks[-1] and not held.any() and not uncertainty.unidentified(hypothesis).any()
+        )
+    df = ranks[0] - ranks[1]
+    if (lacking := fit.model.margins.lacking) and np.abs(
+        whole[:, : lacking.rows.shape[1]] @ lacking.rows.T
+    ).max(initial=0) > 1e-9:
+        weighable = False  # thresholds on different scales cannot be equal
+    if df < 1 or not weighable:
+        return df, np.nan, np.nan
+    tested = roots[0] if not ranks[1] else linalg.null_space(roots[1] @ covariance @ roots[0].T).T @ roots[0]
+    return df, *uncertainty.wald(tested, tested @ fit.theta)
+
+
+def _parts(fit: Record) -> Iterator[_Part]:
     spec, margins = fit.study.spec, fit.model.margins
     design, r, cuts = margins.design, margins.specific, margins.cuts
     intercepts = [j for j, name in enumerate(design.all_names) if name == "Intercept"]
@@ -95,7 +106,7 @@ def _parts(fit: "Regression") -> Iterator[_Part]:
     def moves(v: Array, by_cut: bool) -> Array:
         if by_cut:
             return np.pad(np.kron(v[:r], np.eye(cuts)), ((0, 0), (0, len(v) - r)))
-        return np.concatenate([margins.sign * np.repeat(v[:r], cuts), v[r:]])[None]
+        return np.concatenate([np.kron(v[:r], margins.slopes), v[r:]])[None]
 
     columns = [moves(v, j < own) for j, v in enumerate(_coordinates(design))]
     constant = moves(_constant(fit), r > 0)
@@ -103,6 +114,13 @@ def _parts(fit: "Regression") -> Iterator[_Part]:
         "margins", slice(margins.size), design, [spec.thresholds or "1", spec.terms], columns, constant
     )
 
+    if margins.sign < 0 and r > 1:
+        # Here a term keeps its one coefficient for all cuts, and loses only the differences between them.
+        coordinates = _coordinates(design)[:own]
+        kept = np.vstack([constant, *columns[own:], *(moves(v, False) for v in coordinates)])
+        yield _part(
+            "proportional odds", slice(margins.size), design, [str(spec.thresholds)], columns[:own], kept
+        )
     for name, term in fit.model.terms.items():
         if isinstance(term, Regressed | Stepwise) and term.design is not None:
             copies, size = np.eye(len(term.slot.tags)), len(term.parameters)
@@ -124,8 +142,10 @@ def _part(
 ) -> _Part:
     """`kept` holds moves that every hypothesis allows."""
     terms = {label: frozenset(term) for side in sides for label, term in labelled_terms(side).items()}
-    factors = [terms.get(_plain(label), frozenset([label])) - {"1"} for label in design.all_terms]
-    labels = {term: label for term, label in zip(factors, design.all_terms, strict=True) if term}
+    factors = [
+        terms.get(_plain(label), frozenset([label])) - {"1"} for label in design.all_terms[: len(columns)]
+    ]
+    labels = {term: label for term, label in zip(factors, design.all_terms, strict=False) if term}
     return _Part(name, span, [(frozenset(), kept), *zip(factors, columns, strict=True)], labels)
 
 
@@ -141,11 +161,11 @@ def _coordinates(design: Design) -> Array:
     return result
 
 
-def _constant(fit: "Regression") -> Array:
+def _constant(fit: Record) -> Array:
     """The constant as a combination of the standardised columns, or 0 if they do not span it.
 
     In `y ~ 0 + group` the test of group is then that its levels are equal, and not that all are 0.
     """
-    sums = [(b.designs["margins"] * b.observed * b.weight).sum((1, 2)) for b in fit.study.blocks]
-    mean: Array = np.sum(sums, axis=0) / fit.nobs
-    return mean if abs(mean @ mean - 1) < 1e-9 else 0 * mean
+    constant = fit.model.margins.constant
+    spanned = all(np.allclose(constant @ b.designs["margins"][:, b.observed], 1) for b in fit.study.blocks)
+    return constant if spanned else 0 * constant

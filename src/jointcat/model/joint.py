@@ -1,7 +1,7 @@
 """Margins and an association joined: one coefficient vector to each cluster's probability."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -13,13 +13,13 @@ from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.design import Design
 from jointcat.data.study import Study
 from jointcat.errors import ModelError, listing
+from jointcat.model.kernel import TINY, Condition, Kernel, Values
 from jointcat.model.margins import Margins
 from jointcat.model.scales import SCALES
-from jointcat.model.structure import TINY, Association, Condition, Kernel, Shape, Values
+from jointcat.model.shape import Shape, shape_of
+from jointcat.model.structure import Association
 from jointcat.model.structures.independent import Product
-from jointcat.model.structures.necessary import Necessary
-from jointcat.model.structures.propensity import Propensity
-from jointcat.model.terms import Back, Functional, Parameter, Term, require_few, term_for
+from jointcat.model.terms import Functional, Parameter, Term, Vjp, require_few, term_for
 
 
 class Model:
@@ -47,17 +47,13 @@ class Model:
     @classmethod
     def of(cls, study: Study, association: Association) -> "Model":
         """The model of a study, once it is known to suit the data."""
-        shape = Shape.of(study)
+        shape = shape_of(study)
         if shape.largest < 2 and association.parts:
             raise ModelError(
                 f"Every cluster of {listing(study.spec.cluster)} has one response, so there is no association "
                 "to estimate. Check cluster=, or use association='I'."
             )
-        parts = tuple(
-            replace(part, letter="B") if isinstance(part, Propensity) and shape.f == 2 else part
-            for part in association.parts
-        )
-        model = cls(Margins.of(study), Association(parts), shape, study.designs)
+        model = cls(Margins.of(study), association.adapted(shape), shape, study.designs)
         require_few(model.size)
         if twice := [name for name in model.margins.names if model.names.count(name) > 1]:
             raise ModelError(
@@ -77,7 +73,7 @@ class Model:
     @property
     def conditional(self) -> bool:
         """Whether the regression describes the susceptible and not the population."""
-        return any(isinstance(part, Necessary) and not part.marginal for part in self.association.parts)
+        return any(part.conditional for part in self.association.parts)
 
     @cached_property
     def to_user(self) -> Array:
@@ -98,6 +94,9 @@ class Model:
         for i, parameter in enumerate(self.parameters):
             values[i] = SCALES[parameter.scale].back(values[i])
             slope[i] = SCALES[parameter.scale].slope(values[i])
+        if self.margins.lacking:
+            outward = (self.margins.to_user @ self.margins.lacking.outward).round(6)
+            values[np.flatnonzero(outward)] = np.inf * outward[outward != 0]
         return values, slope[:, None] * self.to_user
 
     def theta(self, margins: Array, values: Values) -> Array:
@@ -119,30 +118,32 @@ class Model:
         """The model at coefficients (size,), or (size, n) for a set per cluster."""
         theta = theta.reshape(self.size, -1)
         eta = self.margins.predictors(theta[: self.margins.size], block)
-        mu, pull = self.margins.probabilities(eta)
+        mu, vjp = self.margins.probabilities(eta)
         padding = ~block.present if block.row[-1].min() < 0 else None
         if padding is not None:
             mu *= ~padding
             mu[0] += padding
         made = {name: term.values(theta[self.spans[name]], block) for name, term in self.terms.items()}
-        values, backs = {k: v[0] for k, v in made.items()}, {k: v[1] for k, v in made.items()}
-        return State(self, block, mu, values, eta, padding, pull, backs)
+        values, vjps = {k: v[0] for k, v in made.items()}, {k: v[1] for k, v in made.items()}
+        return State(self, block, mu, values, eta, padding, vjp, vjps)
 
     def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
         """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`."""
         theta = theta.reshape(self.size, -1)
         mu = self.margins.probabilities(self.margins.predictors(theta[: self.margins.size], block))[0]
-        if "nu" in self.terms and susceptible != self.conditional:
-            nu = self.terms["nu"].values(theta[self.spans["nu"]], block)[0][0]
-            factor = 1 / nu if susceptible else nu
-            mu[0] += (1 - factor) * mu[1:].sum(0)
-            mu[1:] *= factor
+        for part in self.association.parts:
+            values = {
+                name: self.terms[name].values(theta[self.spans[name]], block)[0]
+                for name in part.population_slots
+            }
+            mu = part.population(mu, values, susceptible)
         return mu
 
     @property
     def population_designs(self) -> list[str]:
         """The designs that marginal probabilities depend on."""
-        return [name for name in ("margins", "nu") if name in self.designs]
+        slots = [name for part in self.association.parts for name in part.population_slots]
+        return [name for name in ("margins", *slots) if name in self.designs]
 
 
 @dataclass(frozen=True)
@@ -155,16 +156,22 @@ class State:
     values: Values
     _eta: Array
     _padding: Array | None
-    _pull: Callable[[Array], Array]
-    _backs: dict[str, Back]
+    _vjp: Callable[[Array], Array]
+    _term_vjps: dict[str, Vjp]
 
     def scores(self) -> tuple[Array, Array]:
         """Each cluster's log-likelihood (n,) and its derivative by theta (size, n)."""
+        logp, _, scores = self.derivatives()
+        return logp, scores
+
+    def derivatives(self) -> tuple[Array, Array, Array]:
+        """The log-likelihoods, and their derivatives by the predictors (f - 1, q, n) and by theta."""
         density = self.model.kernel.density(
             self.mu, self.values, self.block.evidence(len(self.mu)), self.block
         )
-        own = [back(density.by_values[name]) for name, back in self._backs.items()]
-        return density.logp, np.concatenate([self.margin_scores(density.by_mu), *own])
+        by_eta = self._by_eta(density.by_mu)
+        own = [vjp(density.by_values[name]) for name, vjp in self._term_vjps.items()]
+        return density.logp, by_eta, np.concatenate([self.model.margins.scores(by_eta, self.block), *own])
 
     def underflows(self) -> bool:
         """Whether a response is so unlikely that a kernel's floor would stand in for its probability."""
@@ -176,10 +183,13 @@ class State:
 
     def margin_scores(self, by_mu: Array) -> Array:
         """From a derivative by mu to each cluster's by the margins' coefficients."""
-        by_eta = self._pull(by_mu)
+        return self.model.margins.scores(self._by_eta(by_mu), self.block)
+
+    def _by_eta(self, by_mu: Array) -> Array:
+        by_eta = self._vjp(by_mu)
         if self._padding is not None:
             by_eta[:, self._padding] = 0
-        return self.model.margins.scores(by_eta, self.block)
+        return by_eta
 
     def log_probability(self, seen: Array) -> Array:
         """(n,) the log-probability that each unit takes a level in `seen` (f, q, n)."""
@@ -187,14 +197,10 @@ class State:
 
     def conditions(self) -> list[Condition]:
         """Everything that must be at least 0 for the distribution to be valid, besides `Model.limits`."""
-        margins, conditions = (
-            self.model.margins,
-            self.model.kernel.conditions(self.mu, self.values, self.block),
-        )
-        if margins.kind == "cumulative" and margins.cuts > 1:
-            # The gaps between thresholds: deep in a tail, a negative probability would pass for rounding.
-            levels, gaps = margins.levels, self._eta[1:] - self._eta[:-1]
-            conditions.append(Condition(gaps, lambda i: f"P(level {levels[i[0] + 1]}) = 0"))
+        conditions = self.model.kernel.conditions(self.mu, self.values, self.block)
+        room, levels = self.model.margins.room(self._eta)
+        if len(levels):
+            conditions.append(Condition(room, lambda i: f"P(level {levels[i[0]]}) = 0"))
         conditions += [
             Condition(self.values[name], lambda _: "a ratio's function reaches 0")
             for name, term in self.model.terms.items()

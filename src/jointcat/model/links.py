@@ -11,10 +11,11 @@ from jointcat.arrays import Array
 
 @dataclass(frozen=True)
 class Link:
-    """`tails(eta)` gives F, 1 - F and the density; `quantile` is the inverse of F."""
+    """`tails(eta)` gives F, 1 - F and the density, within `bounds`; `quantile` is the inverse of F."""
 
     tails: Callable[[Array], tuple[Array, Array, Array]]
     quantile: Callable[[Array], Array]
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
 
 def _logistic(eta: Array) -> tuple[Array, Array, Array]:
@@ -41,8 +42,20 @@ def _cloglog(p: Array) -> Array:
     return result
 
 
+def _exponential(eta: Array) -> tuple[Array, Array, Array]:
+    eta = np.minimum(eta, 700.0)
+    risk = np.exp(eta)
+    return risk, -np.expm1(eta), risk
+
+
+def _linear(eta: Array) -> tuple[Array, Array, Array]:
+    return eta, 1 - eta, np.ones_like(eta)
+
+
 LINKS = {
     "logit": Link(_logistic, special.logit),
     "probit": Link(_normal, special.ndtri),
     "cloglog": Link(_extreme, _cloglog),
+    "log": Link(_exponential, np.log, (-np.inf, 0)),
+    "identity": Link(_linear, np.positive, (0, 1)),
 }

@@ -1,17 +1,19 @@
 """The marginal regression: binary, cumulative, adjacent-category or nominal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.model.links import LINKS
+from jointcat.model.unit_scales import Lacking, lacking_levels
 
 KINDS = ("cumulative", "adjacent", "nominal")
 
@@ -34,6 +36,9 @@ class Margins:
     """The combination of columns that is nearest to 1 at every row."""
     offsets: tuple[float, float]
     """The lowest and the highest offset."""
+    steps: Array
+    """(f - 1,) how many steps of the scale each cut spans: 1, unless adjacent margins pass an unused level."""
+    lacking: Lacking | None = None
 
     @classmethod
     def of(cls, study: Study) -> "Margins":
@@ -41,8 +46,12 @@ class Margins:
         spec, design, levels = study.spec, study.designs["margins"], study.levels.values
         if spec.margins not in KINDS and (spec.margins != "binary" or len(levels) > 2):
             raise ModelError(f"margins must be one of {listing(KINDS)}, not {spec.margins!r}.")
-        if spec.link not in LINKS:
-            raise ModelError(f"link must be one of {listing(LINKS)}, not {spec.link!r}.")
+        require_choice("link", spec.link, LINKS)
+        if spec.link in ("log", "identity") and len(levels) > 2:
+            raise ModelError(
+                f"link='{spec.link}' is for two levels, and '{spec.response}' has {len(levels)}. Model one event, as "
+                f"in I({spec.response} >= ...), or use the logit link and then risk_ratios() or risk_differences()."
+            )
         if not design.names:
             raise ModelError(f"The formula '{spec.formula}' has no term to estimate. Add an intercept.")
         reference = 0
@@ -55,12 +64,18 @@ class Margins:
                 raise ModelError(
                     f"The reference {spec.reference!r} is not a level that occurs: {listing(levels)}."
                 ) from None
+        steps = np.ones(len(levels) - 1)
         if len(levels) == 2 and reference == 0:
-            return cls("binary", spec.link, levels, design, 0, 0, *_level(study))
+            return cls("binary", spec.link, levels, design, 0, 0, *_level(study), steps)
         if spec.margins != "cumulative" and spec.link != "logit":
             raise ModelError(f"{spec.margins} margins model log odds, so link='{spec.link}' does not apply.")
         specific = len(design.names) if spec.margins == "nominal" else max(design.leading, 1)
-        return cls(spec.margins, spec.link, levels, design, specific, reference, *_level(study))
+        if spec.margins == "adjacent":
+            steps = np.diff(study.places)
+        lacking = lacking_levels(study, specific) if spec.margins == "cumulative" else None
+        return cls(
+            spec.margins, spec.link, levels, design, specific, reference, *_level(study), steps, lacking
+        )
 
     @property
     def cuts(self) -> int:
@@ -71,6 +86,17 @@ class Margins:
     def sign(self) -> int:
         """Minus for ordered levels, so that a positive coefficient means higher levels."""
         return -1 if self.kind in ("cumulative", "adjacent") else 1
+
+    @property
+    def slopes(self) -> Array:
+        """(f - 1,) the multiple of x'b in each predictor."""
+        return self.sign * self.steps
+
+    @property
+    def effects(self) -> list[int]:
+        """The positions of the coefficients that are neither intercepts nor thresholds."""
+        first = self.specific * self.cuts if self.sign < 0 else 0
+        return [i for i, j in enumerate(self.columns) if i >= first and self.design.names[j] != "Intercept"]
 
     @property
     def columns(self) -> list[int]:
@@ -99,7 +125,7 @@ class Margins:
         r, w = self.specific, self.design.to_user
         return np.block(
             [
-                [np.kron(w[:r, :r], np.eye(self.cuts)), self.sign * np.repeat(w[:r, r:], self.cuts, 0)],
+                [np.kron(w[:r, :r], np.eye(self.cuts)), np.kron(w[:r, r:], self.slopes[:, None])],
                 [np.zeros((len(w) - r, r * self.cuts)), w[r:, r:]],
             ]
         )
@@ -107,8 +133,9 @@ class Margins:
     def flat(self, counts: Array) -> Array:
         """Coefficients with no covariate effect that give these level frequencies, at a typical offset."""
         shifts = self.sign * np.array(self.offsets)
-        # The upper tail of cloglog underflows within a few units, so no row may start there.
-        eta = self.linked(counts / counts.sum()) - (shifts.max() if self.link == "cloglog" else shifts.mean())
+        # The upper tail of cloglog underflows within a few units, and that of log ends, so no row may start there.
+        shift = shifts.max() if self.link in ("cloglog", "log") else shifts.mean()
+        eta = self.linked(counts / counts.sum()) - self.steps * shift
         own = np.outer(self.constant[: self.specific or None], eta).ravel()
         return np.pad(own, (0, self.size - len(own)))
 
@@ -131,8 +158,19 @@ class Margins:
             shared += block.offset
         if not r:
             return shared
-        result: Array = linear(theta[: r * self.cuts].reshape(r, self.cuts, -1), x[:r]) + self.sign * shared
+        result: Array = linear(theta[: r * self.cuts].reshape(r, self.cuts, -1), x[:r])
+        result += self.slopes[:, None, None] * shared
         return result
+
+    def room(self, eta: Array) -> tuple[Array, Sequence[object]]:
+        """(m, q, n) what must stay at 0 or above, and for each the level whose probability is 0 there."""
+        if self.kind == "cumulative":
+            # The gaps between thresholds: deep in a tail, a negative probability would pass for rounding.
+            return eta[1:] - eta[:-1], self.levels[1:-1]
+        low, high = LINKS[self.link].bounds
+        if np.isfinite(low):
+            return np.concatenate([high - eta, eta - low]), self.levels
+        return (high - eta, self.levels[:1]) if np.isfinite(high) else (eta[:0], ())
 
     def probabilities(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
         """mu (f, q, n), and the map from a derivative by mu to the derivative by eta."""
@@ -153,13 +191,13 @@ class Margins:
         mu = np.exp(score - score.max(0))
         mu /= mu.sum(0)
 
-        def pull(g: Array) -> Array:
+        def vjp(g: Array) -> Array:
             by_score: Array = mu * (g - (g * mu).sum(0))
             if self.kind == "nominal":
                 return np.delete(by_score, self.reference, axis=0)
             return np.cumsum(by_score, axis=0)[:-1]
 
-        return mu, pull
+        return mu, vjp
 
     def scores(self, by_eta: Array, block: Block) -> Array:
         """(size, n): each cluster's derivative by the coefficients, from that by eta (f - 1, q, n)."""
@@ -168,8 +206,8 @@ class Margins:
             result: Array = np.einsum("pqn,qn->pn", x, by_eta[0])
             return result
         own: Array = np.einsum("rqn,aqn->ran", x[:r], by_eta).reshape(r * self.cuts, -1)
-        shared: Array = np.einsum("pqn,qn->pn", x[r:], by_eta.sum(0))
-        return np.vstack([own, self.sign * shared])
+        shared: Array = np.einsum("pqn,qn->pn", x[r:], np.tensordot(self.slopes, by_eta, 1))
+        return np.vstack([own, shared])
 
 
 def _level(study: Study) -> tuple[Array, tuple[float, float]]:
@@ -177,9 +215,10 @@ def _level(study: Study) -> tuple[Array, tuple[float, float]]:
     design, blocks = study.designs["margins"], study.blocks
     constant = np.eye(len(design.kept))[0]
     if design.names[0] != "Intercept":
-        # The columns are orthonormal, so their means are the projection of 1.
-        sums = [np.einsum("pqn,qn->p", b.designs["margins"], b.observed * b.weight) for b in blocks]
-        constant = np.sum(sums, axis=0) / study.level_counts.sum()
+        columns = [b.designs["margins"][:, b.observed] for b in blocks]
+        constant = np.linalg.solve(
+            np.sum([x @ x.T for x in columns], 0), np.sum([x.sum(1) for x in columns], 0)
+        )
     ends = [end for b in blocks if b.offset is not None for end in (b.offset.min(), b.offset.max())] or [0]
     return constant, (float(min(ends)), float(max(ends)))
 

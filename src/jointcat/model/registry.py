@@ -1,11 +1,11 @@
-"""Codes to structures."""
+"""The known structures: their codes, and their candidates for `analyze`."""
 
 import re
-from collections.abc import Callable
 
 from jointcat.errors import ModelError
+from jointcat.model.shape import Shape
 from jointcat.model.structure import Association, Structure
-from jointcat.model.structures.dropout import Dropout
+from jointcat.model.structures.dropout import Dropout, Mechanism, as_dropout
 from jointcat.model.structures.gaussian import Gaussian
 from jointcat.model.structures.independent import Independent
 from jointcat.model.structures.latent import Latent
@@ -15,51 +15,73 @@ from jointcat.model.structures.odds_ratio import OddsRatio
 from jointcat.model.structures.propensity import Propensity
 from jointcat.model.structures.saturated import Saturated
 
-# Patterns are tried in order, whatever the letter case; a group is passed to the maker.
-CODES: dict[str, Callable[..., Structure]] = {
-    "saturated-symmetric": lambda: Saturated(symmetric=True),
-    "saturated": Saturated,
-    "gaussian-pairwise": lambda: Gaussian(likelihood="pairwise"),
-    "gaussian-(ar1|unstructured|exchangeable)": Gaussian,
-    "gaussian": Gaussian,
-    "odds[-_]ratio": OddsRatio,
-    "independen(?:t|ce)|i": Independent,
-    "n-marginal": lambda: Necessary(marginal=True),
-    "n": Necessary,
-    r"l(\d*)": lambda classes: Latent(int(classes or 2)),
-    "b": lambda: Propensity(letter="B"),
-    "d": Propensity,
-    "m([12]?)": lambda order: Markov(int(order or 1)),
-}
-_CHOICES = (
-    "I, N, N-marginal, L, L3, B, D, M, M2, NL, NB, ND, NM, NM2, LM, NLM, saturated, saturated-symmetric, "
-    "gaussian, gaussian-ar1, gaussian-unstructured, gaussian-pairwise or odds-ratio"
-)
-
 AssociationLike = str | Structure | Association
 
+_KINDS: list[type[Structure]] = [
+    Independent, Gaussian, OddsRatio, Markov, Necessary, Latent, Propensity, Saturated
+]  # fmt: skip
 
-def resolve(association: AssociationLike, dropout: str | Dropout | None = None) -> Association:
+
+def register(kind: type[Structure]) -> type[Structure]:
+    """Make a structure of your own known by its code, and a candidate of `analyze`.
+
+    An instance can be given to `fit`, `bayes`, `simulate` and ``analyze(associations=)`` without this.
+
+    Parameters
+    ----------
+    kind : type
+        A subclass of `Structure`.
+
+    Returns
+    -------
+    type
+        The same class, so that this function can decorate it.
+    """
+    if not (isinstance(kind, type) and issubclass(kind, Structure)):
+        raise ModelError(f"register takes a subclass of jointcat.Structure, not {kind!r}.")
+    _KINDS[:] = [*(known for known in _KINDS if known.__qualname__ != kind.__qualname__), kind]
+    return kind
+
+
+def candidates(shape: Shape) -> dict[Association, tuple[Association, ...]]:
+    """Every association that suits data of this shape, after the cheaper ones that it builds on."""
+    offered = {
+        resolve(association).adapted(shape): tuple(resolve(code).adapted(shape) for code in builds_on)
+        for kind in _KINDS
+        for association, builds_on in kind.candidates(shape)
+    }
+    suited: dict[Association, tuple[Association, ...]] = {}
+    while ready := {
+        a: parts for a, parts in offered.items() if a not in suited and set(parts) <= suited.keys()
+    }:
+        suited |= ready
+    return suited
+
+
+def resolve(association: AssociationLike, dropout: Mechanism | Dropout | None = None) -> Association:
     """The association that a code, a structure or a sum of structures stands for, with any dropout model."""
     if not isinstance(association, str | Structure | Association):
-        raise ModelError(
-            f"association must be {_CHOICES}, or an object such as Latent(), not {association!r}."
-        )
+        raise ModelError(f"association must be a code or a structure, not {association!r}. {_CHOICES}")
     resolved = Association() + (_parse(association) if isinstance(association, str) else association)
-    if dropout is None:
-        return resolved
-    return resolved + (dropout if isinstance(dropout, Dropout) else Dropout(dropout))
+    leaving = as_dropout(dropout)
+    return resolved + leaving if leaving else resolved
+
+
+_CHOICES = (
+    "Choose one such as I, N, L, L3, B, D, M, M2, NL, LM, saturated, L-odds, M-odds, LM-odds, odds-ratio, "
+    "gaussian, gaussian-nested or gaussian-slope; help(jointcat.fit) lists them all."
+)
 
 
 def _parse(code: str) -> Association:
-    rest = code.strip().lower()
-    parts: list[Structure] = []
+    """Read from the left, taking the longest spelling each time."""
+    spellings = {pattern: make for kind in _KINDS for pattern, make in kind.spellings().items()}
+    rest, parts = code.strip().lower(), list[Structure]()
     while rest or not parts:
-        for pattern, make in CODES.items():
-            if found := re.match(rf"(?:{pattern})[\s+]*", rest):
-                parts.append(make(*found.groups()))
-                rest = rest[found.end() :]
-                break
-        else:
-            raise ModelError(f"Unknown association '{code}'. Choose {_CHOICES}.")
+        matches = [(found, make) for pattern, make in spellings.items() if (found := re.match(pattern, rest))]
+        if not matches:
+            raise ModelError(f"Unknown association '{code}'. {_CHOICES}")
+        found, make = max(matches, key=lambda match: match[0].end())
+        parts.append(make(*found.groups()))
+        rest = rest[found.end() :].lstrip(" +")
     return Association(tuple(parts))

@@ -1,158 +1,88 @@
-"""What a structure declares, and what its kernel computes.
+"""What an association structure declares."""
 
-Shapes throughout: f levels, q units, n clusters. `mu` is (f, q, n); padding has all its mass at level 0.
-`seen` is (f, q, n), true for the levels that each unit may take, which form a run. A parameter's values are
-(k, 1 or q, 1 or n).
-"""
-
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
-from jointcat.data.study import Study
 from jointcat.errors import ModelError
-
-Values = dict[str, Array]
-TINY = 1e-100
-"""Stands in for a zero factor, so that the derivative by that factor survives division by it."""
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What a structure may know about the data."""
-
-    levels: tuple[Any, ...]
-    frequencies: Array
-    units: tuple[Any, ...] | None
-    largest: int
-    distinct: int
-
-    @classmethod
-    def of(cls, study: Study) -> Self:
-        """The shape of a study."""
-        return cls(
-            study.levels.values,
-            study.level_counts / study.level_counts.sum(),
-            study.units.values if study.units else None,
-            study.table.clusters.largest,
-            sum(len(block.weight) for block in study.blocks),
-        )
-
-    @property
-    def f(self) -> int:
-        """The number of levels."""
-        return len(self.levels)
-
-    @property
-    def positions(self) -> tuple[Any, ...]:
-        """The units, or 1, 2, ... where they have no names."""
-        return self.units or tuple(range(1, self.largest + 1))
+from jointcat.model.kernel import Kernel, Values
+from jointcat.model.shape import Shape
 
 
 @dataclass(frozen=True)
 class Slot:
-    """k parameters of one kind, such as every kappa."""
+    """k parameters of one kind, such as every kappa.
+
+    Attributes
+    ----------
+    name : str
+        What the parameters are called.
+    tags : sequence of str
+        What stands in each one's brackets; ``[""]`` for one parameter without brackets.
+    neutral : float
+        A value at which, with the structure's other neutral values, the structure adds nothing.
+    link : {"identity", "log", "logit", "atanh"}
+        The scale of covariates and of intervals.
+    limits : tuple of float
+        The lowest and the highest value.
+    linked : bool
+        Search on the link scale. The limits then stand for infinity; otherwise a fit may rest on them.
+    null : float, optional
+        The value that a p-value tests, if one lies inside the range.
+    source : str, optional
+        A formula of covariates. Without one the values are constants.
+    interval_links : sequence of str, optional
+        The scale of each interval, for parameters whose range is narrower than the link's.
+    """
 
     name: str
     tags: Sequence[str]
-    """What stands in each one's brackets; empty for no brackets."""
     neutral: float
-    """A value at which, with the structure's other neutral values, the structure adds nothing."""
     link: str
-    """The scale of covariates and of intervals."""
     limits: tuple[float, float]
     linked: bool = False
-    """Search on the link scale. The limits then stand for infinity; otherwise a fit may rest on them."""
     null: float | None = None
-    """The value that a p-value tests, if one lies inside the range."""
     source: Any = None
-    """None for constants, a formula, or a `Steps`."""
     interval_links: Sequence[str] | None = None
-    """For parameters whose range is narrower than the link's."""
 
 
-class Density(NamedTuple):
-    """Each cluster's log-probability (n,), and its derivatives by `mu` and by each parameter's values."""
-
-    logp: Array
-    by_mu: Array
-    by_values: Values
-
-
-class Condition(NamedTuple):
-    """Quantities (..., 1 or q, 1 or n) that a valid distribution keeps at 0 or above."""
-
-    value: Array
-    describe: Callable[[tuple[int, ...]], str]
-    """What it means for the quantity at these leading indices to be 0."""
-
-
-class Kernel(ABC):
-    """The joint distribution of a cluster."""
-
-    width: float = 1
-    """Work per unit, against that of independence. Wide kernels get smaller blocks."""
-    composite: bool = False
-    """True where `density` is a pairwise likelihood."""
-
-    @abstractmethod
-    def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        """Each cluster's term of the log-likelihood."""
-
-    @abstractmethod
-    def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
-        """(q, n) random levels."""
-
-    @abstractmethod
-    def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
-        """(q + 1, n) the distribution of the number of units at `level` or above, for a level above 0."""
-
-    def log_probability(self, mu: Array, values: Values, seen: Array, block: Block) -> Array:
-        """(n,) the log-probability that every unit takes a level in `seen`."""
-        return self.density(mu, values, seen, block).logp
-
-    def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
-        """What validity asks, besides the parameters' own limits."""
-        return []
-
-    def class_margins(self, mu: Array, values: Values) -> dict[str, tuple[Array, Array]]:
-        """For each latent class, its share (1 or n,) and its margins (f, q, n)."""
-        return {}
-
-    def class_log_joint(self, mu: Array, values: Values, seen: Array, block: Block) -> Array:
-        """(classes, n) log P(class, seen), in the order of `class_margins`; one row if there is no class."""
-        return self.log_probability(mu, values, seen, block)[None]
+Recoding = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class Structure(ABC):
-    """An association structure, as users write it."""
+    """An association structure, as users write it. Subclass it, as a frozen dataclass, to add one.
+
+    `code`, `slots`, `kernel` and `explain` are enough to fit, rank, compare, simulate and report it. The other
+    methods say how it combines with other structures. `register` adds its codes and its candidates.
+
+    Attributes
+    ----------
+    layer : int
+        Superpositions nest by layer, the lowest outermost: N is 1, classes are 2, and chains are 3.
+    setting : str
+        Whom the parameters of a structure inside this one describe, such as "Within a class".
+    population_slots : tuple of str
+        The slots that `population` reads.
+    """
 
     layer: ClassVar[int] = 3
-    """Superpositions nest by layer, the lowest outermost."""
+    setting: ClassVar[str] = ""
+    population_slots: ClassVar[tuple[str, ...]] = ()
 
     @property
     @abstractmethod
     def code(self) -> str:
-        """The short name."""
+        """The short name, such as "L3"."""
 
-    @abstractmethod
-    def slots(self, shape: Shape) -> list[Slot]:
-        """The parameters."""
-
-    @abstractmethod
-    def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
-        """The distribution, around the rest of a superposition if there is any."""
-
-    @abstractmethod
-    def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
-        """One plain sentence on a parameter's value."""
+    @property
+    def name(self) -> str:
+        """The name in a report, such as "3 latent classes"."""
+        return self.code
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -164,29 +94,294 @@ class Structure(ABC):
         """What the structure asks of the data."""
         return Needs(formulas=self.formulas)
 
-    def holds(self, inner: "Structure") -> bool:
-        """Whether `inner` may lie directly inside this structure."""
+    @property
+    def conditional(self) -> bool:
+        """Whether the regression describes only a part of the population."""
         return False
 
+    @abstractmethod
+    def slots(self, shape: Shape) -> list[Slot]:
+        """Declare the parameters.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        list of Slot
+        """
+
+    @abstractmethod
+    def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
+        """Build the distribution, or refuse data that do not suit it.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+        inner : Kernel or None
+            The rest of a superposition, if there is any.
+
+        Returns
+        -------
+        Kernel
+        """
+
+    @abstractmethod
+    def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
+        """Say what a parameter's value means.
+
+        Parameters
+        ----------
+        slot, tag : str
+            The parameter's slot, and what stands in its brackets.
+        value : float
+            Its estimate.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        str
+            One plain sentence.
+        """
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., "Structure"]]:
+        """List the codes that stand for this structure.
+
+        Returns
+        -------
+        dict
+            Regular expressions in lower case, each with a function from its groups to the structure.
+        """
+        return {re.escape(cls().code.lower()): cls}
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator["Candidate"]:
+        """List what `analyze` should consider, with this structure outermost.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Yields
+        ------
+        Candidate
+        """
+        if shape.largest > 1:
+            yield Candidate(cls())
+
+    def twin(self) -> "Structure":
+        """Name the like structure on the odds scale, which puts no limit on the margins.
+
+        Returns
+        -------
+        Structure
+            This one, if it has no such twin.
+        """
+        return self
+
+    def adapted(self, shape: Shape) -> "Structure":
+        """Settle the options that depend on the data.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        Structure
+        """
+        return self
+
+    def holds(self, inner: "Structure") -> bool:
+        """Tell whether another structure may lie directly inside this one.
+
+        Parameters
+        ----------
+        inner : Structure
+            One of a deeper layer.
+
+        Returns
+        -------
+        bool
+        """
+        return False
+
+    def around(self, inner: str) -> str:
+        """Write the code of a superposition.
+
+        Parameters
+        ----------
+        inner : str
+            The code of what lies inside this structure.
+
+        Returns
+        -------
+        str
+        """
+        compact = re.fullmatch(r"[A-Z]\d*", self.code) and re.fullmatch(r"[A-Z][\w-]*", inner)
+        return self.code + inner if compact else f"{self.code} + {inner}"
+
+    def population(self, mu: Array, values: Values, susceptible: bool) -> Array:
+        """Turn the regression's margins into those of the whole population.
+
+        Parameters
+        ----------
+        mu : ndarray
+            (f, q, n) the margins that the regression gives.
+        values : dict of ndarray
+            Those of `population_slots`.
+        susceptible : bool
+            Give the margins of the susceptible instead.
+
+        Returns
+        -------
+        ndarray
+            (f, q, n)
+        """
+        return mu
+
     def starts(self, shape: Shape) -> list[Values]:
-        """Where searches begin. Parameters that are left out begin at their neutral value."""
+        """List where searches begin.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        list of dict
+            Values (k,) by slot. A slot that is left out begins at its neutral value.
+        """
         return [{}]
 
     def constant(self) -> Self:
-        """The structure without covariates on its parameters."""
+        """Drop the covariates of the parameters.
+
+        Returns
+        -------
+        Structure
+        """
         changes: dict[str, Any] = dict.fromkeys(self.formulas)
         return replace(self, **changes)
 
     def special_case(self) -> "Structure | None":
-        """A smaller structure, nested in this one, whose fit gives starts through `extend`."""
+        """Name a smaller structure, nested in this one, whose fit gives starts through `extend`.
+
+        Returns
+        -------
+        Structure or None
+        """
         return None
 
-    def extend(self, values: Values) -> list[Values]:
-        """Starts from the special case's values. The first gives the same distribution."""
+    def extend(self, values: Values, shape: Shape) -> list[Values]:
+        """Make starts from the fit of the `special_case`.
+
+        Parameters
+        ----------
+        values : dict of ndarray
+            The special case's values.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        list of dict
+            The first gives the same distribution.
+        """
         return [values]
 
     def relabel(self, values: Values) -> Values | None:
-        """The same distribution with its classes in the documented order, if they are not so already."""
+        """Put the classes in their documented order.
+
+        Parameters
+        ----------
+        values : dict of ndarray
+            (k,) the values of each slot.
+
+        Returns
+        -------
+        dict or None
+            Values that give the same distribution, or None if they are in order already.
+        """
+        return None
+
+    def contains(self, other: "Structure", shape: Shape) -> bool:
+        """Tell whether a structure of the same layer is this one or a special case of it.
+
+        Parameters
+        ----------
+        other : Structure
+            Its covariates are compared by their columns, elsewhere.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        bool
+        """
+        return self.constant() == other.constant()
+
+    def embedding(self, other: "Structure", slot: str, shape: Shape) -> Array | None:
+        """Map the coefficients of a structure that this one `contains` to its own, where their tags differ.
+
+        Parameters
+        ----------
+        other : Structure
+            The smaller structure.
+        slot : str
+            A slot of both.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        ndarray or None
+            A matrix with a row for each of this slot's values, or None if there is no linear map.
+        """
+        return None
+
+    def imitates(self, other: "Structure", shape: Shape) -> bool:
+        """Tell whether this structure can give every distribution of one in another layer.
+
+        Parameters
+        ----------
+        other : Structure
+            The structure of the other layer.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        bool
+        """
+        return False
+
+    def degenerate(self, values: Values, shape: Shape) -> bool:
+        """Tell whether a smaller model lies on an edge of this one, where chi-square does not apply.
+
+        Parameters
+        ----------
+        values : dict of ndarray
+            (k, m) the values that each slot of the smaller fit takes. It may lack this structure's slots.
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        bool
+        """
+        return False
+
+    def _recentred(self, shape: Shape) -> tuple["Structure", Recoding, Recoding] | None:
+        """The same model with coefficients that are easier to search, and the maps there and back."""
         return None
 
     def _given(self, *names: str) -> dict[str, str]:
@@ -226,7 +421,8 @@ class Association:
             if not parts[i - 1].holds(parts[i]):
                 raise ModelError(
                     f"{parts[i - 1].code} and {parts[i].code} cannot be joined. Superpositions are "
-                    "NL, NB, ND, NM, NM2, LM and NLM, and N around a full Gaussian or odds-ratio model."
+                    "NL, NB, ND, NM, NM2, LM and NLM, their twins on the odds scale such as LM-odds, and N around a "
+                    "full Gaussian or odds-ratio model."
                 )
 
     def __add__(self, other: "Structure | Association") -> "Association":
@@ -237,24 +433,54 @@ class Association:
     @property
     def code(self) -> str:
         """The short name, such as "NL"."""
-        codes = [part.code for part in self.parts if part.layer >= 0] or ["I"]
-        joint = "" if all(code.isalnum() and code.isupper() for code in codes) else " + "
-        return " + ".join([joint.join(codes), *(part.code for part in self.parts if part.layer < 0)])
+        parts = [part for part in self.parts if part.layer >= 0]
+        code = parts[-1].code if parts else "I"
+        for part in reversed(parts[:-1]):
+            code = part.around(code)
+        return " + ".join([code, *(part.code for part in self.parts if part.layer < 0)])
+
+    def adapted(self, shape: Shape) -> "Association":
+        """Settle the options of each part that depend on the data.
+
+        Parameters
+        ----------
+        shape : Shape
+            The levels, units and sizes of the data.
+
+        Returns
+        -------
+        Association
+        """
+        return Association(tuple(part.adapted(shape) for part in self.parts))
+
+    @property
+    def name(self) -> str:
+        """Such as "susceptible subgroup + 2 latent classes"."""
+        return " + ".join(part.name for part in self.parts) or "independence"
 
     @property
     def needs(self) -> Needs:
         """What the parts together ask of the data."""
-        needs = Needs()
+        needs = Needs(counted=not self.parts)
         for part in self.parts:
             needs |= part.needs
         return needs
 
 
-def pick(probabilities: Array, rng: np.random.Generator) -> Array:
-    """A random index along the first axis, in proportion to the probabilities."""
-    running = np.cumsum(np.maximum(probabilities, 0), axis=0)
-    result: Array = (running[:-1] <= rng.random(running.shape[1:]) * running[-1]).sum(0)
-    return result
+class Candidate(NamedTuple):
+    """An association that `analyze` considers.
+
+    Attributes
+    ----------
+    association : str or Structure
+        A code or a structure.
+    builds_on : tuple of str
+        The codes of cheaper candidates, whose fits tell whether this one is worth its cost. It is considered
+        only where all of them are.
+    """
+
+    association: str | Structure
+    builds_on: tuple[str, ...] = ()
 
 
 def _shown(value: object) -> str:

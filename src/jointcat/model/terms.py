@@ -24,7 +24,7 @@ from jointcat.model.structure import Slot
 MAX_PARAMETERS = 1000
 _SHARPNESS = 5
 
-Back = Callable[[Array], Array]
+Vjp = Callable[[Array], Array]
 """From the derivative by the values (k, 1 or q, n) to each cluster's by the coefficients (size, n)."""
 
 
@@ -43,6 +43,12 @@ class Parameter:
     limits: tuple[float, float] = (-np.inf, np.inf)
     """On the natural scale."""
 
+    @property
+    def part(self) -> str:
+        """The part of the model: "margins", "association" or "dropout"."""
+        slot = self.slot.partition(":")[0]
+        return slot if slot in ("margins", "dropout") else "association"
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -60,7 +66,7 @@ class Term(ABC):
     parameters: list[Parameter]
 
     @abstractmethod
-    def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
+    def values(self, theta: Array, block: Block) -> tuple[Array, Vjp]:
         """The slot's values (k, 1 or q, 1 or n)."""
 
     @abstractmethod
@@ -110,7 +116,7 @@ class Constant(Term):
         self.slot = slot
         self.parameters = [_constant(slot, tag, link) for tag, link in zip(slot.tags, links, strict=True)]
 
-    def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
+    def values(self, theta: Array, block: Block) -> tuple[Array, Vjp]:
         scale = SCALES[self.parameters[0].scale]
         values = scale.back(theta)
         return values[:, None], lambda by: by.sum(1) * scale.slope(values)
@@ -136,7 +142,7 @@ class Regressed(Term):
     def to_user(self) -> Array:
         return np.kron(np.eye(len(self.slot.tags)), self.design.to_user)
 
-    def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
+    def values(self, theta: Array, block: Block) -> tuple[Array, Vjp]:
         z, scale = block.designs[self.slot.name][:, self.units], SCALES[self.slot.link]
         eta = linear(theta.reshape(len(self.slot.tags), len(z), -1).transpose(1, 0, 2), z)
         give: Array | float = 1.0
@@ -148,7 +154,7 @@ class Regressed(Term):
         else:
             values = scale.back(np.minimum(eta, 300) if self.slot.link == "log" else eta)
 
-        def back(by: Array) -> Array:
+        def vjp(by: Array) -> Array:
             by = by if z.shape[1] > 1 else by.sum(1, keepdims=True)
             if self.slot.link == "logit":
                 by_eta = values * (by - (by * values).sum(0))
@@ -157,7 +163,7 @@ class Regressed(Term):
             scores: Array = np.einsum("kqn,pqn->kpn", by_eta, z)
             return scores.reshape(len(theta), -1)
 
-        return values, back
+        return values, vjp
 
     def start(self, values: Array) -> Array:
         theta = np.zeros((len(values), len(self.design.kept)))
@@ -206,25 +212,27 @@ class Stepwise(Term):
         matrix[: k * self.count, k * self.count :] = np.kron(np.eye(k), np.tile(w[0, 1:], (self.count, 1)))
         return matrix
 
-    def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
+    def values(self, theta: Array, block: Block) -> tuple[Array, Vjp]:
         k = len(self.slot.tags)
         values, gathered = _along(theta[: k * self.count].reshape(k, self.count, -1), block)
         if self.design is None:
-            return values, lambda by: gathered(by).reshape(len(theta), -1)
+            scale = SCALES[self.parameters[0].scale]
+            values = scale.back(values)
+            return values, lambda by: gathered(by * scale.slope(values)).reshape(len(theta), -1)
         z = block.designs[self.slot.name][1:, :1]
         slopes = theta[k * self.count :].reshape(k, len(z), theta.shape[1]).transpose(1, 0, 2)
-        values = np.exp(np.minimum(values + linear(slopes, z), 300))
+        values = np.exp((values + linear(slopes, z)).clip(-300, 300))
 
-        def back(by: Array) -> Array:
+        def vjp(by: Array) -> Array:
             by_slopes = np.einsum("kqn,pqn->kpn", by * values, z)
             return np.vstack([*gathered(by * values), *by_slopes])
 
-        return values, back
+        return values, vjp
 
     def start(self, values: Array) -> Array:
         steps = np.repeat(values, self.count)
         if self.design is None:
-            return steps
+            return SCALES[self.parameters[0].scale].to(steps)
         return np.pad(np.log(np.maximum(steps, 1e-10)), (0, len(self.parameters) - len(steps)))
 
 
@@ -266,12 +274,12 @@ class Functional(Term):
                 f"The function for tau fails on arrays ({error}). Write it with np.exp, np.where and the like."
             ) from error
 
-    def values(self, theta: Array, block: Block) -> tuple[Array, Back]:
+    def values(self, theta: Array, block: Block) -> tuple[Array, Vjp]:
         values, gathered = _along(
             np.stack([self._evaluate(i, theta[s]) for i, s in enumerate(self.spans)]), block
         )
 
-        def back(by: Array) -> Array:
+        def vjp(by: Array) -> Array:
             by_step, scores = gathered(by), []
             for i, span in enumerate(self.spans):
                 own = theta[span]
@@ -281,7 +289,7 @@ class Functional(Term):
                     scores.append((by_step[i] * rise / (2 * h)).sum(0))
             return np.array(scores)
 
-        return values, back
+        return values, vjp
 
     def start(self, values: Array) -> Array:
         def nearest(i: int) -> Array:
@@ -302,7 +310,7 @@ class Functional(Term):
         return np.concatenate([self.defaults.get(i, theta[span]) for i, span in enumerate(self.spans)])
 
 
-def _along(table: Array, block: Block) -> tuple[Array, Back]:
+def _along(table: Array, block: Block) -> tuple[Array, Vjp]:
     """A table (k, steps, 1 or n) at each unit's outgoing step, and the sum of derivatives back into it."""
     k, count, _ = table.shape
     step, n = np.minimum(block.unit, count - 1), block.unit.shape[1]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,8 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import ModelError, listing
+from jointcat.inference.record import Record
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
-
-if TYPE_CHECKING:
-    from jointcat.results.regression import Regression
 
 ROUNDING = 1e-9
 """How far below 0 a probability may fall before it counts as invalid."""
@@ -32,7 +30,7 @@ class Estimates(NamedTuple):
 class Outcome:
     """The events whose probabilities are reported, and in whom."""
 
-    fit: "Regression"
+    fit: Record
     labels: list[Any]
     members: Array
     """(events, f) which of the levels that occur belong to each event."""
@@ -40,7 +38,7 @@ class Outcome:
     susceptible: bool
 
     @classmethod
-    def of(cls, fit: "Regression", cumulative: bool, susceptible: bool, level: Any = None) -> Self:
+    def of(cls, fit: Record, cumulative: bool, susceptible: bool, level: Any = None) -> Self:
         """`level`, else the higher of two levels, else every level; with `cumulative`, that level or above."""
         require_necessary(fit, susceptible)
         levels = fit.levels
@@ -119,9 +117,9 @@ class Outcome:
         return Estimates(values, root)
 
 
-def require_necessary(fit: "Regression", susceptible: bool) -> None:
+def require_necessary(fit: Record, susceptible: bool) -> None:
     """Refuse `susceptible=True` where there is no such group."""
-    if susceptible and "nu" not in fit.model.terms:
+    if susceptible and not any(part.population_slots for part in fit.model.association.parts):
         raise ModelError("susceptible=True needs a fit with a necessary factor, N.")
 
 

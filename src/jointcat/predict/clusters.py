@@ -10,20 +10,23 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block
-from jointcat.data.frames import column, columns
+from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.keys import cluster_codes
 from jointcat.data.levels import natural_order
 from jointcat.data.study import Study, Table
+from jointcat.data.trials import split_trials
 from jointcat.errors import DataError, LimitError, ModelError
+from jointcat.inference.record import Record
 from jointcat.io.spelling import fold
 from jointcat.model.joint import State
-from jointcat.results.regression import ROUNDING, Regression
+from jointcat.predict.averages import ROUNDING
+from jointcat.predict.rows import per_row
 
 MAX_PROFILES = 2**20
 MAX_LISTED = 100_000_000
 
 
-def states(fit: Regression, table: Table) -> Iterator[State]:
+def states(fit: Record, table: Table) -> Iterator[State]:
     """The model in each block of a table, in the order of its distinct clusters."""
     return (fit.model.at(fit.theta, block) for block in fit.model.sized(table.clusters.blocks))
 
@@ -49,7 +52,7 @@ def fault(state: State) -> Fault | None:
     return found
 
 
-def invalid_clusters(fit: Regression, table: Table) -> Array:
+def invalid_clusters(fit: Record, table: Table) -> Array:
     """By cluster code, where the fit is not a distribution."""
     parts = [
         found.broken if (found := fault(state)) else np.zeros(len(state.block.weight), bool)
@@ -66,7 +69,7 @@ def gap_rows(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
     if len(study.table.cluster) == len(study.table.source) == len(frame):
         return frame
     whole, added = study.completed(frame)
-    cluster = cluster_codes(whole, study.spec.cluster, ~added)
+    cluster = cluster_codes(whole, study.spec.series, ~added)
     unit = study.units.codes(whole[study.spec.unit])
     span = pd.Series(unit[~added]).groupby(cluster[~added])
     inner = added & (span.min().to_numpy()[cluster] < unit) & (unit < span.max().to_numpy()[cluster])
@@ -81,7 +84,17 @@ def spelling(frame: pd.DataFrame, name: str) -> str:
     return name if name in frame else next((c for c in frame.columns if fold(c) == fold(name)), name)
 
 
-def arranged(fit: Regression, new: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
+def single_trials(study: Study, new: Frame | None, *, responses: bool = False) -> pd.DataFrame | None:
+    """`new`, or under `trials=` a row for each trial of `new` or of the data."""
+    if not study.spec.trials:
+        return None if new is None else as_frame(new)
+    response = study.spec.response if responses or new is None else None
+    return split_trials(
+        study.used if new is None else as_frame(new), response, study.spec.trials, singly=True
+    )[0]
+
+
+def arranged(fit: Record, new: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
     """New rows as clusters, refused where the fit is not a distribution."""
     table = fit.study.arrange(new, y=y, collapse=collapse)
     for state in states(fit, table):
@@ -94,43 +107,45 @@ def arranged(fit: Regression, new: Any, *, y: Array | None = None, collapse: boo
     return table
 
 
-def whole_clusters(fit: Regression) -> Table:
+def whole_clusters(fit: Record) -> Table:
     """The data's clusters with all their units, wherever the covariates are known and the fit is valid."""
     frame, added = fit.study.completed(fit.study.used)
     estimable = np.zeros(len(frame), bool)
     _, source, known = fit.study.rows(frame, list(fit.study.designs))
     estimable[source[known]] = True
     cluster = cluster_codes(frame, fit.study.spec.cluster, np.ones(len(frame), bool))
-    whole = np.bincount(cluster[estimable]) == len(fit.model.shape.positions)
-    keep = ~added | whole[cluster]
+    series = cluster_codes(frame, fit.study.spec.series, np.ones(len(frame), bool))
+    whole = np.bincount(series[estimable]) == len(fit.model.shape.positions)
+    keep = ~added | whole[series]
     table = fit.study.arrange(frame[keep])
     broken = invalid_clusters(fit, table)
     return fit.study.arrange(frame[keep & ~(added & broken[cluster])]) if broken.any() else table
 
 
-def cluster_index(fit: Regression, table: Table) -> pd.Index:
+def cluster_index(fit: Record, table: Table) -> pd.Index:
     """The ids of a table's clusters, in order of first appearance."""
     ids = columns(table.frame.take(table.first_rows()), fit.study.spec.cluster)
     return ids.set_index(list(ids.columns)).index
 
 
-def profile_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
+def profile_probabilities(fit: Record, new: Any) -> pd.DataFrame:
     """One row per cluster and one column per profile. A unit that a cluster lacks is NaN in the label."""
-    f, spec = len(fit.levels), fit.study.spec
+    f, spec, new = len(fit.levels), fit.study.spec, single_trials(fit.study, new)
     if new is None:
-        _require_few(f, fit.model.shape.largest, fit.n_clusters if spec.weights is None else 1)
+        _require_few(f, fit.model.shape.largest, fit.study.n_clusters if spec.weights is None else 1)
     table = whole_clusters(fit) if new is None else arranged(fit, new)
     _require_few(f, table.clusters.largest, len(table.clusters.member))
-    units: Any = range(1, table.clusters.largest + 1)
-    if spec.unit:
-        known = fit.study.units if fit.study.needs.positions or fit.study.needs.chain else None
-        units = (known or natural_order(column(table.frame, spec.unit))).values
+    units = _unit_labels(fit.study, table)
+    width = len(units)
+    if spec.group:
+        names = sorted(column(table.frame, spec.group).unique().tolist(), key=str)
+        units = [(group, unit) for group in names for unit in units]
 
     # Clusters with the same units share their columns.
     groups: dict[tuple[int, ...], list[tuple[Array, Array]]] = {}
     start = 0
     for block in fit.model.sized(table.clusters.blocks):
-        pattern = np.where(block.present, block.unit, -1).T
+        pattern = np.where(block.present, block.unit + width * block.columns.get("group", 0), -1).T
         for own in np.unique(pattern, axis=0):
             index, key = np.flatnonzero((pattern == own).all(1)), tuple(own[own >= 0].tolist())
             groups.setdefault(key, []).append((start + index, _profiles(fit, block.take(index), len(key))))
@@ -156,6 +171,14 @@ def profile_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
     return pd.DataFrame(np.hstack(parts)[table.clusters.member], cluster_index(fit, table), header)
 
 
+def _unit_labels(study: Study, table: Table) -> list[Any]:
+    """What the unit codes of new rows stand for."""
+    if not study.spec.unit:
+        return list(range(1, table.clusters.largest + 1))
+    known = study.units if study.needs.positions or study.needs.chain else None
+    return list((known or natural_order(column(table.frame, study.spec.unit))).values)
+
+
 def _require_few(f: int, q: int, clusters: int) -> None:
     if q > 64 or f**q > MAX_PROFILES or f**q * clusters > MAX_LISTED:
         raise LimitError(
@@ -165,7 +188,7 @@ def _require_few(f: int, q: int, clusters: int) -> None:
         )
 
 
-def _profiles(fit: Regression, block: Block, size: int) -> Array:
+def _profiles(fit: Record, block: Block, size: int) -> Array:
     """(n, f^size) for clusters that all have `size` units."""
     f, (q, n) = fit.model.shape.f, block.y.shape
     result = np.empty(n * f**size)
@@ -179,7 +202,7 @@ def _profiles(fit: Regression, block: Block, size: int) -> Array:
     return result.reshape(n, -1)
 
 
-def class_names(fit: Regression) -> list[str]:
+def class_names(fit: Record) -> list[str]:
     """The latent classes of N and L."""
     first = fit.model.at(fit.theta, fit.study.blocks[0])
     names = list(fit.model.kernel.class_margins(first.mu, first.values))
@@ -188,7 +211,7 @@ def class_names(fit: Regression) -> list[str]:
     return names
 
 
-def class_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
+def class_probabilities(fit: Record, new: Any) -> pd.DataFrame:
     """The probability of each level within each latent class, at each row."""
     names = class_names(fit)
 
@@ -197,4 +220,4 @@ def class_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
         return np.stack([p for _, p in fit.model.kernel.class_margins(state.mu, state.values).values()])
 
     header = pd.MultiIndex.from_tuples(product(names, fit.levels), names=["class", "level"])
-    return fit.per_row(new, list(fit.study.designs), margins).set_axis(header, axis=1)
+    return per_row(fit, new, list(fit.study.designs), margins).set_axis(header, axis=1)

@@ -1,20 +1,22 @@
 """Tables of marginal probabilities, their contrasts, and average marginal effects."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations as pairs_of
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_alpha, require_choice
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
 from jointcat.predict.averages import Estimates, Outcome
-from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Scenarios, combinations
-
-if TYPE_CHECKING:
-    from jointcat.results.regression import Regression
+from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Over, Scenarios, combinations
 
 _MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
 """The scale on which each measure is a difference."""
@@ -29,73 +31,89 @@ class Comparison:
     pairwise: bool = False
     adjust: str = "none"
     family: str = "group"
+    common: bool = False
+    """Give one row for all the events, where they agree."""
 
     def __post_init__(self) -> None:
-        options = {
-            "measure": tuple(_MEASURES),
-            "adjust": ("holm", "bonferroni", "none"),
-            "family": ("group", "table"),
-        }
-        for name, known in options.items():
-            if getattr(self, name) not in known:
-                raise ModelError(f"{name} must be one of {listing(known)}, not {getattr(self, name)!r}.")
+        require_choice("measure", self.measure, _MEASURES)
+        require_choice("adjust", self.adjust, ("holm", "bonferroni", "none"))
+        require_choice("family", self.family, ("group", "table"))
 
 
-def covariates_of(fit: "Regression") -> Covariates:
+def covariates_of(fit: Record) -> Covariates:
     """The columns that the fit's marginal probabilities depend on."""
     return Covariates.of(fit.study, fit.model.population_designs)
 
 
-def probability_columns(outcome: Outcome, scenarios: Scenarios, alpha: float) -> dict[str, Array]:
-    """(cells, events) the estimate, its error, its interval (built on the logit scale), and `estimable`."""
-    p, root = outcome.probabilities(scenarios)
-    se = np.where(outcome.varies, np.linalg.norm(root, axis=-1), np.nan)
-    ends = outcome.fit.uncertainty.interval(p, se, "logit", alpha)
-    estimable = ~np.isnan(root.sum(-1))
-    return {
-        "estimate": p,
-        "std_error": se,
-        "lower": ends[..., 0],
-        "upper": ends[..., 1],
-        "estimable": estimable,
-    }
+def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, alpha: float) -> pd.DataFrame:
+    """One row per cell and event: the estimate, its error, its interval (built on the logit scale) and `estimable`."""
+
+    def estimates(fit: Record) -> pd.DataFrame:
+        p, root = replace(outcome, fit=fit).probabilities(Scenarios.of(covariates_of(fit), by, at, over))
+        columns = {"estimate": p, "std_error": np.linalg.norm(root, axis=-1), "df": fit.uncertainty.df(root)}
+        return pd.DataFrame(
+            {"level": outcome.labels * len(p)} | {name: x.ravel() for name, x in columns.items()}
+        )
+
+    table = outcome.fit.combined(estimates)
+    se = table["std_error"].where(np.resize(outcome.varies, len(table))).to_numpy()
+    ends = interval(table["estimate"].to_numpy(), se, "logit", alpha, table["df"].to_numpy())
+    known = table["std_error"].notna()
+    return table.drop(columns="df").assign(std_error=se, lower=ends[:, 0], upper=ends[:, 1], estimable=known)
 
 
-def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Any, alpha: float) -> pd.DataFrame:
+def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Over, alpha: float) -> pd.DataFrame:
     """One row per cell and event."""
     covariates = covariates_of(outcome.fit)
-    scenarios = Scenarios.of(covariates, covariates.names(by), at, over)
-    columns = {name: x.ravel() for name, x in probability_columns(outcome, scenarios, alpha).items()}
-    table = pd.DataFrame({"level": outcome.labels * len(scenarios.cells)} | columns)
-    return _marked(_beside(scenarios.cells, table))
+    names = covariates.names(by)
+    cells = Scenarios.of(covariates, names, at, over).cells
+    return _marked(_beside(cells, probability_table(outcome, names, at, over, alpha)))
 
 
 def contrasts(
-    outcome: Outcome, factor: Names, within: Names, how: Comparison, at: At, over: Any, alpha: float
+    outcome: Outcome, factor: Names, within: Names, how: Comparison, at: At, over: Over, alpha: float
 ) -> pd.DataFrame:
     """One row per group, event and pair."""
-    measure, adjust = how.measure, how.adjust
     covariates = covariates_of(outcome.fit)
     compared, groups = covariates.names(factor), covariates.names(within)
-    scenarios = Scenarios.of(covariates, covariates.names([*groups, *compared]), at, over)
+    names = covariates.names([*groups, *compared])
+    scenarios = Scenarios.of(covariates, names, at, over)
     pairs = _pairs(scenarios, compared, how.reference, how.pairwise)
-    table = _compared(outcome, scenarios, compared, pairs, measure)
 
+    def differences(fit: Record) -> pd.DataFrame:
+        own = Scenarios.of(covariates_of(fit), names, at, over)
+        return _compared(replace(outcome, fit=fit), own, compared, pairs, how.measure)
+
+    table = outcome.fit.combined(differences)
+    if how.common:
+        table = _common(table, int(outcome.varies.sum()), len(pairs))
     size = len(pairs) if how.family == "group" else len(table)
-    p = outcome.fit.uncertainty.p_values(_statistic(table)).reshape(-1, size)
-    tests = np.maximum((~np.isnan(p)).sum(1, keepdims=True), 1) if adjust != "none" else np.ones((len(p), 1))
-    table = _inferred(outcome.fit, table, alpha, np.broadcast_to(tests, p.shape).ravel())
-    if adjust != "none":
-        table.insert(len(table.columns) - 1, "p_adjusted", _adjusted(p, tests, adjust).ravel())
-    if measure != "difference":
+    p = p_values(_statistic(table), table["df"].to_numpy()).reshape(-1, size)
+    tests = (
+        np.ones((len(p), 1)) if how.adjust == "none" else np.maximum((~np.isnan(p)).sum(1, keepdims=True), 1)
+    )
+    table = _inferred(table, alpha, np.broadcast_to(tests, p.shape).ravel())
+    if how.adjust != "none":
+        table.insert(len(table.columns) - 1, "p_adjusted", _adjusted(p, tests, how.adjust).ravel())
+    if how.measure != "difference":
         with np.errstate(over="ignore"):
             table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
         table["std_error"] *= table["estimate"]
     return _marked(_beside(combinations({name: scenarios.by[name] for name in groups}), table))
 
 
+def _common(table: pd.DataFrame, events: int, pairs: int) -> pd.DataFrame:
+    """One row for all cuts of the scale, if proportional odds make theirs the same."""
+    estimates = table["estimate"].to_numpy().reshape(-1, events, pairs)
+    if not np.allclose(estimates, estimates[:, :1], rtol=1e-7, atol=1e-9, equal_nan=True):
+        return table
+    return (
+        table[np.arange(len(table)) // pairs % events == 0].assign(level="every cut").reset_index(drop=True)
+    )
+
+
 def marginal_effects(
-    outcome: Outcome, variables: Names, within: Names, at: At, over: Any, alpha: float
+    outcome: Outcome, variables: Names, within: Names, at: At, over: Over, alpha: float
 ) -> pd.DataFrame:
     """One row per covariate, group, event and contrast."""
     fit, covariates = outcome.fit, covariates_of(outcome.fit)
@@ -110,17 +128,18 @@ def marginal_effects(
         if name in in_terms and name not in groups and covariates.frame[name].nunique() > 1
     ]
     if not names:
-        raise ModelError(f"'{fit.formula}' has no covariate to give an effect of.")
+        raise ModelError(f"'{fit.study.spec.formula}' has no covariate to give an effect of.")
+
+    def effect(name: str, fit: Record) -> pd.DataFrame:
+        own, columns = replace(outcome, fit=fit), covariates_of(fit)
+        if name not in covariates.levels:
+            return _sloped(own, Scenarios.of(columns, groups, at, over), name)
+        scenarios = Scenarios.of(columns, covariates.names([*groups, name]), at, over)
+        return _compared(own, scenarios, [name], _pairs(scenarios, [name], None, False), "difference")
+
     tables = []
     for name in names:
-        if name in covariates.levels:
-            scenarios = Scenarios.of(covariates, covariates.names([*groups, name]), at, over)
-            table = _compared(
-                outcome, scenarios, [name], _pairs(scenarios, [name], None, False), "difference"
-            )
-        else:
-            table = _sloped(outcome, base, name)
-        table = _inferred(fit, table, alpha, np.ones(len(table)))
+        table = _inferred(fit.combined(partial(effect, name)), alpha, 1)
         table.insert(0, "variable", name)
         tables.append(_beside(base.cells, table))
     return _marked(pd.concat(tables, ignore_index=True))
@@ -160,11 +179,11 @@ def _compared(
         values = values.reshape(-1, len(cells), p.shape[1])
         root = (root / scale.slope(p)[..., None]).reshape(*values.shape, -1)
         estimate, own = values[:, first] - values[:, second], np.linalg.norm(root, axis=-1)
-        se = np.linalg.norm(root[:, first] - root[:, second], axis=-1)
+        root = root[:, first] - root[:, second]
     # What is left of a difference that the model holds at 0 is rounding, and no evidence.
-    se[se <= 1e-7 * (own[:, first] + own[:, second])] = 0
+    root[np.linalg.norm(root, axis=-1) <= 1e-7 * (own[:, first] + own[:, second])] = 0
     sign = "-" if measure == "difference" else "/"
-    return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, se)
+    return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root)
 
 
 def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
@@ -174,10 +193,10 @@ def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
         warn([Notice("not-estimable", text)])
         blank = np.full((len(scenarios.cells), len(outcome.labels)), np.nan)
         slopes = Estimates(blank, blank[..., None])
-    return _long(outcome, ["slope"], slopes.values[:, None], np.linalg.norm(slopes.root, axis=-1)[:, None])
+    return _long(outcome, ["slope"], slopes.values[:, None], slopes.root[:, None])
 
 
-def _long(outcome: Outcome, names: list[str], estimate: Array, se: Array) -> pd.DataFrame:
+def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> pd.DataFrame:
     """(groups, contrasts, events) as rows, without the events that cannot vary."""
     events = np.flatnonzero(outcome.varies)
     group, event, contrast = np.indices((len(estimate), len(events), len(names))).reshape(3, -1)
@@ -187,7 +206,8 @@ def _long(outcome: Outcome, names: list[str], estimate: Array, se: Array) -> pd.
             "level": [outcome.labels[a] for a in events[event]],
             "contrast": [names[i] for i in contrast],
             "estimate": estimate[at],
-            "std_error": se[at],
+            "std_error": np.linalg.norm(root[at], axis=-1),
+            "df": outcome.fit.uncertainty.df(root[at]) if np.isfinite(root).any() else np.nan,
         }
     )
 
@@ -197,17 +217,18 @@ def _statistic(table: pd.DataFrame) -> Array:
     return result
 
 
-def _inferred(fit: "Regression", table: pd.DataFrame, alpha: float, tests: Array) -> pd.DataFrame:
+def _inferred(table: pd.DataFrame, alpha: float, tests: Array | int) -> pd.DataFrame:
     """Add intervals that hold together over each row's number of `tests`, and the Wald tests."""
-    fit.uncertainty.quantile(alpha)  # refuses an alpha that dividing would bring into range
-    counts, index = np.unique(tests, return_inverse=True)
-    half = table["std_error"] * np.array([fit.uncertainty.quantile(alpha / m) for m in counts])[index]
-    return table.assign(
+    require_alpha(alpha)
+    df, se = table["df"].to_numpy(), table["std_error"]
+    half = se.where(se == 0, se * quantile(alpha / tests, df))
+    return table.drop(columns="df").assign(
         lower=table["estimate"] - half,
         upper=table["estimate"] + half,
         statistic=_statistic(table),
-        p_value=fit.uncertainty.p_values(_statistic(table)),
-        estimable=table["std_error"].notna(),
+        df=df,
+        p_value=p_values(_statistic(table), df),
+        estimable=se.notna(),
     )
 
 

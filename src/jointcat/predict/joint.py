@@ -1,6 +1,7 @@
 """Predictions for whole clusters, and for one unit or the class given a cluster's responses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,64 +10,106 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block
-from jointcat.data.frames import as_frame, column, columns
+from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.rows import response_values
-from jointcat.data.study import Table
-from jointcat.errors import LimitError, ModelError, listing
+from jointcat.data.study import Study, Table
+from jointcat.data.times import times
+from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval
 from jointcat.model.joint import State
-from jointcat.predict.clusters import arranged, class_names, cluster_index, gap_rows, invalid_clusters, states
-from jointcat.results.regression import Regression
+from jointcat.predict.clusters import (
+    arranged,
+    class_names,
+    cluster_index,
+    gap_rows,
+    invalid_clusters,
+    single_trials,
+)
 
 MAX_CONDITIONAL = 2_000_000_000
 """Units to predict, times their clusters' sizes, the levels and the kernel's width."""
-MAX_WITH_GAPS = 14
+
+Computed = Callable[[State, Array], Array]
+"""(k, n) from the model in a block, and which of its units (q, n) are to be predicted."""
 
 
-def count_probabilities(fit: Regression, new: Any, level: Any) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Question:
+    """Which rows a prediction for whole clusters is about, and what is known of their clusters."""
+
+    new: Frame | None
+    given: Frame | None
+    at: Any
+    until: Any
+    alpha: float | None
+    """None for no intervals."""
+
+
+def count_probabilities(fit: Record, question: Question, level: Any) -> pd.DataFrame:
     """One row per cluster, and one column for each number of units at `level` or above."""
-    cut = _cut(fit, level)
+    cut, kernel = _cut(fit, level), fit.model.kernel
 
-    def counts(state: State, given: Array) -> Array:
+    def counts(state: State, wanted: Array) -> Array:
         block = state.block
         if cut == fit.model.shape.f:
             return np.ones((1, len(block.weight)))
-        result = fit.model.kernel.counts(state.mu, state.values, block, cut)
-        for i in np.flatnonzero((block.present & ~given).any(0)):
-            result[:, i] = _counts_among(fit, block.take(np.array([i])), np.flatnonzero(given[:, i]), cut)
-        result[np.arange(len(result))[:, None] > given.sum(0)] = 0
-        return result[: given.sum(0).max() + 1]
+        result = kernel.counts(state.mu, state.values, block, cut)
+        # The kernel's own count would take in the units that are given, or that a chain only passes.
+        if len(partly := np.flatnonzero((block.present & ~wanted).any(0))):
+            own = block.take(partly)
+            values = {name: x if x.shape[-1] == 1 else x[..., partly] for name, x in state.values.items()}
+            seen = own.evidence(len(state.mu))
+            result[:, partly] = kernel.counts_among(
+                state.mu[..., partly], values, seen, own, cut, wanted[:, partly]
+            )
+        result[np.arange(len(result))[:, None] > wanted.sum(0)] = 0
+        return result[: wanted.sum(0).max() + 1]
 
-    return _per_cluster(fit, new, counts).rename_axis(columns="affected")
+    return _joined(_per_cluster(fit, question, counts), lambda table: table.rename_axis(columns="affected"))
 
 
-def any_probability(fit: Regression, new: Any, level: Any) -> pd.Series:
-    """For each cluster, the probability that some unit is at `level` or above."""
-    cut = _cut(fit, level)
-    table = _per_cluster(fit, new, lambda state, given: 1 - _all_below(state, given, cut)[None])
-    return table[0].rename("probability")
+def any_probability(
+    fit: Record, question: Question, level: Any, *, every: bool = False
+) -> pd.Series | pd.DataFrame:
+    """For each cluster, the probability that some unit, or `every` unit, is at `level` or above."""
+    above = np.arange(fit.model.shape.f) >= _cut(fit, level)
+
+    def chance(state: State, wanted: Array) -> Array:
+        return (_all_within(state, wanted, above) if every else 1 - _all_within(state, wanted, ~above))[None]
+
+    parts = {name: table[0] for name, table in _per_cluster(fit, question, chance).items()}
+    return parts["estimate"].rename("probability") if question.alpha is None else pd.DataFrame(parts)
 
 
-def worst_probabilities(fit: Regression, new: Any) -> pd.DataFrame:
+def worst_probabilities(fit: Record, question: Question) -> pd.DataFrame:
     """One row per cluster: the distribution of its highest level."""
-    f = fit.model.shape.f
+    levels = np.arange(fit.model.shape.f)
     _require_order(fit)
 
-    def worst(state: State, given: Array) -> Array:
-        return np.diff([_all_below(state, given, cut) for cut in range(1, f + 1)], axis=0, prepend=0)
+    def worst(state: State, wanted: Array) -> Array:
+        return np.diff([_all_within(state, wanted, levels <= top) for top in levels], axis=0, prepend=0)
 
-    return _declared(fit, _per_cluster(fit, new, worst))
+    return _joined(_per_cluster(fit, question, worst), lambda table: _declared(fit, table))
 
 
-def conditional_probabilities(fit: Regression, new: Any, units: Sequence[Any] | None) -> pd.DataFrame:
+def conditional_probabilities(
+    fit: Record, new: Frame | None, units: Sequence[Any] | None, alpha: float | None
+) -> pd.DataFrame:
     """One row per row: the unit's distribution, given the responses of the other units of its cluster."""
-    frame = fit.study.frame if new is None else as_frame(new)
+    study, f = fit.study, fit.model.shape.f
+    if study.spec.trials:
+        raise ModelError(
+            "A row of trials has no single response to predict. Use count_probabilities(given=)."
+        )
+    frame = study.frame if new is None else as_frame(new)
     table, source = _table(fit, new, responses=True)
-    f, wanted = fit.model.shape.f, np.ones(len(frame), bool)
+    wanted = np.ones(len(frame), bool)
     if units is not None:
-        if fit.study.units is None or fit.study.spec.unit is None:
+        if study.units is None or study.spec.unit is None:
             raise ModelError("units= needs a fit with unit=.")
-        chosen = fit.study.units.codes(pd.Series(list(units), name=fit.study.spec.unit))
-        wanted = np.isin(fit.study.units.codes(column(frame, fit.study.spec.unit), strict=False), chosen)
+        chosen = study.units.codes(pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit))
+        wanted = np.isin(study.units.codes(column(frame, study.spec.unit), strict=False), chosen)
     # Padding and gaps both find the -1 at the end.
     place = np.r_[np.where((source >= 0) & wanted[source], source, -1), -1]
     blocks = table.clusters.blocks
@@ -76,41 +119,90 @@ def conditional_probabilities(fit: Regression, new: Any, units: Sequence[Any] | 
             f"Predicting each of up to {table.clusters.largest} units from the others is over the limit of "
             f"{MAX_CONDITIONAL:,} steps. Choose some with units=[...], or pass fewer clusters as new=."
         )
-    result = np.full((len(frame), f), np.nan)
-    for block, at in zip(blocks, places, strict=True):
-        position, cluster = np.nonzero(at >= 0)
-        for part in _pieces(fit, block, len(cluster)):
-            state = fit.model.at(fit.theta, block.take(cluster[part]))
-            seen, logs = state.block.evidence(f), []
-            for level in np.eye(f, dtype=bool):
-                seen[:, position[part], np.arange(len(part))] = level[:, None]
-                logs.append(state.log_probability(seen))
-            result[at[position[part], cluster[part]]] = special.softmax(logs, axis=0).T
-    return _declared(fit, pd.DataFrame(result, frame.index))[wanted]
+    known = np.isin(np.arange(len(frame)), place)
+
+    def distributions(theta: Array) -> Array:
+        result = np.zeros((len(frame), f))
+        for block, at in zip(blocks, places, strict=True):
+            position, cluster = np.nonzero(at >= 0)
+            step = max(1, int(8 * BLOCK_CELLS / (len(block.y) * fit.model.kernel.width)))
+            for start in range(0, len(cluster), step):
+                k, i = position[start : start + step], cluster[start : start + step]
+                result[at[k, i]] = _given_the_others(fit, theta, block.take(i), k).T
+        return result[known]
+
+    rows = np.where(known, np.cumsum(known) - 1, -1)
+    parts = {
+        name: x.reindex(rows).set_axis(frame.index)
+        for name, x in _estimated(fit, distributions, alpha).items()
+    }
+    return _joined(parts, lambda table: _declared(fit, table)[wanted])
 
 
-def class_membership(fit: Regression, new: Any) -> pd.DataFrame:
+def _given_the_others(fit: Record, theta: Array, block: Block, position: Array) -> Array:
+    """(f, n) the distribution of each cluster's unit at `position`."""
+    target = np.arange(len(block.y))[:, None] == position
+    if fit.study.needs.real_time:
+        # Such a chain links a response to the last one seen, and not through other visits to come.
+        row, block = block.row[position, np.arange(len(position))], block.keeping(block.observed | target)
+        target = block.row == row
+    state, f = fit.model.at(theta, block), fit.model.shape.f
+    seen = block.evidence(f)
+    logs = [
+        state.log_probability(np.where(target, level[:, None, None], seen)) for level in np.eye(f, dtype=bool)
+    ]
+    result: Array = special.softmax(logs, axis=0)
+    return result
+
+
+def class_membership(fit: Record, new: Frame | None, alpha: float | None) -> pd.DataFrame:
     """One row per cluster: the probability of each latent class, given the cluster's responses."""
-    names, (table, _) = class_names(fit), _table(fit, new, responses=True)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        parts = [
-            fit.model.kernel.class_log_joint(s.mu, s.values, s.block.evidence(len(s.mu)), s.block)
-            for s in states(fit, table)
-        ]
-        shares = special.softmax(np.hstack(parts), axis=0).T
-    return pd.DataFrame(
-        shares[table.clusters.member], cluster_index(fit, table), pd.Index(names, name="class")
-    )
+    names, kernel = pd.Index(class_names(fit), name="class"), fit.model.kernel
+    table = _table(fit, single_trials(fit.study, new, responses=True), responses=True)[0]
+    blocks = fit.model.sized(table.clusters.blocks)
+
+    def shares(theta: Array) -> Array:
+        states = (fit.model.at(theta, block) for block in blocks)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            parts = [
+                kernel.class_log_joint(s.mu, s.values, s.block.evidence(len(s.mu)), s.block) for s in states
+            ]
+            return np.asarray(special.softmax(np.hstack(parts), axis=0).T)
+
+    def labelled(part: pd.DataFrame) -> pd.DataFrame:
+        return part.take(table.clusters.member).set_axis(cluster_index(fit, table)).set_axis(names, axis=1)
+
+    return _joined(_estimated(fit, shares, alpha), labelled)
 
 
-def _require_order(fit: Regression) -> None:
+def _estimated(
+    fit: Record, function: Callable[[Array], Array], alpha: float | None
+) -> dict[str, pd.DataFrame]:
+    """A table of probabilities at the estimate, and given `alpha` the ends of its intervals, on the logit scale."""
+    p = function(fit.theta).clip(0, 1)
+    parts = {"estimate": p}
+    if alpha is not None:
+        root = fit.uncertainty.delta(function, fit.theta)[1]
+        se = np.linalg.norm(root, axis=1) * ((p > 1e-12) & (p < 1 - 1e-12)).ravel()
+        ends = interval(p.ravel(), se, "logit", alpha, fit.uncertainty.df(root)).reshape(*p.shape, 2)
+        parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
+    return {name: pd.DataFrame(values) for name, values in parts.items()}
+
+
+def _joined(parts: dict[str, pd.DataFrame], finish: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    """The estimates alone, or beside their intervals under a first level of columns."""
+    finished = {name: finish(table) for name, table in parts.items()}
+    return finished["estimate"] if len(parts) == 1 else pd.concat(finished, axis=1)
+
+
+def _require_order(fit: Record) -> None:
     if fit.study.spec.margins == "nominal" and fit.model.shape.f > 2:
         raise ModelError(
             "Nominal levels have no order, so none is above another. Use profile_probabilities()."
         )
 
 
-def _cut(fit: Regression, level: Any) -> int:
+def _cut(fit: Record, level: Any) -> int:
     """The code of the first level that counts as affected."""
     declared = 1
     if level is not None:
@@ -125,7 +217,7 @@ def _cut(fit: Regression, level: Any) -> int:
     return cut
 
 
-def _declared(fit: Regression, table: pd.DataFrame) -> pd.DataFrame:
+def _declared(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
     """Columns by the levels that occur, with the empty levels restored."""
     empty = np.where(table[0].isna(), np.nan, 0.0)
     code = {level: a for a, level in enumerate(fit.study.levels.values)}
@@ -133,63 +225,99 @@ def _declared(fit: Regression, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack(values), table.index, fit.levels)
 
 
-def _all_below(state: State, given: Array, cut: int) -> Array:
-    if cut == len(state.mu):
-        return np.ones(given.shape[1])
-    level = np.arange(len(state.mu))[:, None, None]
-    seen = np.where(state.block.present, (level < cut) | ~given, level == 0)
-    return np.exp(state.log_probability(seen))
+def _all_within(state: State, wanted: Array, levels: Array) -> Array:
+    """(n,) the probability that each wanted unit takes one of a run of levels, given the responses of the others."""
+    if levels.all() or not levels.any():
+        return np.full(wanted.shape[1], float(levels[0]))
+    seen = state.block.evidence(len(levels))
+    logp = state.log_probability(np.where(wanted, levels[:, None, None], seen))
+    return np.asarray(np.exp(logp - state.log_probability(seen) if state.block.observed.any() else logp))
 
 
-def _pieces(fit: Regression, block: Block, n: int) -> Iterator[Array]:
-    """0, ..., n - 1 in runs, each as long as the copies of a cluster that one block may hold."""
-    step = max(1, int(8 * BLOCK_CELLS / (len(block.y) * fit.model.kernel.width)))
-    return (np.arange(start, min(start + step, n)) for start in range(0, n, step))
+def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str, pd.DataFrame]:
+    """What `compute` gives, as a row per cluster."""
+    study, new = fit.study, single_trials(fit.study, question.new)
+    frame = study.frame if new is None else as_frame(new)
+    chosen = _at_times(study, frame, question.at, question.until)
+    if question.given is None:
+        table, source = _table(fit, None if new is None else frame[chosen], responses=False, chosen=chosen)
+        wanted = source >= 0
+    elif new is None:
+        raise ModelError("given= holds what was seen, so it needs new=: the rows to predict.")
+    else:
+        table = _with_history(fit, frame[chosen], single_trials(study, question.given, responses=True))
+        wanted = np.arange(len(table.source)) < chosen.sum()
+    blocks, wanted = fit.model.sized(table.clusters.blocks), np.r_[wanted, False]
 
+    def computed(theta: Array) -> Array:
+        parts = [compute(fit.model.at(theta, b), wanted[np.minimum(b.row, len(wanted) - 1)]) for b in blocks]
+        size = max(map(len, parts))
+        return np.hstack([np.pad(part, ((0, size - len(part)), (0, 0))) for part in parts]).T
 
-def _counts_among(fit: Regression, cluster: Block, units: Array, cut: int) -> Array:
-    """(q + 1,) the count among some units of one chain; the kernel would count those between them too."""
-    if len(units) > MAX_WITH_GAPS:
-        raise LimitError(
-            f"A count that skips units of a chain takes {MAX_WITH_GAPS} units at most, not {len(units)}. "
-            "Add a row for each skipped unit, to count it too."
-        )
-    f, counts = fit.model.shape.f, np.zeros(len(cluster.y) + 1)
-    for pattern in _pieces(fit, cluster, 2 ** len(units)):
-        affected = (pattern >> np.arange(len(units))[:, None]) % 2
-        state = fit.model.at(fit.theta, cluster.take(0 * pattern))
-        seen = state.block.evidence(f)
-        seen[:, units] = (np.arange(f) >= cut)[:, None, None] == affected
-        counts += np.bincount(affected.sum(0), np.exp(state.log_probability(seen)), len(counts))
-    return counts
-
-
-def _per_cluster(fit: Regression, new: Any, compute: Callable[[State, Array], Array]) -> pd.DataFrame:
-    """`compute(state, given)` (k, n) as a row per cluster. `given` (q, n) is false at padding and at gaps."""
-    table, source = _table(fit, new, responses=False)
-    parts = [
-        pd.DataFrame(compute(state, state.block.present & (state.block.row < len(source))).T)
-        for state in states(fit, table)
-    ]
-    result = pd.concat(parts).fillna(0.0).clip(0, 1).take(table.clusters.member)
-    result.index = cluster_index(fit, table)
+    index = cluster_index(fit, table)
+    parts = {
+        name: part.take(table.clusters.member).set_axis(index)
+        for name, part in _estimated(fit, computed, question.alpha).items()
+    }
     if new is None:
         # Without one of its rows, a cluster's answer would be that of a smaller cluster.
-        spec, frame = fit.study.spec, fit.study.frame
-        lost = np.setdiff1d(np.arange(len(frame)), source)
-        ids = columns(frame.take(lost), spec.cluster).set_index(list(spec.cluster)).index
-        result[result.index.isin(ids)] = np.nan
-    return result
+        lost = frame.take(np.setdiff1d(np.flatnonzero(chosen), source))
+        incomplete = index.isin(columns(lost, study.spec.cluster).set_index(list(study.spec.cluster)).index)
+        for part in parts.values():
+            part[incomplete] = np.nan
+    return parts
 
 
-def _table(fit: Regression, new: Any, *, responses: bool) -> tuple[Table, Array]:
+def _at_times(study: Study, frame: pd.DataFrame, at: Any, until: Any) -> Array:
+    """Which rows lie `at` a time or unit, or no later than `until`."""
+    spec, chosen = study.spec, np.ones(len(frame), bool)
+    if at is None and until is None:
+        return chosen
+    name = spec.time or spec.unit
+    if name is None or (study.units and not spec.time and until is not None and not study.units.ordered):
+        raise ModelError("at= and until= need a fit with time=, or with units that follow each other.")
+
+    def placed(rows: pd.DataFrame, strict: bool) -> Array:
+        if spec.time or study.units is None:
+            return times(rows, name, np.full(len(rows), strict), study.origin)[0]
+        codes = study.units.codes(column(rows, name), strict=strict)
+        return np.where(codes < 0, np.nan, codes)
+
+    for value, compare in ((at, np.equal), (until, np.less_equal)):
+        if value is not None:
+            asked = pd.DataFrame({name: [pd.Timestamp(value) if study.origin else value]})
+            chosen &= compare(placed(frame, False), placed(asked, True))
+    if not chosen.any():
+        raise DataError(f"No row has such a value of '{name}'. Give the rows to predict as new=.")
+    return chosen
+
+
+def _with_history(fit: Record, new: pd.DataFrame, given: pd.DataFrame) -> Table:
+    """The rows to predict, followed by the responses that their clusters have in `given`."""
+    study = fit.study
+    spec = study.spec if study.follows_time else replace(study.spec, time=None)
+    names = dict.fromkeys([*spec.keys, *study.variables()])
+    y, own, known = study.responses(given), columns(new, names), columns(given, names)
+    ids = [rows.set_index(list(spec.cluster)).index for rows in (known, own)]
+    kept = (y >= 0) & ids[0].isin(ids[1])
+    if not kept.any():
+        raise DataError("given= has no response in any cluster of new=. Both need the same cluster ids.")
+    both = pd.concat([own, known[kept]], ignore_index=True)
+    return arranged(fit, both, y=np.r_[np.full(len(own), -1), y[kept]], collapse=False)
+
+
+def _table(
+    fit: Record, new: Frame | None, *, responses: bool, chosen: Array | bool = True
+) -> tuple[Table, Array]:
     """`new` or the data as clusters, and the position there of each of the table's rows, or -1."""
     study = fit.study
+    # A gap in a chain looks like a row to predict, so clusters with gaps must not collapse.
+    collapse = not (responses or study.needs.chain)
     if new is not None:
         frame = as_frame(new)
         y = study.responses(frame) if responses else None
-        return arranged(fit, frame, y=y, collapse=not responses), np.arange(len(frame))
-    used = np.isin(np.arange(len(study.frame)), study.table.source)
+        return arranged(fit, frame, y=y, collapse=collapse), np.arange(len(frame))
+    used = np.isin(np.arange(len(study.frame)), study.table.source) & chosen
     y = study.levels.codes(response_values(study.frame, study.spec), strict=False)
 
     def table_of(rows: Array) -> tuple[Table, Array]:
@@ -197,9 +325,9 @@ def _table(fit: Regression, new: Any, *, responses: bool) -> tuple[Table, Array]
         frame = gap_rows(study, study.frame.take(source))
         source = np.pad(source, (0, len(frame) - len(source)), constant_values=-1)
         shown = np.where(source >= 0, y[source], -1) if responses else None
-        return study.arrange(frame, y=shown, collapse=not responses), source
+        return study.arrange(frame, y=shown, collapse=collapse), source
 
-    rows = used | _predictable(fit, y)
+    rows = used | (_predictable(fit, y) & chosen)
     table, source = table_of(rows)
     broken = invalid_clusters(fit, table)[table.cluster[: rows.sum()]]
     if not broken.any():
@@ -208,7 +336,7 @@ def _table(fit: Regression, new: Any, *, responses: bool) -> tuple[Table, Array]
     return table_of(used | rows)
 
 
-def _predictable(fit: Regression, y: Array) -> Array:
+def _predictable(fit: Record, y: Array) -> Array:
     """Which rows of the data have ids, covariates and any response that the fit can take."""
     study, frame = fit.study, fit.study.frame
     known = columns(frame, study.spec.keys).notna().all(axis=1).to_numpy() & study.familiar(frame)

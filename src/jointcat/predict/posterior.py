@@ -8,25 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
+from jointcat.data.frames import as_frame
 from jointcat.errors import ModelError
+from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import Uncertainty
+from jointcat.io.spelling import fold
 from jointcat.predict import clusters as joint
 from jointcat.predict import ratios as implied
-from jointcat.results.regression import Regression
+from jointcat.predict.rows import per_row
 
 _CELLS = 500_000
 
 
 def tails(alpha: float) -> list[float]:
     """The probabilities at the ends of a central interval."""
-    if not 0 < alpha < 1:
-        raise ModelError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha}.")
+    require_alpha(alpha)
     return [alpha / 2, 1 - alpha / 2]
 
 
-def predictions(mean: Regression, thetas: Array, new: Any, susceptible: bool, alpha: float) -> pd.DataFrame:
+def predictions(mean: Record, thetas: Array, new: Any, susceptible: bool, alpha: float) -> pd.DataFrame:
     """Columns (`mean`, `lower` or `upper`; level) at each row. A row must be valid at every draw."""
     model, ends = mean.model, tails(alpha)
     if susceptible and "nu" not in model.terms:
@@ -50,7 +53,7 @@ def predictions(mean: Regression, thetas: Array, new: Any, susceptible: bool, al
         product(["mean", "lower", "upper"], mean.levels), names=[None, "level"]
     )
     return (
-        mean.per_row(new, model.population_designs, summarised)
+        per_row(mean, new, model.population_designs, summarised)
         .iloc[:, : len(header)]
         .set_axis(header, axis=1)
     )
@@ -70,11 +73,11 @@ class _Sampled(Uncertainty):
 
 
 def ratios(
-    mean: Regression, thetas: Array, order: int, units: Sequence[Any] | None, new: Any, alpha: float
+    mean: Record, thetas: Array, order: int, units: Sequence[Any] | None, new: Any, alpha: float
 ) -> pd.DataFrame:
     """The posterior mean, standard deviation and central interval of each implied dependence ratio."""
     ends, known = tails(alpha), mean.uncertainty
-    if new is not None:
+    if new is not None and set(map(fold, mean.study.spec.cluster)) <= set(map(fold, as_frame(new).columns)):
         table = mean.study.arrange(new)
         for theta in thetas:
             drawn = replace(mean, theta=theta)
@@ -84,5 +87,5 @@ def ratios(
     found = implied.dependence_ratios(
         replace(mean, theta=thetas[0], uncertainty=sampled), order, units, new, alpha
     )
-    found[["lower", "upper"]] = np.quantile(np.hstack(sampled.values), ends, axis=0).T
-    return found.rename(columns={"std_error": "sd"})
+    found[["lower", "upper"]] = np.quantile(np.hstack(sampled.values), ends, axis=0).T[found.index]
+    return found.rename(columns={"std_error": "sd"}).reset_index(drop=True)

@@ -1,6 +1,7 @@
 """The dependence ratios that a fit of any family implies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from math import comb
 from typing import Any
@@ -10,58 +11,218 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
-from jointcat.errors import DataError, LimitError, ModelError
-from jointcat.predict.clusters import arranged
-from jointcat.results.regression import Regression
+from jointcat.data.frames import Frame, as_frame, column
+from jointcat.data.times import times
+from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval
+from jointcat.io.spelling import fold
+from jointcat.model.shape import median, time_gaps
+from jointcat.predict.clusters import arranged, invalid_clusters, single_trials, spelling
+from jointcat.predict.scenarios import At, Covariates
 
 MAX_RATIOS = 20_000
 _MOST_SETS = 400
 
 
+_MOST_WINDOWS = 2000
+_POINTS = 41
+
+Parts = list[tuple[Block, Array]]
+"""Clusters cut down to some units that have given levels, each with the code of the ratio that it adds to."""
+
+
 def dependence_ratios(
-    fit: Regression, order: int | None, units: Sequence[Any] | None, new: Any, alpha: float
+    fit: Record, order: int, units: Sequence[Any] | None, new: Frame | None, alpha: float
 ) -> pd.DataFrame:
-    """sum_i P_i(levels) / sum_i prod_k mu_ik(level) over the clusters i that have the units."""
+    """sum_i P_i(levels) / sum_i prod_k mu_ik(level), over the clusters i that have the units.
+
+    Rows of `new` that have no cluster are sets of covariates, and each gets its own ratios.
+    """
     study, f = fit.study, fit.model.shape.f
-    order = 2 if order is None else order
     if not isinstance(order, int | np.integer) or order < 2:
         raise ModelError(f"A dependence ratio has an order of 2 or more, not {order!r}.")
-    labels = fit.model.shape.positions
-    chosen = list(range(len(labels)))
-    if units is not None:
-        if study.units is None:
-            raise ModelError("units= needs a fit with unit=.")
-        chosen = sorted(
-            set(
-                study.units.codes(
-                    pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit)
-                ).tolist()
-            )
-        )
-    if order > len(chosen):
-        raise ModelError(f"A ratio of order {order} needs as many units, and there are {len(chosen)}.")
-    if (comb(len(chosen), order) if study.units else 1) * (f - 1) ** order > MAX_RATIOS:
+    chosen = _chosen(fit, order, units)
+    frame = None if new is None else as_frame(new)
+    by_row = frame is not None and not set(map(fold, study.spec.cluster)) <= set(map(fold, frame.columns))
+    sets = comb(len(chosen), order) if _named(fit) else 1
+    if sets * (f - 1) ** order * (len(frame) if frame is not None and by_row else 1) > MAX_RATIOS:
         raise LimitError(
             f"That is over the limit of {MAX_RATIOS:,} ratios. Choose fewer units with units=[...]."
         )
+    if frame is not None and by_row:
+        return _by_row(fit, frame, order, chosen, alpha)
+    blocks = study.blocks
+    if frame is not None or (study.counted and study.spec.trials):
+        blocks = arranged(fit, single_trials(study, frame)).clusters.blocks
+    return _table(fit, blocks, order, chosen, alpha, None).drop(columns=["bound", "row"])
 
-    blocks = study.blocks if new is None else arranged(fit, new).clusters.blocks
-    cells = np.array(list(product(range(1, f), repeat=order)))
-    tables = []
-    for members in combinations(chosen, order) if study.units else [tuple(range(order))]:
-        sets = [members] if study.units else _any_units(max(len(block.y) for block in blocks), order)
-        if parts := [part for one in sets for part in restricted(fit, blocks, one, cells)]:
-            ratio, root = fit.uncertainty.delta(_Ratio(fit, parts, len(cells)), fit.theta)
-            table = pd.DataFrame({"ratio": ratio, "std_error": np.linalg.norm(root, axis=1)})
-            table[["lower", "upper"]] = fit.uncertainty.interval(
-                ratio, table["std_error"].to_numpy(), "log", alpha
-            )
-            table.insert(0, "levels", [tuple(study.levels.values[a] for a in cell) for cell in cells])
-            table.insert(0, "units", [tuple(labels[u] for u in members)] * len(cells))
-            tables.append(table)
+
+def ratio_along(
+    fit: Record,
+    covariates: Covariates,
+    name: str,
+    levels: Any,
+    units: Sequence[Any] | None,
+    at: At,
+    alpha: float,
+) -> pd.DataFrame:
+    """One pair's ratio at values of a covariate, with the others at their means or commonest levels."""
+    study, known = fit.study, covariates.frame
+    if fold(name) == fold(study.spec.unit):
+        raise ModelError(f"'{name}' names the units of a pair. dependence_ratios() has a row for each pair.")
+    fixed = {
+        other: covariates.values(other, v)
+        for other, v in zip(covariates.names(list(at or {})), (at or {}).values(), strict=True)
+    }
+    values = fixed.pop(name, None) or covariates.levels.get(name)
+    rows = pd.DataFrame({name: values or np.linspace(known[name].min(), known[name].max(), _POINTS)})
+    for other in known.columns.difference([name, study.spec.unit]):
+        typical = (
+            known[other].mode()[0]
+            if other in covariates.levels
+            else np.average(known[other], weights=covariates.weight)
+        )
+        rows[other] = fixed.get(other, [typical])[0]
+    chosen = _chosen(fit, 2, units)[:2]
+    # Beyond the valid region there is no ratio to show.
+    table = study.arrange(_clusters_at(fit, rows, 2, chosen), collapse=False)
+    if not (valid := ~invalid_clusters(fit, table)).any():
+        raise DataError(
+            "The fit is not a valid distribution at any of these covariates. Choose others with at=."
+        )
+    found = _by_row(fit, rows[valid], 2, chosen, alpha)
+    asked = np.resize(np.array(study.levels.values[-1] if levels is None else levels, object), 2)
+    wanted = study.levels.codes(pd.Series(asked, name=study.spec.response))
+    pair = tuple(study.levels.values[a] for a in wanted)
+    found = found[(found["levels"] == pair) & (found["units"] == found["units"].iloc[0])]
+    if not len(found):
+        raise ModelError(
+            f"A dependence ratio belongs to levels above the lowest: {listing(study.levels.values[1:])}."
+        )
+    return found
+
+
+def _named(fit: Record) -> bool:
+    """Whether each unit has a name of its own within its cluster."""
+    return fit.study.units is not None and not fit.study.spec.group
+
+
+def _chosen(fit: Record, order: int, units: Sequence[Any] | None) -> list[int]:
+    study, chosen = fit.study, list(range(len(fit.model.shape.positions)))
+    if units is not None:
+        if study.units is None or study.spec.group:
+            raise ModelError("units= needs a fit with unit= and without group=.")
+        asked = pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit)
+        chosen = sorted(set(study.units.codes(asked).tolist()))
+    if order > (count := fit.model.shape.largest if study.spec.group else len(chosen)):
+        raise ModelError(f"A ratio of order {order} needs as many units, and there are {count}.")
+    return chosen
+
+
+def _by_row(fit: Record, rows: pd.DataFrame, order: int, chosen: list[int], alpha: float) -> pd.DataFrame:
+    table = arranged(fit, _clusters_at(fit, rows, order, chosen), collapse=False)
+    found = _table(fit, table.clusters.blocks, order, chosen, alpha, table.cluster).sort_values(
+        "row", kind="stable"
+    )
+    left = rows.take(found["row"]).set_axis(found.index).rename(columns={name: f"{name}_" for name in found})
+    return pd.concat([left, found.drop(columns="row")], axis=1)
+
+
+def _clusters_at(fit: Record, rows: pd.DataFrame, order: int, chosen: list[int]) -> pd.DataFrame:
+    """A cluster for each row of covariates: the chosen units, or else `order` responses a median gap apart."""
+    study, spec = fit.study, fit.study.spec
+    if not _named(fit):
+        chosen = list(range(min(order, len(fit.model.shape.positions))))
+    row, group, step = np.indices((len(rows), order if spec.group else 1, len(chosen))).reshape(3, -1)
+    frame = rows.take(row).reset_index(drop=True)
+    own = {fold(name) for name in frame}
+    if spec.unit and study.units:
+        frame[spec.unit] = pd.Categorical.from_codes(
+            np.array(chosen)[step], study.units.values, study.units.ordered
+        )
+    if spec.time and (study.follows_time or fold(spec.time) in own):
+        assert fit.model.shape.times
+        start = np.array(fit.model.shape.times[0])
+        if fold(spec.time) in own:
+            start = times(frame, spec.time, np.ones(len(frame), bool), study.origin)[0]
+        time = start + step * abs(median(*time_gaps(study)))
+        frame[spelling(frame, spec.time)] = (
+            study.origin + pd.to_timedelta(time, "D") if study.origin else time
+        )
+    if spec.group and fold(spec.group) in map(fold, study.variables()):
+        labels = column(study.used, spec.group).unique()
+        frame = frame.assign(**{spelling(frame, spec.group): np.resize(sorted(labels), order)[group]})[
+            group < len(labels)
+        ]
+        row = row[group < len(labels)]
+    elif spec.group:
+        frame[spelling(frame, spec.group)] = group
+    return frame.assign(**{name: row for name in spec.cluster if fold(name) not in own})
+
+
+def _table(
+    fit: Record, blocks: Blocks, order: int, chosen: list[int], alpha: float, owner: Array | None
+) -> pd.DataFrame:
+    """The ratios of each set of units: of all clusters together, or given each table row's `owner` of each."""
+    levels, tables = fit.study.levels.values, []
+    cells = np.array(list(product(range(1, len(levels)), repeat=order)))
+    count = 1 if owner is None else int(owner.max()) + 1
+    for label, parts in _sets(fit, blocks, order, chosen, cells):
+        if not parts:
+            continue
+        if owner is not None:
+            parts = [(block, cell + len(cells) * owner[block.row[0]]) for block, cell in parts]
+        function = _Ratio(fit, parts, count * len(cells))
+        ratio, root = fit.uncertainty.delta(function, fit.theta)
+        tables.append((label, ratio, root, function.bound(fit.theta)))
     if not tables:
         raise DataError(f"No cluster has {order} of these units together.")
-    return pd.concat(tables, ignore_index=True)
+    labels, ratios, roots, bounds = zip(*tables, strict=True)
+    ratio, root = np.concatenate(ratios), np.vstack(roots)
+    se = np.linalg.norm(root, axis=1)
+    ends = interval(ratio, se, "log", alpha, fit.uncertainty.df(root))
+    named = [tuple(levels[a] for a in cell) for cell in cells]
+    table = pd.DataFrame(list(product(labels, range(count), named)), columns=["units", "row", "levels"])
+    return table.assign(
+        ratio=ratio, std_error=se, lower=ends[:, 0], upper=ends[:, 1], bound=np.concatenate(bounds)
+    )
+
+
+def _sets(
+    fit: Record, blocks: Blocks, order: int, chosen: list[int], cells: Array
+) -> Iterator[tuple[Any, Parts]]:
+    """Each set of units by its label."""
+    study, labels = fit.study, fit.model.shape.positions
+    if _named(fit):
+        for members in combinations(chosen, order):
+            yield tuple(labels[u] for u in members), restricted(fit, blocks, members, cells)
+    elif study.spec.group or study.follows_time:
+        in_order = study.follows_time or study.needs.chain
+        yield "neighbours" if in_order else "same group", _windows(fit, blocks, cells, apart=False)
+        yield "different groups", _windows(fit, blocks, cells, apart=True)
+    else:
+        sets = _any_units(max(len(block.y) for block in blocks), order)
+        yield labels[:order], [part for members in sets for part in restricted(fit, blocks, members, cells)]
+
+
+def _windows(fit: Record, blocks: Blocks, cells: Array, *, apart: bool) -> Parts:
+    """Runs of units within a group, or the first units of as many groups; a systematic sample where they are many."""
+    order, found = cells.shape[1], []
+    for block in blocks:
+        block = block.keeping(block.present & (block.place_in_group == 0)) if apart else block
+        ends = block.present & (
+            (np.arange(len(block.y))[:, None] if apart else block.place_in_group) >= order - 1
+        )
+        last, cluster = np.nonzero(ends)
+        found.append((block, last, cluster))
+    every = max(1, sum(len(i) for _, _, i in found) // _MOST_WINDOWS)
+    windows = (
+        block.cut_to(k[::every] + np.arange(1 - order, 1)[:, None], i[::every])
+        for block, k, i in found
+        if len(i)
+    )
+    return [part for window in windows for part in _at_cells(fit, window, cells.T)]
 
 
 def _any_units(size: int, order: int) -> list[tuple[int, ...]]:
@@ -75,7 +236,7 @@ def _any_units(size: int, order: int) -> list[tuple[int, ...]]:
 class _Ratio:
     """The ratios of one set of units, as a function of theta."""
 
-    def __init__(self, fit: Regression, parts: list[tuple[Block, Array]], count: int) -> None:
+    def __init__(self, fit: Record, parts: Parts, count: int) -> None:
         self.model, self.parts, self.count = fit.model, parts, count
 
     def __call__(self, theta: Array) -> Array:
@@ -88,12 +249,19 @@ class _Ratio:
             apart += np.bincount(cell, block.weight * margins, self.count)
         return joint / apart
 
+    def bound(self, theta: Array) -> Array:
+        """The highest ratios that the margins allow: the joint event is at most as likely as its rarest part."""
+        joint, apart = np.zeros(self.count), np.zeros(self.count)
+        for block, cell in self.parts:
+            margins = (self.model.population(theta, block) * block.evidence(self.model.shape.f)).sum(0)
+            joint += np.bincount(cell, block.weight * margins.min(0), self.count)
+            apart += np.bincount(cell, block.weight * margins.prod(0), self.count)
+        return joint / apart
 
-def restricted(
-    fit: Regression, blocks: Blocks, members: Sequence[int], cells: Array
-) -> list[tuple[Block, Array]]:
+
+def restricted(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -> Parts:
     """A copy, for each cell, of the clusters with these units, cut down to them and any links between them."""
-    linked = fit.study.needs.chain and fit.model.shape.largest > 2
+    linked = (fit.study.needs.chain or fit.study.needs.real_time) and fit.model.shape.largest > 2
     kept = list(range(members[0], members[-1] + 1)) if linked else list(members)
     y = np.full((len(kept), len(cells)), -1, np.int8)
     y[[kept.index(u) for u in members]] = cells.T
@@ -102,13 +270,15 @@ def restricted(
         wanted = block.present & np.isin(block.unit, kept)
         whole = np.flatnonzero(wanted.sum(0) == len(kept))
         position = np.nonzero(wanted[:, whole].T)[1].reshape(len(whole), len(kept)).T
-        step = max(1, int(2**17 / (len(kept) * fit.model.kernel.width)))
-        for start in range(0, len(whole) * len(cells), step):
-            cell, i = np.divmod(np.arange(start, min(start + step, len(whole) * len(cells))), len(whole))
-            at = position[:, i], whole[i]
-            designs = {name: columns[:, *at] for name, columns in block.designs.items()}
-            offset = None if block.offset is None else block.offset[at]
-            parts.append(
-                (Block(y[:, cell], block.row[at], block.unit[at], block.weight[at[1]], designs, offset), cell)
-            )
+        parts += _at_cells(fit, block.cut_to(position, whole), y)
+    return parts
+
+
+def _at_cells(fit: Record, block: Block, y: Array) -> Parts:
+    """The clusters with each column of `y` (q, cells) as their responses."""
+    n, parts = len(block.weight), []
+    step = max(1, int(2**17 / (len(y) * fit.model.kernel.width)))
+    for start in range(0, n * y.shape[1], step):
+        cell, i = np.divmod(np.arange(start, min(start + step, n * y.shape[1])), n)
+        parts.append((replace(block.take(i), y=y[:, cell].astype(np.int8)), cell))
     return parts

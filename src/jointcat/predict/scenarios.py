@@ -4,23 +4,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, Self
+from typing import Any, Literal, Self, Union
 
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, singletons
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.data.frames import as_frame, column, columns, frequencies, numbers
+from jointcat.data.frames import Frame, as_frame, column, columns, frequencies, numbers
 from jointcat.data.levels import Labels
 from jointcat.data.rows import encode
 from jointcat.data.study import Study
+from jointcat.data.survey import sampling_weights
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.io.spelling import fold
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
+Over = Union[Literal["balanced", "data"], Frame]  # noqa: UP007
 Raw = dict[str, Array]
 """Each design's (rows, all columns), and the offset as (rows, 1) under `_OFFSET`."""
 
@@ -53,7 +55,7 @@ class Covariates:
         }
         for design in designs:
             levels |= study.designs[design].categories
-        return cls(study, designs, frame, _weights(study, study.used), levels)
+        return cls(study, designs, frame, study.weights, levels)
 
     def names(self, given: Names) -> list[str]:
         """The model's spelling of each covariate given."""
@@ -110,15 +112,8 @@ class Covariates:
 
     def block(self, raw: Raw) -> Block:
         """Each row as a cluster of one."""
-        x, n = self.standardised(raw), len(raw["margins"])
-        return Block(
-            np.full((1, n), -1, np.int8),
-            np.arange(n)[None],
-            np.zeros((1, n), np.int32),
-            np.ones(n),
-            {name: x[name].T[:, None].copy() for name in self.designs},
-            x[_OFFSET].T if _OFFSET in x else None,
-        )
+        x = self.standardised(raw)
+        return singletons({name: x[name] for name in self.designs}, x.get(_OFFSET))
 
     def estimable(self, raw: Raw) -> Array:
         """Whether the fit determines each row's predictors."""
@@ -150,7 +145,7 @@ class Scenarios:
     """Distinct rows of the other covariates and their shares; None for the balanced grid."""
 
     @classmethod
-    def of(cls, covariates: Covariates, by: Sequence[str], at: At, over: Any) -> Self:
+    def of(cls, covariates: Covariates, by: Sequence[str], at: At, over: Over) -> Self:
         """`over` is "balanced", "data" or a frame."""
         if not isinstance(at, Mapping | None):
             raise ModelError(f"at= takes values by covariate, such as {{'age': [40, 60]}}, not {at!r}.")
@@ -231,13 +226,17 @@ def _crossed(slow: pd.DataFrame, fast: pd.DataFrame) -> pd.DataFrame:
 
 
 def _weights(study: Study, frame: pd.DataFrame) -> Array:
-    name = study.spec.weights
-    if name is None or fold(name) not in map(fold, frame.columns):
-        return np.ones(len(frame))
-    return frequencies(column(frame, name, "weights column"))
+    """How much each row of another frame counts, by whichever of the fit's columns of weights it has."""
+    spec, weight, own = study.spec, np.ones(len(frame)), set(map(fold, frame.columns))
+    for name in (spec.weights, spec.trials):
+        if name and fold(name) in own:
+            weight *= frequencies(column(frame, name, "weights column"))
+    if spec.survey and fold(spec.survey.weights) in own:
+        weight *= sampling_weights(frame, spec.survey, np.ones(len(frame), bool))
+    return weight
 
 
-def _distinct(covariates: Covariates, names: list[str], over: Any) -> tuple[pd.DataFrame, Array]:
+def _distinct(covariates: Covariates, names: list[str], over: Over) -> tuple[pd.DataFrame, Array]:
     """The distinct rows of some covariates in the population `over`, and how often each occurs."""
     rows, weight = covariates.frame[names], covariates.weight
     if not isinstance(over, str):
@@ -250,5 +249,9 @@ def _distinct(covariates: Covariates, names: list[str], over: Any) -> tuple[pd.D
             raise DataError(
                 f"The frame in over= has missing values of {listing(gaps)}. Drop or fill those rows."
             )
-    code = rows.groupby(names, sort=False).ngroup().to_numpy() if names else np.zeros(len(rows), int)
+    code = (
+        rows.groupby(names, sort=False, observed=True).ngroup().to_numpy()
+        if names
+        else np.zeros(len(rows), int)
+    )
     return rows.take(np.unique(code, return_index=True)[1]), np.bincount(code, weight)

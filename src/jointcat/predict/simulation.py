@@ -8,20 +8,31 @@ import pandas as pd
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data import keys
 from jointcat.data.design import formula_variables
-from jointcat.data.frames import as_frame, column, frequencies
+from jointcat.data.frames import as_frame, column, columns, frequencies
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
+from jointcat.data.trials import split_trials
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.inference.record import Record
 from jointcat.model.joint import Model
-from jointcat.model.structures.dropout import Selection
+from jointcat.model.structures.dropout import DropoutKernel
 from jointcat.predict.clusters import arranged, gap_rows, spelling
-from jointcat.results.regression import Regression
 
 MAX_ROWS = 100_000_000
 
 
-def simulate(fit: Regression, new: Any, rng: Seed) -> pd.DataFrame:
+def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
+    if fit.study.spec.trials:
+        rows = fit.study.given if new is None else as_frame(new)
+        if new is None:
+            rows = rows[
+                columns(rows, [fit.study.spec.response, *fit.study.variables()])
+                .notna()
+                .all(axis=1)
+                .to_numpy()
+            ]
+        return simulate_at(fit, rows, np.zeros(len(rows), bool), rng)
     if new is None:
         return simulate_at(fit, *fitted_rows(fit.study, fit.study.used), rng)
     frame = as_frame(new)
@@ -37,13 +48,20 @@ def fitted_rows(study: Study, used: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
     return frame, np.arange(len(frame)) >= len(used)
 
 
-def simulate_at(fit: Regression, frame: pd.DataFrame, gap: Array, rng: Seed) -> pd.DataFrame:
+def simulate_at(fit: Record, frame: pd.DataFrame, gap: Array, rng: Seed) -> pd.DataFrame:
     """The rows with fresh responses, which are missing at the gaps."""
     study = fit.study
     frame, source = expanded(study.spec, frame, study.needs)
-    table = arranged(fit, frame, collapse=False)
-    y = draw(fit.model, fit.theta, table, rng)
-    return with_responses(study, frame, np.where(gap[source], -1, y))
+    singles, origin = trial_rows(study.spec, frame)
+    y = draw(fit.model, fit.theta, arranged(fit, singles, collapse=False), rng)
+    return with_responses(study, frame, np.where(gap[source][origin], -1, y), origin)
+
+
+def trial_rows(spec: Specification, frame: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """A row for each response to draw, and the row of the frame that it belongs to."""
+    return (
+        split_trials(frame, None, spec.trials, singly=True) if spec.trials else (frame, np.arange(len(frame)))
+    )
 
 
 def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
@@ -53,7 +71,7 @@ def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
     for block in model.sized(table.clusters.blocks):
         state, present = model.at(theta, block), block.present
         drawn = kernel.draw(state.mu, state.values, block, generator)
-        if isinstance(kernel, Selection):
+        if isinstance(kernel, DropoutKernel):
             if not present.all() or len(present) < kernel.units:
                 raise DataError(
                     "To simulate dropout, every cluster needs a row with covariates for each of the units "
@@ -64,9 +82,14 @@ def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
     return y[: len(table.frame)]
 
 
-def with_responses(study: Study, frame: pd.DataFrame, y: Array) -> pd.DataFrame:
-    """The frame with the levels that the codes stand for as its response."""
-    return frame.assign(**{spelling(frame, study.spec.response): _labelled(study, y)})
+def with_responses(study: Study, frame: pd.DataFrame, y: Array, origin: Array) -> pd.DataFrame:
+    """The frame with the levels that the codes stand for as its response, or with each row's number of events."""
+    response = _labelled(study, y)
+    if study.spec.trials:
+        response = (
+            np.minimum(np.bincount(origin, y > 0), column(frame, study.spec.trials)).astype(int).to_numpy()
+        )
+    return frame.assign(**{spelling(frame, study.spec.response): response})
 
 
 def expanded(spec: Specification, frame: pd.DataFrame, needs: Needs) -> tuple[pd.DataFrame, Array]:

@@ -19,7 +19,7 @@ _MOST_TERMS, _MOST_LISTED = 8, 4
 
 def claims(fit: Regression, gee: Regression | None) -> Iterator[Text]:
     """A finding for each term, in the formula's order. `gee` tests a term that the fit cannot."""
-    p_values, spec = _p_values(fit), fit.study.spec
+    p_values, spec = _p_values(fit), fit._record.study.spec
     terms = labelled_terms(spec.thresholds or "1") | labelled_terms(spec.terms)
     variables = {label: formula_variables(":".join(factors)) for label, factors in terms.items()}
     uses = Counter(name for names in variables.values() for name in names)
@@ -36,7 +36,7 @@ def claims(fit: Regression, gee: Regression | None) -> Iterator[Text]:
         label = names[0] if contrasts and contrasts[0][1] else label
         if np.isnan(p):
             yield Text("See the notices.", "finding", f"The effect of {label} cannot be tested.")
-        elif len(contrasts) == 1 and fit.model.margins.kind != "nominal":
+        elif len(contrasts) == 1 and fit._record.model.margins.kind != "nominal":
             yield _single(fit, label, *contrasts[0])
         else:
             lead = _lead(fit, label, p, crossed=crossed, shared=shared)
@@ -52,14 +52,14 @@ def _p_values(fit: Regression) -> dict[str, float]:
 
 def _contrasts(fit: Regression, term: str, names: list[str]) -> list[tuple[str, str, str]]:
     """Each coefficient of a number or a treatment-coded factor, with the level and reference of the factor."""
-    margins = fit.model.margins
+    margins = fit._record.model.margins
     design = margins.design
     own = [j for j, label in enumerate(design.all_terms) if label == term]
     if (np.abs(design.aliases[own]) > 1e-8).any() and design.dropped:
         return []
     columns = [design.all_names[j] for j in own]
     if len(columns) == 1 and not columns[0].endswith("]"):
-        meaning, values = {columns[0]: ("", "")}, covariates_of(fit).levels.get(term, [])
+        meaning, values = {columns[0]: ("", "")}, covariates_of(fit._record).levels.get(term, [])
         if len(values) == 2 and float(values[1]) - float(values[0]) == 1:
             meaning = {columns[0]: (f"{term} = {shown(values[1])}", f"{term} = {shown(values[0])}")}
     else:
@@ -74,24 +74,24 @@ def _contrasts(fit: Regression, term: str, names: list[str]) -> list[tuple[str, 
 
 
 def _size(fit: Regression, name: str) -> str:
-    if fit.model.margins.link == "logit":
+    if fit._record.model.margins.link == "logit":
         return in_words(*fit.odds_ratios().loc[name], ratio=True)
     return in_words(fit.params[name], *fit.conf_int().loc[name])
 
 
 def _measure(fit: Regression) -> str:
-    link = fit.model.margins.link
+    link = fit._record.model.margins.link
     return "Odds ratio" if link == "logit" else f"{link.capitalize()} coefficient"
 
 
 def _no_link(fit: Regression, label: str) -> str:
-    return f"No clear link between {label} and {fit.study.spec.response}."
+    return f"No clear link between {label} and {fit._record.study.spec.response}."
 
 
 def _single(fit: Regression, label: str, name: str, level: str, reference: str) -> Text:
     way, p = "higher" if fit.params[name] > 0 else "lower", fit.pvalues[name]
-    outcome = f"{way} {fit.study.spec.response}"
-    if fit.model.margins.kind == "binary":
+    outcome = f"{way} {fit._record.study.spec.response}"
+    if fit._record.model.margins.kind == "binary":
         outcome = f"a {way} probability of {odds_of(fit)}"
     lead = (
         f"{level} goes with {outcome} than {reference}." if level else f"Higher {label} goes with {outcome}."
@@ -105,7 +105,7 @@ def _step(label: str, level: str, reference: str) -> str:
 
 
 def _lead(fit: Regression, label: str, p: float, *, crossed: bool, shared: bool) -> str:
-    y = fit.study.spec.response
+    y = fit._record.study.spec.response
     if crossed:
         return f"The interaction {label} matters for {y}." if p < 0.05 else f"No clear interaction {label}."
     if p < 0.05:
@@ -118,7 +118,7 @@ def _lead(fit: Regression, label: str, p: float, *, crossed: bool, shared: bool)
 def _sizes(fit: Regression, label: str, contrasts: list[tuple[str, str, str]]) -> str:
     if not 0 < len(contrasts) <= _MOST_LISTED:
         return "No single number gives this effect: see Effects."
-    margins, y = fit.model.margins, fit.study.spec.response
+    margins, y = fit._record.model.margins, fit._record.study.spec.response
     others = [a for i, a in enumerate(margins.levels) if i != margins.reference]
     sizes = []
     for i, (name, level, reference) in enumerate(contrasts):

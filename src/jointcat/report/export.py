@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from jointcat.report.alerts import alerts, fault
+from jointcat.report.findings import findings, sentences
+from jointcat.report.subject import Subject, fault
 from jointcat.results.regression import Regression
-from jointcat.selection.ranking import Ranking
 
 _COLUMNS = (
     "table name estimate std_error lower upper p_value odds_ratio odds_ratio_lower odds_ratio_upper "
@@ -16,13 +16,14 @@ _COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
-def as_csv(ranking: Ranking) -> str:
+def as_csv(subject: Subject) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run gets an apostrophe in front."""
-    notices = [{"table": "notices", "name": a.kind, "note": a.text} for a in alerts(ranking)]
-    models = ranking.table.rename(columns={"association": "name"})
+    notices = [{"table": "notices", "name": notice.kind, "note": str(notice)} for notice in subject.notices]
+    notices += [{"table": "findings", "note": sentence} for sentence in sentences(findings(subject))]
+    models = subject.ranking.table.rename(columns={"association": "name"})
     models = models.assign(table="ranking", note=(models["flags"] + " " + models["reason"]).str.strip())
-    rows = [*notices, *models.to_dict("records"), *_coefficients("coefficients", ranking.best)]
-    rows += _coefficients("gee", ranking.gee) if ranking.gee else []
+    rows = [*notices, *models.to_dict("records"), *_coefficients("coefficients", subject.best)]
+    rows += _coefficients("gee", subject.gee) if subject.gee else []
     table = pd.DataFrame(rows, columns=_COLUMNS.split()).astype({"rank": "Int64", "n_params": "Int64"})
     for name in ("name", "note"):
         table[name] = [_FORMULA.sub(r"\1'", cell) for cell in table[name].fillna("")]
@@ -31,10 +32,10 @@ def as_csv(ranking: Ranking) -> str:
 
 def _coefficients(label: str, fit: Regression) -> list[dict[str, object]]:
     table = fit.tidy().rename(columns={"term": "name"}).assign(table=label, note="")
-    if fit.model.margins.link == "logit":
+    if fit._record.model.margins.link == "logit":
         names = {"lower": "odds_ratio_lower", "upper": "odds_ratio_upper"}
         table = table.join(fit.odds_ratios().dropna().rename(columns=names), on="name")
-    if fit.model.conditional:
+    if fit._record.model.conditional:
         table.loc[table["part"] == "margins", "note"] = "Susceptible clusters only."
     if why := fault(fit):
         table["note"] = f"Do not report: {why}."

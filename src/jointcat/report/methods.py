@@ -9,78 +9,74 @@ from typing import Any
 import numpy as np
 
 from jointcat import __version__
+from jointcat.data.survey import Survey
 from jointcat.model.structure import Association, Structure
 from jointcat.render.document import Element, Text
 from jointcat.render.phrases import counted, series
-from jointcat.report.alerts import alerts, fault
-from jointcat.report.findings import stand_in
-from jointcat.report.names import regression_name, structure_name
-from jointcat.selection.ranking import Ranking
+from jointcat.report.names import regression_name
+from jointcat.report.subject import Subject, fault
+from jointcat.results.sentences import covariance_sentence
 
 _CAVEATS = {
     "gee": "The two methods gave different estimates.",
-    "narrow-intervals": "Some cluster-robust standard errors were clearly larger than the model's.",
     "boundary": "The maximum lay on the boundary of the parameter space, where Wald intervals are only a guide.",
 }
 _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic")
 
 
-def paragraph(ranking: Ranking) -> Iterator[Element]:
+def paragraph(subject: Subject) -> Iterator[Element]:
     """What was done, in the past tense."""
-    best, study = ranking.best, ranking.best.study
-    spec, design = study.spec, best.model.margins.design
+    best, study = subject.best, subject.ranking.best.study
+    spec, design = study.spec, best._record.model.margins.design
     terms = [term.replace("`", "") for term in dict.fromkeys(design.terms) if term not in ("1", "Intercept")]
     sentences = [
         f"We analysed {counted(best.nobs, 'response')} of {spec.response} in {counted(best.n_clusters, 'cluster')} "
-        f"by {'marginal ' * (not best.model.conditional)}{regression_name(best)} "
+        f"by {'marginal ' * (not best._record.model.conditional)}{regression_name(best)} "
         + (f"on {series(terms)}." if terms else "with no covariates.")
     ]
     sentences += [f"The thresholds varied with {spec.thresholds}."] * bool(spec.thresholds)
     sentences += [f"The offset was {spec.offset}."] * bool(spec.offset)
     if lost := [f"{counted(n, 'row')} with {why}" for why, n in study.left_out.items() if "missing" in why]:
-        assumption = "completely at random" if stand_in(ranking) or best.composite else "at random"
+        assumption = "completely at random" if best.composite or best.association == "I" else "at random"
         sentences.append(
             f"We left out {series(lost)} and kept the rest of their clusters, which assumes that responses are "
             f"missing {assumption}."
         )
-    sentences += _choice(ranking)
+    sentences += _choice(subject)
     if why := fault(best):
         sentences.append(f"We do not report that model, because {why}.")
     else:
-        sentences += ["Its coefficients describe susceptible clusters only."] * best.model.conditional
-        errors = "Godambe (sandwich) standard errors" if best.composite else "the observed information"
-        sentences.append(f"Wald tests and 95% confidence intervals use {errors}")
-        sentences[-1] += ", and do not allow for the choice of structure." if len(ranking.fits) > 1 else "."
-    if ranking.gee and (stand_in(ranking) or not why):
-        robust = "robust" if np.isinf(ranking.gee.df) else "small-sample corrected (Mancl-DeRouen) robust"
-        sentences.append(
-            ("The reported effects come from" if why else "We checked the regression against")
-            + f" generalised estimating equations with an independence working correlation and {robust} "
-            "standard errors."
-        )
-    kinds = set() if why else {alert.kind for alert in alerts(ranking)}
+        sentences.append(covariance_sentence(best._record, likelihood=True))
+        if subject.gee:
+            sentences.append(
+                "We checked the regression against generalised estimating equations with an independence working "
+                "correlation."
+            )
+    kinds = set() if why else {notice.kind for notice in subject.notices}
     sentences += [caveat for kind, caveat in _CAVEATS.items() if kind in kinds]
     yield Text(" ".join([*sentences, f"We used jointcat {__version__}."]), "methods")
 
 
-def _choice(ranking: Ranking) -> list[str]:
-    best = ranking.best
+def _choice(subject: Subject) -> list[str]:
+    best = subject.best
     method = "maximum pairwise likelihood" if best.composite else "maximum likelihood"
-    fits = [fit for code, fit in ranking.fits.items() if code not in ranking.reasons]
+    fits = [entry.fit for entry in subject.ranking.entries.values() if entry.fit and not entry.reason]
     if len(fits) == 1:
-        return [f"The association within clusters ({structure_name(best)}) was fitted with it by {method}."]
-    names = "; ".join(dict.fromkeys(map(structure_name, fits)))
+        return [
+            f"The association within clusters ({best._record.model.association.name}) was fitted with it by {method}."
+        ]
+    names = "; ".join(dict.fromkeys(fit.model.association.name for fit in fits))
     criterion = "the composite AIC" if best.composite else "Akaike's information criterion (AIC)"
     return [
         f"We fitted it by {method} jointly with each of {len(fits)} structures for the association within "
         f"clusters ({names}), and ranked them by {criterion}.",
-        f"The first was {structure_name(best)} (AIC {best.aic:.1f}; next {fits[1].aic:.1f}).",
+        f"The first was {best._record.model.association.name} (AIC {best.aic:.1f}; next {fits[1].aic:.1f}).",
     ]
 
 
-def reproduction(ranking: Ranking, name: str, command: str | None) -> Iterator[Element]:
+def reproduction(subject: Subject, name: str, command: str | None) -> Iterator[Element]:
     """The command, or else the Python call that writes the file `name`, and the versions."""
-    yield Text(command or _call(ranking, name), "code")
+    yield Text(command or _call(subject, name), "code")
     where = (
         "A file outside the working folder is shown by its name alone."
         if command
@@ -91,10 +87,11 @@ def reproduction(ranking: Ranking, name: str, command: str | None) -> Iterator[E
     yield Text(f"{where} Versions: {', '.join(versions)}.", "note")
 
 
-def _call(ranking: Ranking, name: str) -> str:
-    spec = ranking.study.spec
+def _call(subject: Subject, name: str) -> str:
+    spec = subject.ranking.best.study.spec
     given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
-    given |= {} if ranking.requested is None else {"associations": ranking.requested}
+    given |= {} if subject.best.covariance == "auto" else {"covariance": subject.best.covariance}
+    given |= {} if subject.ranking.requested is None else {"associations": subject.ranking.requested}
     words = [_source(given.pop("formula")), "data", *(f"{key}={_source(v)}" for key, v in given.items())]
     return f"import jointcat as jc\njc.analyze({', '.join(words)}).to_html({name!r})"
 
@@ -108,7 +105,7 @@ def _source(value: Any) -> str:
     """A value as Python text."""
     if isinstance(value, Association):
         return " + ".join(map(_source, value.parts)) or "'I'"
-    if isinstance(value, Structure):
+    if isinstance(value, Structure | Survey):
         options = (f"{key}={_source(option)}" for key, option in _changed(value).items())
         return f"jc.{type(value).__name__}({', '.join(options)})"
     if isinstance(value, list | tuple):

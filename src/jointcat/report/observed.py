@@ -11,10 +11,9 @@ from jointcat.data.frames import columns
 from jointcat.data.study import Study
 from jointcat.errors import LimitError, ModelError
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import counted, in_words, joined, p_phrase, with_interval
+from jointcat.render.phrases import counted, in_words, joined, p_phrase, p_value, with_interval
 from jointcat.report.blocks import attempted
 from jointcat.report.figures import plotted
-from jointcat.results import text
 from jointcat.results.check import Check
 from jointcat.tables.inputs.profiles import profiles
 from jointcat.tables.ratios.ratios import ratios
@@ -167,7 +166,7 @@ def pairs(study: Study) -> Iterator[Element]:
     )
     if not binary:
         models = [
-            [name.replace("_", " "), f"{g2:.2f}", f"{df:.0f}", text.p_value(p) if df else "", f"{aic:.1f}"]
+            [name.replace("_", " "), f"{g2:.2f}", f"{df:.0f}", p_value(p) if df else "", f"{aic:.1f}"]
             for name, g2, df, p, aic in result.models()[["g2", "df", "p_value", "aic"]].itertuples()
         ]
         yield Table("Models of the table; a small p means a poor fit", ["", "G²", "df", "p", "AIC"], models)

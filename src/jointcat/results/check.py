@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jointcat.diagnostics.observed_fitted import CheckRecord
 from jointcat.errors import ModelError, Notice
 from jointcat.render import plot_style as plotting
-from jointcat.results import text
+from jointcat.render.document import Document, Table
+from jointcat.render.phrases import confidence, joined
+from jointcat.render.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,22 +21,45 @@ _MOST_LABELLED = 28
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check:
+class Check(Result):
     """Observed against fitted. Without a likelihood, only `margins` has a `fitted` column and `tests` is empty."""
 
-    title: str
-    margins: pd.DataFrame
-    """The share of each `level` among the `n` responses of each `unit`."""
-    ratios: pd.DataFrame
-    """The dependence ratio of `n` pairs. `independent` is the ratio that their covariates alone would give."""
-    counts: pd.DataFrame
-    """How many clusters have each number of responses above the lowest level."""
-    markov: pd.DataFrame
-    """tau123 / (tau12 tau23) in `n` runs of three ordered units that have the middle level."""
-    tests: pd.DataFrame
-    """`G2` and `X2` of the table of profiles, and the distances of the `pairs` and the `counts`."""
-    alpha: float
-    notices: tuple[Notice, ...]
+    _record: CheckRecord
+
+    @property
+    def regression(self) -> pd.DataFrame:
+        """One row per `term` and `test` (linearity or proportional_odds), with `statistic`, `df` and `p_value`."""
+        return self._record.regression.copy()
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """The test of the `association`; `G2` and `X2` of the profiles; the distances of `pairs` and `counts`."""
+        return self._record.tests.copy()
+
+    @property
+    def margins(self) -> pd.DataFrame:
+        """The share of each `level` among the `n` responses of each `unit`."""
+        return self._record.margins.copy()
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """The dependence ratio of `n` pairs. `independent` is the ratio that their covariates alone would give."""
+        return self._record.ratios.copy()
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        """How many clusters have each number of responses above the lowest level."""
+        return self._record.counts.copy()
+
+    @property
+    def markov(self) -> pd.DataFrame:
+        """tau123 / (tau12 tau23) in `n` runs of three ordered units that have the middle level."""
+        return self._record.markov.copy()
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """What failed and what mends it, and how to read the tables."""
+        return self._record.notices
 
     def _test(self, row: str, name: str) -> float:
         return float(self.tests.loc[row, name]) if row in self.tests.index else np.nan
@@ -55,40 +81,30 @@ class Check:
 
     @property
     def p_value(self) -> float:
-        """That of G2, or of the pairs where there is no table of profiles; NaN where none was found."""
-        return self._test("G2" if "G2" in self.tests.index else "pairs", "p_value")
+        """That of G2 if it has one; else that of the association's test, or of the pairs. NaN if there is none."""
+        found = (self._test(name, "p_value") for name in ("G2", "association", "pairs"))
+        return next((p for p in found if not np.isnan(p)), np.nan)
 
-    def summary(self) -> text.Summary:
-        """The tables, each cut to its rows furthest from the fit where it is long."""
-        level = f"lower and upper are the {100 * (1 - self.alpha):g}% interval of what is observed"
-        sections = [f"Check of {self.title}"]
-        if len(self.tests):
-            rows = [
-                [name, text.number(s, 3), "" if np.isnan(df) else f"{df:.0f}", text.p_value(p), test]
-                for name, s, df, p, test in self.tests.itertuples()
-            ]
-            sections.append("Goodness of fit\n" + text.grid(["", "statistic", "df", "p", ""], rows, (0, 4)))
-        sections += [
-            _section("Margins", self.margins),
-            _section(f"Dependence ratios of pairs; {level}", self.ratios),
-            _section("Clusters by their number of affected units", _binned(self.counts)),
-            _section(
+    def _describe(self) -> Document:
+        level = f"lower and upper are the {confidence(self._record.alpha)} interval of what is observed"
+        whole = {"df": "{:.0f}".format}
+        tests = [
+            Table.of(self.regression, "Tests of the regression", index=False, digits=3),
+            Table.of(self.tests.rename(columns={"test": ""}), "Goodness of fit", digits=3, formats=whole),
+        ]
+        tables = [
+            _shortened("Margins", self.margins),
+            _shortened(f"Dependence ratios of pairs; {level}", self.ratios),
+            _shortened("Clusters by their number of affected units", _binned(self.counts)),
+            _shortened(
                 "Markov check: tau123 / (tau12 tau23), which is 1 in a chain of like clusters", self.markov
             ),
         ]
-        if self.notices:
-            sections.append("Notices\n" + text.paragraphs(self.notices, "- "))
-        return text.Summary("\n\n".join(filter(None, sections)))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The statistics, and each table as a list of rows."""
-        tables = {name: getattr(self, name) for name in ("margins", "ratios", "counts", "markov")}
-        tables["tests"] = self.tests.rename_axis("name").reset_index()
-        return (
-            {name: getattr(self, name) for name in ("g2", "x2", "df", "p_value")}
-            | {name: table.to_dict("records") for name, table in tables.items()}
-            | {"notices": [str(notice) for notice in self.notices]}
-        )
+        names = ("g2", "x2", "df", "p_value", "regression", "margins", "ratios", "counts", "markov")
+        values = {name: getattr(self, name) for name in names}
+        values["tests"] = self.tests.rename_axis("name").reset_index()
+        body = [table for table in (*tests, *tables) if table.rows]
+        return Document(f"Check of {self._record.title}", body, self.notices, values)
 
     def plot_ratios(self, ax: "Axes | None" = None) -> "Axes":
         """Each observed ratio with its interval, and the fitted one. Many ratios are sorted and go unlabelled."""
@@ -113,15 +129,15 @@ class Check:
             markersize=size,
             elinewidth=size / 4,
             ecolor=None if few else "silver",
-            label=f"Observed, with {100 * (1 - self.alpha):g}% interval",
+            label=f"Observed, with {confidence(self._record.alpha)} interval",
             **first,
         )
         name = "Fitted" if model == "fitted" else "From the covariates alone"
         ax.plot(fitted, place, markerfacecolor="none", markersize=1.75 * size, label=name, zorder=3, **second)
         if few:
-            labels = rows["units"].map(_cell)
+            labels = rows["units"].map(joined)
             if rows["levels"].nunique() > 1:
-                labels += " at " + rows["levels"].map(_cell)
+                labels += " at " + rows["levels"].map(joined)
             ax.set_yticks(place, labels.map(plotting.literal))
         else:
             ax.set(yticks=[], ylabel=f"{len(rows)} ratios, sorted by the model's and then the observed")
@@ -136,16 +152,6 @@ class Check:
             ax.xaxis.set_minor_formatter(NullFormatter())
         return ax
 
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-
-def _cell(value: object) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
 
 def _binned(counts: pd.DataFrame) -> pd.DataFrame:
     """Counts in ranges, with 0 by itself, where there are too many to list."""
@@ -157,24 +163,17 @@ def _binned(counts: pd.DataFrame) -> pd.DataFrame:
     return ranges.sum().assign(affected=labels)
 
 
-def _section(title: str, table: pd.DataFrame) -> str:
-    if not len(table):
-        return ""
+def _shortened(title: str, table: pd.DataFrame) -> Table:
+    """The table, cut to its rows furthest from the fit where it is long."""
     if len(table) > _MOST_ROWS:
         model = table.get("fitted", table.get("independent", 1.0))
         gap = (table["observed"] - model).abs() * np.sqrt(table["n"])
         if "lower" in table:
             with np.errstate(divide="ignore", invalid="ignore"):
                 gap = np.log(table["observed"] / model).abs() / np.log(table["upper"] / table["lower"])
-        title += f"\nThe {_MOST_ROWS} of {len(table)} rows that differ most"
+        title += f". The {_MOST_ROWS} of {len(table)} rows that differ most"
         table = table.loc[gap.fillna(0).nlargest(_MOST_ROWS).index].sort_index()
-    digits = 1 if "affected" in table else 4
-    labels = [j for j, name in enumerate(table) if name in ("unit", "units", "level", "levels", "affected")]
-    rows = [
-        [
-            text.number(round(v, 6), digits) if isinstance(v, float) and j not in labels else _cell(v)
-            for j, v in enumerate(row)
-        ]
-        for row in table.itertuples(index=False)
-    ]
-    return f"{title}\n{text.grid(list(table), rows, labels)}"
+    labels = {name: table[name].map(joined) for name in ("unit", "level", "affected") if name in table}
+    return Table.of(
+        table.assign(**labels).round(6), title, index=False, digits=1 if "affected" in table else 4
+    )

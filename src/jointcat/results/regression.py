@@ -1,26 +1,25 @@
-"""What likelihood and GEE fits share: coefficients, their errors, marginal predictions and effects."""
+"""What likelihood, GEE and pooled fits share: coefficients, their errors, marginal predictions and effects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from jointcat.arrays import Array
-from jointcat.data.clusters import Block, total_weight
-from jointcat.data.frames import as_frame, columns
-from jointcat.data.study import Study
-from jointcat.errors import DataError, ModelError, Notice, listing, warn
-from jointcat.inference import delta as derived
-from jointcat.inference import wald
-from jointcat.inference.uncertainty import Uncertainty
-from jointcat.model.joint import Model
+from jointcat.data.frames import Frame
+from jointcat.errors import ModelError, Notice, warn
+from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
+from jointcat.inference.delta import delta_method
+from jointcat.inference.notices import notices
+from jointcat.inference.record import Record
+from jointcat.inference.wald import untested, wald_tests
 from jointcat.predict import effects
-from jointcat.predict.averages import ROUNDING as ROUNDING
-from jointcat.predict.averages import Outcome, require_necessary
-from jointcat.predict.scenarios import At, Names
+from jointcat.predict.averages import Outcome
+from jointcat.predict.rows import predict
+from jointcat.predict.scenarios import At, Names, Over
+from jointcat.render.result import IntervalResult
 from jointcat.results import effect_plots
 
 if TYPE_CHECKING:
@@ -28,167 +27,125 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression:
+class Regression(IntervalResult):
     """A fitted marginal regression. Tables are made anew at each call, so changing one changes nothing here."""
 
-    study: Study
-    model: Model
-    theta: Array
-    """The coefficients on the standardised columns; `params` is what users read."""
-    uncertainty: Uncertainty
-    converged: bool
-    notices: tuple[Notice, ...]
+    _record: Record
 
     @property
     def formula(self) -> str:
         """The formula as given."""
-        return self.study.spec.formula
+        return self._record.study.spec.formula
 
     @property
     def levels(self) -> list[Any]:
         """The response's levels, lowest first."""
-        return list(self.study.declared.values)
+        return self._record.levels
 
     @property
     def nobs(self) -> int:
         """The number of responses."""
-        return int(self.study.level_counts.sum())
+        return self._record.study.nobs
 
     @property
     def n_clusters(self) -> int:
         """The number of clusters."""
-        return int(total_weight(self.study.blocks))
+        return self._record.study.n_clusters
+
+    @property
+    def converged(self) -> bool:
+        """Whether the estimates are a finite optimum or root."""
+        return self._record.status.converged
+
+    @property
+    def covariance(self) -> str:
+        """The name of the covariance behind every error, interval and test."""
+        return self._record.covariance
 
     @cached_property
-    def _natural(self) -> tuple[Array, Array]:
-        values, jacobian = self.model.natural(self.theta)
-        covariance = jacobian @ self.uncertainty.covariance @ jacobian.T
-        none = self.uncertainty.pinned(self.model.to_user) | self.uncertainty.unidentified(self.model.to_user)
-        covariance[none] = covariance[:, none] = np.nan
-        return values, covariance
-
-    def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self.model.names, name=name, copy=True)
+    def notices(self) -> tuple[Notice, ...]:
+        """What a reader must know, as sentences that each have a `kind`."""
+        return notices(self._record)
 
     @property
     def params(self) -> pd.Series:
         """The estimates. Association parameters are on their natural scale unless their name says otherwise."""
-        return self._series(self._natural[0], "estimate")
+        return self._record.params
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors."""
+        return self._record.bse
+
+    @property
+    def df(self) -> pd.Series:
+        """Each parameter's degrees of freedom; infinite where intervals are normal."""
+        return pd.Series(self._record.df, self._record.model.names, name="df", copy=True)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Test statistics on the scale of the intervals: coefficients against 0, and ratios against 1."""
+        return parameter_table(self._record)["statistic"].rename_axis(None)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided. NaN for nu, share, kappa and xi, where independence lies on an edge: see `compare`."""
+        return parameter_table(self._record)["p_value"].rename_axis(None)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`; NaN for one that is fixed, pinned by the edge or not identified."""
-        return pd.DataFrame(self._natural[1], self.model.names, self.model.names, copy=True)
+        names = self._record.model.names
+        return pd.DataFrame(self._record.natural[1], names, names, copy=True)
 
     def corr_params(self) -> pd.DataFrame:
         """The correlations of the estimates."""
         return self.cov_params() / np.outer(self.bse, self.bse)
 
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors."""
-        return self._series(np.sqrt(np.abs(np.diag(self._natural[1]))), "std_error")
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Wald statistics on the scale of the intervals: coefficients against 0, and ratios against 1."""
-        null = np.array([np.nan if p.null is None else p.null for p in self.model.parameters])
-        statistic = np.full(len(null), np.nan)
-        for i, (scale, value, se) in enumerate(zip(self._scales(), self._natural[0], self.bse, strict=True)):
-            statistic[i] = self.uncertainty.statistic(value, se, null[i], scale)
-        return self._series(statistic, "statistic")
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided. NaN for nu, share, kappa and xi, where independence lies on an edge: see `compare`."""
-        return self._series(self.uncertainty.p_values(self.tvalues.to_numpy()), "p_value")
-
-    def _scales(self) -> list[str]:
-        # Constraints can hold the classes in an order that leaves a kappa above 1.
-        pairs = zip(self.model.parameters, self._natural[0], strict=True)
-        return ["log" if p.interval == "logit" and value > 1 else p.interval for p, value in pairs]
-
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald intervals that respect each parameter's range, in the columns `lower` and `upper`."""
-        triples = zip(self._natural[0], self.bse.to_numpy(), self._scales(), strict=True)
-        ends = [self.uncertainty.interval(value, se, scale, alpha) for value, se, scale in triples]
-        ends = np.maximum(ends, [[p.limits[0]] for p in self.model.parameters]).tolist()
-        return pd.DataFrame(ends, self.model.names, ["lower", "upper"])
+        return parameter_table(self._record, alpha)[["lower", "upper"]].rename_axis(None)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per parameter: its `term`, the `part` of the model, estimate, error, test and interval."""
-        table = pd.concat([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)], axis=1)
-        slots = [p.slot.partition(":")[0] for p in self.model.parameters]
-        table.insert(0, "part", [slot if slot in ("margins", "dropout") else "association" for slot in slots])
-        return table.rename_axis("term").reset_index()
+        """One row per parameter: its `term`, the `part` of the model, estimate, error, test, `df` and interval."""
+        return parameter_table(self._record, alpha).reset_index()
+
+    def effect_sizes(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each covariate's `odds_ratio`, `risk_ratio` or `risk_difference`, as the link gives, with interval and p."""
+        return effect_sizes(self._record, alpha)
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """exp(coefficient) with its interval, for each covariate's column under the logit link."""
-        margins = self.model.margins
-        if margins.link != "logit":
-            raise ModelError(f"The coefficients of a {margins.link} model are not log odds ratios.")
-        first = margins.specific * margins.cuts if margins.sign < 0 else 0
-        rows = [
-            i for i, j in enumerate(margins.columns) if i >= first and margins.design.names[j] != "Intercept"
-        ]
-        with np.errstate(over="ignore"):
-            return np.exp(
-                pd.concat([self.params.rename("odds_ratio"), self.conf_int(alpha)], axis=1).iloc[rows]
+        if measure(self._record) != "odds_ratio":
+            link = self._record.model.margins.link
+            raise ModelError(
+                f"The coefficients of a {link} model are not log odds ratios. Use effect_sizes()."
             )
+        return self.effect_sizes(alpha).drop(columns="p_value")
 
-    def predict(self, new: Any = None, *, susceptible: bool = False) -> pd.DataFrame:
+    def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
         """The probability of each level (columns) at each row of `new`, by default the data.
 
         Under N these describe the whole population unless `susceptible=True`. A row with a missing covariate,
         or whose mean the fit cannot estimate, is NaN.
         """
-        require_necessary(self, susceptible)
-        names = self.model.population_designs
-        table = self.per_row(
-            new, names, lambda block: self.model.population(self.theta, block, susceptible)[None]
-        )
-        return table.set_axis(self.levels, axis=1)
-
-    def per_row(self, new: Any, designs: Sequence[str], margins: Callable[[Block], Array]) -> pd.DataFrame:
-        """Sets of margins (k, f, 1, rows) as a table in the caller's order, with empty levels restored."""
-        frame = self.study.frame if new is None else as_frame(new)
-        rows = np.flatnonzero(self.study.familiar(frame)) if new is None else np.arange(len(frame))
-        if columns(frame, self.study.variables(designs), "covariate").isna().any(axis=1).all():
-            return (
-                self.per_row(self.study.used[:1], designs, margins)[:0]
-                .reindex(range(len(frame)))
-                .set_axis(frame.index)
-            )
-        block, source, estimable = self.study.rows(frame.take(rows), designs)
-        rows, p = rows[source], margins(block)[:, :, 0]
-        invalid = estimable & ~(p >= -ROUNDING).all((0, 1))
-        if invalid.any() and new is not None:
-            raise DataError(
-                f"The fit gives no valid probabilities at row {frame.index[rows[invalid][0]]}: its covariates "
-                "lie beyond those fitted, where thresholds cross or a class's probability passes 1."
-            )
-        if (blank := invalid | ~estimable).any():
-            text = f"The fit cannot estimate the rows {listing(frame.index[rows[blank]], 6)}; they are NaN."
-            warn([Notice("not-estimable", text)])
-        occurs = [self.levels.index(level) for level in self.study.levels.values]
-        known = np.zeros((int((~blank).sum()), len(p), len(self.levels)))
-        known[:, :, occurs] = np.moveaxis(p[:, :, ~blank], -1, 0).clip(0, 1)
-        table = np.full((len(frame), *known.shape[1:]), np.nan)
-        table[rows[~blank]] = known
-        return pd.DataFrame(table.reshape(len(frame), -1), frame.index)
+        return predict(self._record, new, susceptible)
 
     def wald_tests(self) -> pd.DataFrame:
         """One test for each term of the margins, of the association's covariates and of dropout's.
 
-        A term is tested given all others but the interactions that contain it (type II).
+        A term is tested given all others but the interactions that contain it (type II). A term of `thresholds`
+        is also tested for proportional odds.
         """
-        return wald.wald_tests(self)
+        table = wald_tests(self._record)
+        warn(untested(table))
+        return table
 
     def marginal_probabilities(
         self,
         by: Names = None,
         *,
         at: At = None,
-        over: Any = "balanced",
+        over: Over = "balanced",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
@@ -202,7 +159,7 @@ class Regression:
         Under N the probabilities are the population's unless `susceptible=True`.
         """
         return effects.marginal_probabilities(
-            Outcome.of(self, cumulative, susceptible, level), by, at, over, alpha
+            Outcome.of(self._record, cumulative, susceptible, level), by, at, over, alpha
         )
 
     def contrasts(
@@ -210,14 +167,14 @@ class Regression:
         factor: Names,
         within: Names = None,
         *,
-        measure: str = "difference",
+        measure: Literal["difference", "ratio", "odds-ratio"] = "difference",
         reference: Any = None,
-        adjust: str = "holm",
-        family: str = "group",
+        adjust: Literal["holm", "bonferroni", "none"] = "holm",
+        family: Literal["group", "table"] = "group",
         at: At = None,
-        over: Any = "balanced",
+        over: Over = "balanced",
         level: Any = None,
-        cumulative: bool = False,
+        cumulative: bool | None = None,
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
@@ -225,10 +182,13 @@ class Regression:
 
         `measure` is "difference", "ratio" or "odds-ratio", and `adjust` is "holm", "bonferroni" or "none".
         A family of tests is one group of `within` at one level, or with `family="table"` every row. Under either
-        adjustment the intervals are Bonferroni's, and hold for a whole family at once.
+        adjustment the intervals are Bonferroni's, and hold for a whole family at once. Under cumulative margins an odds
+        ratio is by default that of being above a cut, in one row where every cut has the same.
         """
-        outcome = Outcome.of(self, cumulative, susceptible, level)
-        comparison = effects.Comparison(measure, reference, True, adjust, family)
+        proportional = measure == "odds-ratio" and self._record.model.margins.kind == "cumulative"
+        common = proportional and cumulative is None and level is None
+        outcome = Outcome.of(self._record, common or bool(cumulative), susceptible, level)
+        comparison = effects.Comparison(measure, reference, True, adjust, family, common)
         return effects.contrasts(outcome, factor, within, comparison, at, over, alpha)
 
     def risk_differences(
@@ -238,14 +198,14 @@ class Regression:
         *,
         reference: Any = None,
         at: At = None,
-        over: Any = "data",
+        over: Over = "data",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """The mean risk if every row had one value of `factor`, less that if all had the `reference` (the first)."""
-        outcome = Outcome.of(self, cumulative, susceptible, level)
+        outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.contrasts(
             outcome, factor, within, effects.Comparison("difference", reference), at, over, alpha
         )
@@ -257,14 +217,14 @@ class Regression:
         *,
         reference: Any = None,
         at: At = None,
-        over: Any = "data",
+        over: Over = "data",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """As `risk_differences`, for the ratio of the two mean risks."""
-        outcome = Outcome.of(self, cumulative, susceptible, level)
+        outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.contrasts(
             outcome, factor, within, effects.Comparison("ratio", reference), at, over, alpha
         )
@@ -275,21 +235,21 @@ class Regression:
         within: Names = None,
         *,
         at: At = None,
-        over: Any = "data",
+        over: Over = "data",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Average marginal effects: a number's mean slope through all its terms, and a factor's risk differences."""
-        outcome = Outcome.of(self, cumulative, susceptible, level)
+        outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.marginal_effects(outcome, variables, within, at, over, alpha)
 
     def delta_method(
         self,
         function: Callable[[pd.Series], Any],
         *,
-        scale: str = "identity",
+        scale: Literal["identity", "log", "logit", "atanh"] = "identity",
         null: float | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
@@ -298,13 +258,13 @@ class Regression:
         The interval and the test are built on `scale`: "identity", "log", "logit" or "atanh". `null` is the value
         tested; by default the one that is 0 on that scale.
         """
-        return derived.delta_method(self, function, scale, null, alpha)
+        return delta_method(self._record, function, scale, null, alpha)
 
     def plot_coefficients(
         self, *, odds_ratios: bool = False, alpha: float = 0.05, ax: "Axes | None" = None
     ) -> "Axes":
         """The covariates' coefficients, or their odds ratios, with intervals."""
-        return effect_plots.coefficients(self, odds_ratios, alpha, ax)
+        return effect_plots.coefficients(self._record, odds_ratios, alpha, ax)
 
     def plot_probabilities(
         self,
@@ -312,7 +272,7 @@ class Regression:
         by: Names = None,
         *,
         at: At = None,
-        over: Any = "balanced",
+        over: Over = "balanced",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
@@ -320,7 +280,7 @@ class Regression:
         ax: "Axes | None" = None,
     ) -> "Axes":
         """`marginal_probabilities` along a covariate's range, with a curve for each level and group of `by`."""
-        outcome = Outcome.of(self, cumulative, susceptible, level)
+        outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax)
 
     def plot_interaction(
@@ -329,7 +289,7 @@ class Regression:
         by: Names = None,
         *,
         at: At = None,
-        over: Any = "balanced",
+        over: Over = "balanced",
         level: Any = None,
         cumulative: bool = False,
         susceptible: bool = False,
@@ -337,27 +297,5 @@ class Regression:
         ax: "Axes | None" = None,
     ) -> "Axes":
         """`marginal_probabilities` at the levels of a factor, with a line for each level and group of `by`."""
-        outcome = Outcome.of(self, cumulative, susceptible, level)
+        outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effect_plots.interaction(outcome, factor, by, at, over, alpha, ax)
-
-    def _repr_html_(self) -> str:
-        # Imported here because the sentences that it shows are written from this class.
-        from jointcat.results.notebook import regression_html
-
-        return regression_html(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The main attributes as plain values."""
-        return {
-            "formula": self.formula,
-            "levels": self.levels,
-            "nobs": self.nobs,
-            "n_clusters": self.n_clusters,
-            "converged": self.converged,
-            "params": self.params.to_dict(),
-            "bse": self.bse.to_dict(),
-            "pvalues": self.pvalues.to_dict(),
-            "conf_int": {name: list(ends) for name, ends in self.conf_int().iterrows()},
-            "left_out": dict(self.study.left_out),
-            "notices": [str(notice) for notice in self.notices],
-        }

@@ -1,25 +1,28 @@
 """Whether a larger model has coefficients, within its constraints, that give a typical point of a smaller one."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.estimate.likelihood.space import Space
-from jointcat.model.structures.saturated import Saturated
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.model.scales import SCALES
 from jointcat.model.terms import Constant, Functional, Regressed
-from jointcat.results.fit import Fit
 
 _EXACT = 1e-8
 
 
 def embedded(
-    small: Fit, big: Fit, rows: tuple[pd.DataFrame, pd.DataFrame], unknown: Collection[str]
-) -> Array | None:
-    """The larger model's coefficients at such a point, or None. The structures must be nested.
+    small: LikelihoodRecord,
+    big: LikelihoodRecord,
+    rows: tuple[pd.DataFrame, pd.DataFrame],
+    unknown: Collection[str],
+) -> tuple[Array, Array] | None:
+    """The larger model's coefficients at such a point, and its regression's contrasts that stay fixed; or None.
 
     `unknown` names the parameters that stand in for a part of another kind, as those of L do for N.
     """
@@ -28,9 +31,9 @@ def embedded(
     inner, outer = (
         fit.study.rows(own, list(fit.study.designs))[0] for fit, own in zip((small, big), rows, strict=True)
     )
-    margins = _margins(small, big, theta, inner, outer)
-    if margins is None:
+    if (found := _margins(small, big, theta[None, : small.model.margins.size], inner, outer)) is None:
         return None
+    margins = found[0]
     # Random values stand for those that are not worked out: no constraint holds at them.
     target = np.r_[margins, generator.uniform(0.1, 0.9, big.model.size - len(margins))]
     for name, span in big.model.spans.items():
@@ -41,10 +44,19 @@ def embedded(
         elif isinstance(big.model.terms[name], Functional):
             return None
     space = Space.of(big.model, big.constraints)
-    return target if _solution(space.basis, target - space.origin) is not None else None
+    if _solution(space.basis, target - space.origin) is None:
+        return None
+    # The moves that the larger regression allows, less those that the smaller one makes.
+    size, moves = small.model.margins.size, Space.of(small.model, small.constraints).basis
+    steps = 1e-4 * linalg.orth(moves[:size]).T
+    moved = _margins(small, big, theta[:size] + np.vstack([steps, -steps]), inner, outer, exact=False)
+    assert moved is not None
+    free = linalg.orth(space.basis[: big.model.margins.size])
+    tested = linalg.null_space((moved[: len(steps)] - moved[len(steps) :]) @ free, 1e-6).T @ free.T
+    return target, np.pad(tested, ((0, 0), (0, big.model.size - len(free))))
 
 
-def _typical(fit: Fit, generator: np.random.Generator) -> Array:
+def _typical(fit: LikelihoodRecord, generator: np.random.Generator) -> Array:
     """Coefficients in general position that satisfy the fit's constraints, with margins that are valid."""
     margins, space, near = fit.model.margins, Space.of(fit.model, fit.constraints), fit.theta.copy()
     near[: margins.size] = margins.flat(fit.study.level_counts)
@@ -55,49 +67,63 @@ def _typical(fit: Fit, generator: np.random.Generator) -> Array:
     return result
 
 
-def _margins(small: Fit, big: Fit, theta: Array, inner: Block, outer: Block) -> Array | None:
-    """Compared by their probabilities, whatever the links, columns and offsets."""
+def _margins(
+    small: LikelihoodRecord,
+    big: LikelihoodRecord,
+    thetas: Array,
+    inner: Block,
+    outer: Block,
+    *,
+    exact: bool = True,
+) -> Array | None:
+    """(m, size) the larger margins that match m sets of the smaller by their probabilities, whatever their links."""
     a, b = small.model.margins, big.model.margins
-    eta = a.predictors(theta[: a.size, None], inner)
-    if (a.kind, a.link, a.reference) != (b.kind, b.link, b.reference):
-        with np.errstate(all="ignore"):
-            eta = b.linked(a.probabilities(eta)[0])
-    base = b.predictors(np.zeros((b.size, 1)), outer)
-    moves = [(b.predictors(move[:, None], outer) - base).ravel() for move in np.eye(b.size)]
-    return _solution(np.column_stack(moves), (eta - base).ravel())
+    base, targets = b.predictors(np.zeros((b.size, 1)), outer), []
+    for theta in thetas:
+        eta = a.predictors(theta[:, None], inner)
+        if (a.kind, a.link, a.reference) != (b.kind, b.link, b.reference):
+            with np.errstate(all="ignore"):
+                eta = b.linked(a.probabilities(eta)[0])
+        targets.append((eta - base).ravel())
+    moves = np.column_stack([(b.predictors(move[:, None], outer) - base).ravel() for move in np.eye(b.size)])
+    wanted = np.reshape(targets, (len(thetas), base.size)).T
+    found = _solution(moves, wanted) if exact else np.linalg.lstsq(moves, wanted)[0]
+    return None if found is None else found.T
 
 
-def _term(small: Fit, big: Fit, name: str, theta: Array, spread: Array) -> Array | None:
+def _term(
+    small: LikelihoodRecord, big: LikelihoodRecord, name: str, theta: Array, spread: Array
+) -> Array | None:
     """The coefficients of one of the larger model's terms, where they can be worked out."""
     term, own = big.model.terms[name], small.model.terms.get(name)
     if own is None:
         return _constant(big, name, np.full(len(term.slot.tags), float(term.slot.neutral)))
-    if (source := _sources(small, big, name)) is None:
+    if (mapping := _mapping(small, big, name)) is None:
         return None
     values = theta[small.model.spans[name]]
     if isinstance(own, Constant):
-        return _constant(big, name, own.values(values[:, None], every_step(small))[0].ravel()[source])
+        return _constant(big, name, SCALES[own.parameters[0].scale].back(mapping @ values))
     if isinstance(own, Regressed) and isinstance(term, Regressed):
-        result: Array = (values.reshape(len(own.slot.tags), -1)[source] @ spread).ravel()
+        result: Array = (mapping @ values.reshape(len(own.slot.tags), -1) @ spread).ravel()
         return result
     same = type(own) is type(term) and own.parameters == term.parameters
     return values if same and name not in big.model.designs else None
 
 
-def _sources(small: Fit, big: Fit, name: str) -> Array | None:
-    """For each of the larger slot's values, which of the smaller slot's it equals."""
+def _mapping(small: LikelihoodRecord, big: LikelihoodRecord, name: str) -> Array | None:
+    """The matrix from the coefficients of a slot's values in the smaller model to those in the larger."""
     tags = [list(fit.model.terms[name].slot.tags) for fit in (small, big)]
     if tags[0] == tags[1]:
-        return np.arange(len(tags[0]))
-    parts = [fit.model.association.parts[-1] for fit in (small, big)]
-    if not (isinstance(parts[0], Saturated) and isinstance(parts[1], Saturated)):
-        return None
-    # The symmetric ratios, each repeated for its permutations.
-    kernels: list[Any] = [getattr(fit.model.kernel, "inner", fit.model.kernel) for fit in (small, big)]
-    inner, outer = (kernel.index for kernel in kernels)
-    source = np.empty(len(tags[1]), int)
-    source[outer[outer >= 0]] = inner[outer >= 0]
-    return source
+        return np.eye(len(tags[0]))
+    inner, outer = (
+        next(
+            part
+            for part in model.association.parts
+            if name in (slot.name for slot in part.slots(model.shape))
+        )
+        for model in (small.model, big.model)
+    )
+    return outer.embedding(inner, name, big.model.shape) if type(inner) is type(outer) else None
 
 
 def _covariate_map(name: str, inner: Block, outer: Block) -> Array | None:
@@ -108,7 +134,7 @@ def _covariate_map(name: str, inner: Block, outer: Block) -> Array | None:
     return None if found is None else found.T
 
 
-def _constant(big: Fit, name: str, values: Array) -> Array | None:
+def _constant(big: LikelihoodRecord, name: str, values: Array) -> Array | None:
     """Coefficients that give these values everywhere. A user's function may have none."""
     term = big.model.terms[name]
     theta = term.start(values)
@@ -118,10 +144,10 @@ def _constant(big: Fit, name: str, values: Array) -> Array | None:
     return theta
 
 
-def every_step(fit: Fit) -> Block:
+def every_step(fit: LikelihoodRecord) -> Block:
     """One cluster with every unit and no covariates, which is all that a function of the step reads."""
     unit = np.arange(len(fit.model.shape.positions))[:, None]
-    return Block(0 * unit, unit, unit, np.ones(1), {}, None)
+    return Block(0 * unit, unit, unit, np.ones(1), {})
 
 
 def _solution(matrix: Array, target: Array) -> Array | None:

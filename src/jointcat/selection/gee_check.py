@@ -1,82 +1,74 @@
 """A likelihood fit beside GEE, whose margins do not depend on the association being right."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from jointcat.data.frames import column, frequencies
-from jointcat.results import text
-from jointcat.results.fit import Fit
-from jointcat.results.gee import GeeFit
+from jointcat.errors import listing
+from jointcat.inference.coefficients import parameter_table
+from jointcat.inference.record import Record
+from jointcat.inference.wald import wald_tests
+from jointcat.predict.rows import predict
 
-_GROUPS = 5
-_FAR = 2.0
-_FAR_RISK = 0.05
+_FAR, _FAR_RISK = 1.0, 0.05
+_LEVEL = 0.05
 
 
-def beside_gee(fit: Fit, gee: GeeFit) -> pd.DataFrame:
-    """The coefficients of both, or under conditional N, whose coefficients mean something else, their risks."""
+class Verdict(NamedTuple):
+    """Whether the two methods agree in their estimates and in their conclusions, and that in a sentence."""
+
+    agree: bool
+    text: str
+
+
+def beside_gee(fit: Record, gee: Record) -> pd.DataFrame:
+    """The coefficients of both; under conditional N, whose intercepts mean something else, their probabilities."""
     if fit.model.conditional:
-        return _risks(fit, gee)
+        rows = fit.study.used[:1]
+        risks = {name: predict(own, rows, False).iloc[0] for name, own in [("estimate", fit), ("gee", gee)]}
+        return pd.DataFrame(risks).rename(lambda level: f"P({level})").rename_axis("term")
     names = gee.params.index
     table = pd.DataFrame({"estimate": fit.params[names], "std_error": fit.bse[names]})
     return table.assign(gee=gee.params, gee_std_error=gee.bse).rename_axis("term")
 
 
-def _risks(fit: Fit, gee: GeeFit) -> pd.DataFrame:
-    """The mean probability of a level above the lowest, in groups of rows from low risk to high."""
-    rows, spec, lowest = fit.study.used, fit.study.spec, fit.study.levels.values[0]
-    risk = pd.DataFrame(
-        {name: 1 - f.predict(rows)[lowest].to_numpy() for name, f in [("estimate", fit), ("gee", gee)]}
-    )
-    weight = frequencies(column(rows, spec.weights)) if spec.weights else np.ones(len(rows))
-    values, place = np.unique(risk["gee"].round(9), return_inverse=True)
-    share = np.bincount(place, weight) / weight.sum()
-    group = (
-        np.arange(len(values)) if len(values) <= _GROUPS else (np.cumsum(share) - share / 2) * _GROUPS // 1
-    )[place]
-    table = risk.mul(weight, axis=0).groupby(group).sum().div(pd.Series(weight).groupby(group).sum(), axis=0)
-    return table.set_axis(pd.Index([f"risk group {i + 1}" for i in range(len(table))], name="term"))
-
-
-def verdict(fit: Fit, table: pd.DataFrame) -> str:
-    """What the comparison shows, in a sentence or two."""
+def verdict(fit: Record, gee: Record) -> Verdict:
+    """What the comparison shows."""
+    table = beside_gee(fit, gee)
     if fit.model.conditional:
-        return (
-            f"The coefficients of {fit.association} describe the susceptible, so the check compares the "
-            f"probability of a level above {fit.study.levels.values[0]}, in groups of rows from low risk to high. "
-            f"The largest difference is {(table['estimate'] - table['gee']).abs().max():.3f}"
-            + (", so the association may be pulling the regression." if disagree(fit, table) else ".")
-        )
-    if (gap := _gaps(table)).empty:
-        return "GEE or the fit has no standard errors here, so the two cannot be compared."
-    reading = (
-        "The association may be pulling the regression" if disagree(fit, table) else "The estimates agree"
-    )
-    return (
-        f"{reading}: the largest difference, for {gap.idxmax()}, is {gap.max():.1f} of GEE's standard errors."
-    )
-
-
-def disagree(fit: Fit, table: pd.DataFrame) -> bool:
-    """Whether a coefficient, or under conditional N a probability, is far from GEE's."""
-    if fit.model.conditional:
-        return bool((table["estimate"] - table["gee"]).abs().max() > _FAR_RISK)
-    return bool((_gaps(table) > _FAR).any())
-
-
-def _gaps(table: pd.DataFrame) -> pd.Series:
+        gap = (table["estimate"] - table["gee"]).abs().max()
+        return Verdict(gap <= _FAR_RISK, f"The fitted probabilities differ from GEE's by {gap:.3f} at most.")
     # An estimate without an error is only where the search stopped.
-    known = table.dropna()
-    return ((known["estimate"] - known["gee"]).abs() / known["gee_std_error"]).dropna()
+    known = table.iloc[fit.model.margins.effects or slice(None)].dropna()
+    if (gaps := (known["estimate"] - known["gee"]).abs() / known["gee_std_error"]).empty:
+        return Verdict(False, "GEE or the fit has no standard errors here, so the two cannot be compared.")
+    largest = f"the largest difference, for {gaps.idxmax()}, is {gaps.max():.1f} of GEE's standard errors."
+    why = ""
+    if fit.status.selective:
+        why = " Being seen depends on earlier responses here, which biases GEE and not a likelihood that is right."
+    if differing := _conclusions(fit, gee):
+        return Verdict(
+            False, f"GEE reaches another conclusion at the 5% level for {differing}; {largest}{why}"
+        )
+    if gaps.max() > _FAR:
+        return Verdict(False, f"GEE gives other estimates, though the same conclusions: {largest}{why}")
+    return Verdict(True, f"The estimates and conclusions agree: {largest}")
 
 
-def as_text(fit: Fit, table: pd.DataFrame) -> str:
-    """The table and its verdict."""
-    header = {
-        "estimate": fit.association,
-        "std_error": "std error",
-        "gee": "GEE",
-        "gee_std_error": "std error",
-    }
-    rows = ([str(term), *map(text.number, row)] for term, row in table.iterrows())
-    return f"{text.grid(['', *(header[name] for name in table)], rows)}\n{text.paragraphs([verdict(fit, table)])}"
+def _conclusions(fit: Record, gee: Record) -> str:
+    """The coefficients and terms that are significant by one method alone, or with opposite signs."""
+    own, other = (parameter_table(record).iloc[fit.model.margins.effects] for record in (fit, gee))
+    calls = [np.sign(table["estimate"]) * (table["p_value"] < _LEVEL) for table in (own, other)]
+    differ = (calls[0] != calls[1]) & own["p_value"].notna() & other["p_value"].notna()
+    pairs = {name: (own["p_value"][name], other["p_value"][name]) for name in own.index[differ]}
+    tests = wald_tests(fit).merge(wald_tests(gee), on=["part", "term"]).dropna()
+    for term, df, p, by_gee in tests[["term", "df_x", "p_value_x", "p_value_y"]].to_numpy():
+        # A lone coefficient that was named above would be named twice.
+        if (p < _LEVEL) != (by_gee < _LEVEL) and not (
+            df == 1 and any(np.isclose(p, a) for a, _ in pairs.values())
+        ):
+            pairs.setdefault(term, (p, by_gee))
+    return listing(
+        (f"{name} (p = {p:.2g}, and by GEE {by_gee:.2g})" for name, (p, by_gee) in pairs.items()), 4
+    ).replace("'", "")

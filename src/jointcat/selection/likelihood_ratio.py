@@ -12,30 +12,29 @@ from scipy import special
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
-from jointcat.errors import DataError, ModelError
+from jointcat.errors import DataError, ModelError, listing
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.uncertainty import f_p_value
 from jointcat.predict.simulation import fitted_rows, simulate_at
 from jointcat.replicates import replicate
-from jointcat.results.fit import Fit
-from jointcat.selection.nesting import aligned_rows, nesting
+from jointcat.selection.nesting import Nesting, aligned_rows, nesting
 
 _LOWER = 1e-4
 """A log-likelihood further below that of a nested fit is a local optimum, and not rounding."""
 
 
-def compare(*fits: Fit, replicates: int = 99, rng: Seed = 0, n_jobs: int | None = None) -> pd.DataFrame:
-    """One row per fit, with `aic`, `bic` and a likelihood-ratio test `against` the largest fit nested in it.
-
-    Where the smaller model lies on an edge of the larger (I in N, L in L3), chi-square does not apply, and the
-    p-value comes from a parametric bootstrap; `replicates=0` leaves it out. `test` says how the p-value was found,
-    or why there is none.
-    """
+def comparison(
+    fits: Sequence[LikelihoodRecord], replicates: int, rng: Seed, n_jobs: int | None
+) -> pd.DataFrame:
+    """One row per fit, with its criteria and a likelihood-ratio test against the largest fit nested in it."""
     _require_comparable(fits)
     generator = seeded(rng)
     by_size = sorted(enumerate(fits), key=lambda pair: (-pair[1].n_params, -pair[1].llf))
     rows = []
     for fit in fits:
-        row: dict[str, Any] = {"formula": fit.formula, "association": fit.association}
-        row |= {name: getattr(fit, name) for name in ("n_params", "llf", "aic", "bic", "converged")}
+        row: dict[str, Any] = {"formula": fit.study.spec.formula, "association": fit.model.association.code}
+        row |= {name: getattr(fit, name) for name in ("n_params", "llf", "aic", "bic")}
+        row["converged"] = fit.status.converged
         for i, other in by_size:
             if _testable(other) and _testable(fit) and (kind := nesting(other, fit)):
                 row |= {"against": i, "df": fit.n_params - other.n_params}
@@ -51,18 +50,35 @@ def compare(*fits: Fit, replicates: int = 99, rng: Seed = 0, n_jobs: int | None 
 
 
 def _test(
-    small: Fit, big: Fit, kind: str, replicates: int, generator: np.random.Generator, n_jobs: int | None
+    small: LikelihoodRecord,
+    big: LikelihoodRecord,
+    kind: Nesting,
+    replicates: int,
+    generator: np.random.Generator,
+    n_jobs: int | None,
 ) -> dict[str, Any]:
     """The statistic, its p-value, and how that was found or why there is none."""
     if big.llf < small.llf - _LOWER:
         return {"test": "none: the larger fit is at a lower optimum"}
     statistic = max(2 * (big.llf - small.llf), 0.0)
     found: dict[str, Any] = {"statistic": statistic}
-    if "robust" in (small.cov_type, big.cov_type):
-        return found | {"test": "none: a likelihood ratio is not robust"}
-    if kind == "regular":
-        p = special.chdtrc(big.n_params - small.n_params, statistic)
-        return found | {"p_value": p, "test": "chi-square"}
+    df, covariances = big.n_params - small.n_params, {small.covariance, big.covariance}
+    if len(covariances) > 1:
+        raise ModelError(
+            f"The fits have different covariances, {listing(sorted(covariances))}. Use with_covariance()."
+        )
+    if big.study.sampling and len(kind.tested) < df:
+        return found | {"test": "none: under a survey, compare associations by aic"}
+    if len(kind.tested) and covariances != {"model"}:
+        ratios, residual = _rescaling(big, kind.tested)
+        ratios = np.r_[ratios, np.ones(df - len(ratios))]
+        if kind.regular or len(kind.tested) == df:
+            # Rao and Scott's second-order correction: a scaled F with the sum's own mean and variance.
+            p = f_p_value(statistic / ratios.sum(), ratios.sum() ** 2 / (ratios**2).sum(), residual)
+            return {"statistic": statistic / ratios.mean(), "p_value": p, "test": "rescaled F"}
+        statistic /= ratios.mean()
+    elif kind.regular:
+        return found | {"p_value": special.chdtrc(df, statistic), "test": "chi-square"}
     if not replicates:
         return found | {"test": "none: needs the bootstrap"}
     if (rows := _shared_rows(small, big)) is None:
@@ -73,33 +89,52 @@ def _test(
     return found | {"p_value": p, "test": f"bootstrap ({len(null)} of {replicates})"}
 
 
-def _testable(fit: Fit) -> bool:
+def _rescaling(fit: LikelihoodRecord, tested: Array) -> tuple[Array, float]:
+    """The eigenvalues of the contrasts' covariance against the model's own, and their degrees of freedom."""
+    variances, axes = np.linalg.eigh(tested @ fit.estimate.inverse_information @ tested.T)
+    # A contrast that the edge pins has no variance, and adds little to the statistic.
+    varies = variances > 1e-12 * np.diag(fit.estimate.inverse_information)[tested.any(0)].max()
+    rows = (axes[:, varies] / np.sqrt(variances[varies])).T @ tested
+    if not len(rows):
+        return np.ones(0), np.inf
+    df = np.nan_to_num(fit.uncertainty.df_of(rows), nan=1, posinf=np.inf)
+    with np.errstate(divide="ignore"):
+        return np.linalg.eigvalsh(rows @ fit.uncertainty.covariance @ rows.T), float(1 / (1 / df).mean())
+
+
+def _testable(fit: LikelihoodRecord) -> bool:
     return fit.estimate.stationary and not fit.composite
 
 
-def _require_comparable(fits: Sequence[Fit]) -> None:
-    if not fits or not all(isinstance(fit, Fit) for fit in fits):
-        raise ModelError("compare takes likelihood fits: compare(fit1, fit2). Compare GEE fits by their qic.")
+def _require_comparable(fits: Sequence[LikelihoodRecord]) -> None:
     first = fits[0]
     for fit in fits[1:]:
         if fit.composite != first.composite:
             raise ModelError("A pairwise likelihood cannot be compared with a full one.")
         if fit.study.needs.dropout != first.study.needs.dropout:
             raise ModelError("A dropout model adds to the likelihood. Give the other fits dropout='mcar'.")
+        if fit.study.spec.survey != first.study.spec.survey:
+            raise ModelError(
+                "The fits have different survey designs, so their likelihoods cannot be compared."
+            )
         if aligned_rows(first, fit) is None:
             raise DataError(
-                f"The fits are not of the same data ({first.nobs} and {fit.nobs} responses), so their likelihoods "
+                f"The fits are not of the same data ({first.study.nobs} and {fit.study.nobs} responses), "
+                "so their likelihoods "
                 "cannot be compared. Remove the rows with a missing covariate first, and fit each model again."
             )
 
 
-def _shared_rows(small: Fit, big: Fit) -> tuple[pd.DataFrame, Array] | None:
+def _shared_rows(small: LikelihoodRecord, big: LikelihoodRecord) -> tuple[pd.DataFrame, Array] | None:
     """One frame that both models can be fitted to, and its gaps; None if they mean different things by a name."""
     aligned = aligned_rows(small, big)
     assert aligned is not None
     a, b = (
         columns(
-            own, dict.fromkeys([*study.variables(), *study.spec.keys, *filter(None, [study.spec.weights])])
+            own,
+            dict.fromkeys(
+                [*study.variables(), *study.spec.keys, *filter(None, [study.spec.weights, study.spec.trials])]
+            ),
         )
         for study, own in zip((small.study, big.study), aligned, strict=True)
     )
@@ -109,7 +144,11 @@ def _shared_rows(small: Fit, big: Fit) -> tuple[pd.DataFrame, Array] | None:
 
 
 def _statistic(
-    small: Fit, big: Fit, frame: pd.DataFrame, gap: Array, generator: np.random.Generator
+    small: LikelihoodRecord,
+    big: LikelihoodRecord,
+    frame: pd.DataFrame,
+    gap: Array,
+    generator: np.random.Generator,
 ) -> float:
     """The likelihood-ratio statistic on data drawn from the smaller model."""
     data, spec = simulate_at(small, frame, gap, generator), small.study.spec
@@ -118,7 +157,14 @@ def _statistic(
     for fit in (small, big):
         # Only the smaller fit's ids and weights describe the simulated clusters.
         own = replace(fit.study.spec, cluster=spec.cluster, weights=spec.weights)
-        refits.append(fit.of(prepare(own, data, fit.study.needs), fit.model.association, fit.constraints))
+        refits.append(
+            fit.of(
+                prepare(own, data, fit.model.association.needs),
+                fit.model.association,
+                fit.constraints,
+                "model",
+            )
+        )
     if not all(fit.estimate.stationary for fit in refits):
         raise ModelError("A fit did not converge.")
     return 2 * (refits[1].llf - refits[0].llf)

@@ -1,7 +1,6 @@
 """Whether two fits are of the same data, and whether one's model lies within the other's."""
 
-from collections.abc import Mapping
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,29 +9,24 @@ from scipy.linalg import orth
 from jointcat.arrays import Array
 from jointcat.data.frames import column, columns
 from jointcat.estimate.likelihood.space import Space
-from jointcat.model.structure import Shape, Structure
-from jointcat.model.structures.dropout import MECHANISMS, Dropout
-from jointcat.model.structures.gaussian import Gaussian
-from jointcat.model.structures.latent import Latent
-from jointcat.model.structures.markov import Markov
-from jointcat.model.structures.necessary import Necessary
-from jointcat.model.structures.propensity import Propensity
-from jointcat.model.structures.saturated import Saturated
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.record import Record
+from jointcat.inference.status import named
+from jointcat.model.kernel import Values
 from jointcat.model.terms import Functional
-from jointcat.results.fit import Fit
-from jointcat.results.regression import Regression
 from jointcat.selection.embedding import embedded, every_step
 
 
-def aligned_rows(a: Regression, b: Regression) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+def aligned_rows(a: Record, b: Record) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """The rows of two fits in one order, or None if they are not the same responses in the same clusters."""
     rows, keys = [], []
+    shared = [name for name in a.study.spec.keys if name in b.study.spec.keys]
     for study in (a.study, b.study):
         spec, used = study.spec, study.used
-        key = columns(used, spec.keys if a.study.spec.unit == b.study.spec.unit else spec.cluster)
+        key = columns(used, dict.fromkeys([*spec.cluster, *shared]))
         key = key.set_axis(range(key.shape[1]), axis=1).astype(str)
         key["y"] = np.array([str(level) for level in study.levels.values])[study.responses(used)]
-        key["weight"] = columns(used, [spec.weights]).iloc[:, 0].astype(float) if spec.weights else 1.0
+        key["weight"] = study.weights.round(9)
         hashes = pd.util.hash_pandas_object(key, index=False).to_numpy()
         order = np.argsort(hashes, kind="stable")
         rows.append(used.take(order))
@@ -40,33 +34,50 @@ def aligned_rows(a: Regression, b: Regression) -> tuple[pd.DataFrame, pd.DataFra
     return (rows[0], rows[1]) if np.array_equal(*keys) else None
 
 
-def nesting(small: Fit, big: Fit) -> str | None:
-    """None if `small` is not known to be nested in `big`; "regular" if chi-square applies, else "boundary"."""
+class Nesting(NamedTuple):
+    """How one fit lies within another."""
+
+    regular: bool
+    """Whether chi-square applies, as the smaller model lies on no edge of the larger."""
+    tested: Array
+    """(m, size) the contrasts of the larger fit's regression that the smaller one holds fixed."""
+
+
+def nesting(small: LikelihoodRecord, big: LikelihoodRecord) -> Nesting | None:
+    """None if `small` is not known to be nested in `big`."""
     if small.n_params >= big.n_params or small.study.levels.values != big.study.levels.values:
         return None
     rows = aligned_rows(small, big)
     if rows is None or not _same_units(small, big, rows):
         return None
-    inner, outer = ({part.layer: part for part in fit.model.association.parts} for fit in (small, big))
-    imitated = _imitated(inner, outer, big.model.shape)
-    kept = {layer: part for layer, part in inner.items() if layer not in imitated}
-    if not all(layer in outer and _part_within(part, outer[layer]) for layer, part in kept.items()):
+    shape, outer = big.model.shape, big.model.association.parts
+    # The slots of a part that imitates one of another kind have values that are not worked out.
+    unknown: list[str] = []
+    for part in small.model.association.parts:
+        if not any(own.layer == part.layer and own.contains(part, shape) for own in outer):
+            taken = {other.layer for other in small.model.association.parts}
+            stand_ins = [own for own in outer if own.layer not in taken and own.imitates(part, shape)]
+            if not stand_ins:
+                return None
+            unknown += [slot.name for slot in stand_ins[0].slots(shape)]
+    if (found := embedded(small, big, rows, unknown)) is None:
         return None
-    unknown = [slot.name for layer in imitated.values() for slot in outer[layer].slots(big.model.shape)]
-    if (theta := embedded(small, big, rows, unknown)) is None:
-        return None
-    # Without N, L or a class, the larger model is at an edge where some of its parameters mean nothing.
-    mixed = any(
-        layer not in kept or getattr(kept[layer], "classes", 0) != getattr(outer[layer], "classes", 0)
-        for layer in outer.keys() & {1, 2}
-    )
-    irregular = mixed or _on_edge(small, big) or _uncorrelated(small, big) or _loose_function(big, theta)
-    return "boundary" if irregular else "regular"
+    theta, tested = found
+    values = _values(small)
+    edge = any(part.degenerate(values, shape) for part in (*outer, *small.model.association.parts))
+    return Nesting(not (edge or _on_edge(small, big) or _loose_function(big, theta)), tested)
 
 
-def _same_units(small: Fit, big: Fit, rows: tuple[pd.DataFrame, pd.DataFrame]) -> bool:
+def _same_units(
+    small: LikelihoodRecord, big: LikelihoodRecord, rows: tuple[pd.DataFrame, pd.DataFrame]
+) -> bool:
     """Whether the fits put the units in the same places, where the smaller structure cares."""
-    needs = small.study.needs
+    needs, specs = small.study.needs, (small.study.spec, big.study.spec)
+    if small.model.association.parts and (specs[0].group, specs[0].time) != (specs[1].group, specs[1].time):
+        # An exchangeable structure reads neither column.
+        exchangeable = not (needs.chain or small.study.follows_time or "rho_group" in small.model.terms)
+        if not exchangeable:
+            return False
     if not (needs.chain or needs.ordered or needs.positions):
         return True
     codes = [
@@ -77,71 +88,23 @@ def _same_units(small: Fit, big: Fit, rows: tuple[pd.DataFrame, pd.DataFrame]) -
     return np.array_equal(codes[0], codes[1]) or (not len(codes[0]) and big.model.shape.largest == 2)
 
 
-def _imitated(inner: Mapping[int, Structure], outer: Mapping[int, Structure], shape: Shape) -> dict[int, int]:
-    """The layers of the smaller structure that a part of another kind can imitate, each with that part's layer."""
-    marginal, table = Necessary(marginal=True), outer.get(4)
-    if isinstance(table, Saturated) and 4 not in inner:
-        # These have dependence ratios that are the same at any margins, and for any set of units.
-        pair = len(shape.positions) == 2 and (shape.f == 2 or not table.symmetric)
-        return {
-            layer: 4
-            for layer, part in inner.items()
-            if not part.formulas
-            and (part == marginal or isinstance(part, Latent | Propensity) or (pair and part == Markov()))
-        }
-    by_class = (
-        inner.get(1) == marginal != outer.get(1) and 2 not in inner and isinstance(outer.get(2), Latent)
-    )
-    return {1: 2} if by_class else {}
+def _values(fit: LikelihoodRecord) -> Values:
+    """(k, m) the values that each slot takes in the data."""
+    states = [fit.model.at(fit.theta, block).values for block in fit.study.blocks]
+    return {
+        name: np.hstack([own[name].reshape(len(own[name]), -1) for own in states]) for name in fit.model.terms
+    }
 
 
-def _part_within(a: Structure, b: Structure) -> bool:
-    """Whether b is a, or a larger structure of its kind. Covariates are compared by their columns, later."""
-    if isinstance(a, Markov) and isinstance(b, Markov):
-        return a.order == b.order and (
-            not a.needs.positions or not b.stationary or (a.stationary and a.tau == b.tau)
-        )
-    if isinstance(a, Dropout) and isinstance(b, Dropout):
-        return MECHANISMS.index(a.mechanism) <= MECHANISMS.index(b.mechanism)
-    if isinstance(a, Latent) and isinstance(b, Latent):
-        return a.classes <= b.classes
-    if isinstance(a, Saturated) and isinstance(b, Saturated):
-        return a.symmetric or not b.symmetric
-    if isinstance(a, Gaussian) and isinstance(b, Gaussian):
-        return (a.correlation, a.pairwise) == (b.correlation, b.pairwise)
-    return a.constant() == b.constant()
-
-
-def _on_edge(small: Fit, big: Fit) -> bool:
+def _on_edge(small: LikelihoodRecord, big: LikelihoodRecord) -> bool:
     """Whether the data or the constraints hold a fit where the larger model's parameters are not free to move."""
-    kinds = {notice.kind for fit in (small, big) for notice in fit.notices}
-    if small.at_boundary or kinds & {"boundary", "not-identified"}:
+    if small.status.at_boundary or small.status.unidentified or big.status.active or big.status.unidentified:
         return True
-    model = small.model
-    at_limit = np.isclose(small.theta, model.limits, rtol=1e-9, atol=1e-9).any(0)
-    fixed = np.array(big.model.names)[big.uncertainty.fixed(big.model.to_user)]
-    if not np.isin(np.array(model.names)[at_limit], fixed).all():
-        return True
-    if "share" not in model.terms:
-        return False
-    # Equal classes, or an empty last one, are fewer classes by another route.
-    states = [model.at(small.theta, block).values for block in small.study.blocks]
-    count = len(model.terms["share"].slot.tags)
-    kappa = np.hstack([values["kappa"].reshape(count, -1) for values in states])
-    pairs = combinations([np.ones_like(kappa[0]), *kappa], 2)
-    empty = all(np.allclose(values["share"].sum(0), 1) for values in states)
-    return empty or any(np.allclose(a, b) for a, b in pairs)
+    at_limit = np.asarray(np.isclose(small.theta, small.model.limits, rtol=1e-9, atol=1e-9).any(0))
+    return not set(named(small.model, at_limit)) <= set(big.status.fixed)
 
 
-def _uncorrelated(small: Fit, big: Fit) -> bool:
-    """Whether the smaller fit has rho = 0, the lowest that the full Gaussian model of three units or more has."""
-    if "rho" not in big.model.terms or big.model.shape.largest == 2:
-        return False
-    states = (small.model.at(small.theta, block) for block in small.study.blocks)
-    return any(np.min(state.values.get("rho", 0.0)) < 1e-8 for state in states)
-
-
-def _loose_function(big: Fit, theta: Array) -> bool:
+def _loose_function(big: LikelihoodRecord, theta: Array) -> bool:
     """Whether a parameter of a function for tau has no effect at theta, as a1 in 1 + a0 exp(a1 t) at a0 = 0."""
     if not isinstance(term := big.model.terms.get("tau"), Functional):
         return False

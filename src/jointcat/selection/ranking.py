@@ -1,163 +1,186 @@
 """The candidate structures, fitted and ranked."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Needs, Specification
-from jointcat.data.study import Study
+from jointcat.data.specification import Specification
 from jointcat.errors import JointcatError, ModelError
-from jointcat.model.margins import Margins
-from jointcat.model.registry import AssociationLike, resolve
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.sandwich import Covariance, require_covariance
+from jointcat.model.registry import AssociationLike, candidates, resolve
 from jointcat.model.structure import Association, Structure
 from jointcat.progress import tracked
-from jointcat.results import text
-from jointcat.results.fit import Fit
-from jointcat.results.gee import GeeFit
-from jointcat.selection.candidates import candidates
-from jointcat.selection.gee_check import as_text, beside_gee
-
-_FLAGS = ("not-converged", "separation", "distorted-margins", "not-identified", "unbounded", "boundary")
+from jointcat.selection.search import Entry, Search
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Ranking:
-    """Candidate structures on the same margins and data, ranked by AIC."""
+    """Candidate structures on the same margins and data."""
 
-    study: Study
     requested: tuple[AssociationLike, ...] | None
     """The candidates, if the user chose them."""
-    fits: Mapping[str, Fit]
-    """The fits by code: the ranked ones, best first, and then the others."""
-    reasons: Mapping[str, str]
-    """Why a candidate has no rank."""
-    gee: GeeFit | None
+    entries: Mapping[str, Entry]
+    """By code: those that may be the best, in order of AIC, and then the others."""
+    same: Mapping[str, tuple[str, LikelihoodRecord]]
+    """The fits that turned out to be a listed model under another code, each with that code."""
+    best: LikelihoodRecord
+    """The first entry's fit, with the covariance that was asked for."""
+    gee: GeeRecord | None
     """The same margins by GEE with independent working correlations, as a check; None if that fails."""
     gee_failure: str
 
     @property
-    def best(self) -> Fit:
-        """The ranked fit with the lowest AIC."""
-        return next(iter(self.fits.values()))
-
-    @property
     def table(self) -> pd.DataFrame:
-        """One row per candidate, best first. One that failed or cannot be ranked has a `reason`."""
-        names = ["n_params", "llf", "aic", "bic", "converged", "at_boundary"]
+        """One row per candidate, as `Analysis.table` documents it."""
         rows = []
-        for place, code in enumerate({**self.fits, **self.reasons}, 1):
+        for place, (code, entry) in enumerate(self.entries.items(), 1):
             row: dict[str, Any] = {"association": code, "converged": False, "at_boundary": False, "flags": ""}
-            if fit := self.fits.get(code):
-                row |= {name: getattr(fit, name) for name in names}
-                row["flags"] = ", ".join(flag for flag in _FLAGS if any(n.kind == flag for n in fit.notices))
-            if code in self.reasons:
-                # Beside the others, these would invite the very comparison that does not hold.
-                row |= dict.fromkeys(["llf", "aic", "bic"], np.nan)
-            rows.append(
-                row | {"rank": None if code in self.reasons else place, "reason": self.reasons.get(code, "")}
-            )
-        table = pd.DataFrame(rows, columns=["association", "rank", *names, "flags", "reason"])
-        table.insert(5, "delta_aic", table["aic"] - self.best.aic)
+            if fit := entry.fit:
+                same = [f"same as {other}" for other, (kept, _) in self.same.items() if kept == code]
+                row |= {"n_params": fit.n_params, "flags": ", ".join([*_flags(fit), *same])}
+                row |= {"converged": fit.status.converged, "at_boundary": fit.status.at_boundary}
+                # Beside the others, such numbers would invite the very comparison that does not hold.
+                if fit.status.stationary and not _incomparable(fit, self.best):
+                    row |= {
+                        "llf": fit.llf,
+                        "aic": fit.aic,
+                        "delta_aic": fit.aic - self.best.aic,
+                        "bic": fit.bic,
+                    }
+            rows.append(row | {"rank": None if entry.reason else place, "reason": entry.reason})
+        names = [
+            "association",
+            "rank",
+            "n_params",
+            "llf",
+            "aic",
+            "delta_aic",
+            "bic",
+            "converged",
+            "at_boundary",
+        ]
+        table = pd.DataFrame(rows, columns=[*names, "flags", "reason"])
         return table.astype({"rank": "Int64", "n_params": "Int64"})
 
-    def gee_check(self) -> pd.DataFrame:
-        """The best fit's coefficients beside GEE's; under conditional N, their probabilities."""
-        if self.gee is None:
-            raise ModelError(f"There is no check by GEE. {self.gee_failure}")
-        return beside_gee(self.best, self.gee)
-
-    def summary(self) -> text.Summary:
-        """The ranking, and the best fit's own summary."""
-        rows = [
-            [
-                row.association,
-                "" if pd.isna(row.n_params) else str(row.n_params),
-                *(
-                    "" if row.reason else f"{value:.2f}"
-                    for value in (row.llf, row.aic, row.delta_aic, row.bic)
-                ),
-                "not ranked" if row.reason else row.flags.replace("-", " "),
-            ]
-            for row in self.table.itertuples()
-        ]
-        header = ["association", "parameters", "log-likelihood", "AIC", "above best", "BIC", "notices"]
-        sections = [
-            f"Structures for {self.study.spec.formula}, best first\n{text.grid(header, rows, left=(0, 6))}",
-            text.paragraphs((f"{code}: {reason}" for code, reason in self.reasons.items()), "- "),
-            self.best.summary(),
-            "Check by GEE, which assumes nothing about the association\n"
-            + (as_text(self.best, self.gee_check()) if self.gee else text.paragraphs([self.gee_failure])),
-        ]
-        return text.Summary("\n\n".join(filter(None, sections)))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The table and the best fit as plain values."""
-        gee = self.gee and self.gee.to_dict()
-        return {"table": self.table.to_dict("records"), "best": self.best.to_dict(), "gee": gee}
-
-    def __repr__(self) -> str:
-        return self.summary()
+    @property
+    def reasons(self) -> dict[str, list[str]]:
+        """Each reason for having no rank, with the codes that it applies to."""
+        codes: dict[str, list[str]] = {}
+        for code, entry in self.entries.items():
+            if entry.reason:
+                codes.setdefault(entry.reason, []).append(code)
+        return codes
 
 
-def rank(spec: Specification, data: Any, associations: Sequence[AssociationLike] | None) -> Ranking:
-    """Fit `associations`, or else every structure that suits the data. A failure becomes a reason."""
+def rank(
+    spec: Specification, data: Frame, associations: Sequence[AssociationLike] | None, covariance: str
+) -> Ranking:
+    """Fit `associations`, or else the structures that suit the data. A failure becomes a reason."""
     study = prepare(spec, data)
-    Margins.of(study)  # a fault here is the user's to mend, and not one candidate's
+    require_covariance(study, covariance, Covariance)
+    # A fault here is the user's to mend, and not one candidate's.
+    independent = LikelihoodRecord.of(study, Association(), covariance=covariance)
+    search, shape = Search(independent), independent.model.shape
     if isinstance(associations, str | Structure | Association):
         associations = [associations]
+    if not isinstance(associations, Iterable | None):
+        raise ModelError(f"associations must be a list of codes or structures, not {associations!r}.")
     requested = None if associations is None else tuple(associations)
-    wanted = [resolve(a) for a in (candidates(study) if requested is None else requested)]
-    studies, fits, reasons = [study], {}, {}
-    for association in tracked(dict.fromkeys(wanted), len(set(wanted)), "Fitting structures"):
-        code = association.code
-        while code in fits or code in reasons:
-            code += "'"
-        try:
-            fits[code] = Fit.of(_study_for(association.needs, studies), association)
-        except JointcatError as error:
-            reasons[code] = str(error)
-    reasons = _unranked(fits) | reasons
-    if not fits.keys() - reasons.keys():
-        raise ModelError(
-            "No structure could be ranked. " + " ".join(f"{c}: {why}" for c, why in reasons.items())
-        )
-    ranked = {
-        code: fits[code]
-        for code in sorted(fits, key=lambda code: (code in reasons, round(fits[code].aic, 6)))
-    }
-    return Ranking(study, requested, ranked, reasons, *_gee(ranked[next(iter(ranked))]))
-
-
-def _gee(best: Fit) -> tuple[GeeFit | None, str]:
-    """GEE on the best fit's rows, or why there is none."""
+    if requested is None:
+        suited = candidates(shape)
+        for association in tracked(suited, len(suited), "Fitting structures"):
+            search.consider(association, suited[association])
+    else:
+        for association in tracked(
+            [resolve(a).adapted(shape) for a in requested], len(requested), "Fitting structures"
+        ):
+            search.fit(association)
+        if not any(entry.fit for entry in search.entries.values()):
+            reasons = (f"{entry.association.code}: {entry.reason}" for entry in search.entries.values())
+            raise ModelError(f"No structure could be fitted. {' '.join(reasons)}")
+    search.fit_marginal_twins()
+    entries = _comparable(list(search.entries.values()))
+    if all(entry.reason for entry in entries):
+        entries.append(Entry(Association(), independent))
+    listed, same = _distinct(sorted(entries, key=_order))
+    first = next(iter(listed.values())).fit
+    assert first is not None
+    best = first if first.covariance == covariance else first.with_covariance(covariance)
     try:
-        gee = GeeFit.of(best.study)
+        return Ranking(
+            requested,
+            listed,
+            same,
+            best,
+            GeeRecord.of(study if best.study.nobs == study.nobs else best.study),
+            "",
+        )
     except JointcatError as error:
-        return None, str(error)
-    return gee, ""
+        return Ranking(requested, listed, same, best, None, str(error))
 
 
-def _study_for(needs: Needs, studies: list[Study]) -> Study:
-    if not any(study.needs == needs for study in studies):
-        studies.append(prepare(studies[0].spec, studies[0].frame, needs))
-    return next(study for study in studies if study.needs == needs)
+def _order(entry: Entry) -> tuple[bool, float]:
+    return bool(entry.reason), round(entry.fit.aic, 5) if entry.fit else np.inf
 
 
-def _unranked(fits: Mapping[str, Fit]) -> dict[str, str]:
-    """The fits whose AIC cannot stand beside the others', and why."""
-    most = max((fit.nobs for fit in fits.values()), default=0)
-    reasons = {}
-    for code, fit in fits.items():
-        if not fit.estimate.stationary:
-            reasons[code] = "The fit did not converge."
-        elif fit.composite and not all(other.composite for other in fits.values()):
-            reasons[code] = "A pairwise likelihood cannot be ranked among full ones."
-        elif fit.study.needs.dropout and not all(other.study.needs.dropout for other in fits.values()):
-            reasons[code] = "A dropout model cannot be ranked among models without one."
-        elif fit.nobs < most:
-            reasons[code] = "Missing covariates of its association leave it fewer rows than the others."
-    return reasons
+def _comparable(entries: list[Entry]) -> list[Entry]:
+    """The entries, with a reason for each whose AIC cannot stand beside the others'."""
+    fits = [entry.fit for entry in entries if entry.fit]
+    standard = min(fits, key=lambda fit: (fit.composite, fit.study.needs.dropout, -fit.study.nobs))
+    return [
+        replace(entry, reason=_incomparable(entry.fit, standard) or entry.reason) if entry.fit else entry
+        for entry in entries
+    ]
+
+
+def _incomparable(fit: LikelihoodRecord, standard: LikelihoodRecord) -> str:
+    if fit.composite != standard.composite:
+        return "A pairwise likelihood cannot be ranked among full ones."
+    if fit.study.needs.dropout != standard.study.needs.dropout:
+        return "A dropout model cannot be ranked among models without one."
+    if fit.study.nobs < standard.study.nobs:
+        return "Missing covariates of its association leave it fewer rows than the others."
+    return ""
+
+
+def _distinct(entries: list[Entry]) -> tuple[dict[str, Entry], dict[str, tuple[str, LikelihoodRecord]]]:
+    """The entries by code, less those that are an earlier one's model by another name, as for two binary units."""
+    listed: dict[str, Entry] = {}
+    same: dict[str, tuple[str, LikelihoodRecord]] = {}
+    for entry in entries:
+        code, fit = entry.association.code, entry.fit
+        while code in listed or code in same:
+            code += "'"
+        if fit and (
+            twin := next((c for c, other in listed.items() if other.fit and _equal(fit, other.fit)), None)
+        ):
+            same[code] = twin, fit
+        else:
+            listed[code] = entry
+    return listed, same
+
+
+def _equal(a: LikelihoodRecord, b: LikelihoodRecord) -> bool:
+    """Different models that share an edge meet there, but inside they never tie so closely."""
+    inside = not (a.status.at_boundary or b.status.at_boundary) and a.composite == b.composite
+    return inside and a.n_params == b.n_params and abs(a.llf - b.llf) < 1e-7 + 1e-12 * abs(a.llf)
+
+
+def _flags(fit: LikelihoodRecord) -> list[str]:
+    status = fit.status
+    flags = {
+        "not-converged": not status.stationary,
+        "separation": status.separated,
+        "distorted-margins": status.distortion,
+        "not-identified": status.unidentified,
+        "unbounded": status.unbounded,
+        "boundary": status.active,
+    }
+    return [name for name, raised in flags.items() if raised]

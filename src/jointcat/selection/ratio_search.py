@@ -9,10 +9,10 @@ import numpy as np
 
 from jointcat.errors import ModelError
 from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.joint import Model
 from jointcat.model.structures.markov import pair_levels, pair_tags
 from jointcat.model.terms import Parameter
-from jointcat.results.fit import Fit
 
 Equalities = frozenset[str]
 MOST_FITTED = 10
@@ -23,21 +23,21 @@ MOST_FITTED = 10
 class RatioSearch:
     """A model is a set of equalities, added to the fit's own constraints."""
 
-    fit: Fit
+    fit: LikelihoodRecord
     candidates: dict[str, tuple[int, int] | None]
     """Each equality, with the positions of its two ratios unless the user stated it."""
     release: bool
     """Whether an equality that was imposed may be lifted again."""
 
     @classmethod
-    def of(cls, fit: Fit, ratios: bool | str | Sequence[str], release: bool) -> Self:
+    def of(cls, fit: LikelihoodRecord, ratios: bool | str | Sequence[str], release: bool) -> Self:
         """`ratios` is True for any two of one order, "symmetric" for mirror images, or a list of constraints."""
         model = fit.model
         if ratios is True or ratios == "symmetric":
             pairs = _same_order(model) if ratios is True else _mirrored(model)
             if not pairs:
                 raise ModelError(
-                    f"The association {fit.association} has no two {'' if ratios is True else 'mirrored '}"
+                    f"The association {fit.model.association.code} has no two {'' if ratios is True else 'mirrored '}"
                     "dependence ratios to make equal. Fit M, M2 or saturated without covariates on tau, or list "
                     "constraints in ratios=."
                 )
@@ -49,15 +49,15 @@ class RatioSearch:
             Space.of(model, [*fit.constraints, text])
         return cls(fit, dict.fromkeys(stated), release)
 
-    def fitted(self, equalities: Equalities) -> Fit:
+    def fitted(self, equalities: Equalities) -> LikelihoodRecord:
         """The fit of a model."""
         fit, association = self.fit, self.fit.model.association
         constraints = [*fit.constraints, *(text for text in self.candidates if text in equalities)]
         # A constraint can change which optimum of a mixture is best, so those get all their starts.
-        warm = len(association.parts) == 1 and "tau" in fit.model.terms and not fit.at_boundary
-        return Fit.of(fit.study, association, constraints, fit.theta if warm else None)
+        warm = len(association.parts) == 1 and "tau" in fit.model.terms and not fit.status.at_boundary
+        return fit.of(fit.study, association, constraints, fit.covariance, fit.theta if warm else None)
 
-    def moves(self, equalities: Equalities, fit: Fit) -> Iterator[tuple[str, Equalities]]:
+    def moves(self, equalities: Equalities, fit: LikelihoodRecord) -> Iterator[tuple[str, Equalities]]:
         """The models one step from `fit`, which has these equalities."""
         basis, to_user = Space.of(fit.model, fit.constraints).basis, fit.model.to_user
         # Ratios that are equal already share a row of the basis, and so make the same move.
@@ -72,12 +72,15 @@ class RatioSearch:
                     yield text, equalities | {text}
             elif len(key := frozenset(group[list(pair)].tolist())) == 2 and key not in wald:
                 gap = to_user[pair[0]] - to_user[pair[1]]
-                wald[key] = ((gap @ fit.theta) ** 2 / (gap @ fit.uncertainty.covariance @ gap + 1e-12), text)
+                wald[key] = (
+                    (gap @ fit.theta) ** 2 / (gap @ fit.estimate.inverse_information @ gap + 1e-12),
+                    text,
+                )
         for _, text in sorted(wald.values())[:MOST_FITTED]:
             yield text, equalities | {text}
 
     @staticmethod
-    def _binds(fit: Fit, text: str) -> bool:
+    def _binds(fit: LikelihoodRecord, text: str) -> bool:
         """Whether a constraint neither follows from the fit's own nor contradicts them."""
         try:
             return Space.of(fit.model, [*fit.constraints, text]).size < fit.n_params

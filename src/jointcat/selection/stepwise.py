@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from scipy import special
 
 from jointcat.errors import JointcatError
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.record import Record
 from jointcat.progress import tracked
-from jointcat.results.fit import Fit
-from jointcat.results.regression import Regression
 
 State = TypeVar("State", bound=frozenset[Any])
-F = TypeVar("F", bound=Regression)
+F = TypeVar("F", bound=Record)
 _TIE = 1e-6
 
 
@@ -63,8 +64,8 @@ class Walk(Generic[State, F]):
 
     def _trial(self, step: int, change: str, state: State, fit: F) -> Trial:
         # Separation leaves a likelihood at its supremum, but no variance for QIC's penalty.
-        settled = fit.estimate.stationary if isinstance(fit, Fit) else fit.converged
-        size = fit.n_params if isinstance(fit, Fit) else fit.model.margins.size
+        settled = fit.estimate.stationary if isinstance(fit, LikelihoodRecord) else fit.status.converged
+        size = fit.n_params if isinstance(fit, LikelihoodRecord) else fit.model.margins.size
         if settled and np.isfinite(score := self.score(fit)):
             return Trial(step, change, self.formula(state), size, score)
         return Trial(step, change, self.formula(state), size, np.inf, "The fit did not converge.")
@@ -73,3 +74,9 @@ class Walk(Generic[State, F]):
 def improves(first: Trial, current: Trial, move: Trial) -> bool:
     """A lower score; or the same one without a term, which was then wholly aliased."""
     return move.score < current.score + (_TIE if move.change.startswith("- ") else -_TIE)
+
+
+def lr_p_value(first: Trial, trial: Trial) -> float:
+    """Of a model against the first, where the scores are deviances."""
+    df = (first.n_params or 0) - (trial.n_params or 0)
+    return np.nan if trial.reason or df < 1 else float(special.chdtrc(df, max(trial.score - first.score, 0)))

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.inputs import json_option, model_options, modelled
+from jointcat.cli.inputs import json_option
+from jointcat.cli.model_options import dropout_options, model_options, modelled
 from jointcat.cli.output import print_json, show
 from jointcat.errors import ModelError
 
@@ -14,7 +15,7 @@ from jointcat.errors import ModelError
 @model_options
 @click.option("--association", required=True, metavar="CODE", help="Any with a full likelihood, such as NL.")
 @click.option("--constraint", "--constraints", "constraints", multiple=True, help='As for fit: "name = 1".')
-@click.option("--dropout", metavar="KIND", help="Model dropout too: mcar, mar or mnar.")
+@dropout_options
 @click.option(
     "--prior", "--priors", "priors", multiple=True, metavar="NAME=PRIOR", help='Such as "tau=gamma(1, 1)".'
 )
@@ -32,7 +33,7 @@ def bayes(formula: str, priors: tuple[str, ...], loo: bool, as_json: bool, **opt
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
     frame, arguments = modelled(options)
-    model = ("association", "constraints", "dropout")
+    model = ("association", "constraints")
     sampler = ("draws", "tune", "chains", "target_accept", "n_jobs", "rng")
     arguments |= {name: options[name] for name in model + sampler if options[name] is not None}
     result = jc.bayes(formula, frame, priors=_named(priors), **arguments)

@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.inputs import json_option, model_options, modelled
+from jointcat.cli.inputs import json_option
+from jointcat.cli.model_options import (
+    dropout_options,
+    fitted,
+    imputation_option,
+    model_options,
+    modelled,
+    survey_options,
+)
 from jointcat.cli.output import show
 
 
@@ -15,23 +23,24 @@ from jointcat.cli.output import show
     "--working",
     default="independence",
     show_default=True,
-    help="independence, exchangeable, ar1, unstructured or odds-ratio.",
+    help="independence, exchangeable, nested, ar1, unstructured or odds-ratio.",
 )
 @click.option(
     "--covariance",
     default="auto",
     show_default=True,
-    help="robust, model, mancl-derouen, kauermann-carroll or fay-graubard; auto corrects below 50 clusters.",
+    help="auto is CR2 with Satterthwaite's t; or robust, model, mancl-derouen or fay-graubard.",
 )
+@dropout_options
+@survey_options
+@imputation_option
 @json_option
-def gee(formula: str, working: str, covariance: str, as_json: bool, **options: Any) -> None:
+def gee(formula: str, imputation: str | None, as_json: bool, **options: Any) -> None:
     """Fit a marginal regression by generalised estimating equations.
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
-    from jointcat.progress import busy
-
     frame, arguments = modelled(options)
-    with busy("Fitting"):
-        result = jc.gee(formula, frame, working=working, covariance=covariance, **arguments)
+    arguments |= {name: options[name] for name in ("working", "covariance")}
+    result = fitted(lambda rows: jc.gee(formula, rows, **arguments), frame, imputation)
     show(result, as_json, result.notices)

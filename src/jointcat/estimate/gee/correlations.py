@@ -1,24 +1,27 @@
-"""Exchangeable, AR(1) and unstructured working correlations.
+"""Exchangeable, nested, AR(1) and unstructured working correlations.
 
 Each is fitted by least squares to the products of residuals over all pairs of units in a cluster, divided by
 the mean squared residual. There is no correction for degrees of freedom.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import fft, optimize
+from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, Blocks
 from jointcat.estimate.gee.residuals import Contrasts, Residuals
 from jointcat.estimate.gee.working import IndefiniteError, Working, whiten
 
 _LEAST = 1e-3
 """Less variance than this, of one residual given the others, counts as singular."""
+_MOST_APART = 100
+"""AR(1) is fitted to the pairs that are at most so many responses apart."""
+_MOST_LAGS = 2000
 _RETREAT = 0.8
 """An indefinite matrix is moved back to this share of the way from independence to singularity."""
 
@@ -42,14 +45,14 @@ class Correlation(Working):
         for part in residuals:
             block, values = part.block, part.values[: self.linked]
             sums += np.stack(
-                [self._products(values, block), self._products(block.present[None] * 1.0, block)]
+                [self._products(values, block), self._products(np.sqrt(block.count)[None], block)]
             )
             squares += np.einsum("cqn,cqn->n", values, values) @ block.weight
-            count += block.present.sum(0) @ block.weight
-        return replace(self, rho=self._fitted(sums[0] * count / squares, sums[1].round()))
+            count += block.count.sum(0) @ block.weight
+        return replace(self, rho=self._fitted(sums[0] * count / squares, sums[1]))
 
-    def whitened(self, residuals: Residuals) -> Array:
-        system = residuals.system()
+    def whitened(self, residuals: Residuals, extra: Array | None = None) -> Array:
+        system = residuals.system(extra)
         self._whiten(system[:, : self.linked], residuals.block)
         return system
 
@@ -79,46 +82,96 @@ class Exchangeable(Correlation):
         return replace(self, rho=np.asarray(_RETREAT if self.rho > 0 else -_RETREAT / (self.largest - 1)))
 
     def _products(self, values: Array, block: Block) -> Array:
-        return np.asarray((values.sum(1) ** 2 - (values**2).sum(1)).sum(0) @ block.weight / 2)
+        totals = np.einsum("cqn,qn->cn", values, np.sqrt(block.count))
+        return np.asarray((totals**2 - (values**2).sum(1)).sum(0) @ block.weight / 2)
 
     def _whiten(self, values: Array, block: Block) -> None:
         if not min(1 - self.rho, 1 + (self.largest - 1) * self.rho) >= _LEAST:
             raise IndefiniteError
-        size = block.present.sum(0)
-        share = (1 - np.sqrt((1 - self.rho) / (1 + (size - 1) * self.rho))) / size
-        common = share * values.sum(2, keepdims=True)
-        values -= common if size.min() == len(block.y) else common * block.present
         values *= 1 / np.sqrt(1 - self.rho)
+        _remove_factor(values, np.sqrt(block.count), self.rho / (1 - self.rho))
+
+
+@dataclass(frozen=True)
+class Nested(Correlation):
+    """`rho` holds one correlation between groups, and one within them. Costs q."""
+
+    largest: int
+
+    def weakened(self) -> Self:
+        within = np.clip(self.rho[1], -_RETREAT / self.largest, _RETREAT)
+        return replace(self, rho=np.array([np.clip(self.rho[0], min(within, 0), max(within, 0)), within]))
+
+    def parameters(self) -> dict[str, float]:
+        return {"correlation": float(self.rho[0]), "correlation_group": float(self.rho[1])}
+
+    def _products(self, values: Array, block: Block) -> Array:
+        scaled = values * np.sqrt(block.count)
+        whole, by_group = (scaled.sum(1) ** 2).sum(0), (scaled * block.group_sums(scaled)).sum((0, 1))
+        return np.asarray(np.stack([whole - by_group, by_group - (values**2).sum((0, 1))]) @ block.weight / 2)
+
+    def _whiten(self, values: Array, block: Block) -> None:
+        (between, within), root = self.rho, np.sqrt(block.count)
+        size = block.group_sums(block.count) + ~block.present
+        spread = 1 - within + size * (within - between)
+        if not min(1 - within, spread[block.present].min()) >= _LEAST:
+            raise IndefiniteError
+        loads = root / np.sqrt(np.where(block.present, spread, 1))
+        if not (1 + between * (loads**2).sum(0)).min() >= _LEAST:
+            raise IndefiniteError
+        means = block.group_sums(values * root) / size
+        values[...] = (values - root * means) / np.sqrt(1 - within) + loads * means
+        _remove_factor(values, loads, between)
+
+
+def _remove_factor(values: Array, loads: Array, variance: Array) -> None:
+    """Multiply (p, c, q, n) in place by the inverse root of I + variance x loads loads', for loads (q, n)."""
+    squares = (loads**2).sum(0)
+    share = (1 - 1 / np.sqrt(1 + variance * squares)) / squares
+    values -= (share * np.einsum("pcqn,qn->pcn", values, loads))[:, :, None] * loads
 
 
 @dataclass(frozen=True)
 class Autoregressive(Correlation):
-    """rho to the power of the number of steps between two units. Costs q log q."""
+    """rho to the power of the lag between two units of a group. Costs q."""
 
-    span: int
-    """The most steps from a cluster's first unit to its last."""
+    lags: Array
+    """The classes of pairs, in steps or in median gaps."""
+    gap: float | None
+    """The median gap, where lags are in real time."""
+
+    @classmethod
+    def of(cls, kind: Contrasts, linked: int, blocks: Blocks, gap: float | None) -> Self:
+        """The structure for these blocks, with no correlation yet."""
+        lags = np.unique(
+            np.concatenate([np.unique(lag[paired]) for b in blocks for _, lag, paired in _lags(b, gap)])
+        )
+        if len(lags) > _MOST_LAGS:
+            lags = lags[np.linspace(0, len(lags) - 1, _MOST_LAGS).astype(int)]
+        return cls(kind, linked, np.zeros(()), lags, gap)
 
     def weakened(self) -> Self:
         return replace(self, rho=np.asarray(np.copysign(_RETREAT, self.rho)))
 
+    def parameters(self) -> dict[str, float]:
+        return {"correlation": float(self.rho ** (1 / self.gap) if self.gap else self.rho)}
+
     def _products(self, values: Array, block: Block) -> Array:
-        place = block.unit - block.unit[0]
-        longest, cluster = int(place.max()), np.nonzero(block.present)[1]
-        series = np.zeros((len(values), len(block.weight), longest + 1))
-        series[:, cluster, place[block.present]] = values[:, block.present]
-        length = 2 * fft.next_fast_len(longest + 1, real=True)
-        power = block.weight @ (np.abs(fft.rfft(series, length)) ** 2).sum(0)
-        return np.pad(fft.irfft(power, length)[1 : longest + 1], (0, self.span - longest))
+        sums, middles = np.zeros(len(self.lags)), (self.lags[1:] + self.lags[:-1]) / 2
+        for offset, lag, paired in _lags(block, self.gap):
+            products = np.einsum("cqn,cqn->qn", values[:, offset:], values[:, :-offset]) * block.weight
+            sums += np.bincount(np.searchsorted(middles, lag[paired]), products[paired], len(sums))
+        return sums
 
     def _fitted(self, products: Array, pairs: Array) -> Array:
-        lag = np.flatnonzero(pairs) + 1
-        products, pairs = products[lag - 1], pairs[lag - 1]
+        lag = self.lags
 
         def slope(rho: float) -> float:
             return float((lag * rho ** (lag - 1)) @ (pairs * rho**lag - products))
 
-        # The sum of squares can have several minima. With even lags alone, the sign is not determined.
-        grid = np.tanh(np.linspace(-6 if (lag % 2).any() else 0, 6, 200))
+        # The sum of squares can have several minima. Only odd whole lags determine a negative sign.
+        signed = self.gap is None and (lag % 2).any()
+        grid = np.tanh(np.linspace(-6 if signed else 1e-6, 6, 200))
         powers = grid[:, None] ** lag
         best = int((powers**2 @ pairs - 2 * powers @ products).argmin())
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
@@ -128,10 +181,19 @@ class Autoregressive(Correlation):
     def _whiten(self, values: Array, block: Block) -> None:
         if not 1 - abs(self.rho) >= _LEAST:
             raise IndefiniteError
-        powers = np.r_[0, self.rho ** np.arange(1, self.span + 1)]
-        carried = powers[np.diff(block.unit, axis=0) * block.present[1:]]
-        values[:, :, 1:] -= carried * values[:, :, :-1]
-        values[:, :, 1:] /= np.sqrt(1 - carried**2)
+        for _, lag, paired in islice(_lags(block, self.gap), 1):
+            carried = self.rho ** np.where(paired, lag, 1) * paired
+            values[:, :, 1:] -= carried * values[:, :, :-1]
+            values[:, :, 1:] /= np.sqrt(1 - carried**2)
+
+
+def _lags(block: Block, gap: float | None) -> Iterator[tuple[int, Array, Array]]:
+    """For each offset between positions, the lags (q - offset, n), and which of them join units of one group."""
+    place = block.columns["time"] / gap if gap else block.unit
+    group = block.columns.get("group", block.present)
+    for offset in range(1, min(len(place), _MOST_APART + 1)):
+        paired = block.present[offset:] & (group[offset:] == group[:-offset])
+        yield offset, place[offset:] - place[:-offset], paired
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.keys import MAX_UNITS
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, listing
-from jointcat.estimate.gee.correlations import Autoregressive, Exchangeable, Unstructured
+from jointcat.estimate.gee.correlations import Autoregressive, Exchangeable, Nested, Unstructured
 from jointcat.estimate.gee.odds_ratios import LocalOddsRatios
 from jointcat.estimate.gee.residuals import Contrasts, Residuals, ranked, rotated, sequential
 from jointcat.estimate.gee.working import Working
 from jointcat.model.margins import Margins
+from jointcat.model.shape import median, shape_of, time_gaps
 
-WORKING = ("independence", "exchangeable", "ar1", "unstructured", "odds-ratio")
+WorkingName = Literal["independence", "exchangeable", "nested", "ar1", "unstructured", "odds-ratio"]
 MAX_UNSTRUCTURED = 100
 _MOST_WORK = 4e10
 """Roughly the floating-point operations in one iteration; this many take some seconds."""
@@ -35,21 +37,20 @@ class Equations:
     working: Working
 
     @classmethod
-    def of(cls, study: Study, margins: Margins, working: str) -> Self:
-        """The equations, once the structure is known to suit the data and not to cost too much."""
-        if not isinstance(working, str) or working not in WORKING:
-            raise ModelError(f"working must be one of {listing(WORKING)}, not {working!r}.")
-        blocks = tuple(_answered(block) for block in study.blocks)
-        _require_affordable(margins, blocks, working)
+    def of(cls, study: Study, margins: Margins, working: str, blocks: Blocks | None = None) -> Self:
+        """The equations on the study's own blocks or on these, once the structure is known to suit the data."""
+        require_choice("working", working, get_args(WorkingName))
         k, pieces = margins.cuts, list[Block]()
-        if study.units is None or (working == "ar1" and not study.units.ordered):
-            blocks = tuple(replace(b, unit=np.arange(len(b.y))[:, None] * b.present) for b in blocks)
-        for block in blocks:
+        for block in blocks or study.blocks:
+            # A study prepared for a chain or for dropout has rows for its gaps.
+            block = block if block.y.min() >= 0 else block.keeping(block.observed)
+            if study.units is None or (working == "ar1" and not study.units.ordered):
+                block = replace(block, unit=np.arange(len(block.y))[:, None] * block.present)
             # The numbers that each unit needs in memory.
             width = k * (margins.size + k + 2)
             if working == "odds-ratio":
                 width += len(block.y) * (k + 1) ** 2
-            elif working in ("ar1", "unstructured"):
+            elif working == "unstructured":
                 width += k * int(_spans(block).max()) // len(block.y)
             pieces += block.split(16 * BLOCK_CELLS / width)
         return cls(margins, tuple(pieces), _structure(study, margins, tuple(pieces), working))
@@ -76,30 +77,14 @@ class Equations:
         return total[:-1, :-1], total[:-1, -1], quasi
 
 
-def _answered(block: Block) -> Block:
-    """The block without the rows that a study prepared for a chain keeps for its gaps."""
-    if block.y.min() >= 0:
-        return block
-    order = np.argsort(~block.observed, axis=0, kind="stable")[: block.observed.sum(0).max()]
-    index = (order, np.arange(len(block.weight)))
-    seen = block.observed[index]
-    return Block(
-        block.y[index] * seen,
-        np.where(seen, block.row[index], -1),
-        block.unit[index] * seen,
-        block.weight,
-        {"margins": block.designs["margins"][:, *index]},
-        None if block.offset is None else block.offset[index],
-    )
-
-
 def _spans(block: Block) -> Array:
     """(n,) the steps from each cluster's first unit to its last."""
     result: Array = block.unit.max(0) - block.unit[0]
     return result
 
 
-def _require_affordable(margins: Margins, blocks: Blocks, working: str) -> None:
+def require_affordable(margins: Margins, blocks: Blocks, working: str) -> None:
+    """Refuse equations that would take too long to solve."""
     k, size = margins.cuts, margins.size
     q, n = np.array([block.y.shape for block in blocks], float).T
     if q @ n * k * (size**2 + 30 * size) > 10 * _MOST_WORK:
@@ -121,47 +106,68 @@ def _structure(study: Study, margins: Margins, blocks: Blocks, working: str) -> 
     """The structure, with no correlation yet."""
     if working == "independence":
         return Working()
-    largest, ordered = max(int(b.present.sum(0).max()) for b in blocks), margins.kind != "nominal"
+    largest, ordered = max(round(b.count.sum(0).max()) for b in blocks), margins.kind != "nominal"
     if largest < 2:
         raise ModelError(
             f"Every cluster of {listing(study.spec.cluster)} has one response, so there is no working "
             "association to estimate. Check cluster=, or use working='independence'."
         )
+    if study.counted and (study.spec.survey or working not in ("exchangeable", "nested")):
+        raise ModelError(
+            "The survey weights vary within clusters, where any correlation would bias the estimates. Use "
+            "working='independence'."
+            if study.spec.survey
+            else "The trials of a row are exchangeable. Use working='independence', 'exchangeable' or 'nested'."
+        )
     if working == "odds-ratio":
-        named = study.units is not None
+        named = study.units is not None and not study.spec.group
         return LocalOddsRatios.of(blocks, margins.levels, ordered=ordered or margins.cuts == 1, named=named)
     kind: Contrasts = ranked if ordered else partial(rotated, study.level_counts)
-    shared = (sequential if margins.cuts == 1 else kind, 1 if ordered else margins.cuts, np.zeros(()))
+    kind, linked = sequential if margins.cuts == 1 else kind, 1 if ordered else margins.cuts
+    shape = shape_of(study)
+    if working == "nested":
+        if shape.groups < 2 or shape.longest < 2:
+            raise ModelError(
+                "working='nested' needs group= (--group), with two groups in some cluster and two responses in "
+                "some group. Otherwise use 'exchangeable'."
+            )
+        return Nested(kind, linked, np.zeros(2), largest)
+    if working == "ar1" and shape.longest < 2:
+        raise ModelError("No group has two responses for working='ar1' to link. Use 'exchangeable'.")
+    if working == "ar1" and study.needs.real_time:
+        return Autoregressive.of(kind, linked, blocks, median(*time_gaps(study)))
     if working == "exchangeable" or (study.units is None and largest == 2):
-        return Exchangeable(*shared, largest)
+        return Exchangeable(kind, linked, np.zeros(()), largest)
+    if working == "unstructured" and study.spec.group:
+        raise ModelError("working='unstructured' cannot tell the groups' units apart. Use 'nested' or 'ar1'.")
     if study.units is None:
         raise ModelError(
             f"working='{working}' needs unit= (--unit): the column that tells a cluster's rows apart."
+            + (" Or give their times with time= (--time)." if working == "ar1" else "")
         )
     if working == "ar1":
-        if not study.units.ordered and largest > 2:
+        if not study.units.ordered and shape.longest > 2:
             raise DataError(
                 f"working='ar1' needs units in order, but '{study.spec.unit}' holds text: "
                 f"{listing(study.units.values)}. Use numbers, dates or an ordered categorical, or stack with "
                 "ordered=True (--ordered)."
             )
-        return Autoregressive(*shared, _longest_span(study, blocks))
+        _require_regular(study, blocks)
+        return Autoregressive.of(kind, linked, blocks, None)
     if len(study.units) > MAX_UNSTRUCTURED:
         raise LimitError(
             f"working='unstructured' has a correlation for each pair of the {len(study.units)} values of "
             f"'{study.spec.unit}', and the limit is {MAX_UNSTRUCTURED} values. Use 'exchangeable' or 'ar1'."
         )
-    return Unstructured(*shared, study.units.values)
+    return Unstructured(kind, linked, np.zeros(()), study.units.values)
 
 
-def _longest_span(study: Study, blocks: Blocks) -> int:
+def _require_regular(study: Study, blocks: Blocks) -> None:
     """Refuse units, such as each cluster's own dates, whose order gives lags no meaning."""
     steps = sum((_spans(block) + 1) @ block.weight for block in blocks)
     longest = max(int(_spans(block).max()) for block in blocks)
     if steps > _MOST_STEPS_PER_RESPONSE * study.level_counts.sum() or longest >= MAX_UNITS:
         raise DataError(
             f"working='ar1' counts a step for every value of '{study.spec.unit}', and most of these are gaps in "
-            "most clusters. If each cluster has its own dates, number its visits 1, 2, 3, ... and use that "
-            "column as the unit."
+            "most clusters. If each cluster has its own dates, give them with time= (--time)."
         )
-    return longest

@@ -57,8 +57,8 @@ class LocalOddsRatios(Working):
             for (i, a), (j, b) in combinations_with_replacement(cuts, 2)
         }
 
-    def whitened(self, residuals: Residuals) -> Array:
-        system = residuals.system()
+    def whitened(self, residuals: Residuals, extra: Array | None = None) -> Array:
+        system = residuals.system(extra)
         k, q, n = residuals.values.shape
         if q == 1:
             return system

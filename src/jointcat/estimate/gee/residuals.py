@@ -57,7 +57,7 @@ def rotated(frequencies: Array, mu: Array) -> Array:
 
 @dataclass(frozen=True)
 class Residuals:
-    """One block at given coefficients. Contrasts and residuals are 0 at padding."""
+    """One block at given coefficients. Contrasts and residuals carry the root of each unit's count."""
 
     margins: Margins
     block: Block
@@ -65,32 +65,37 @@ class Residuals:
     contrasts: Array
     values: Array
     """(f - 1, q, n)"""
-    _pull: Callable[[Array], Array]
+    _vjp: Callable[[Array], Array]
 
     @classmethod
     def at(cls, margins: Margins, theta: Array, block: Block, kind: Contrasts) -> "Residuals":
         """The residuals of a block that has no unit without a response."""
-        mu, pull = margins.probabilities(margins.predictors(theta[:, None], block))
+        mu, vjp = margins.probabilities(margins.predictors(theta[:, None], block))
         mu = np.maximum(mu, _TINY)
         contrasts = kind(mu)
-        if block.row[-1].min() < 0:
-            contrasts *= block.present
-        return cls(margins, block, mu, contrasts, _at_response(contrasts, block), pull)
+        if "count" in block.columns or block.row[-1].min() < 0:
+            contrasts *= np.sqrt(block.count)
+        return cls(margins, block, mu, contrasts, _at_response(contrasts, block), vjp)
 
     @property
     def quasi_likelihood(self) -> float:
         """The log-likelihood that the block would have if its units were independent."""
         seen = _at_response(self.mu[None], self.block)[0]
-        return float((np.log(seen) * self.block.present).sum(0) @ self.block.weight)
+        return float((np.log(seen) * self.block.count).sum(0) @ self.block.weight)
 
-    def system(self) -> Array:
-        """(size + 1, f - 1, q, n): each contrast's mean differentiated by theta, and last the residuals."""
+    def system(self, extra: Array | None = None) -> Array:
+        """(size + m + 1, f - 1, q, n): each contrast's mean differentiated by theta, and last the residuals.
+
+        Between them stand the derivatives along any `extra` moves (m, f - 1, q, n) of the predictors.
+        """
         margins, x = self.margins, self.block.designs["margins"]
-        by_eta = np.stack([self._pull(contrast) for contrast in self.contrasts], axis=1)
-        system = np.empty((margins.size + 1, *self.values.shape))
+        by_eta = np.stack([self._vjp(contrast) for contrast in self.contrasts], axis=1)
+        system = np.empty((margins.size + (0 if extra is None else len(extra)) + 1, *self.values.shape))
         r, own = margins.specific, margins.specific * margins.cuts
         np.multiply(x[:r, None, None], by_eta, out=system[:own].reshape(r, *by_eta.shape))
-        np.multiply(x[r:, None], margins.sign * by_eta.sum(0), out=system[own:-1])
+        np.multiply(x[r:, None], np.tensordot(margins.slopes, by_eta, 1), out=system[own : margins.size])
+        if extra is not None:
+            system[margins.size : -1] = np.einsum("maqn,acqn->mcqn", extra, by_eta)
         system[-1] = self.values
         return system
 

@@ -7,7 +7,7 @@ from jointcat.arrays import Array
 _DEPTH = 6
 
 
-class Pace:
+class Damping:
     """Shortens steps where they overshoot, by the secant through the last two."""
 
     def __init__(self) -> None:

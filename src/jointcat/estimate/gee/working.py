@@ -33,9 +33,9 @@ class Working:
         """The structure moved toward independence, after an `IndefiniteError`."""
         return self
 
-    def whitened(self, residuals: Residuals) -> Array:
+    def whitened(self, residuals: Residuals, extra: Array | None = None) -> Array:
         """`residuals.system()` times the inverse of a root of each cluster's correlation matrix."""
-        return residuals.system()
+        return residuals.system(extra)
 
     def parameters(self) -> dict[str, float]:
         """The parameters by name."""

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.estimate.likelihood.objective import Point, Watch
-from jointcat.estimate.likelihood.sqp import outer_metric, promise
+from jointcat.estimate.likelihood.objective import Point, WorkingSet
+from jointcat.estimate.likelihood.sqp import outer_metric, predicted_increase
 
 FLAT = 1e-3
 """Less curvature than this leaves a standard error of over 30, in units where 1 is a large move."""
@@ -16,11 +16,11 @@ _CHEAP = 4000
 
 
 @dataclass(frozen=True)
-class Verdict:
+class KktCheck:
     """The shape of the log-likelihood along the active constraints, in coordinates z / scale."""
 
     active: Array
-    """Positions among the watch's conditions and then the space's edges."""
+    """Positions among the working set's conditions and then the space's edges."""
     axes: Array
     """(free, tangent) the principal directions that keep the active constraints at 0."""
     curvatures: Array
@@ -28,7 +28,7 @@ class Verdict:
     gain: float
     """What a Newton step would still add to the log-likelihood."""
     metric: Array
-    """A positive definite curvature by z, to climb on with."""
+    """A positive definite curvature by z, to search on with."""
 
     @property
     def saddle(self) -> bool:
@@ -36,10 +36,10 @@ class Verdict:
         return bool(((self.curvatures < 0) & ~self.flat).any())
 
 
-def judge(point: Point, watch: Watch) -> Verdict:
+def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     """Check the first- and second-order conditions for a maximum over the valid region."""
-    likelihood, scale = watch.likelihood, point.scale
-    values, slopes = watch.linearised(point)
+    likelihood, scale = working_set.likelihood, point.scale
+    values, slopes = working_set.linearised(point)
     norms = np.linalg.norm(slopes * scale, axis=1)
     active = np.flatnonzero((values <= _ACTIVE * norms) & (norms > 0))
     rows = slopes[active] * scale / norms[active, None]
@@ -51,10 +51,12 @@ def judge(point: Point, watch: Watch) -> Verdict:
         tangent = directions[(sizes > 1e-5).sum() :].T
 
     moves = scale[:, None] * tangent
-    bending = _bending(watch, point, moves, multipliers[: len(watch.places)])
+    constraint_hessian = _constraint_hessian(
+        working_set, point, moves, multipliers[: len(working_set.places)]
+    )
     # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
     for central in [True] if likelihood.cells < _CHEAP else [False, True]:
-        curvatures, turn = np.linalg.eigh(-_hessian(watch, point, moves, central) - bending)
+        curvatures, turn = np.linalg.eigh(-_hessian(working_set, point, moves, central) - constraint_hessian)
         if not len(curvatures) or curvatures[0] > 1e-4 * curvatures[-1]:
             break
     axes, threshold = tangent @ turn, max(FLAT, 1e-10 * curvatures.max(initial=0))
@@ -70,41 +72,43 @@ def judge(point: Point, watch: Watch) -> Verdict:
         curvature = (axes * np.maximum(np.abs(curvatures), least)) @ axes.T + steep
         return np.asarray(curvature / np.outer(scale, scale))
 
-    gain = promise(point, watch, metric(threshold)) if len(scale) else 0.0
+    gain = predicted_increase(point, working_set, metric(threshold)) if len(scale) else 0.0
     flat = np.abs(curvatures) < threshold
-    return Verdict(active, axes, curvatures, flat, gain, metric(1e-9))
+    return KktCheck(active, axes, curvatures, flat, gain, metric(1e-9))
 
 
-def _hessian(watch: Watch, point: Point, moves: Array, central: bool) -> Array:
+def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool) -> Array:
     """By differences of the analytic gradient. Moves along the edge keep clear of what lies beyond it."""
 
     def gradient(move: Array) -> Array:
-        return watch.likelihood.at(point.z + move, validate=False).gradient
+        return working_set.likelihood.at(point.z + move, validate=False).gradient
 
-    space, parameters = watch.likelihood.space, watch.likelihood.model.parameters
+    space, parameters = working_set.likelihood.space, working_set.likelihood.model.parameters
     real = [parameters[i].scale == "identity" for i in space.edges[1]]
     room, rows = (part[real] for part in space.room(point.z))
-    columns = []
+    columns, error = [], working_set.likelihood.model.kernel.error
     for move in moves.T:
         # A parameter close to its limit, such as a rare class's share, needs a step to match.
         speed = np.abs(rows @ move)
         reach = (room[speed > 1e-6] / speed[speed > 1e-6]).min(initial=1)
-        h = (1e-5 if central else 1e-7) * float(np.clip(30 * reach, 1e-3, 1))
+        h = max(1e-5 if central else 1e-7, 100 * error) * float(np.clip(30 * reach, 1e-3, 1))
         columns.append((gradient(h * move) - (gradient(-h * move) if central else point.gradient)) / h)
     hessian = np.reshape(columns, (moves.shape[1], len(moves))) @ moves / (2 if central else 1)
     result: Array = (hessian + hessian.T) / 2
     return result
 
 
-def _bending(watch: Watch, point: Point, moves: Array, multipliers: Array) -> Array:
+def _constraint_hessian(working_set: WorkingSet, point: Point, moves: Array, multipliers: Array) -> Array:
     """The Hessian of the active conditions, weighted by their multipliers."""
     k = moves.shape[1]
-    bending = np.zeros((k, k))
+    constraint_hessian = np.zeros((k, k))
     if k and multipliers.any():
-        pressed = Watch(watch.likelihood, tuple(watch.places[i] for i in np.flatnonzero(multipliers)))
+        pressed = WorkingSet(
+            working_set.likelihood, tuple(working_set.places[i] for i in np.flatnonzero(multipliers))
+        )
         (i, j), h = np.triu_indices(k), 1e-4
         for a, b in ((1, 1), (-1, -1), (1, -1), (-1, 1)):
             values = pressed.values(point.z[:, None] + h * (a * moves[:, i] + b * moves[:, j]))
-            bending[i, j] += a * b * multipliers[multipliers != 0] @ values / (4 * h * h)
-        bending[j, i] = bending[i, j]
-    return np.nan_to_num(bending)
+            constraint_hessian[i, j] += a * b * multipliers[multipliers != 0] @ values / (4 * h * h)
+        constraint_hessian[j, i] = constraint_hessian[i, j]
+    return np.nan_to_num(constraint_hessian)

@@ -7,14 +7,15 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, subsample, total_weight
 from jointcat.errors import ModelError
-from jointcat.estimate.likelihood.kkt import Verdict, judge
-from jointcat.estimate.likelihood.multistart import Survey, average_values, carried, valid_starts
-from jointcat.estimate.likelihood.objective import Likelihood, Point, Watch
+from jointcat.estimate.likelihood.kkt import KktCheck, kkt_check
+from jointcat.estimate.likelihood.multistart import Multistart, average_values, carried, valid_starts
+from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
-from jointcat.estimate.likelihood.sqp import Summit, climb, restore
+from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
 from jointcat.model.joint import Model
+from jointcat.model.structure import Association
 
-_SURVEY_CELLS, _SURVEY_CLUSTERS = 15_000, 100
+_SUBSAMPLE_CELLS, _SUBSAMPLE_CLUSTERS = 15_000, 100
 _FINELY, _CONVERGED = 1e-11, 1e-5
 
 
@@ -41,6 +42,8 @@ class Estimate:
     """The active validity conditions: what each says, and its table row, or -1."""
     limits: tuple[tuple[int, int], ...]
     """The parameters at a limit: the position, and 0 for the lowest value or 1 for the highest."""
+    binding: bool
+    """Whether an active condition ties the margins to the association."""
 
     @property
     def sandwich(self) -> Array:
@@ -52,81 +55,119 @@ class Estimate:
 def maximise(model: Model, blocks: Blocks, space: Space, start: Array | None = None) -> Estimate:
     """The best valid optimum from the fixed starts, or the one that `start` leads to."""
     with np.errstate(all="ignore"):
+        if (estimate := _recentred(model, blocks, space, start)) is not None:
+            return estimate
         likelihood = Likelihood(model, blocks, space)
-        summit = _search(likelihood, blocks) if start is None else _from(likelihood, start)
-        summit = climb(summit.point, summit.watch, summit.metric, _FINELY)
-        return _estimate(*_settled(_relabelled(summit)))
+        optimum = _search(likelihood, blocks) if start is None else _from(likelihood, start)
+        optimum = trust_region_sqp(
+            optimum.point, optimum.working_set, optimum.metric, _FINELY + 1e-4 * likelihood.noise
+        )
+        return _estimate(*_settled(_relabelled(optimum)))
 
 
-def _from(likelihood: Likelihood, theta: Array) -> Summit:
+def _recentred(model: Model, blocks: Blocks, space: Space, start: Array | None) -> Estimate | None:
+    """The optimum by way of easier coefficients, if the innermost structure has some and its own are free."""
+    parts = model.association.parts
+    if not parts or (easier := parts[-1]._recentred(model.shape)) is None:
+        return None
+    structure, there, back = easier
+    own = slice(model.spans[structure.slots(model.shape)[0].name].start, model.size)
+    moves = space.basis[own]
+    if np.linalg.matrix_rank(moves) < len(moves) or space.basis[: own.start, moves.any(0)].any():
+        return None
+    start = None if start is None else np.r_[start[: own.start], there(start[own])]
+    found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start)
+    jacobian, steps = np.eye(model.size), 1e-6 * np.eye(len(moves))
+    jacobian[own, own] = (
+        np.transpose([back(found.theta[own] + h) - back(found.theta[own] - h) for h in steps]) / 2e-6
+    )
+    inverse = np.linalg.inv(jacobian)
+    return replace(
+        found,
+        theta=np.r_[found.theta[: own.start], back(found.theta[own])].clip(*model.limits),
+        inverse_information=jacobian @ found.inverse_information @ jacobian.T,
+        outer=inverse.T @ found.outer @ inverse,
+        free=jacobian @ found.free,
+        tangent=jacobian @ found.tangent,
+        flat=jacobian @ found.flat,
+    )
+
+
+def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:
     """The optimum nearest to theta, which need not be valid."""
     point = restore(likelihood, likelihood.space.nearest(theta))
     if point is None:
         return _search(likelihood, likelihood.blocks)
-    return climb(point, Watch(likelihood), None, 1e-6)
+    return trust_region_sqp(point, WorkingSet(likelihood), None, 1e-6)
 
 
-def _search(likelihood: Likelihood, blocks: Blocks) -> Summit:
+def _search(likelihood: Likelihood, blocks: Blocks) -> LocalOptimum:
     """Try the starts, on a subsample where the data are large."""
     model, space = likelihood.model, likelihood.space
     cells = sum(len(block.y) * block.weight.sum() for block in blocks)
-    share = max(_SURVEY_CELLS / cells, max(_SURVEY_CLUSTERS, 10 * model.size) / total_weight(blocks))
+    share = max(_SUBSAMPLE_CELLS / cells, max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / total_weight(blocks))
     if likelihood.cells < 2 * share * cells:
-        return Survey(blocks).summits(model, space)[0]
+        return Multistart(blocks).optima(model, space)[0]
 
-    summits = Survey(subsample(blocks, share)).summits(model, space)
+    optima = Multistart(subsample(blocks, share)).optima(model, space)
     # The subsample cannot rank optima that lie within its own noise of each other.
-    noise = model.size + 3 * np.sqrt(_SURVEY_CLUSTERS)
-    found: list[Summit] = []
-    for summit in [s for s in summits[:3] if s.point.llf > summits[0].point.llf - noise]:
-        metric = judge(summit.point, summit.watch).metric + np.diag(0.1 / summit.point.scale**2)
-        if (point := restore(likelihood, summit.point.z)) is not None:
-            found.append(climb(point, Watch(likelihood), metric / share, 1e-6, found))
-    return max(found, key=lambda s: s.point.llf) if found else Survey(blocks).summits(model, space)[0]
+    noise = model.size + 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
+    found: list[LocalOptimum] = []
+    for optimum in [s for s in optima[:3] if s.point.llf > optima[0].point.llf - noise]:
+        metric = kkt_check(optimum.point, optimum.working_set).metric + np.diag(0.1 / optimum.point.scale**2)
+        if (point := restore(likelihood, optimum.point.z)) is not None:
+            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric / share, 1e-6, found))
+    return max(found, key=lambda s: s.point.llf) if found else Multistart(blocks).optima(model, space)[0]
 
 
-def _relabelled(summit: Summit) -> Summit:
+def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
     """The same optimum with its classes in order, where the constraints allow that."""
-    likelihood = summit.watch.likelihood
-    model, theta = likelihood.model, likelihood.space.theta(summit.point.z)
+    likelihood = optimum.working_set.likelihood
+    model, theta = likelihood.model, likelihood.space.theta(optimum.point.z)
     for part in model.association.parts:
         if (values := part.relabel(average_values(model, theta, likelihood.blocks))) is None:
             continue
         for point in valid_starts(likelihood, swapped := carried(model, model, theta, values), swapped):
-            other = climb(point, Watch(likelihood), None, _FINELY)
-            if other.point.llf > summit.point.llf - 1e-6:
+            other = trust_region_sqp(point, WorkingSet(likelihood), None, _FINELY)
+            if other.point.llf > optimum.point.llf - 1e-6:
                 return other
         if (near := restore(likelihood, likelihood.space.nearest(swapped))) is not None:
-            other = climb(near, Watch(likelihood), None, _FINELY)
-            if other.point.llf > summit.point.llf - 1e-6:
+            other = trust_region_sqp(near, WorkingSet(likelihood), None, _FINELY)
+            if other.point.llf > optimum.point.llf - 1e-6:
                 return other
-    return summit
+    return optimum
 
 
-def _settled(summit: Summit) -> tuple[Point, Watch, Verdict]:
-    """Climb on with the true curvature, and off any saddle, until the check is content or nothing helps."""
-    point, watch = summit.point, summit.watch
+def _settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
+    """Search on with the true curvature, and off any saddle, until the check is content or nothing helps."""
+    point, working_set = optimum.point, optimum.working_set
     for _ in range(8):
-        verdict = judge(point, watch)
-        starts = [point] if verdict.gain > 1e-8 + 1e-14 * abs(point.llf) else []
-        if verdict.saddle:
-            aside = (point.z + step * point.scale * verdict.axes[:, 0] for step in (0.05, -0.05))
-            starts += [found for z in aside if (found := restore(watch.likelihood, z)) is not None]
-        tries = [climb(start, watch, verdict.metric, _FINELY) for start in starts]
+        kkt = kkt_check(point, working_set)
+        starts = (
+            [point] if kkt.gain > 1e-8 + 1e-14 * abs(point.llf) + 1e-3 * working_set.likelihood.noise else []
+        )
+        if kkt.saddle:
+            aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))
+            starts += [found for z in aside if (found := restore(working_set.likelihood, z)) is not None]
+        tries = [trust_region_sqp(start, working_set, kkt.metric, _FINELY) for start in starts]
         if not tries or (best := max(tries, key=lambda s: s.point.llf)).point.llf <= point.llf + 1e-11:
             break
-        point, watch = best.point, best.watch
+        point, working_set = best.point, best.working_set
     else:
         # Only here can a saddle be real: above, stepping off it led to nothing higher.
-        verdict = judge(point, watch)
-        if verdict.saddle:
-            verdict = replace(verdict, gain=verdict.gain - verdict.curvatures[0] / 2)
-    return point, watch, verdict
+        kkt = kkt_check(point, working_set)
+        if kkt.saddle:
+            kkt = replace(kkt, gain=kkt.gain - kkt.curvatures[0] / 2)
+    return point, working_set, kkt
 
 
-def _estimate(point: Point, watch: Watch, verdict: Verdict) -> Estimate:
-    likelihood, space, watched = watch.likelihood, watch.likelihood.space, len(watch.places)
-    side, index = (values[verdict.active[verdict.active >= watched] - watched] for values in space.edges)
+def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
+    likelihood, space, conditions = (
+        working_set.likelihood,
+        working_set.likelihood.space,
+        len(working_set.places),
+    )
+    side, index = (values[kkt.active[kkt.active >= conditions] - conditions] for values in space.edges)
     on_limits = space.theta(point.z)
     on_limits[index] = space.limits[side, index]
     final = likelihood.at(space.nearest(on_limits), outer=True)
@@ -135,19 +176,23 @@ def _estimate(point: Point, watch: Watch, verdict: Verdict) -> Estimate:
     if final.outer is None:
         raise ModelError("The likelihood cannot be evaluated at these data.")
     theta, free = space.theta(final.z), space.basis * point.scale
-    curved = ~verdict.flat & (verdict.curvatures > 0)
-    axes = free @ verdict.axes
+    curved = ~kkt.flat & (kkt.curvatures > 0)
+    axes = free @ kkt.axes
+    slopes = np.abs(working_set.linearised(point)[1][kkt.active[kkt.active < conditions]] * point.scale)
+    moves = slopes > 1e-7 * slopes.max(1, initial=0)[:, None]
+    in_margins = space.basis[: likelihood.model.margins.size].any(0)
     return Estimate(
         theta=theta,
         llf=final.llf,
         n_free=space.size,
-        inverse_information=(axes[:, curved] / verdict.curvatures[curved]) @ axes[:, curved].T,
+        inverse_information=(axes[:, curved] / kkt.curvatures[curved]) @ axes[:, curved].T,
         outer=final.outer,
         free=free,
         tangent=axes,
         flat=axes[:, ~curved],
-        gain=verdict.gain,
-        stationary=bool(verdict.gain < _CONVERGED + 1e-12 * abs(point.llf)) and not final.underflows,
-        conditions=tuple(watch.describe(i, theta) for i in verdict.active[verdict.active < watched]),
+        gain=kkt.gain,
+        stationary=bool(kkt.gain < _CONVERGED + 1e-12 * abs(point.llf)) and not final.underflows,
+        conditions=tuple(working_set.describe(i, theta) for i in kkt.active[kkt.active < conditions]),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
+        binding=bool((moves[:, in_margins].any(1) & moves[:, ~in_margins].any(1)).any()),
     )

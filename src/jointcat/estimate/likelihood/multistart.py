@@ -11,28 +11,29 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError
-from jointcat.estimate.likelihood.objective import Likelihood, Point, Watch
+from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
-from jointcat.estimate.likelihood.sqp import Summit, climb, restore
+from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
 from jointcat.model.joint import Model
-from jointcat.model.structure import Association, Structure, Values
+from jointcat.model.kernel import Values
+from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
 _ROUGHLY = 1e-6
 _FAR = 10
 
 
-class Survey:
+class Multistart:
     """The local optima of models that share their margins and data."""
 
     def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks
         self._best: dict[Association, tuple[Model, Array]] = {}
 
-    def summits(self, model: Model, space: Space) -> list[Summit]:
+    def optima(self, model: Model, space: Space) -> list[LocalOptimum]:
         """The distinct optima found, the highest first."""
         likelihood = Likelihood(model, self.blocks, space)
-        found: list[Summit] = []
+        found: list[LocalOptimum] = []
         tried: set[bytes] = set()
         for theta, safe, optional in self._starts(model):
             for point in valid_starts(likelihood, theta, safe):
@@ -41,18 +42,18 @@ class Survey:
                     optional and found and found[0].point.llf >= point.llf
                 ):
                     tried.add(key)
-                    found.append(climb(point, Watch(likelihood), None, _ROUGHLY, found))
-                    found.sort(key=lambda summit: -summit.point.llf)
+                    found.append(trust_region_sqp(point, WorkingSet(likelihood), None, _ROUGHLY, found))
+                    found.sort(key=lambda optimum: -optimum.point.llf)
         if not found:
             raise ModelError(
                 f"No valid distribution of {model.association.code} was found at these data. Check the "
                 "constraints: a ratio cannot exceed 1 / (the largest margin), nor thresholds cross."
             )
         distinct = found[:1]
-        for summit in found[1:]:
-            point, last = summit.point, distinct[-1].point
+        for optimum in found[1:]:
+            point, last = optimum.point, distinct[-1].point
             if last.llf - point.llf > 1e-3 and np.abs((point.z - last.z) / point.scale).max() > 0.02:
-                distinct.append(summit)
+                distinct.append(optimum)
         return distinct
 
     def _fit(self, model: Model, parts: tuple[Structure, ...]) -> tuple[Model, Array]:
@@ -60,7 +61,7 @@ class Survey:
         if association not in self._best:
             nested = model.using(association)
             space = Space.of(nested)
-            self._best[association] = nested, space.theta(self.summits(nested, space)[0].point.z)
+            self._best[association] = nested, space.theta(self.optima(nested, space)[0].point.z)
         return self._best[association]
 
     def _starts(self, model: Model) -> Iterator[tuple[Array, Array, bool]]:
@@ -85,7 +86,8 @@ class Survey:
                     fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
                     own = {slot.name for slot in smaller.slots(model.shape) if slot.source is None}
                     extended = part.extend(
-                        {k: v for k, v in average_values(*fitted, self.blocks).items() if k in own}
+                        {k: v for k, v in average_values(*fitted, self.blocks).items() if k in own},
+                        model.shape,
                     )
                     for values in extended:
                         yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False

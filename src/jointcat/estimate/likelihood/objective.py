@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, total_weight
 from jointcat.estimate.likelihood.space import Space
 from jointcat.model.joint import Model, State
 
@@ -49,6 +49,7 @@ class Likelihood:
     def __init__(self, model: Model, blocks: Blocks, space: Space) -> None:
         self.model, self.blocks, self.space = model, model.sized(blocks), space
         self.cells = sum(block.y.size for block in blocks)
+        self.noise = model.kernel.error * total_weight(blocks)
 
     def at(self, z: Array, *, outer: bool = False, validate: bool = True) -> Point:
         """Evaluate at z. Without `validate`, the formulas are continued past the edge of the valid region."""
@@ -86,11 +87,12 @@ class Likelihood:
                     found.append(
                         (float(lowest[kind]), Place(b, cluster, j, int(kind) * positions + position))
                     )
-                found += [(np.nan, Place(b, 0, j, 0))] * bool(np.isnan(lowest).any())
+                if np.isnan(lowest).any():
+                    found.append((np.nan, Place(b, 0, j, 0)))
         return found
 
 
-class Watch:
+class WorkingSet:
     """A few conditions out of very many, evaluated on their own clusters only."""
 
     def __init__(self, likelihood: Likelihood, places: tuple[Place, ...] = ()) -> None:
@@ -108,10 +110,10 @@ class Watch:
             ]
             self._groups.append((int(b), clusters, picks))
 
-    def adding(self, places: tuple[Place, ...]) -> "Watch":
-        """This watch with more conditions, or itself if none is new."""
+    def adding(self, places: tuple[Place, ...]) -> "WorkingSet":
+        """This working set with more conditions, or itself if none is new."""
         joined = tuple(dict.fromkeys(self.places + places))
-        return self if len(joined) == len(self.places) else Watch(self.likelihood, joined)
+        return self if len(joined) == len(self.places) else WorkingSet(self.likelihood, joined)
 
     def values(self, z: Array) -> Array:
         """(conditions, m) at m points z (free, m). Copies of a cluster take one point each."""
@@ -150,7 +152,6 @@ class Watch:
         block = self.likelihood.blocks[place.block].take(np.array([place.cluster] * 2))
         condition = self.likelihood.model.at(theta, block).conditions()[place.condition]
         *lead, position = map(int, np.unravel_index(place.entry, condition.value.shape[:-1]))
-        row = block.row[: position + 1, 0]
-        return condition.describe(tuple(lead)), int(row[row >= 0][-1]) if condition.value.shape[
-            -1
-        ] > 1 else -1
+        rows = block.row[: position + 1, 0]
+        varies = condition.value.shape[-1] > 1
+        return condition.describe(tuple(lead)), int(rows[rows >= 0][-1]) if varies else -1

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -28,8 +28,12 @@ class Space:
         """The space where the constraints, such as "tau[2,3] = tau[3,2]" or "kappa = 0", hold."""
         rows: Array = np.zeros((0, model.size + 1))
         pivots: list[int] = []
-        for text in constraints:
-            for row in _equations(model, text):
+        equations = {text: _equations(model, text) for text in constraints}
+        if lacking := model.margins.lacking:
+            own = np.pad(lacking.rows, ((0, 0), (0, model.size - model.margins.size)))
+            equations = {"": list(np.column_stack([own, lacking.values]))} | equations
+        for text, stated in equations.items():
+            for row in stated:
                 size = np.abs(row[:-1]).max()
                 row = (row - row[pivots] @ rows) / (size or 1)
                 pivot = model.size - 1 - int(np.abs(row[-2::-1]).argmax())
@@ -115,3 +119,12 @@ def _number(text: str) -> float | None:
         return float(text) if np.isfinite(float(text)) else None
     except ValueError:
         return None
+
+
+def listed_constraints(constraints: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The `constraints` argument as a tuple."""
+    if isinstance(constraints, str):
+        return (constraints,)
+    if not isinstance(constraints, Iterable | None):
+        raise ModelError(f"constraints must be a list such as ['kappa = 0'], not {constraints!r}.")
+    return () if constraints is None else tuple(map(str, constraints))

@@ -1,17 +1,17 @@
-"""A trust-region quasi-Newton search that never leaves the valid region.
+"""A trust-region SQP method with BFGS curvature, whose iterates never leave the valid region.
 
 Outside that region a mixture's "likelihood" is unbounded, which misleads the constrained optimisers in SciPy,
-as they step outside. Here a step that breaks a condition adds it to the watch, and is solved again.
+as they step outside. Here a step that breaks a condition adds it to the working set, and is solved again.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.estimate.likelihood.objective import ROUNDING, Likelihood, Point, Watch
+from jointcat.estimate.least_distance import least_distance, unit_rows
+from jointcat.estimate.likelihood.objective import ROUNDING, Likelihood, Place, Point, WorkingSet
 
 _MARGIN = 1e-11
 """How far inside a condition a step aims, so that rounding leaves it valid."""
@@ -19,75 +19,88 @@ _WIDEST = 8.0
 _PATIENCE = 20
 
 
+_IDLE_STEPS = 5
+"""A condition leaves the working set after so many steps at a distance."""
+
+
 @dataclass(frozen=True)
-class Summit:
-    """Where a climb ended, the conditions near it, and its estimate of minus the Hessian."""
+class LocalOptimum:
+    """Where a search ended, the conditions near it, and its estimate of minus the Hessian."""
 
     point: Point
-    watch: Watch
+    working_set: WorkingSet
     metric: Array
 
 
-def climb(
-    start: Point, watch: Watch, metric: Array | None, tolerance: float, known: Sequence[Summit] = ()
-) -> Summit:
-    """Climb from a valid point until the next step promises less than `tolerance`, or nears a known summit."""
-    likelihood, point, radius = watch.likelihood, start, 1.0
+def trust_region_sqp(
+    start: Point,
+    working_set: WorkingSet,
+    metric: Array | None,
+    tolerance: float,
+    known: Sequence[LocalOptimum] = (),
+) -> LocalOptimum:
+    """Ascend from a valid point until the predicted increase is under `tolerance`, or a known optimum is near."""
+    likelihood, point, radius = working_set.likelihood, start, 1.0
     fresh = metric is None
     metric = outer_metric(likelihood, point) if metric is None else metric
-    values, slopes = watch.linearised(point)
-    idle: dict[object, int] = {}
+    values, slopes = working_set.linearised(point)
+    idle: dict[Place, int] = {}
     heights, blocked = [point.llf], 0
     for _ in range(300 + 25 * len(start.z) if len(start.z) else 0):
-        problem = _Step(point, metric, values, slopes, len(watch.places))
-        if problem.promise() < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
+        problem = _Subproblem(point, metric, values, slopes, len(working_set.places))
+        if problem.predicted_increase() < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
             break
         move, multipliers = problem.within(radius)
         length = float(np.linalg.norm(move / point.scale))
-        corrected = problem.corrected(move, watch)
+        corrected = problem.corrected(move, working_set)
         trial = None if corrected is None else likelihood.at(point.z + corrected)
-        if trial is not None and (wider := watch.adding(trial.broken)) is not watch:
-            watch, blocked = wider, blocked + 1
-            values, slopes = watch.linearised(point)
-            radius = 0.7 * length if blocked > 2 else radius
+        if trial is not None and (wider := working_set.adding(trial.broken)) is not working_set:
+            working_set, blocked = wider, blocked + 1
+            values, slopes = working_set.linearised(point)
+            if blocked > 2:
+                radius = 0.7 * length
             continue
-        promised = problem.gain(move)
-        usable = trial is not None and trial.underflows <= point.underflows
-        if trial is None or not (usable and trial.llf - point.llf > 1e-4 * max(promised, 0)):
+        agreement = _agreement(point, trial, problem.gain(move), likelihood.noise)
+        if trial is None or not agreement > 1e-4:
             radius = 0.3 * min(length, radius)
             continue
-
-        ratio = (trial.llf - point.llf) / max(promised, 1e-300)
-        radius = (
-            0.5 * length
-            if ratio < 0.1
-            else min(max(radius, 2.5 * length), _WIDEST)
-            if ratio > 0.6
-            else radius
-        )
-        values, new_slopes = watch.linearised(trial)
+        if agreement < 0.1:
+            radius = 0.5 * length
+        elif agreement > 0.6:
+            radius = min(max(radius, 2.5 * length), _WIDEST)
+        values, new_slopes = working_set.linearised(trial)
         change = point.gradient - trial.gradient + multipliers @ (slopes - new_slopes)
         metric = _updated(metric, trial.z - point.z, change, rescale=fresh and len(heights) < 5)
         point, slopes, blocked = trial, new_slopes, 0
         heights.append(point.llf)
         if _futile(point, heights, known) or _crawling(heights, tolerance):
             break
-
-        near = values <= 1e-3 * np.linalg.norm(slopes * point.scale, axis=1)
-        idle = {p: 0 if near[i] or multipliers[i] else idle.get(p, 0) + 1 for i, p in enumerate(watch.places)}
-        keep = np.array([count < 5 for count in idle.values()] + [True] * (len(values) - len(idle)), bool)
-        if not keep.all():
-            watch = Watch(likelihood, tuple(p for p in watch.places if idle[p] < 5))
-            values, slopes = values[keep], slopes[keep]
-    return Summit(point, watch, metric)
+        near = (values <= 1e-3 * np.linalg.norm(slopes * point.scale, axis=1)) | (multipliers != 0)
+        idle = {place: 0 if near[i] else idle.get(place, 0) + 1 for i, place in enumerate(working_set.places)}
+        if stale := [i for i, steps in enumerate(idle.values()) if steps >= _IDLE_STEPS]:
+            working_set = WorkingSet(likelihood, tuple(p for p in idle if idle[p] < _IDLE_STEPS))
+            values, slopes = np.delete(values, stale), np.delete(slopes, stale, axis=0)
+    return LocalOptimum(point, working_set, metric)
 
 
-def _futile(point: Point, heights: Sequence[float], known: Sequence[Summit]) -> bool:
-    """Whether the climb is about to reach a known summit, or is far too slow to pass the highest."""
-    for summit in known:
-        if point.llf <= summit.point.llf and np.abs((point.z - summit.point.z) / point.scale).max() < 0.01:
+def _agreement(point: Point, trial: Point | None, predicted: float, noise: float) -> float:
+    """The actual increase over the predicted one; 0 for a step that cannot be taken."""
+    if trial is None or (trial.underflows and not point.underflows):
+        return 0.0
+    actual = trial.llf - point.llf
+    # Below the error of a quadrature, only the gradient still tells which way is up.
+    if max(predicted, abs(actual)) < noise:
+        actual = float((point.gradient + trial.gradient) @ (trial.z - point.z)) / 2
+    return actual / max(predicted, 1e-300)
+
+
+def _futile(point: Point, heights: Sequence[float], known: Sequence[LocalOptimum]) -> bool:
+    """Whether the search is about to reach a known optimum, or is far too slow to pass the highest."""
+    for optimum in known:
+        distance = np.abs((point.z - optimum.point.z) / point.scale).max()
+        if point.llf <= optimum.point.llf and distance < 0.01:
             return True
-    gap = max((summit.point.llf for summit in known), default=-np.inf) - point.llf
+    gap = max((optimum.point.llf for optimum in known), default=-np.inf) - point.llf
     return len(heights) > _PATIENCE and gap > 30 * (point.llf - heights[-_PATIENCE])
 
 
@@ -95,9 +108,10 @@ def _crawling(heights: Sequence[float], tolerance: float) -> bool:
     return len(heights) > _PATIENCE and heights[-1] - heights[-_PATIENCE] < 30 * tolerance
 
 
-def promise(point: Point, watch: Watch, metric: Array) -> float:
-    """What the best step that keeps the watched conditions would gain, by this curvature."""
-    return _Step(point, metric, *watch.linearised(point), len(watch.places)).promise()
+def predicted_increase(point: Point, working_set: WorkingSet, metric: Array) -> float:
+    """What the best step that keeps the working set's conditions would gain, by this curvature."""
+    values, slopes = working_set.linearised(point)
+    return _Subproblem(point, metric, values, slopes, len(working_set.places)).predicted_increase()
 
 
 def outer_metric(likelihood: Likelihood, point: Point) -> Array:
@@ -115,18 +129,18 @@ def outer_metric(likelihood: Likelihood, point: Point) -> Array:
 
 def restore(likelihood: Likelihood, z: Array) -> Point | None:
     """A valid point near z, by Gauss-Newton steps onto the broken conditions; None if there seems to be none."""
-    watch = Watch(likelihood)
+    working_set = WorkingSet(likelihood)
     for attempt in range(80):
         z = likelihood.space.nearest(likelihood.space.theta(z))
         point = likelihood.at(z)
         if np.isfinite(point.llf):
             return point
-        watch = watch.adding(point.broken)
-        values, slopes = watch.linearised(point)
-        rows, norms = _unit_rows(slopes * point.scale)
+        working_set = working_set.adding(point.broken)
+        values, slopes = working_set.linearised(point)
+        rows, norms = unit_rows(slopes * point.scale)
         for margin in 0.02 * 0.8**attempt * np.array([1, 1e-2, 1e-6]):
-            wanted = np.where(norms > 0, margin - np.nan_to_num(values) / (norms + (norms == 0)), -1)
-            if (found := _least_distance(rows, wanted)) is not None:
+            wanted = np.where(norms > 0, margin - np.nan_to_num(values) / np.where(norms > 0, norms, 1), -1)
+            if (found := least_distance(rows, wanted)) is not None:
                 break
         if found is None or not found[0].any():
             return None
@@ -134,29 +148,31 @@ def restore(likelihood: Likelihood, z: Array) -> Point | None:
     return None
 
 
-class _Step:
+class _Subproblem:
     """The quadratic model at a point, in scaled coordinates, under the linearised conditions."""
 
-    def __init__(self, point: Point, metric: Array, values: Array, slopes: Array, watched: int) -> None:
-        self.point, self.metric, self.watched = point, metric, watched
+    def __init__(self, point: Point, metric: Array, values: Array, slopes: Array, conditions: int) -> None:
+        self.point, self.metric = point, metric
         self.scale = point.scale
         curvatures, self.axes = np.linalg.eigh(metric * np.outer(self.scale, self.scale))
         self.curvatures = np.maximum(curvatures, max(1e-14 * curvatures[-1], 1e-12))
-        self.pull = self.axes.T @ (point.gradient * self.scale)
-        self.rows, norms = _unit_rows(slopes * self.scale)
+        self.gradient = self.axes.T @ (point.gradient * self.scale)
+        self.rows, norms = unit_rows(slopes * self.scale)
         self.norms = np.where(norms > 0, norms, np.inf)
         distance = np.maximum(values, 0) / self.norms
-        self.floor = np.minimum(_MARGIN * (np.arange(len(values)) < watched) - distance, 0)
+        # The parameters' own limits follow the conditions, and may be reached exactly.
+        margin = np.where(np.arange(len(values)) < conditions, _MARGIN, 0)
+        self.floor = np.minimum(margin - distance, 0)
         self.damping = 0.0
         self._free = self._solve(self.floor)
 
     def _solve(self, floor: Array) -> tuple[Array, Array] | None:
         """The best move with rows @ move >= floor, and the conditions' multipliers."""
         root = np.sqrt(self.curvatures + self.damping)
-        best, turned = self.pull / root, self.rows @ self.axes / root
-        rows, norms = _unit_rows(turned)
+        best, turned = self.gradient / root, self.rows @ self.axes / root
+        rows, norms = unit_rows(turned)
         norms[norms == 0] = np.inf
-        found = _least_distance(rows, (floor - turned @ best) / norms)
+        found = least_distance(rows, (floor - turned @ best) / norms)
         if found is None:
             return None
         return self.scale * (self.axes @ ((best + found[0]) / root)), found[1] / norms / self.norms
@@ -164,7 +180,7 @@ class _Step:
     def gain(self, move: Array) -> float:
         return float(self.point.gradient @ move - move @ self.metric @ move / 2)
 
-    def promise(self) -> float:
+    def predicted_increase(self) -> float:
         return np.inf if self._free is None else abs(self.gain(self._free[0]))
 
     def within(self, radius: float) -> tuple[Array, Array]:
@@ -181,11 +197,11 @@ class _Step:
             found = self._solve(self.floor)
         return np.zeros_like(self.scale), np.zeros(len(self.floor))
 
-    def corrected(self, move: Array, watch: Watch) -> Array | None:
-        """The move, bent back inside the watched conditions where their curvature carries it out."""
+    def corrected(self, move: Array, working_set: WorkingSet) -> Array | None:
+        """The move, bent back inside the working set's conditions where their curvature carries it out."""
         floor = self.floor.copy()
         for _ in range(6):
-            values = watch.values((self.point.z + move)[:, None])[:, 0]
+            values = working_set.values((self.point.z + move)[:, None])[:, 0]
             if (values >= -ROUNDING / 2).all():
                 return move
             out = np.flatnonzero(values < -ROUNDING / 2)
@@ -194,28 +210,6 @@ class _Step:
                 return None
             move = found[0]
         return None
-
-
-def _unit_rows(matrix: Array) -> tuple[Array, Array]:
-    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return matrix / (norms + (norms == 0))[:, None], norms
-
-
-def _least_distance(rows: Array, floor: Array) -> tuple[Array, Array] | None:
-    """The shortest x with rows @ x >= floor and its multipliers, by Lawson and Hanson's reduction to NNLS."""
-    size = floor.max(initial=0)
-    if size <= 0:
-        return np.zeros(rows.shape[1]), np.zeros(len(rows))
-    system = np.vstack([rows.T, np.maximum(floor / size, -1e8)])
-    target = np.append(np.zeros(rows.shape[1]), 1)
-    try:
-        weights = optimize.nnls(system, target, maxiter=30 * len(rows) + 100)[0]
-    except (RuntimeError, ValueError):
-        return None
-    residual = system @ weights - target
-    if residual[-1] > -1e-13:
-        return None
-    return -size * residual[:-1] / residual[-1], -size * weights / residual[-1]
 
 
 def _updated(metric: Array, move: Array, change: Array, *, rescale: bool) -> Array:

@@ -24,7 +24,7 @@ def joint_cells(
         view[0] -= view[1:].sum(0)
     cells += outer(margins)
 
-    def pull(by_cells: Array) -> tuple[list[Array], Array]:
+    def vjp(by_cells: Array) -> tuple[list[Array], Array]:
         by_moment = by_cells.copy()
         for axis in range(m):
             view = np.moveaxis(by_moment, axis, 0)
@@ -34,7 +34,7 @@ def joint_cells(
             total[1:] += part[1:]
         return by_margins, by_moment * products
 
-    return cells, pull
+    return cells, vjp
 
 
 def outer(factors: Sequence[Array]) -> Array:

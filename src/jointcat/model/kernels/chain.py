@@ -11,10 +11,11 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.model.structure import TINY, Density, Kernel, Values, pick
+from jointcat.model.kernel import TINY, Density, Kernel, Values, pick
 
-CellPull = Callable[[Array], tuple[Array, Values]]
+CellVjp = Callable[[Array], tuple[Array, Values]]
 _SMALLEST_CELL = 1e-250
+_FARTHEST = 150.0
 
 
 class Chain(Kernel):
@@ -23,22 +24,22 @@ class Chain(Kernel):
     order = 1
 
     @abstractmethod
-    def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellPull]:
+    def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellVjp]:
         """(S, f, q - 1, n), and the way back to derivatives by mu and by the parameters."""
 
-    def _steps(self, mu: Array, values: Values, block: Block) -> tuple[Array, Array, Array, CellPull]:
+    def _steps(self, mu: Array, values: Values, block: Block) -> tuple[Array, Array, Array, CellVjp]:
         """The first state's distribution (S, n), the transitions, and the states' own probabilities."""
         mu = np.maximum(mu, TINY)
-        cells, pull = self.cells(mu, values, block)
+        cells, vjp = self.cells(mu, values, block)
         step = np.maximum(cells, _SMALLEST_CELL, out=cells)
         state = step.sum(1, keepdims=True)
         step /= state
         first = np.zeros((len(step), mu.shape[2]))
         first[: len(mu)] = mu[:, 0]
-        return first, step, state, pull
+        return first, step, state, vjp
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        first, step, state, pull = self._steps(mu, values, block)
+        first, step, state, vjp = self._steps(mu, values, block)
         f, q, n = mu.shape
         allowed = seen
         if self.order == 2:
@@ -59,7 +60,7 @@ class Chain(Kernel):
         by_step -= through[:, None]
         by_step /= total
         by_step /= state
-        by_mu, by_values = pull(by_step)
+        by_mu, by_values = vjp(by_step)
         by_mu[:, 0] += behind[:f, 0] / (first * behind[:, 0]).sum(0)
         return Density(logp, by_mu, by_values)
 
@@ -85,6 +86,29 @@ class Chain(Kernel):
             joint[affected] = np.roll(joint[affected], 1, axis=1)
         result: Array = joint.sum(0)
         return result
+
+
+def step_ratios(
+    ratios: Array, decay: Array | None, gap: float | None, block: Block
+) -> tuple[Array, Callable[[Array], Values]]:
+    """Log odds ratios (k, 1 or q, 1 or n) at each step: 0 between groups, and times (its gap / `gap`)^-decay.
+
+    The vector-Jacobian product takes (k, q - 1, n), and gives the derivatives by "ratios" and by "decay".
+    """
+    ratios = ratios[:, :-1] if ratios.shape[1] > 1 else ratios
+    power: Array = block.linked if "group" in block.columns else np.ones((1, 1))
+    log_gap = np.zeros((1, 1))
+    if decay is not None and gap:
+        log_gap = np.log(np.where(block.linked, np.diff(block.columns["time"], axis=0) / gap, 1))
+        power = power * np.exp(np.minimum(-decay[0] * log_gap, 50))
+    stepped = ratios * power
+
+    def vjp(by_stepped: Array) -> Values:
+        by_stepped = by_stepped * (np.abs(stepped) < _FARTHEST)
+        by_decay = -(by_stepped * stepped * log_gap).sum((0, 1))
+        return {"ratios": np.pad(by_stepped * power, ((0, 0), (0, 1), (0, 0))), "decay": by_decay[None, None]}
+
+    return stepped.clip(-_FARTHEST, _FARTHEST), vjp
 
 
 def _pairs(before: Array, after: Array, f: int) -> Array:
@@ -133,3 +157,11 @@ def _by_depth(unknown: Array) -> Iterator[tuple[Array, Array]]:
     order = np.argsort(depth[k, i], kind="stable")
     for group in np.split(order, np.cumsum(np.bincount(depth[k, i], minlength=1))[1:-1]):
         yield k[group], i[group]
+
+
+def by_units(by_earlier: Array, by_later: Array) -> Array:
+    """(f, q, n) from the derivatives (f, q - 1, n) by the first and by the second margin of each step."""
+    by_mu = np.zeros((len(by_earlier), by_earlier.shape[1] + 1, by_earlier.shape[2]))
+    by_mu[:, :-1] = by_earlier
+    by_mu[:, 1:] += by_later
+    return by_mu

@@ -11,9 +11,9 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.model.structure import TINY, Density, Kernel, Values, pick
+from jointcat.model.kernel import TINY, Density, Kernel, Values, pick
 
-Pull = Callable[[Array, Array], Values]
+Vjp = Callable[[Array, Array], Values]
 """From the derivatives by log w (C, n) and by s (C, f - 1, 1 or q, n) to those by the parameters."""
 
 
@@ -21,11 +21,11 @@ class Mixture(Kernel):
     """A kernel that is given by its classes."""
 
     @abstractmethod
-    def classes(self, values: Values, q: int) -> tuple[Array, Array, Pull]:
+    def classes(self, values: Values, q: int) -> tuple[Array, Array, Vjp]:
         """log w, s, and the way back to the parameters."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        log_weight, s, pull = self.classes(values, mu.shape[1])
+        log_weight, s, vjp = self.classes(values, mu.shape[1])
         sign = seen[1:].view(np.int8) - seen[0].view(np.int8)
         slope = mu[1:] * sign
         # As a change from independence, which keeps the digits of a rare level 0.
@@ -46,7 +46,7 @@ class Mixture(Kernel):
             by_s = np.einsum("cqn,aqn->can", by_factor, slope)[:, :, None]
         else:
             by_s = by_factor[:, None] * slope
-        return Density(logp, by_mu, pull(share, by_s))
+        return Density(logp, by_mu, vjp(share, by_s))
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         # Unit by unit from the conditional distribution, which also serves signed classes.
@@ -127,3 +127,9 @@ def product_counts(p: Array) -> Array:
         counts[..., : k + 1, :] -= moved
         counts[..., 1 : k + 2, :] += moved
     return counts
+
+
+def product_density(mu: Array, seen: Array, count: Array | float = 1.0) -> tuple[Array, Array]:
+    """The log-probability (n,) of independent units that each occur `count` times, and its derivative by mu."""
+    factor = np.maximum(np.einsum("fqn,fqn->qn", mu, seen), 1e-300)
+    return (count * np.log(factor)).sum(0), seen * (count / factor)

@@ -1,5 +1,6 @@
 """Probabilities of boxes under correlated standard normal scores, in logs and with derivatives."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
         for part in np.array_split(fractions, min(len(fractions), -(-a.size * len(fractions) // _CHUNK))):
             u = start[index] + part[:, None] * (end - start)[index]
             shift = (load[index] * u)[:, None]
-            logs, at_low, at_high = _given_factor(a - shift, b - shift)
+            logs, at_low, at_high = interval_terms(a - shift, b - shift)
             weight, net = np.exp(logs.sum(1) - u * u / 2 - peak[index]), at_high - at_low
             total[0] += weight.sum(0)
             # Plackett's identity, which unlike the chain rule holds at rho = 0.
@@ -99,12 +100,26 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     return Box(logp, mean[2 : q + 2], mean[q + 2 :], mean[1] / s)
 
 
-def _given_factor(a: Array, b: Array) -> tuple[Array, Array, Array]:
+def interval_terms(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """An interval's log-probability, and the density at each of its ends over that probability."""
-    logs = log_interval(a, b)
-    scale = logs + _LOG_ROOT
+    near, far = np.minimum(b, -a), np.minimum(a, -b)
+    p = special.ndtr(near)
+    if far.max() > -40:
+        p -= special.ndtr(far)
+    logs = np.log(np.maximum(p, 1e-300), out=near)
+    if (lost := p < 1e-250).any():
+        logs[lost] = log_interval(a[lost], b[lost])
+    scale = np.add(logs, _LOG_ROOT, out=p)
+    return logs, _density_over(a, scale), _density_over(b, scale)
+
+
+def _density_over(x: Array, log_scale: Array) -> Array:
+    exponent = x * x
+    exponent *= -0.5
+    exponent -= log_scale
     # The floor spares exp its slow path on underflow.
-    return logs, np.exp(np.maximum(-a * a / 2 - scale, -300)), np.exp(np.maximum(-b * b / 2 - scale, -300))
+    result: Array = np.exp(np.maximum(exponent, -300, out=exponent), out=exponent)
+    return result
 
 
 def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]:
@@ -113,7 +128,7 @@ def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]
     def shape(u: Array) -> tuple[Array, Array, Array]:
         shift = (load * u)[..., None, :]
         a, b = low - shift, high - shift
-        logs, at_low, at_high = _given_factor(a, b)
+        logs, at_low, at_high = interval_terms(a, b)
         net = at_low - at_high
         bend = np.clip(net * net + b * at_high - a * at_low, 0, 1).sum(-2)
         return logs.sum(-2) - u * u / 2, load * net.sum(-2) - u, 1 + load * load * bend
@@ -163,3 +178,27 @@ def general_box(low: Array, high: Array, correlation: Array) -> Array:
             scores[:, k] = side * special.ndtri_exp(np.logaddexp(outside, inside + np.log(points[k])))
         logp[part] = special.logsumexp(logs, axis=1) - np.log(points.shape[1])
     return logp
+
+
+def cut_points(mu: Array) -> Array:
+    """(f + 1, q, n) the scores' cut points, from whichever tail is smaller."""
+    below, above = np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
+    z = np.maximum(special.ndtri(np.maximum(np.minimum(below, above), 0)), -FAR)
+    far = np.full_like(z[:1], FAR)
+    return np.concatenate([-far, np.where(below < above, z, -z), far])
+
+
+def score_limits(mu: Array, seen: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
+    """The scores' limits (q, n), and the way from derivatives by them to the derivative by mu."""
+    cuts, level = cut_points(mu), np.arange(len(mu))[:, None, None]
+    first, after = seen.argmax(0), len(mu) - seen[::-1].argmax(0)
+    low, high = (np.take_along_axis(cuts, i[None], axis=0)[0] for i in (first, after))
+
+    def vjp(by_low: Array, by_high: Array) -> Array:
+        by_mu = np.zeros_like(mu)
+        for z, by_z, cut in ((low, by_low, first), (high, by_high, after)):
+            inside = np.abs(z) < 37
+            by_mu += (level < cut) * (inside * by_z * np.exp(inside * z * z / 2) * np.sqrt(2 * np.pi))
+        return by_mu
+
+    return low, high, vjp

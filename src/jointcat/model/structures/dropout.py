@@ -1,7 +1,7 @@
 """Dropout: a selection model for clusters that leave and do not return."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self, get_args
 
 import numpy as np
 from scipy import special
@@ -10,22 +10,38 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
 from jointcat.errors import ModelError, listing
+from jointcat.model.kernel import Condition, Density, Kernel, Values
 from jointcat.model.kernels.mixture import combine
-from jointcat.model.structure import Condition, Density, Kernel, Shape, Slot, Structure, Values
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Slot, Structure
 from jointcat.model.structures.independent import Product
 
-MECHANISMS = ("mcar", "mar", "mnar")
+Mechanism = Literal["mcar", "mar", "mnar"]
+MECHANISMS = get_args(Mechanism)
 _RESPONSES = ("dropout:previous", "dropout:current")
 
 
 @dataclass(frozen=True)
 class Dropout(Structure):
-    """logit P(leaves at a unit) = d0 + d1 previous response + d2 current response + covariates.
+    """A model of leaving the study: logit P(leaves at a unit) = d0 + d1 previous response + d2 current response.
 
-    `"mcar"` has d0, `"mar"` adds d1 and `"mnar"` adds d2. Covariates are taken at the previous unit.
+    The previous response is the last one seen. A missed unit with a later response is missing at random.
+
+    Parameters
+    ----------
+    mechanism : {"mar", "mcar", "mnar"}
+        "mcar" has d0, "mar" adds d1, and "mnar" adds d2 for the response that was never seen.
+    covariates : str, optional
+        A formula of further terms, taken at the previous unit.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> jc.Dropout("mar", covariates="sex").code
+    'mar dropout(covariates=sex)'
     """
 
-    mechanism: str = "mar"
+    mechanism: Mechanism = "mar"
     covariates: str | None = None
     layer: ClassVar[int] = -1
 
@@ -37,6 +53,10 @@ class Dropout(Structure):
     @property
     def code(self) -> str:
         return self._label(f"{self.mechanism} dropout", "mechanism")
+
+    @property
+    def name(self) -> str:
+        return f"{self.mechanism.upper()} dropout"
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -56,13 +76,18 @@ class Dropout(Structure):
     def holds(self, inner: Structure) -> bool:
         return inner.layer > 0
 
+    def contains(self, other: Structure, shape: Shape) -> bool:
+        return isinstance(other, Dropout) and MECHANISMS.index(other.mechanism) <= MECHANISMS.index(
+            self.mechanism
+        )
+
     def constant(self) -> Self:
         return self
 
     def special_case(self) -> Structure | None:
         return Dropout("mar", self.covariates) if self.mechanism == "mnar" else None
 
-    def extend(self, values: Values) -> list[Values]:
+    def extend(self, values: Values, shape: Shape) -> list[Values]:
         return [values | {"dropout:current": np.array([d])} for d in (0.0, -2.0, 2.0)]
 
     def slots(self, shape: Shape) -> list[Slot]:
@@ -75,7 +100,7 @@ class Dropout(Structure):
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         if inner and inner.composite:
             raise ModelError("A dropout model needs a full likelihood, and this Gaussian model is pairwise.")
-        return Selection(inner or Product(), len(shape.positions))
+        return DropoutKernel(inner or Product(), len(shape.positions))
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         when = "at the previous unit" if slot == "dropout:previous" else "at the unit itself"
@@ -85,11 +110,17 @@ class Dropout(Structure):
         )
 
 
-class Selection(Kernel):
+def as_dropout(dropout: Mechanism | Dropout | None) -> Dropout | None:
+    """The `dropout` argument as a structure."""
+    return dropout if isinstance(dropout, Dropout | None) else Dropout(dropout)
+
+
+class DropoutKernel(Kernel):
     """The likelihood of the responses and of when they end. All else describes the complete responses."""
 
     def __init__(self, inner: Kernel, units: int) -> None:
-        self.inner, self.units, self.width = inner, units, inner.width
+        self.inner, self.units = inner, units
+        self.width, self.nodes, self.error = inner.width, inner.nodes, inner.error
 
     def _effects(self, values: Values, f: int, n: int) -> list[Array]:
         """(f, n) the effect of each level as the previous and as the current response."""
@@ -98,25 +129,30 @@ class Selection(Kernel):
             effect[1:] = values[name][:, 0] if name in values else 0
         return effects
 
+    def log_remaining(self, f: int, values: Values, block: Block) -> Array:
+        """(q, n) the log-probability that the cluster is still there at each unit, under MAR."""
+        y = _last_seen(block)[1]
+        eta = values["dropout"][0] + self._effects(values, f, y.shape[1])[0][y, np.arange(y.shape[1])]
+        stays = special.log_expit(-eta)
+        result: Array = np.cumsum(stays, axis=0) - stays
+        return result
+
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         f, q, n = mu.shape
-        cluster, level = np.arange(n), np.arange(f)[:, None, None]
-        y, last = np.maximum(block.y, 0), block.observed.sum(0) - 1
+        cluster, level, position = np.arange(n), np.arange(f)[:, None, None], np.arange(q)[:, None]
+        last, y = _last_seen(block)
         previous, current = self._effects(values, f, n)
         eta = values["dropout"][0] + previous[y, cluster]
-
-        stays, following = np.arange(q)[:, None] < last, np.roll(y, -1, axis=0)
+        stays, following = position < last, np.roll(y, -1, axis=0)
         staying = eta + current[following, cluster]
         by_eta = -special.expit(staying) * stays
         by_current = ((following == level) * by_eta).sum(1)
 
         # Under MNAR, sum over the response that was never seen.
-        leaves = last < self.units - 1
+        leaves = block.unit[last, cluster] < self.units - 1
         unseen = np.arange(f if "dropout:current" in values else 1)
-        parts = [
-            self.inner.density(mu, values, seen & ((level == a) | (block.y >= 0) | (len(unseen) == 1)), block)
-            for a in unseen
-        ]
+        summed = (position == last + 1) & (block.y < 0) & (len(unseen) > 1)
+        parts = [self.inner.density(mu, values, seen & ((level == a) | ~summed), block) for a in unseen]
         leaving = eta[last, cluster] + current[unseen]
         chance = np.where(leaves, special.log_expit(leaving), -np.log(len(unseen)))
         logp, share = combine(np.stack([part.logp for part in parts]) + chance)
@@ -159,3 +195,9 @@ class Selection(Kernel):
 
     def class_log_joint(self, mu: Array, values: Values, seen: Array, block: Block) -> Array:
         return self.inner.class_log_joint(mu, values, seen, block)
+
+
+def _last_seen(block: Block) -> tuple[Array, Array]:
+    """The position (n,) of each cluster's last response, and at each unit (q, n) the last level seen."""
+    source = np.maximum.accumulate(block.observed * np.arange(len(block.y))[:, None], axis=0)
+    return source[-1], np.maximum(np.take_along_axis(block.y, source, 0), 0)

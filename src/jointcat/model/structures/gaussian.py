@@ -1,22 +1,22 @@
 """Gaussian association: correlated normal scores, cut where the cumulative margins say."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
-from scipy import special
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError, listing
-from jointcat.model.kernels import normal
-from jointcat.model.kernels.mixture import product_counts
-from jointcat.model.structure import Condition, Density, Kernel, Shape, Slot, Structure, Values
-from jointcat.model.structures.independent import Product
+from jointcat.model.kernel import Kernel, Values
+from jointcat.model.kernels import gaussian as kernels
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Candidate, Recoding, Slot, Structure
 
-CORRELATIONS = ("exchangeable", "ar1", "unstructured")
+CORRELATIONS = ("exchangeable", "ar1", "unstructured", "nested", "slope")
 MAX_PAIRS = 10_000_000
 MAX_UNSTRUCTURED = 28
 _HIGHEST = 0.99999
@@ -24,33 +24,66 @@ _HIGHEST = 0.99999
 
 @dataclass(frozen=True)
 class Gaussian(Structure):
-    """`gaussian`, `gaussian-ar1`, `gaussian-unstructured`: latent normal scores with correlation `rho`.
+    """Correlated normal scores, cut where the cumulative margins say.
 
-    The exchangeable model has a full likelihood unless `likelihood="pairwise"`; the others are pairwise.
-    `rho` takes a formula of cluster-level covariates.
+    Parameters
+    ----------
+    correlation : {"exchangeable", "ar1", "unstructured", "nested", "slope"}
+        One `rho` for all pairs (`gaussian`); `rho` to the power of the lag; one for each pair of units;
+        `rho` between groups and `rho_group` within them; or a random line in time, with `sd_intercept`,
+        `sd_slope` and their `correlation`. The codes read `gaussian-ar1`, `gaussian-nested` and so on.
+    rho : str, optional
+        A formula of cluster-level covariates for `rho`, except under "nested" and "slope".
+    likelihood : {"full", "pairwise"}, optional
+        "ar1" and "unstructured" are pairwise, and "nested" and "slope" full. The exchangeable model is full
+        unless asked (`gaussian-pairwise`).
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> jc.Gaussian("nested").code
+    'gaussian-nested'
     """
 
-    correlation: str = "exchangeable"
+    correlation: Literal["exchangeable", "ar1", "unstructured", "nested", "slope"] = "exchangeable"
     rho: str | None = None
-    likelihood: str | None = None
+    likelihood: Literal["full", "pairwise"] | None = None
+    _clock: tuple[float, float] = field(default=(0.0, 1.0), repr=False, kw_only=True)
+    """The origin and the unit of time in which the line is stated."""
 
     def __post_init__(self) -> None:
         if self.correlation not in CORRELATIONS:
             raise ModelError(f"The correlation is one of {listing(CORRELATIONS)}, not {self.correlation!r}.")
         if self.likelihood not in (None, "pairwise", "full"):
             raise ModelError(f"likelihood is 'full' or 'pairwise', not {self.likelihood!r}.")
-        if self.likelihood == "full" and self.correlation != "exchangeable":
-            raise ModelError(f"The {self.correlation} Gaussian model has a pairwise likelihood only.")
+        if self.likelihood not in (None, kind := "pairwise" if self.pairwise else "full"):
+            raise ModelError(f"The {self.correlation} Gaussian model has a {kind} likelihood only.")
+        if self.rho is not None and self.correlation in ("nested", "slope"):
+            raise ModelError(
+                f"gaussian-{self.correlation} takes no covariates on its correlations. LM-odds does."
+            )
 
     @property
     def pairwise(self) -> bool:
         """Whether the likelihood is a sum over pairs."""
-        return self.likelihood == "pairwise" or self.correlation != "exchangeable"
+        if self.correlation == "exchangeable":
+            return self.likelihood == "pairwise"
+        return self.correlation in ("ar1", "unstructured")
 
     @property
     def code(self) -> str:
-        variant = self.correlation if self.correlation != "exchangeable" else "pairwise" * self.pairwise
-        return self._label(f"gaussian-{variant}".rstrip("-"), "correlation", "likelihood")
+        code = f"gaussian-{self.correlation}"
+        if self.correlation == "exchangeable":
+            code = "gaussian-pairwise" if self.pairwise else "gaussian"
+        return self._label(code, "correlation", "likelihood", "_clock")
+
+    @property
+    def name(self) -> str:
+        names = {
+            "nested": "normal scores correlated within and between groups",
+            "slope": "a random line in time",
+        }
+        return names.get(self.correlation, "correlated normal scores")
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -58,10 +91,58 @@ class Gaussian(Structure):
 
     @property
     def needs(self) -> Needs:
-        named = self.correlation != "exchangeable"
-        return Needs(ordered=self.correlation == "ar1", positions=named, ordinal=True, formulas=self.formulas)
+        return Needs(
+            ordered=self.correlation == "ar1",
+            positions=self.correlation in ("ar1", "unstructured"),
+            timed=self.correlation == "slope",
+            ordinal=True,
+            formulas=self.formulas,
+        )
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., Structure]]:
+        return {
+            "gaussian": cls,
+            "gaussian-pairwise": lambda: cls(likelihood="pairwise"),
+            f"gaussian-({'|'.join(CORRELATIONS)})": cls,
+        }
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator[Candidate]:
+        if shape.ordinal and shape.largest > 1:
+            yield Candidate("gaussian")
+            if shape.groups > 1 and shape.longest > 1:
+                yield Candidate("gaussian-nested")
+            if shape.sequence:
+                yield Candidate("gaussian-slope", ("gaussian", "odds-ratio"))
+
+    def contains(self, other: Structure, shape: Shape) -> bool:
+        if not isinstance(other, Gaussian) or other.pairwise != self.pairwise:
+            return False
+        # Both have a common factor, which cannot give the negative rho that pairs may have.
+        by_factor = self.correlation in ("nested", "slope") and other == Gaussian() and shape.largest > 2
+        return by_factor or other.correlation == self.correlation
+
+    def degenerate(self, values: Values, shape: Shape) -> bool:
+        if self.correlation in ("nested", "slope"):
+            return self.slots(shape)[-1].name not in values
+        # The full likelihood of three units or more has no rho below 0.
+        return shape.largest > 2 and bool(np.min(values.get("rho", 0.0)) < 1e-8)
 
     def slots(self, shape: Shape) -> list[Slot]:
+        if self.correlation == "nested":
+            return [
+                Slot(name, [""], 0, "atanh", (0, 0.995), linked=True, null=0) for name in ("rho", "rho_group")
+            ]
+        if self.correlation == "slope":
+            spreads = [
+                Slot(name, [""], 1e-20, "log", (1e-30, 1e30), linked=True)
+                for name in ("sd_intercept", "sd_slope")
+            ]
+            return [
+                *spreads,
+                Slot("correlation", [""], 0, "atanh", (1e-14 - 1, 1 - 1e-14), linked=True, null=0),
+            ]
         tags = [""]
         if self.correlation == "unstructured" and len(shape.positions) > 2:
             if shape.units is None:
@@ -77,171 +158,66 @@ class Gaussian(Structure):
         return [Slot("rho", tags, 0, "atanh", (lowest, _HIGHEST), linked=True, null=0, source=self.rho)]
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
+        if self.correlation == "nested":
+            if not shape.groups:
+                raise ModelError("gaussian-nested needs group= (--group): the column that splits a cluster.")
+            return kernels.Nested()
+        if self.correlation == "slope":
+            if not (shape.times and shape.times[1] > 0):
+                raise ModelError("gaussian-slope needs times that vary. Use gaussian.")
+            return kernels.Slope(*self._clock)
         if not self.pairwise:
-            return _Exchangeable(shape)
+            return kernels.Exchangeable(shape.largest)
         if (pairs := shape.distinct * shape.largest * (shape.largest - 1) // 2) > MAX_PAIRS:
             raise LimitError(
                 f"The pairwise likelihood would have {pairs:,} pairs, and the limit is {MAX_PAIRS:,}. "
                 "Use gaussian, odds-ratio or M."
             )
-        return _Pairwise(shape, self.correlation)
+        return kernels.Pairwise(shape.largest, len(shape.positions), self.correlation)
 
     def starts(self, shape: Shape) -> list[Values]:
-        return [{"rho": np.array([0.4])}] + [{"rho": np.array([-0.4])}] * (self.correlation == "ar1")
+        if self.correlation == "nested":
+            return [{"rho": np.array([0.3]), "rho_group": np.array([0.6])}]
+        if self.correlation == "slope":
+            level, slope, z = _restated(self._centre(shape), self._clock, np.array([0.3, -0.5, 0.0]))[:, None]
+            return [{"sd_intercept": np.exp(level), "sd_slope": np.exp(slope), "correlation": np.tanh(z)}]
+        return [{"rho": np.array([rho])} for rho in ((0.4, -0.4) if self.correlation == "ar1" else (0.4,))]
+
+    @staticmethod
+    def _centre(shape: Shape) -> tuple[float, float]:
+        assert shape.times
+        return shape.times
+
+    def _recentred(self, shape: Shape) -> tuple[Structure, Recoding, Recoding] | None:
+        # Far from the data, an intercept and a slope are correlated to within rounding.
+        if self.correlation != "slope" or self._clock == (centre := self._centre(shape)):
+            return None
+        return (
+            replace(self, _clock=centre),
+            partial(_restated, self._clock, centre),
+            partial(_restated, centre, self._clock),
+        )
 
     def special_case(self) -> Structure | None:
         exchangeable = replace(self, correlation="exchangeable", likelihood="pairwise")
         return exchangeable if self.correlation == "unstructured" else None
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
+        if self.correlation == "slope":
+            return {
+                "sd_intercept": f"At {shape.origin}, the lines spread {value:.3g} times as much as the noise.",
+                "sd_slope": f"The lines' slopes have standard deviation {value:.3g} for each unit of time.",
+                "correlation": f"A line's slope has correlation {value:.3f} with its height at {shape.origin}.",
+            }[slot]
+        if self.correlation == "nested":
+            where = "the same group" if slot == "rho_group" else "different groups of a cluster"
+            return f"The hidden continuous scores of two units in {where} have correlation {value:.3f}."
         units = f"units {tag}" if tag else "neighbouring units" if self.correlation == "ar1" else "two units"
         return f"The hidden continuous scores of {units} in a cluster have correlation {value:.3f}."
 
 
-def _cuts(mu: Array) -> Array:
-    """(f + 1, q, n) the scores' cut points, from whichever tail is smaller."""
-    below, above = np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
-    z = np.maximum(special.ndtri(np.maximum(np.minimum(below, above), 0)), -normal.FAR)
-    far = np.full_like(z[:1], normal.FAR)
-    return np.concatenate([-far, np.where(below < above, z, -z), far])
-
-
-def _limits(mu: Array, seen: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
-    """The scores' limits (q, n), and the way from derivatives by them to the derivative by mu."""
-    cuts, level = _cuts(mu), np.arange(len(mu))[:, None, None]
-    first, after = seen.argmax(0), len(mu) - seen[::-1].argmax(0)
-    low, high = (np.take_along_axis(cuts, i[None], axis=0)[0] for i in (first, after))
-
-    def pull(by_low: Array, by_high: Array) -> Array:
-        by_mu = np.zeros_like(mu)
-        for z, by_z, cut in ((low, by_low, first), (high, by_high, after)):
-            inside = np.abs(z) < 37
-            by_mu += (level < cut) * (inside * by_z * np.exp(inside * z * z / 2) * np.sqrt(2 * np.pi))
-        return by_mu
-
-    return low, high, pull
-
-
-class _Exchangeable(Kernel):
-    """The full likelihood: a rectangle for pairs, and one integral for more units."""
-
-    def __init__(self, shape: Shape) -> None:
-        self.largest, self.width = shape.largest, 2
-
-    def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        q, n = mu.shape[1:]
-        if q == 1:
-            return Product().density(mu, values, seen, block)._replace(by_values={"rho": np.zeros((1, 1, n))})
-        low, high, pull = _limits(mu, seen)
-        rho = np.broadcast_to(values["rho"][0, 0], n)
-        box = normal.pair_box(low, high, rho) if q == 2 else normal.exchangeable_box(low, high, rho.clip(0))
-        return Density(box.logp, pull(box.by_low, box.by_high), {"rho": box.by_rho[None, None]})
-
-    def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
-        text = (
-            "rho = 0 (the full likelihood of more than two units has no negative rho; the pairwise one has)"
-        )
-        return [Condition(values["rho"][0], lambda _: text)] * (max(self.largest, mu.shape[1]) > 2)
-
-    def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
-        rho, noise = values["rho"][0, 0], rng.standard_normal(mu.shape[1:])
-        scores = np.sqrt(np.abs(rho)) * rng.standard_normal(mu.shape[2]) + np.sqrt(1 - np.abs(rho)) * noise
-        scores[1:] *= np.where(rho < 0, -1, 1)
-        result: Array = (scores > _cuts(mu)[1:-1]).sum(0)
-        return result
-
-    def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
-        rho, cut = values["rho"][0, 0], _cuts(mu)[level]
-        load = np.sqrt(np.abs(rho)) * np.where((rho < 0) & (np.arange(len(cut))[:, None] > 0), -1, 1)
-        s = np.sqrt(1 - np.abs(rho))
-        # The step resolves the narrowest feature: a count's probability as the common factor moves.
-        step = 0.7 / np.sqrt(1 + len(cut) * np.max(np.abs(rho) / s**2))
-        counts = np.zeros((len(cut) + 1, cut.shape[1]))
-        for u in np.arange(-8.5, 8.5, step):
-            counts += np.exp(-u * u / 2) * product_counts(special.ndtr((load * u - cut) / s))
-        result: Array = counts * step / np.sqrt(2 * np.pi)
-        return result
-
-
-class _Pairwise(Kernel):
-    """The sum of the log-probabilities of all pairs; a lone response adds its own."""
-
-    composite = True
-
-    def __init__(self, shape: Shape, correlation: str) -> None:
-        self.correlation, self.width = correlation, shape.largest
-        self.index = np.zeros((1, 1), int)
-        if correlation == "unstructured":
-            upper = np.triu_indices(len(shape.positions), 1)
-            self.index = np.zeros([len(shape.positions)] * 2, int)
-            self.index[upper] = self.index.T[upper] = np.arange(len(upper[0]))
-
-    def _rho(self, values: Values, a: Array, b: Array, cluster: Array) -> tuple[Array, Array, Array]:
-        """The correlation of units a and b, which parameter it comes from, and its derivative by that."""
-        rho = values["rho"][:, 0]
-        which = self.index[a, b] if self.correlation == "unstructured" else np.zeros_like(a + b)
-        base = rho[which, np.minimum(cluster, rho.shape[1] - 1)]
-        lag = np.maximum(np.abs(a - b), 1) if self.correlation == "ar1" else np.ones_like(which)
-        return base**lag, which, lag * base ** (lag - 1)
-
-    def _matrix(self, values: Values, block: Block) -> Array:
-        """(n, q, q), with padding uncorrelated."""
-        unit, present = block.unit.T, block.present.T
-        rho = self._rho(values, unit[:, :, None], unit[:, None], np.arange(len(unit))[:, None, None])[0]
-        return np.where(
-            np.eye(unit.shape[1], dtype=bool), 1.0, rho * (present[:, :, None] & present[:, None])
-        )
-
-    def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        q, n = mu.shape[1:]
-        low, high, pull = _limits(mu, seen)
-        told = block.present & ~seen.all(0)
-        first, second = np.triu_indices(q, 1)
-        pair, cluster = np.nonzero(told[first] & told[second])
-        k = np.stack([first[pair], second[pair]])
-        rho, which, slope = self._rho(values, block.unit[k[0], cluster], block.unit[k[1], cluster], cluster)
-        box = normal.pair_box(low[k, cluster], high[k, cluster], rho)
-
-        def summed(row: Array, terms: Array, rows: int) -> Array:
-            return np.bincount((row * n + cluster).ravel(), terms.ravel(), rows * n).reshape(rows, n)
-
-        lone, alone = Product().density(mu, values, seen, block), told.sum(0) < 2
-        by_mu = pull(summed(k, box.by_low, q), summed(k, box.by_high, q)) + alone * lone.by_mu
-        by_rho = summed(which, box.by_rho * slope, len(values["rho"]))
-        return Density(np.bincount(cluster, box.logp, n) + alone * lone.logp, by_mu, {"rho": by_rho[:, None]})
-
-    def log_probability(self, mu: Array, values: Values, seen: Array, block: Block) -> Array:
-        if (block.present & ~seen.all(0)).sum(0).max() <= 2:
-            return self.density(mu, values, seen, block).logp
-        low, high, _ = _limits(mu, seen)
-        return normal.general_box(low, high, self._matrix(values, block))
-
-    def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
-        rho = values["rho"][:, 0]
-        if self.correlation == "ar1":
-            return []
-        if self.correlation == "exchangeable":
-            smallest = 1 + (block.present.sum(0) - 1) * rho[0]
-        else:
-            matrix = np.where(np.eye(len(self.index), dtype=bool), 1.0, rho.T[:, self.index])
-            smallest = np.linalg.eigvalsh(np.nan_to_num(matrix))[:, 0]
-        return [Condition(smallest[None], lambda _: "the correlation matrix is singular")]
-
-    def _root(self, values: Values, block: Block) -> Array:
-        matrix = self._matrix(values, block)
-        return np.linalg.cholesky(matrix + 1e-10 * np.eye(matrix.shape[1]))
-
-    def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
-        scores = np.einsum("nkj,jn->kn", self._root(values, block), rng.standard_normal(mu.shape[1:]))
-        result: Array = (scores > _cuts(mu)[1:-1]).sum(0)
-        return result
-
-    def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
-        cut = _cuts(mu)[level]
-        noise = special.ndtri(normal.sobol(len(cut), 16))
-        numbers = [
-            (root @ noise > c[:, None]).sum(0)
-            for root, c in zip(self._root(values, block), cut.T, strict=True)
-        ]
-        result: Array = np.array([np.bincount(x, minlength=len(cut) + 1) for x in numbers]).T / noise.shape[1]
-        return result
+def _restated(old: tuple[float, float], new: tuple[float, float], coefficients: Array) -> Array:
+    """The two log standard deviations and Fisher's z of a random line, under another origin and unit of time."""
+    level, slope, z = coefficients
+    moved = np.arcsinh(np.sinh(z) + np.exp(slope - level) * (new[0] - old[0]) / old[1] * np.cosh(z))
+    return np.array([level + np.log(np.cosh(moved) / np.cosh(z)), slope + np.log(new[1] / old[1]), moved])

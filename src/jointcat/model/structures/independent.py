@@ -1,13 +1,16 @@
 """I: independent units."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.model.kernels.mixture import product_counts
-from jointcat.model.structure import Density, Kernel, Shape, Slot, Structure, Values, pick
+from jointcat.model.kernel import Density, Kernel, Values, pick
+from jointcat.model.kernels.mixture import product_counts, product_density
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Candidate, Slot, Structure
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,14 @@ class Independent(Structure):
     @property
     def code(self) -> str:
         return "I"
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., Structure]]:
+        return {"independen(?:t|ce)|i": cls}
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator[Candidate]:
+        yield Candidate("I")
 
     def slots(self, shape: Shape) -> list[Slot]:
         return []
@@ -32,8 +43,7 @@ class Product(Kernel):
     """P(y) = prod_k mu_k(y_k)."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        factor = np.maximum((mu * seen).sum(0), 1e-300)
-        return Density(np.log(factor).sum(0), seen / factor, {})
+        return Density(*product_density(mu, seen, block.columns.get("count", 1.0)), {})
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         return pick(mu, rng)

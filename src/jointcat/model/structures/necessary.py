@@ -1,5 +1,6 @@
 """N: a necessary factor, without which every unit is at the lowest level."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,30 +9,76 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import ModelError
+from jointcat.model.kernel import TINY, Condition, Density, Kernel, Values
 from jointcat.model.kernels.mixture import combine, scaled, unscaled
-from jointcat.model.structure import TINY, Condition, Density, Kernel, Shape, Slot, Structure, Values
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Candidate, Slot, Structure
 from jointcat.model.structures.independent import Product
 
 
 @dataclass(frozen=True)
 class Necessary(Structure):
-    """`N`: only a share `nu` of clusters is susceptible.
+    """`N`: only a share `nu` of clusters is susceptible, and the rest are at the lowest level throughout.
 
-    The regression describes the susceptible, or with `marginal=True` the whole population.
-    `nu` takes a formula of cluster-level covariates.
+    Parameters
+    ----------
+    nu : str, optional
+        A formula of cluster-level covariates for the share.
+    marginal : bool
+        Let the regression describe the whole population (`N-marginal`), and not the susceptible.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> (jc.Necessary() + jc.Markov()).code
+    'NM'
     """
 
     nu: str | None = None
     marginal: bool = False
     layer: ClassVar[int] = 1
+    setting: ClassVar[str] = "Among the susceptible"
+    population_slots: ClassVar[tuple[str, ...]] = ("nu",)
 
     @property
     def code(self) -> str:
         return self._label("N-marginal" if self.marginal else "N", "marginal")
 
     @property
+    def name(self) -> str:
+        return "susceptible subgroup"
+
+    @property
     def formulas(self) -> dict[str, str]:
         return self._given("nu")
+
+    @property
+    def conditional(self) -> bool:
+        return not self.marginal
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., Structure]]:
+        return {"n": cls, "n-marginal": lambda: cls(marginal=True)}
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator[Candidate]:
+        # Exchangeable binary units have one ratio for each order from 2 to q, and so q - 1 parameters to spend.
+        chain = "odds-ratio" if shape.f == 2 else "M-odds"
+        fewest_units = {"I": 2, "M": 3, chain: 3} | dict.fromkeys(
+            ["L", "L-odds", "D", "M2", "LM", "LM-odds"], 4
+        )
+        for inner, fewest in fewest_units.items():
+            if shape.largest >= fewest:
+                yield Candidate(f"N + {inner}", () if inner == "I" else (inner, "N"))
+
+    def population(self, mu: Array, values: Values, susceptible: bool) -> Array:
+        if susceptible != self.marginal:
+            return mu
+        factor = 1 / values["nu"][0] if susceptible else values["nu"][0]
+        return np.concatenate([mu[:1] + (1 - factor) * mu[1:].sum(0), factor * mu[1:]])
+
+    def degenerate(self, values: Values, shape: Shape) -> bool:
+        return "nu" not in values
 
     def holds(self, inner: Structure) -> bool:
         return inner.layer in (2, 3)
@@ -63,7 +110,8 @@ class _Necessary(Kernel):
     """P(y) = nu inner(y) + (1 - nu) [y is all 0]."""
 
     def __init__(self, inner: Kernel, marginal: bool, shape: Shape) -> None:
-        self.inner, self.marginal, self.lowest, self.width = inner, marginal, shape.levels[0], inner.width
+        self.inner, self.marginal, self.lowest = inner, marginal, shape.levels[0]
+        self.width, self.nodes, self.error = inner.width, inner.nodes, inner.error
 
     def _susceptible(self, mu: Array, values: Values) -> Array:
         return scaled(mu, _inflation(mu, values))[0] if self.marginal else mu
@@ -85,7 +133,8 @@ class _Necessary(Kernel):
     def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
         susceptible = self._susceptible(mu, values)
         own = Condition(susceptible[0], lambda _: f"P(level {self.lowest} | susceptible) = 0")
-        return [own] * self.marginal + self.inner.conditions(susceptible, values, block)
+        inner = self.inner.conditions(susceptible, values, block)
+        return [own, *inner] if self.marginal else inner
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         y = self.inner.draw(self._susceptible(mu, values), values, block, rng)

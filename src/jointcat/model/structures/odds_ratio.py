@@ -1,5 +1,6 @@
 """One global odds ratio between neighbouring units: Dale's model for pairs, and a chain beyond."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,15 +8,25 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
-from jointcat.model.kernels.chain import CellPull, Chain
-from jointcat.model.structure import Kernel, Shape, Slot, Structure, Values
+from jointcat.model.kernel import Kernel, Values
+from jointcat.model.kernels.chain import CellVjp, Chain, by_units, step_ratios
+from jointcat.model.kernels.plackett import plackett_cells
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Candidate, Slot, Structure
+from jointcat.model.structures.markov import ODDS_LIMITS, Markov, decay_sentence, decay_slots
 
 
 @dataclass(frozen=True)
 class OddsRatio(Structure):
-    """`odds-ratio`: Plackett's distribution joins the cumulative margins of neighbouring units.
+    """`odds-ratio`: one global odds ratio joins the cumulative margins of neighbouring units.
 
-    `odds_ratio` takes a formula of cluster-level covariates.
+    For pairs this is Dale's model, and beyond them a chain. Given ``time=``, the log odds ratio of two responses
+    is multiplied by (their gap / the median gap) to the power of minus `decay`.
+
+    Parameters
+    ----------
+    odds_ratio : str, optional
+        A formula of cluster-level covariates for the odds ratio.
     """
 
     odds_ratio: str | None = None
@@ -25,67 +36,72 @@ class OddsRatio(Structure):
         return self._label("odds-ratio")
 
     @property
+    def name(self) -> str:
+        return "global odds ratio"
+
+    @property
     def formulas(self) -> dict[str, str]:
         return self._given("odds_ratio")
 
     @property
     def needs(self) -> Needs:
-        return Needs(chain=True, ordinal=True, formulas=self.formulas)
+        return Needs(chain=True, real_time=True, ordinal=True, formulas=self.formulas)
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., Structure]]:
+        return {"odds[-_]ratio": cls}
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator[Candidate]:
+        if shape.ordinal and (shape.longest == 2 or shape.sequence):
+            yield Candidate("odds-ratio")
+
+    def contains(self, other: Structure, shape: Shape) -> bool:
+        return other.constant() == OddsRatio() or (
+            shape.f == 2 and Markov(scale="odds").contains(other, shape)
+        )
 
     def slots(self, shape: Shape) -> list[Slot]:
-        return [
-            Slot("odds_ratio", [""], 1, "log", (1e-10, 1e10), linked=True, null=1, source=self.odds_ratio)
-        ]
+        own = Slot("odds_ratio", [""], 1, "log", ODDS_LIMITS, linked=True, null=1, source=self.odds_ratio)
+        return [own, *decay_slots(shape)]
+
+    def degenerate(self, values: Values, shape: Shape) -> bool:
+        return bool(shape.gap) and "odds_ratio" not in values
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
-        return _Plackett(shape.f)
+        return _Plackett(shape)
 
     def starts(self, shape: Shape) -> list[Values]:
         return [{"odds_ratio": np.array([5.0])}]
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
-        other = "the other unit" if shape.largest == 2 else "the unit before it"
+        if slot == "decay":
+            return decay_sentence(value)
+        other = "the other unit" if shape.longest == 2 else "the unit before it"
         event = f"at level {shape.levels[1]}" if shape.f == 2 else "above a given level"
         return (
-            f"The odds that a unit is {event} are {value:.3g} times as high if {other} is than if it is not."
+            f"The odds that a unit is {event} are {value:.3g} times as high if {other} is than if it is not"
+            + (f", {shape.gap:.3g} apart in time." if shape.gap else ".")
         )
 
 
 class _Plackett(Chain):
-    """P(both at or below their cuts) = u v + d, where k d^2 - (1 + k t) d + k m = 0.
+    def __init__(self, shape: Shape) -> None:
+        self.gap, self.width = shape.gap, shape.f**2 / 2
 
-    Here k is the odds ratio less 1, t = u (1 - v) + v (1 - u) and m = u (1 - u) v (1 - v). The root below
-    never divides by k, and keeps its digits in every tail.
-    """
+    def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellVjp]:
+        logs, step_vjp = step_ratios(np.log(values["odds_ratio"]), values.get("decay"), self.gap, block)
+        # Beyond this the cells off the diagonal are lost to rounding.
+        inside = np.abs(logs[0]) < 25
+        odds_ratio = np.exp(logs[0].clip(-25, 25))
+        cells, table_vjp = plackett_cells(mu[:, :-1], mu[:, 1:], odds_ratio)
 
-    def __init__(self, f: int) -> None:
-        self.width = f * f / 2
+        def vjp(by_cells: Array) -> tuple[Array, Values]:
+            by_earlier, by_later, by_ratio = table_vjp(by_cells)
+            by = step_vjp((by_ratio * odds_ratio * inside)[None])
+            return by_units(by_earlier, by_later), {
+                "odds_ratio": by["ratios"] / values["odds_ratio"],
+                "decay": by["decay"],
+            }
 
-    def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellPull]:
-        f, q, n = mu.shape
-        below, above = np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
-        u, u1, v, v1 = below[:, None, :-1], above[:, None, :-1], below[None, :, 1:], above[None, :, 1:]
-        k = values["odds_ratio"][0] - 1
-        one, other = u * v1, u1 * v
-        t, m = one + other, one * other
-        root = np.sqrt(np.maximum(1 + 2 * k * t + (k * (one - other)) ** 2, 1e-30))
-        d = 2 * k * m / (1 + k * t + root)
-        grid = np.zeros((f + 1, f + 1, q - 1, n))
-        grid[1:-1, 1:-1] = d
-        cells = np.diff(np.diff(grid, axis=0), axis=1) + mu[:, None, :-1] * mu[None, :, 1:]
-
-        def pull(by_cells: Array) -> tuple[Array, Values]:
-            by_d = np.diff(np.diff(by_cells, axis=0), axis=1) / root
-            by_k = (by_d * (one - d) * (other - d)).sum((0, 1, 2))
-            by_one, by_other = by_d * k * (other - d), by_d * k * (one - d)
-            by_below, by_above, by_mu = np.zeros_like(below), np.zeros_like(below), np.zeros_like(mu)
-            by_below[:, :-1], by_above[:, :-1] = (by_one * v1).sum(1), (by_other * v).sum(1)
-            by_below[:, 1:] += (by_other * u1).sum(0)
-            by_above[:, 1:] += (by_one * u).sum(0)
-            by_mu[:-1] = np.cumsum(by_below[::-1], axis=0)[::-1]
-            by_mu[1:] += np.cumsum(by_above, axis=0)
-            by_mu[:, :-1] += np.einsum("abqn,bqn->aqn", by_cells, mu[:, 1:])
-            by_mu[:, 1:] += np.einsum("abqn,aqn->bqn", by_cells, mu[:, :-1])
-            return by_mu, {"odds_ratio": by_k[None, None]}
-
-        return cells, pull
+        return cells, vjp

@@ -1,5 +1,6 @@
 """The saturated structure: every dependence ratio of every order is free."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import comb
@@ -11,20 +12,31 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError
+from jointcat.model.kernel import Condition, Density, Kernel, Values, pick
 from jointcat.model.kernels.cells import joint_cells, outer
-from jointcat.model.structure import Condition, Density, Kernel, Shape, Slot, Structure, Values, pick
-from jointcat.model.structures.markov import pair_levels, pair_tags
+from jointcat.model.shape import Shape
+from jointcat.model.structure import Candidate, Slot, Structure
+from jointcat.model.structures.latent import Latent
+from jointcat.model.structures.markov import Markov, pair_levels, pair_tags
+from jointcat.model.structures.necessary import Necessary
+from jointcat.model.structures.propensity import Propensity
 
 MAX_RATIOS = 400
 MAX_PROFILES = 2**14
 MAX_CELLS = 20_000_000
+_MOST_TRIED = 30
 
 
 @dataclass(frozen=True)
 class Saturated(Structure):
-    """`saturated`: free dependence ratios. `symmetric=True` shares them between permutations of the units.
+    """`saturated`: every dependence ratio of every order is free.
 
-    `tau` takes a formula of cluster-level covariates.
+    Parameters
+    ----------
+    symmetric : bool
+        Share the ratios between permutations of the units (`saturated-symmetric`).
+    tau : str, optional
+        A formula of cluster-level covariates for every ratio.
     """
 
     symmetric: bool = False
@@ -33,7 +45,11 @@ class Saturated(Structure):
 
     @property
     def code(self) -> str:
-        return self._label("saturated" + "-symmetric" * self.symmetric, "symmetric")
+        return self._label("saturated-symmetric" if self.symmetric else "saturated", "symmetric")
+
+    @property
+    def name(self) -> str:
+        return "free dependence ratios"
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -42,6 +58,38 @@ class Saturated(Structure):
     @property
     def needs(self) -> Needs:
         return Needs(positions=True, formulas=self.formulas)
+
+    @classmethod
+    def spellings(cls) -> dict[str, Callable[..., Structure]]:
+        return {"saturated": cls, "saturated-symmetric": lambda: cls(symmetric=True)}
+
+    @classmethod
+    def candidates(cls, shape: Shape) -> Iterator[Candidate]:
+        f, q = shape.f, shape.largest
+        named = len(shape.units) == q if shape.units else (f, q) == (2, 2)
+        if named and not shape.groups and 1 < q < 6 and f**q - q * (f - 1) - 1 <= _MOST_TRIED:
+            yield Candidate("saturated", ("L",) if q > 2 else ("N",))
+
+    def twin(self) -> Structure:
+        return Markov(scale="odds", pattern="symmetric" if self.symmetric else "free")
+
+    def contains(self, other: Structure, shape: Shape) -> bool:
+        return isinstance(other, Saturated) and (other.symmetric or not self.symmetric)
+
+    def embedding(self, other: Structure, slot: str, shape: Shape) -> Array | None:
+        assert isinstance(other, Saturated)
+        (tags, outer), (fewer, inner) = self._ratios(shape), other._ratios(shape)
+        matrix = np.zeros((len(tags), len(fewer)))
+        matrix[outer[outer >= 0], inner[outer >= 0]] = 1
+        return matrix
+
+    def imitates(self, other: Structure, shape: Shape) -> bool:
+        # These have dependence ratios that are the same at any margins, and for any set of units.
+        if other == Markov():
+            return len(shape.positions) == 2 and (shape.f == 2 or not self.symmetric)
+        if isinstance(other, Latent):
+            return other.scale == "ratio" and not other.formulas
+        return other in (Necessary(marginal=True), Propensity())
 
     def _ratios(self, shape: Shape) -> tuple[list[str], Array]:
         """The ratios' tags, and for each cell (f, ..., f) its ratio's position, or -1."""
@@ -121,10 +169,10 @@ class _Table(Kernel):
         return joint_cells(self._spread(mu, block), excess)
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        cells, pull = self._cells(mu, values, block)
+        cells, vjp = self._cells(mu, values, block)
         agree, n = outer(self._spread(seen, block)), mu.shape[2]
         p = np.maximum((cells * agree).reshape(-1, n).sum(0), 1e-300)
-        by_units, by_excess = pull(agree / p)
+        by_units, by_excess = vjp(agree / p)
         by_tau = np.zeros((len(values["tau"]) + 1, n))
         np.add.at(by_tau, self.index.ravel(), by_excess.reshape(-1, n))
         by_mu = np.take_along_axis(np.stack(by_units, axis=1), block.unit[None], axis=1)

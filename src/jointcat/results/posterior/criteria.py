@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,16 @@ from jointcat.data.frames import column, frequencies
 from jointcat.errors import Notice
 from jointcat.estimate.bayes.batches import batched
 from jointcat.estimate.bayes.sample import Sample
+from jointcat.inference.record import Record
 from jointcat.predict import clusters as joint
-from jointcat.results import text
+from jointcat.render.document import Document, Text
+from jointcat.render.result import Result
 from jointcat.results.posterior import arviz
-from jointcat.results.regression import Regression
 
 _CELLS = 4_000_000
 
 
-def effective_parameters(mean: Regression, sample: Sample) -> tuple[float, bool]:
+def effective_parameters(mean: Record, sample: Sample) -> tuple[float, bool]:
     """The mean deviance less that at the mean coefficients, and True; failing that, half its variance."""
     states = list(joint.states(mean, mean.study.table))
     if not any(joint.fault(state) for state in states):
@@ -31,7 +31,7 @@ def effective_parameters(mean: Regression, sample: Sample) -> tuple[float, bool]
     return float(2 * sample.llf.var(ddof=1)), False
 
 
-def log_likelihoods(mean: Regression, sample: Sample) -> Iterator[Array]:
+def log_likelihoods(mean: Record, sample: Sample) -> Iterator[Array]:
     """(chains, draws, clusters) for one copy of each distinct cluster, a few clusters at a time."""
     thetas = sample.theta.reshape(-1, mean.model.size)
     for whole in mean.model.sized(mean.study.blocks):
@@ -40,7 +40,7 @@ def log_likelihoods(mean: Regression, sample: Sample) -> Iterator[Array]:
             yield np.concatenate(list(pieces)).reshape(*sample.llf.shape, -1)
 
 
-def copies(mean: Regression) -> Array:
+def copies(mean: Record) -> Array:
     """How often each of the data's clusters occurs."""
     table, name = mean.study.table, mean.study.spec.weights
     if name is None:
@@ -49,7 +49,7 @@ def copies(mean: Regression) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loo:
+class Loo(Result):
     """How well each cluster is predicted from all the others. A cluster of weight w counts w times."""
 
     elpd: float
@@ -62,7 +62,7 @@ class Loo:
     notices: tuple[Notice, ...]
 
     @classmethod
-    def of(cls, mean: Regression, sample: Sample, efficiency: float) -> "Loo":
+    def of(cls, mean: Record, sample: Sample, efficiency: float) -> "Loo":
         """By Pareto-smoothed importance sampling; `efficiency` is the effective sample size per draw."""
         draws, table = sample.llf.size, mean.study.table
         parts = [
@@ -84,21 +84,10 @@ class Loo:
             float(elpd @ weight), float(se), float((within - elpd) @ weight), pointwise, tuple(notices)
         )
 
-    def summary(self) -> text.Summary:
-        """The criterion in a sentence."""
+    def _describe(self) -> Document:
         sentence = (
             f"Leaving out one cluster at a time: elpd {self.elpd:.2f} (standard error {self.se:.2f}), with "
             f"{self.p_loo:.1f} effective parameters; largest Pareto k {self.pointwise['pareto_k'].max():.2f}."
         )
-        return text.Summary(text.paragraphs([sentence, *self.notices]))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The totals as plain values."""
         totals = {name: getattr(self, name) for name in ("elpd", "se", "p_loo")}
-        return totals | {"notices": [str(notice) for notice in self.notices]}
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        return Document("Cross-validation", [Text(sentence)], self.notices, totals)

@@ -1,51 +1,53 @@
 """A posterior as text."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from jointcat.errors import listing
-from jointcat.results import text
-from jointcat.results.regression import Regression
+from jointcat.errors import Notice, listing
+from jointcat.inference.record import Record
+from jointcat.render.document import Document, Element, Heading, Table, Text
+from jointcat.render.phrases import number
+from jointcat.results.sentences import association_sentences, data_sentences, equation, reading
 
 
 def report(
-    mean: Regression,
+    mean: Record,
     table: pd.DataFrame,
     facts: Sequence[str],
     priors: Mapping[str, str],
-    notices: Sequence[str],
+    notices: Sequence[Notice],
+    values: Mapping[str, Any],
     alpha: float,
-) -> text.Summary:
+) -> Document:
     """The data, `facts` on the sample, the parameters in `table` (as `tidy` gives it), priors and notices."""
     table = table.set_index("term")
-    title = f"Posterior under association {mean.model.association.code}: {mean.formula}"
-    sections = [
-        f"{title}\n" + text.paragraphs([*text.data_sentences(mean), *facts]),
-        "Regression\n" + text.paragraphs([text.equation(mean), *text.reading(mean)]),
+    body: list[Element] = [*map(Text, [*data_sentences(mean), *facts]), Heading("Regression")]
+    body += [
+        *map(Text, [equation(mean), *reading(mean)]),
         _estimates(table[table["part"] == "margins"], alpha),
     ]
     for part in ("association", "dropout"):
         if len(rows := table[table["part"] == part]):
-            sections.append(f"{part.capitalize()}\n{_estimates(rows, alpha)}")
-    sections.append(text.paragraphs(text.association_sentences(mean.model, table["mean"])))
-    lines = [
-        f"{listing((name for name in priors if priors[name] == label), 6)}: {label}"
-        for label in dict.fromkeys(priors.values())
-    ]
-    sections.append("Priors (their product, cut to the valid region)\n" + text.paragraphs(lines, "- "))
-    if notices:
-        sections.append("Notices\n" + text.paragraphs(notices, "- "))
-    return text.Summary("\n\n".join(sections))
+            body += [Heading(part.capitalize()), _estimates(rows, alpha)]
+    body += map(Text, association_sentences(mean.model, table["mean"]))
+    body.append(Heading("Priors (their product, cut to the valid region)"))
+    for label in dict.fromkeys(priors.values()):
+        body.append(
+            Text(f"{listing((name for name in priors if priors[name] == label), 6)}: {label}", "item")
+        )
+    title = f"Posterior under association {mean.model.association.code}: {mean.study.spec.formula}"
+    return Document(title, body, notices, values)
 
 
-def _estimates(table: pd.DataFrame, alpha: float) -> str:
+def _estimates(table: pd.DataFrame, alpha: float) -> Table:
     rows = [
-        [str(name), text.number(row["mean"])]
+        [str(name), number(row["mean"])]
         + (
             [
-                text.number(row["sd"]),
-                f"{text.number(row['lower'])} to {text.number(row['upper'])}",
+                number(row["sd"]),
+                f"{number(row['lower'])} to {number(row['upper'])}",
                 f"{row['r_hat']:.3f}",
                 f"{row['ess_bulk']:.0f}",
                 f"{row['ess_tail']:.0f}",
@@ -56,4 +58,4 @@ def _estimates(table: pd.DataFrame, alpha: float) -> str:
         for name, row in table.iterrows()
     ]
     level = f"{100 * (1 - alpha):g}% credible interval"
-    return text.grid(["", "mean", "sd", level, "R-hat", "bulk ESS", "tail ESS"], rows)
+    return Table("", ["", "mean", "sd", level, "R-hat", "bulk ESS", "tail ESS"], rows)

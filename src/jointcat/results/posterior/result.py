@@ -17,15 +17,18 @@ from jointcat.estimate.bayes.rejection import prior_sample
 from jointcat.estimate.bayes.sample import Sample, Settings, sample
 from jointcat.estimate.bayes.target import Target
 from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.notices import distortion_notices
+from jointcat.inference.record import Record
+from jointcat.inference.status import Status
 from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
 from jointcat.model.structure import Association
 from jointcat.predict import posterior as derived
-from jointcat.results import text
-from jointcat.results.fit import Fit
+from jointcat.render.document import Document
+from jointcat.render.result import IntervalResult
 from jointcat.results.posterior import arviz, criteria, plots
 from jointcat.results.posterior.report import report
-from jointcat.results.regression import Regression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,10 +39,10 @@ MOST_PANELS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(IntervalResult):
     """Draws of the margins and the association. Tables are made anew at each call."""
 
-    _mean: Regression
+    _mean: Record
     """The model at the posterior mean of its coefficients."""
     _target: Target
     _sample: Sample
@@ -57,15 +60,15 @@ class Posterior:
     ) -> Self:
         """Sample the posterior of a prepared study."""
         target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
-        fit = Fit.of(study, association, constraints)
+        fit = LikelihoodRecord.of(study, association, constraints, "model")
         drawn = sample(target, fit.theta, settings, seeded(rng))
-        mean = Regression(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, True, ())
+        mean = Record(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, Status(), "model")
         return cls(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
     @property
     def formula(self) -> str:
         """The formula as given."""
-        return self._mean.formula
+        return self._mean.study.spec.formula
 
     @property
     def association(self) -> str:
@@ -80,12 +83,12 @@ class Posterior:
     @property
     def nobs(self) -> int:
         """The number of responses."""
-        return self._mean.nobs
+        return self._mean.study.nobs
 
     @property
     def n_clusters(self) -> int:
         """The number of clusters."""
-        return self._mean.n_clusters
+        return self._mean.study.n_clusters
 
     @property
     def priors(self) -> dict[str, str]:
@@ -154,7 +157,10 @@ class Posterior:
         """One row per parameter: its `term`, the `part` of the model, estimates, interval and diagnostics."""
         estimates = [self.params, self.sd, self.draws.median().rename("median"), self.conf_int(alpha)]
         table = pd.concat([*estimates, self._diagnostics], axis=1).reset_index(drop=True)
-        return pd.concat([self._mean.tidy()[["term", "part"]], table], axis=1)
+        names = pd.DataFrame(
+            [(p.name, p.part) for p in self._mean.model.parameters], columns=["term", "part"]
+        )
+        return pd.concat([names, table], axis=1)
 
     @cached_property
     def _complexity(self) -> tuple[float, bool]:
@@ -259,8 +265,7 @@ class Posterior:
         }
         return arviz.container(posterior, {k: v.copy() for k, v in drawn.statistics.items()}, pointwise)
 
-    def summary(self, alpha: float = 0.05) -> text.Summary:
-        """The posterior in tables and plain sentences."""
+    def _describe(self, alpha: float = 0.05) -> Document:
         (chains, draws), checked = self._sample.llf.shape, self._diagnostics
         facts = [
             f"{chains} chains of {draws} draws: largest R-hat {checked['r_hat'].max():.3f}, smallest effective "
@@ -268,10 +273,9 @@ class Posterior:
             f"DIC {self.dic:.2f}, with {self.p_d:.1f} effective parameters"
             + ("." if self._complexity[1] else " (half the variance of the deviance)."),
         ]
-        return report(self._mean, self.tidy(alpha), facts, self.priors, self.notices, alpha)
+        return report(self._mean, self.tidy(alpha), facts, self.priors, self.notices, self._values(), alpha)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The main attributes as plain values."""
+    def _values(self) -> dict[str, Any]:
         names = (
             "formula",
             "association",
@@ -296,9 +300,6 @@ class Posterior:
     def __repr__(self) -> str:
         return f"<Posterior {self.formula!r}, association {self.association}, {self._sample.llf.size} draws>"
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
 
 def _count(draws: int) -> int:
     if not isinstance(draws, int | np.integer) or draws < 2:
@@ -306,9 +307,9 @@ def _count(draws: int) -> int:
     return draws
 
 
-def _data_notices(fit: Fit) -> list[Notice]:
+def _data_notices(fit: Record) -> list[Notice]:
     """What the likelihood alone shows, and a prior does not cure."""
-    notices = [notice for notice in fit.notices if notice.kind == "distorted-margins"]
+    notices = list(distortion_notices(fit))
     vague = fit.uncertainty.unidentified(fit.model.to_user)
     if vague.any():
         names = listing(np.array(fit.model.names)[vague].tolist())

@@ -13,9 +13,10 @@ from jointcat.arrays import Array
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
 from jointcat.errors import Notice
+from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.registry import resolve
 from jointcat.model.structures.saturated import Saturated
-from jointcat.results.fit import Fit
+from jointcat.predict.clusters import profile_probabilities
 from jointcat.tables.monte_carlo import large_enough
 from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.loglinear import fit_loglinear
@@ -102,8 +103,8 @@ def marginal_fits(counts: Array, ordered: bool, informed: bool) -> tuple[dict[st
             continue
         association = resolve(Saturated(symmetric=symmetric), None)
         spec = Specification(formula, "pair", "second", "n", margins=margins)
-        fit = Fit.of(prepare(spec, long, association.needs), association)
-        if fit.converged:
+        fit = LikelihoodRecord.of(prepare(spec, long, association.needs), association, covariance="model")
+        if fit.status.converged:
             fits[name] = _marginal_fit(name, counts, fit, constraints, informed)
         else:
             notices.append(Notice("not-fitted", f"{name} is left out: its fit did not converge."))
@@ -126,10 +127,10 @@ def _proportional_odds(symmetric: bool, p: Array) -> Array:
 
 
 def _marginal_fit(
-    name: str, counts: Array, fit: Fit, constraints: Callable[[Array], Array], informed: bool
+    name: str, counts: Array, fit: LikelihoodRecord, constraints: Callable[[Array], Array], informed: bool
 ) -> TableFit:
     p = np.zeros(counts.shape)
-    for cell, probability in fit.profile_probabilities().iloc[0].items():
+    for cell, probability in profile_probabilities(fit, None).iloc[0].items():
         p[cell] = probability
     p[(counts == 0) & (p < min(1e-4 / counts.sum(), 1e-7) + 1e-12)] = 0
     p /= p.sum()
@@ -144,7 +145,7 @@ def _marginal_fit(
     variance[p > 0] = fitted[p > 0] * (basis**2).sum(1)
     terms = {"shift": (fit.params["second"], fit.bse["second"])} if "second" in fit.params else {}
     notices = []
-    if any(notice.kind == "not-identified" for notice in fit.notices):
+    if fit.status.unidentified:
         text = f"The fitted counts of {name} in empty cells are one choice of several that fit equally well."
         notices.append(Notice("not-unique", text))
     holds = informed

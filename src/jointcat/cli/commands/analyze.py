@@ -1,4 +1,4 @@
-"""The commands `analyze`, `fit` and `datasets`."""
+"""The command `analyze`."""
 
 import os
 import shlex
@@ -10,8 +10,13 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.inputs import items, json_option, model_options, modelled
-from jointcat.cli.output import print_json, show
+from jointcat.cli.inputs import items, json_option
+from jointcat.cli.model_options import (
+    model_options,
+    modelled,
+    survey_options,
+)
+from jointcat.cli.output import show
 from jointcat.render import destination
 
 
@@ -36,6 +41,13 @@ def _typed(paths: Iterable[str]) -> str:
 
 @click.command(cls=_Recorded)
 @model_options
+@survey_options
+@click.option(
+    "--covariance",
+    default="auto",
+    show_default=True,
+    help="auto holds if the association is wrong; or model or robust.",
+)
 @click.option("--associations", metavar="A,B", help="The candidates, in place of those that suit the data.")
 @click.option("--out", metavar="FILE", help="Write the report to FILE.html, or its tables to FILE.csv.")
 @json_option
@@ -48,60 +60,17 @@ def analyze(formula: str, associations: str | None, out: str | None, as_json: bo
     file = None if out is None else destination.checked(out, destination.HTML + destination.CSV, inputs)
     frame, arguments = modelled(options)
     result = jc.analyze(
-        formula, frame, associations=items(associations) if associations else None, **arguments
+        formula,
+        frame,
+        associations=items(associations) if associations else None,
+        covariance=options["covariance"],
+        **arguments,
     )
     if out and file:
         if file.suffix.lower() in destination.CSV:
             result.to_csv(file)
         else:
             result.to_html(file, command=_typed([*inputs, out]))
-    show(result, as_json, result.best.notices)
+    show(result, as_json, result.notices)
     if out:
         click.echo(f"Wrote {click.format_filename(out)}", err=True)
-
-
-@click.command()
-@model_options
-@click.option(
-    "--association", required=True, metavar="CODE", help="Such as N, L, NM, gaussian or odds-ratio."
-)
-@click.option(
-    "--constraint", "--constraints", "constraints", multiple=True, help='"name = name" or "name = 1".'
-)
-@click.option("--dropout", metavar="KIND", help="A dropout model: mcar, mar or mnar.")
-@json_option
-def fit(
-    formula: str,
-    association: str,
-    constraints: tuple[str, ...],
-    dropout: str | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Fit one model by maximum likelihood.
-
-    DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
-    """
-    from jointcat.progress import busy
-
-    frame, arguments = modelled(options)
-    with busy("Fitting"):
-        result = jc.fit(
-            formula, frame, association=association, constraints=constraints, dropout=dropout, **arguments
-        )
-    show(result, as_json, result.notices)
-
-
-@click.command()
-@click.argument("name", required=False)
-@json_option
-def datasets(name: str | None, as_json: bool) -> None:
-    """List the bundled data sets, or print the one NAMEd as CSV."""
-    table = jc.datasets.catalogue() if name is None else jc.datasets.load(name)
-    if as_json:
-        print_json({name or "datasets": table.to_dict("records")})
-    elif name:
-        click.echo(table.to_csv(index=False), nl=False)
-    else:
-        for row in table.itertuples():
-            click.echo(f"{row.name}\n  {row.content}\n  Credit: {row.credit}")

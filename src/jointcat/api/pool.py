@@ -1,0 +1,33 @@
+"""`jointcat.pool`."""
+
+from collections.abc import Iterable
+
+from jointcat.errors import ModelError, warn
+from jointcat.inference.pooling import PooledRecord
+from jointcat.results.fit import Fit
+from jointcat.results.gee import GeeFit
+from jointcat.results.pooled import PooledFit
+
+
+def pool(fits: Iterable[Fit | GeeFit]) -> PooledFit:
+    """Pool fits of one model to multiply imputed data, by Rubin's rules.
+
+    Parameters
+    ----------
+    fits : iterable of Fit or of GeeFit
+        Two or more, one for each imputed data set. Fits of different models are refused.
+
+    Returns
+    -------
+    PooledFit
+        Coefficients with Barnard and Rubin's degrees of freedom and the fraction of missing information, the D1
+        test of each term, and effects that are computed in each fit and then pooled.
+    """
+    given = list(fits) if isinstance(fits, Iterable) else []
+    if len(given) < 2 or not all(isinstance(fit, Fit | GeeFit) for fit in given):
+        raise ModelError(
+            "pool takes a list of two or more results of fit or of gee, one for each imputed data set."
+        )
+    result = PooledFit(PooledRecord.of([fit._record for fit in given]))
+    warn(result.notices)
+    return result

@@ -1,0 +1,126 @@
+"""Sampling weights, strata and primary sampling units, and the variance of a total under them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data import keys
+from jointcat.data.clusters import Block
+from jointcat.data.frames import column, columns, numbers
+from jointcat.errors import DataError, ModelError, listing
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The design of a survey, or the propensity weights of an observational study.
+
+    Parameters
+    ----------
+    weights : str
+        The column of sampling or propensity weights. Their scale does not matter. A likelihood with an
+        association needs one weight for each cluster; independence and GEE take one for each row.
+    strata : str, optional
+        The column of strata.
+    psu : str, optional
+        The column of primary sampling units, whose labels may restart in each stratum. By default each
+        cluster is one.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> jc.Survey(weights="w", strata="region", psu="village")
+    Survey(weights='w', strata='region', psu='village')
+    """
+
+    weights: str
+    strata: str | None = None
+    psu: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [self.weights, *(name for name in (self.strata, self.psu) if name is not None)]
+        if not all(isinstance(name, str) for name in given):
+            raise ModelError("Survey takes the names of columns, as in Survey(weights='w', strata='region').")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The primary sampling units of all rows, also of those that a fit leaves out."""
+
+    stratum: Array
+    """The stratum's code of each primary sampling unit."""
+
+    @property
+    def df(self) -> int:
+        """The design's degrees of freedom: primary sampling units less strata."""
+        return len(self.stratum) - int(self.stratum.max()) - 1
+
+
+def summed(
+    sampling: Sampling | None, parts: Iterable[tuple[Block, Array]], *, diagonal: bool = False
+) -> tuple[Array, Array]:
+    """The weighted total (k,) of the clusters' values (k, n), and its variance (k, k) or its `diagonal`.
+
+    Without a survey that is the values' sum of squares; with one, the spread of PSUs within strata.
+    """
+    totals: list[Array] = []
+    squares: Any = 0.0
+    by_psu: Any = 0.0
+    for block, values in parts:
+        weighted = values * block.weight
+        totals.append(weighted.sum(1))
+        if sampling is None:
+            squares += (weighted * values).sum(1) if diagonal else weighted @ values.T
+        else:
+            psu, count = block.columns["psu"][0], len(sampling.stratum)
+            by_psu += _by_code(psu, weighted, count)
+    if sampling is not None:
+        size = np.bincount(sampling.stratum)
+        means = _by_code(sampling.stratum, by_psu, len(size)) / size
+        spread = (by_psu - means[:, sampling.stratum]) * np.sqrt(size / (size - 1))[sampling.stratum]
+        squares = (spread**2).sum(1) if diagonal else spread @ spread.T
+    return np.sum(totals, axis=0), squares
+
+
+def _by_code(codes: Array, values: Array, count: int) -> Array:
+    return np.array([np.bincount(codes, row, count) for row in values]).reshape(len(values), count)
+
+
+def sampling_weights(frame: pd.DataFrame, survey: Survey, used: Array) -> Array:
+    """The weight of each row, once every used row has one that is not negative."""
+    weight = numbers(column(frame, survey.weights, "survey weights column"), "survey weights column")
+    keys.require(frame, ~np.isnan(weight) | ~used, f"The survey weight '{survey.weights}' is missing")
+    keys.require(frame, ~(weight < 0), f"The survey weight '{survey.weights}' is negative")
+    return weight
+
+
+def sampling_units(
+    frame: pd.DataFrame, survey: Survey, names: Sequence[str], cluster: Array, used: Array
+) -> tuple[Sampling, Array]:
+    """The design, and each row's PSU. `names` are the cluster's columns, and `cluster` its codes."""
+    strata = [survey.strata] if survey.strata else []
+    ids = columns(frame, dict.fromkeys([*strata, *([survey.psu] if survey.psu else names)]), "design column")
+    for name, values in ids.items():
+        keys.require(frame, values.notna().to_numpy() | ~used, f"The design column '{name}' is missing")
+    known = ids.notna().all(axis=1).to_numpy()
+    psu = np.where(known, keys.cluster_codes(ids, list(ids), known, limited=False), -1)
+    if (row := keys.varying_row(psu[used], cluster[used])) is not None:
+        wider = ",".join(dict.fromkeys([*ids, *names]))
+        raise DataError(
+            f"The cluster {keys.describe(frame, names, np.flatnonzero(used)[row])} lies in several strata or "
+            f"PSUs. If its ids restart in each, give cluster={wider.split(',')} (--cluster {wider}); otherwise "
+            "correct the design columns."
+        )
+    stratum, labels = np.zeros(psu.max() + 1, int), pd.Index([])
+    if survey.strata:
+        stratum[psu[known]], labels = pd.factorize(ids[survey.strata][known])
+    if (lonely := np.bincount(stratum) < 2).any():
+        where = f"The stratum {listing(labels[lonely])} of '{survey.strata}'" if strata else "The survey"
+        raise DataError(
+            f"{where} has one PSU, so its variance cannot be estimated. Merge it with a similar stratum. To "
+            "analyse a subgroup, keep every row and leave the others' responses missing."
+        )
+    return Sampling(stratum), psu

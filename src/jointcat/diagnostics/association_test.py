@@ -1,0 +1,133 @@
+"""A test of the association that needs no refitting.
+
+Each cluster gives a few sums of products of its residuals, which errors in the margins hardly move. Their means
+and covariances under the fit come from fresh responses for the same clusters. So does their regression on the
+scores, which allows for the estimated parameters.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.survey import summed
+from jointcat.diagnostics.regression_tests import score_test
+from jointcat.diagnostics.tallies import Layout
+from jointcat.inference.likelihood import LikelihoodRecord
+
+_WORK = 1e5
+"""Responses drawn, times the kernel's nodes."""
+_FEWEST_COPIES, _MOST_COPIES = 4, 200
+_MOST_PAIRS = 21
+
+
+class AssociationTest(NamedTuple):
+    """Without a test the numbers are NaN, and `obstacle` says why."""
+
+    statistic: float = np.nan
+    df: float = np.nan
+    p_value: float = np.nan
+    obstacle: str = ""
+
+
+def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Generator) -> AssociationTest:
+    """Observed less expected products of residuals, pooled over like pairs."""
+    if obstacle := _obstacle(fit, layout):
+        return AssociationTest(obstacle=obstacle)
+    study, model = fit.study, fit.model
+    blocks = model.sized(study.blocks)
+    weight = np.concatenate([block.weight for block in blocks])
+    cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
+    copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), _FEWEST_COPIES).astype(int)
+    seen, drawn, start = [], [], 0
+    for block in blocks:
+        seen += [_statistics(fit, layout, piece) for piece in layout.pieces((block,))]
+        index = np.repeat(np.arange(len(block.weight)), copies[start : start + len(block.weight)])
+        start += len(block.weight)
+        for piece in layout.pieces(model.sized((block.take(index),))):
+            state = model.at(fit.theta, piece)
+            y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
+            drawn.append(_statistics(fit, layout, replace(piece, y=y.astype(np.int8))))
+    values, owner = np.hstack(drawn), np.repeat(np.arange(len(weight)), copies)
+    means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
+    values, gaps = values - means[:, owner], np.hstack(seen) - means
+
+    # The means have an error of their own, which the second factor allows for.
+    share = (weight * (1 + weight / copies) / (copies - 1))[owner]
+    covariance, k = (values * share) @ values.T, fit.estimate.tangent.shape[1]
+    slopes = np.linalg.lstsq(covariance[:k, :k], covariance[:k, k:], rcond=1e-10)[0]
+    values, gaps = (x[k:] - slopes.T @ x[:k] for x in (values, gaps))
+    scale = np.sqrt(np.maximum(np.diag(covariance)[k:], 1e-12))
+    variances, axes = np.linalg.eigh((values * share) @ values.T / np.outer(scale, scale))
+    to_standard = (axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])).T / scale
+    if not (df := len(to_standard)):
+        return AssociationTest(obstacle="the model is free to fit every pattern that the test looks at")
+    if study.sampling:
+        parts = np.split(to_standard @ gaps, np.cumsum([len(block.weight) for block in blocks])[:-1], axis=1)
+        return AssociationTest(
+            *score_test(*summed(study.sampling, zip(blocks, parts, strict=True)), study.sampling.df)
+        )
+    statistic = float(((to_standard @ gaps @ weight) ** 2).sum())
+    # Rare patterns give the statistic heavier tails than chi-square's, so match its variance too.
+    fourth = ((to_standard @ values) ** 2).sum(0) ** 2 @ (weight / copies * (copies / (copies - 1)) ** 2)[
+        owner
+    ]
+    spread = 1 + fourth / (2 * df)
+    return AssociationTest(statistic, df, float(special.chdtrc(df / spread, statistic / spread)))
+
+
+def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
+    reasons = {
+        "no cluster has two responses": layout.largest < 2,
+        "the fit did not converge": not fit.status.stationary,
+        "the likelihood is pairwise": fit.composite,
+        "being seen depends on the responses, so even a right model differs from the pairs seen": fit.status.selective,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _statistics(fit: LikelihoodRecord, layout: Layout, block: Block) -> Array:
+    """(k + m, n) each cluster's scores along the valid moves, and then its sums of products."""
+    model, size = fit.model, block.observed.sum(0)
+    mu = model.population(fit.theta, block)
+    features = _features(fit)
+    residuals = np.tensordot(features, (block.evidence(len(mu)) - mu) * block.observed, 1)
+    tables = layout.pair_tables(residuals, block) / size
+    # Ordered levels have one leading feature, the rank. Nominal ones agree or do not.
+    overall = tables[:, 0, 0] if model.shape.ordinal else np.einsum("gaan->gn", tables)
+    by_kind = _pooling(layout, model.shape.ordered) @ overall
+    by_level = (tables + tables.swapaxes(1, 2)).sum(0)[np.triu_indices(len(features))]
+    height = (np.tensordot(features[0], mu, 1) * block.observed).sum(0) / size
+    sums = [*by_kind, *by_level, overall.sum(0) * height]
+    if layout.largest > 2:
+        sums += [((block.y == 0) | ~block.observed).all(0), ((block.y > 0) | ~block.observed).all(0)]
+    with np.errstate(all="ignore"):
+        scores = np.nan_to_num(model.at(fit.theta, block).scores()[1])
+    return np.vstack([fit.estimate.tangent.T @ scores, *sums])
+
+
+def _features(fit: LikelihoodRecord) -> Array:
+    """(m, f) scores of the levels: the mid-rank and the two outer thirds, or the commonest nominal levels."""
+    shares = fit.model.shape.frequencies
+    if len(shares) == 2:
+        return np.array([[0.0, 1.0]])
+    if not fit.model.shape.ordinal:
+        return np.eye(len(shares))[np.argsort(-shares, kind="stable")[:4]]
+    rank = np.cumsum(shares) - shares / 2
+    return np.array([rank, rank <= max(rank[0], 1 / 4), rank >= min(rank[-1], 3 / 4)])
+
+
+def _pooling(layout: Layout, ordered: bool) -> Array:
+    """(kinds, groups) which of the layout's groups of pairs are tested together."""
+    kind = np.arange(len(layout.pairs))
+    if layout.grouping == "units" and ordered:
+        kind = np.digitize([b - a for a, b in layout.pairs], [2, 3, 5])
+    elif layout.grouping == "lag":
+        kind = np.digitize(layout.pairs, [2, 3, 5])
+    elif len(kind) > _MOST_PAIRS:
+        kind = 0 * kind
+    result: Array = (kind == np.unique(kind)[:, None]).astype(float)
+    return result

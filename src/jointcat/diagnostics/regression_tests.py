@@ -1,0 +1,183 @@
+"""Cluster-robust score tests of the regression itself: linearity, and proportional odds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.frames import columns
+from jointcat.data.survey import summed
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import f_p_value
+
+_KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
+_MOST_DF = 60
+_CLUSTERS_PER_DF = 2
+_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class _Departure:
+    """Terms that the model lacks: each of some columns (j, q, n), with each of some patterns (c, f - 1) of cuts."""
+
+    term: str
+    test: str
+    columns: Callable[[Block], Array]
+    patterns: Array
+    df: int
+
+    def moves(self, block: Block) -> Array:
+        """(df, f - 1, q, n) how each term moves the predictors."""
+        moves = self.columns(block)[:, None, None] * self.patterns[:, :, None, None]
+        return moves.reshape(self.df, *moves.shape[2:])
+
+
+def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
+    """One row per term and test. A test with too many degrees of freedom for the clusters has no p-value."""
+    study, rows = fit.study, []
+    departures = [*_curves(fit), *_uneven_cuts(fit)]
+    most = min(_MOST_DF, (study.sampling.df if study.sampling else study.n_clusters) / _CLUSTERS_PER_DF)
+    tested = [d for d in departures if d.df <= most and fit.status.stationary]
+    if tested:
+        scores = _gee_scores(fit, tested) if isinstance(fit, GeeRecord) else _likelihood_scores(fit, tested)
+        total, variance = summed(study.sampling, scores)
+    start = 0
+    for departure in departures:
+        found = (np.nan, departure.df, np.nan)
+        if departure in tested:
+            own, start = slice(start, start + departure.df), start + departure.df
+            found = score_test(
+                total[own], variance[own, own], study.sampling.df if study.sampling else np.inf
+            )
+        rows.append((departure.term, departure.test, *found))
+    table = pd.DataFrame(rows, columns=["term", "test", "statistic", "df", "p_value"])
+    return table.astype({"statistic": float, "df": int, "p_value": float})
+
+
+def score_test(total: Array, variance: Array, residual: float) -> tuple[float, int, float]:
+    """The chi-square statistic, its degrees of freedom and its p-value; Hotelling's, given a survey's `residual` df."""
+    variances, axes = np.linalg.eigh(np.nan_to_num(variance))
+    kept = variances > max(1e-8 * variances[-1], 1e-6)
+    statistic, df = float(((total @ axes[:, kept]) ** 2 / variances[kept]).sum()), int(kept.sum())
+    if not 0 < df <= residual:
+        return np.nan, df, np.nan
+    scale = 1 if np.isinf(residual) else (residual - df + 1) / residual
+    return statistic, df, f_p_value(scale * statistic / df, df, residual - df + 1)
+
+
+def _curves(fit: Record) -> Iterator[_Departure]:
+    """A natural cubic spline in each covariate that enters as a number with three values or more."""
+    study, margins = fit.study, fit.model.margins
+    design = margins.design
+    numeric = [name for name in design.variables if name not in design.categories]
+    if not numeric:
+        return
+    frame = columns(study.used, design.variables, "covariate")
+    patterns = np.eye(margins.cuts) if margins.kind == "nominal" else margins.slopes[None]
+    for name in numeric:
+        if frame[name].dtype.kind not in "iuf" or len(distinct := np.unique(frame[name])) < 3:
+            continue
+        # A term such as I(age > 50) makes no claim about the shape, and has merged clusters of different ages.
+        probes = distinct[np.linspace(0, len(distinct) - 1, min(len(distinct), 50)).astype(int)]
+        if len(np.unique(design.raw(frame.iloc[[0] * len(probes)].assign(**{name: probes})), axis=0)) < len(
+            probes
+        ):
+            continue
+        x = frame[name].to_numpy(float)
+        knots = np.unique(np.quantile(x, _KNOTS, weights=study.weights, method="inverted_cdf"))
+        if len(distinct) <= len(_KNOTS) or len(knots) < 3:
+            knots = np.unique(np.quantile(distinct, np.linspace(0, 1, len(_KNOTS)), method="nearest"))
+        added = _beyond_design(fit, _spline(x, knots.astype(float)))
+        if added.shape[1]:
+            yield _Departure(name, "linearity", _by_row(added), patterns, added.shape[1] * len(patterns))
+
+
+def _spline(x: Array, knots: Array) -> Array:
+    """(rows, knots - 1) a basis of the natural cubic splines, without the constant."""
+    x, knots = ((values - knots[0]) / np.ptp(knots) for values in (x, knots))
+    cubes = np.maximum(x[:, None] - knots, 0) ** 3
+    slopes = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
+    return np.column_stack([x, slopes[:, :-1] - slopes[:, -1:]])
+
+
+def _beyond_design(fit: Record, extra: Array) -> Array:
+    """Orthonormal columns for what the design does not span of `extra`, both by table row; 0 at unused rows."""
+    blocks = fit.study.blocks
+    rows = np.concatenate([block.row[block.observed] for block in blocks])
+    x = np.vstack([block.designs["margins"][:, block.observed].T for block in blocks])
+    own = extra[rows] / np.maximum(extra[rows].std(0), 1e-300)
+    rest = own - x @ np.linalg.lstsq(x.T @ x, x.T @ own)[0]
+    axes, sizes, _ = np.linalg.svd(rest / np.sqrt(len(rows)), full_matrices=False)
+    added = np.zeros((len(fit.study.table.cluster) + 1, (sizes > 1e-6).sum()))
+    added[rows] = axes[:, sizes > 1e-6] * np.sqrt(len(rows))
+    return added
+
+
+def _by_row(values: Array) -> Callable[[Block], Array]:
+    return lambda block: values.T[:, block.row]
+
+
+def _uneven_cuts(fit: Record) -> Iterator[_Departure]:
+    """Thresholds that vary by each term: freely, or as a quartic where there are very many."""
+    margins = fit.model.margins
+    if margins.sign > 0:
+        return
+    powers = np.vander(
+        np.linspace(-1, 1, margins.cuts), margins.cuts if margins.cuts < 10 else 5, increasing=True
+    )
+    patterns = np.linalg.qr(powers)[0].T[1:] * margins.steps
+    raw = np.linalg.inv(margins.design.whiten).T
+    for term in dict.fromkeys(margins.design.terms[margins.specific :]):
+        own = raw[[j for j, label in enumerate(margins.design.terms) if label == term]]
+        own = np.linalg.qr(own.T)[0].T
+
+        def picked(block: Block, own: Array = own) -> Array:
+            return np.tensordot(own, block.designs["margins"], 1)
+
+        yield _Departure(
+            term.replace("`", ""), "proportional_odds", picked, patterns, len(own) * len(patterns)
+        )
+
+
+def _likelihood_scores(fit: LikelihoodRecord, departures: list[_Departure]) -> list[tuple[Block, Array]]:
+    """Each cluster's scores for the departures, less what estimating the fit's own parameters takes from them."""
+    model, count = fit.model, sum(d.df for d in departures)
+    variances, axes = np.linalg.eigh(fit.estimate.inverse_information)
+    root = axes[:, variances > 1e-12 * variances[-1]] * np.sqrt(variances[variances > 1e-12 * variances[-1]])
+    slopes, parts, h = np.zeros((count, root.shape[1])), [], 1e-3
+    for whole in model.sized(fit.study.blocks):
+        for block in whole.split(_CELLS / (count * model.margins.cuts)):
+            moves = np.concatenate([d.moves(block) for d in departures])
+            with np.errstate(all="ignore"):
+                _, by_eta, scores = model.at(fit.theta, block).derivatives()
+                for j, axis in enumerate(root.T):
+                    change = model.at(fit.theta + h * axis, block).derivatives()[1] - by_eta
+                    slopes[:, j] += np.tensordot(moves, change * block.weight, 3) / h
+            parts.append((block, np.einsum("maqn,aqn->mn", moves, by_eta), root.T @ scores))
+    return [(block, own + slopes @ scores) for block, own, scores in parts]
+
+
+def _gee_scores(fit: GeeRecord, departures: list[_Departure]) -> list[tuple[Block, Array]]:
+    """As `_likelihood_scores`, from the estimating equations."""
+    equations, root, size = fit.solution.equations, fit.leverage.root, fit.model.size
+    count = sum(d.df for d in departures)
+    pieces = (
+        piece
+        for block in equations.blocks
+        for piece in block.split(_CELLS / (count * fit.model.margins.cuts))
+    )
+    slopes, parts = np.zeros((count, root.shape[1])), []
+    for residuals in replace(equations, blocks=tuple(pieces)).residuals(fit.theta):
+        block = residuals.block
+        system = equations.working.whitened(residuals, np.concatenate([d.moves(block) for d in departures]))
+        system = system.reshape(len(system), -1, len(block.weight))
+        design, extra, residual = np.tensordot(root.T, system[:size], 1), system[size:-1], system[-1]
+        slopes += np.tensordot(extra * block.weight, design, ([1, 2], [1, 2]))
+        own, scores = (np.einsum("mdn,dn->mn", x, residual) for x in (extra, design))
+        parts.append((block, own, scores))
+    return [(block, own - slopes @ scores) for block, own, scores in parts]

@@ -1,0 +1,79 @@
+"""What a failed check means for the reported effects, and what mends it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from jointcat.data.frames import column
+from jointcat.data.term_labels import labelled_terms
+from jointcat.diagnostics.association_test import AssociationTest
+from jointcat.errors import Notice
+from jointcat.inference.record import Record
+
+LEVEL = 0.05
+
+
+def failed(tests: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `regression_tests` that fail, after Bonferroni's adjustment within each kind of test."""
+    family = tests.groupby("test")["p_value"].transform("count")
+    return tests[tests["p_value"] * family < LEVEL]
+
+
+def regression_notices(fit: Record, tests: pd.DataFrame) -> Iterator[Notice]:
+    """One for each test that fails."""
+    spec = fit.study.spec
+    terms = {label: ":".join(factors) for label, factors in labelled_terms(spec.terms).items()}
+    for term, test, p in failed(tests)[["term", "test", "p_value"]].to_numpy():
+        if test == "linearity":
+            yield _curved(fit, term, p)
+        else:
+            wider = " + ".join(filter(None, [spec.thresholds, terms.get(term, term)]))
+            yield Notice(
+                "non-proportional",
+                f"The effect of {term} differs between the cuts of {spec.response} (proportional odds, {_p(p)}). "
+                "Its reported size is an average over the cuts, too large at some and too small at others. "
+                f"thresholds={wider!r} (--thresholds) gives each cut its own.",
+            )
+
+
+def _curved(fit: Record, name: str, p: float) -> Notice:
+    spec = fit.study.spec
+    written = name if name.isidentifier() else f"`{name}`"
+    terms = [factors for factors in labelled_terms(spec.terms).values() if factors != ("1",)]
+    if not any(written in factors for factors in terms):
+        return Notice(
+            "non-linear",
+            f"The fitted curve in {name} misses part of the pattern in the data ({_p(p)}), so it is a smoothed "
+            f"summary. A spline with more degrees of freedom, such as bs({written}, df=7), follows it more closely.",
+        )
+    few = column(fit.study.used, name).nunique() <= 6
+    curve = f"C({written})" if few else f"bs({written}, df=5)"
+    mended = " + ".join(
+        ":".join(curve if factor == written else factor for factor in factors) for factors in terms
+    )
+    return Notice(
+        "non-linear",
+        f"The effect of {name} is not a straight line (linearity, {_p(p)}). Its reported size is an average slope "
+        "over these data, and fitted probabilities at high or low values can be far off. The formula "
+        f"'{spec.formula.partition('~')[0].strip()} ~ {mended}' lets it bend.",
+    )
+
+
+def association_notices(fit: Record, test: AssociationTest) -> Iterator[Notice]:
+    """One if the association does not fit."""
+    if np.isnan(test.p_value) or test.p_value >= LEVEL:
+        return
+    errors = "The intervals of the effects allow for that"
+    if fit.covariance == "model":
+        errors = "The model's own errors rest on it, so use covariance='auto'"
+    yield Notice(
+        "association-misfit",
+        f"The association {fit.model.association.code} does not fully describe how responses go together "
+        f"({_p(test.p_value)}). {errors}; its own parameters and joint predictions are only approximate. Another "
+        "structure, or covariates on this one's parameters, may fit better.",
+    )
+
+
+def _p(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"

@@ -1,0 +1,121 @@
+"""The record of a GEE fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jointcat.data.specification import Needs
+from jointcat.data.study import Study
+from jointcat.errors import ModelError
+from jointcat.estimate.gee.bounds import Bounds
+from jointcat.estimate.gee.dropout_weights import DropoutWeights
+from jointcat.estimate.gee.equations import Equations, require_affordable
+from jointcat.estimate.gee.solve import Solution, solve
+from jointcat.inference.leverage import Leverage
+from jointcat.inference.record import Record
+from jointcat.inference.sandwich import GeeCovariance, gee_leverage, gee_uncertainty, require_covariance
+from jointcat.inference.status import Status, named
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association
+from jointcat.model.structures.dropout import Dropout
+
+
+def gee_needs(working: str, dropout: Dropout | None) -> Needs:
+    """What GEE asks of the data."""
+    if dropout is None:
+        return Needs(counted=True, real_time=working == "ar1")
+    if dropout.mechanism == "mnar":
+        raise ModelError(
+            "Weights cannot undo dropout that depends on the unseen response. Use fit(dropout='mnar')."
+        )
+    if working != "independence":
+        raise ModelError(
+            "A working correlation would mix a response with later ones that may never be seen, and bias weighted "
+            "GEE. Use working='independence', or fit() with an association, which holds under such dropout."
+        )
+    return dropout.needs
+
+
+@dataclass(frozen=True, eq=False)
+class GeeRecord(Record):
+    """A marginal regression fitted by generalised estimating equations."""
+
+    working: str
+    solution: Solution
+    leverage: Leverage
+    dropout: Dropout | None
+    weights: DropoutWeights | None
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        working: str = "independence",
+        covariance: str = "auto",
+        dropout: Dropout | None = None,
+    ) -> Self:
+        """Fit a prepared study. Without dropout or times, any `Needs` will do."""
+        model = Model.of(study, Association())
+        require_covariance(study, covariance, GeeCovariance, weighted=dropout is not None)
+        if dropout and study.sampling:
+            raise ModelError("gee takes survey= or dropout=, not both. fit() takes both.")
+        weights = DropoutWeights.of(study, dropout) if dropout else None
+        require_affordable(model.margins, study.blocks, working)
+        equations = Equations.of(study, model.margins, working, weights.blocks if weights else None)
+        bounds = Bounds.of(equations)
+        solution = solve(equations, bounds, study.level_counts)
+        solution.theta.setflags(write=False)
+        leverage = gee_leverage(solution, bounds)
+        uncertainty = gee_uncertainty(study, leverage, solution.flat, weights, covariance)
+        structural = (
+            {level for levels in model.margins.lacking.levels.values() for level in levels}
+            if model.margins.lacking
+            else ()
+        )
+        closed = [model.margins.levels[a] for a in np.unique(bounds.level[bounds.closed(solution.theta)])]
+        status = Status(
+            stationary=solution.stationary,
+            remaining=solution.distance,
+            separated=named(model, replace(uncertainty, flat=solution.flat).unidentified(model.to_user)),
+            pinned=named(model, uncertainty.pinned(model.to_user) & ~uncertainty.fixed(model.to_user)),
+            active=tuple(f"P(level {level}) = 0 at some rows" for level in closed if level not in structural),
+        )
+        return cls(
+            study,
+            model,
+            solution.theta,
+            uncertainty,
+            status,
+            covariance,
+            working,
+            solution,
+            leverage,
+            dropout,
+            weights,
+        )
+
+    def with_covariance(self, covariance: str) -> Self:
+        """The same estimates with other errors."""
+        require_covariance(self.study, covariance, GeeCovariance, weighted=self.weights is not None)
+        uncertainty = gee_uncertainty(self.study, self.leverage, self.solution.flat, self.weights, covariance)
+        return replace(self, uncertainty=uncertainty, covariance=covariance)
+
+    @property
+    def n_params(self) -> int:
+        """The number of coefficients."""
+        return self.model.size
+
+    @cached_property
+    def cic(self) -> float:
+        """The trace of the information under independence times the plain sandwich."""
+        robust = gee_uncertainty(self.study, self.leverage, self.solution.flat, self.weights, "robust")
+        with np.errstate(all="ignore"):
+            information = self.solution.equations.independent.sums(self.theta)[0]
+        return float((information * robust.covariance).sum())
+
+    @property
+    def qic(self) -> float:
+        """Pan's criterion."""
+        return -2 * self.solution.quasi_likelihood + 2 * self.cic

@@ -1,0 +1,112 @@
+"""The record of a likelihood fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.data.study import Study
+from jointcat.estimate.likelihood.maximum import Estimate, maximise
+from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.record import Record
+from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
+from jointcat.inference.status import likelihood_status
+from jointcat.model.joint import Model
+from jointcat.model.structure import Association
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodRecord(Record):
+    """Margins and an association, fitted by maximum likelihood over the valid region."""
+
+    estimate: Estimate
+    constraints: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        association: Association,
+        constraints: Sequence[str] = (),
+        covariance: str = "auto",
+        start: Array | None = None,
+    ) -> Self:
+        """Fit a prepared study, from the fixed starts or from the coefficients `start`."""
+        model = Model.of(study, association)
+        require_covariance(study, covariance, Covariance)
+        estimate = maximise(model, study.blocks, Space.of(model, constraints), start)
+        return cls.at(study, model, estimate, tuple(constraints), covariance)
+
+    @classmethod
+    def at(
+        cls, study: Study, model: Model, estimate: Estimate, constraints: tuple[str, ...], covariance: str
+    ) -> Self:
+        """The record of an optimum."""
+        estimate.theta.setflags(write=False)
+        uncertainty = likelihood_uncertainty(study, model, estimate, covariance)
+        status = likelihood_status(study, model, estimate, bool(constraints))
+        return cls(study, model, estimate.theta, uncertainty, status, covariance, estimate, constraints)
+
+    def with_covariance(self, covariance: str) -> Self:
+        """The same estimates with other errors."""
+        require_covariance(self.study, covariance, Covariance)
+        uncertainty = likelihood_uncertainty(self.study, self.model, self.estimate, covariance)
+        return replace(self, uncertainty=uncertainty, covariance=covariance)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, with no multinomial constant."""
+        return self.estimate.llf
+
+    @property
+    def n_params(self) -> int:
+        """The number of parameters that the constraints leave free."""
+        return self.estimate.n_free
+
+    @property
+    def composite(self) -> bool:
+        """True for a pairwise likelihood."""
+        return self.model.kernel.composite
+
+    @cached_property
+    def penalty(self) -> float:
+        """The number of parameters; for a pairwise or a survey-weighted likelihood, the effective number."""
+        bread = self.estimate.inverse_information
+        if self.study.sampling:
+            return float((np.linalg.pinv(bread, 1e-13, hermitian=True) * self.uncertainty.covariance).sum())
+        return float((bread * self.estimate.outer).sum()) if self.composite else self.n_params
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion."""
+        return -2 * self.llf + 2 * self.penalty
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, counting clusters. A survey has none."""
+        if self.study.sampling:
+            return np.nan
+        return -2 * self.llf + float(np.log(self.study.n_clusters)) * self.penalty
+
+    @cached_property
+    def no_association(self) -> tuple[float, float] | None:
+        """Wald's test of an association's only parameter is poor near an edge, and the likelihood ratio is not."""
+        model = self.model
+        own = [i for i, p in enumerate(model.parameters) if p.part == "association"]
+        plain = self.covariance == "auto" and not (self.composite or self.study.sampling or self.constraints)
+        if (
+            not plain
+            or not self.status.stationary
+            or len(own) != 1
+            or (null := model.parameters[own[0]].null) is None
+        ):
+            return None
+        without = model.using(Association(tuple(part for part in model.association.parts if part.layer < 0)))
+        smaller = maximise(without, self.study.blocks, Space.of(without), np.delete(self.theta, own))
+        root = np.sqrt(max(2 * (self.llf - smaller.llf), 0)) * np.sign(self.natural[0][own[0]] - null)
+        one_sided = null == model.parameters[own[0]].limits[0] and root > 1e-4
+        return float(root), float(special.ndtr(-abs(root)) * (1 if one_sided else 2))

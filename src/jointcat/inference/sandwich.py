@@ -1,0 +1,204 @@
+"""Covariances that hold whether or not the association is right, for likelihood and GEE fits alike."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from scipy import linalg
+
+from jointcat.arguments import require_choice
+from jointcat.arrays import Array
+from jointcat.data.study import Study
+from jointcat.data.survey import summed
+from jointcat.errors import DataError, ModelError, listing
+from jointcat.estimate.gee.bounds import Bounds
+from jointcat.estimate.gee.dropout_weights import DropoutWeights
+from jointcat.estimate.gee.equations import Equations
+from jointcat.estimate.gee.solve import Solution, free_directions
+from jointcat.estimate.likelihood.kkt import FLAT
+from jointcat.estimate.likelihood.maximum import Estimate
+from jointcat.inference.leverage import Leverage, inflate, lone_directions
+from jointcat.inference.uncertainty import Uncertainty
+from jointcat.model.joint import Model
+
+Covariance = Literal["auto", "model", "robust"]
+GeeCovariance = Literal["auto", "model", "robust", "mancl-derouen", "kauermann-carroll", "fay-graubard"]
+
+FEW_CLUSTERS = 50
+"""Below this the plain sandwich is clearly too small."""
+_POWERS = {"auto": 0.5, "kauermann-carroll": 0.5, "mancl-derouen": 1.0}
+_FAY_GRAUBARD_BOUND = 0.75
+
+
+def require_covariance(study: Study, covariance: str, choices: object, *, weighted: bool = False) -> None:
+    """Refuse a covariance that is unknown, or that the design or the number of clusters rules out."""
+    require_choice("covariance", covariance, get_args(choices))
+    if study.sampling and covariance not in ("auto", "robust"):
+        raise ModelError("The errors of a survey come from its design. Leave covariance at 'auto'.")
+    if weighted and covariance == "model":
+        raise ModelError("Weighted equations have no model-based covariance. Use covariance='auto'.")
+    if (
+        covariance != "model"
+        and study.n_clusters <= len(study.designs["margins"].kept)
+        and residual_df(study) < 1
+    ):
+        raise DataError(
+            f"Too few clusters: errors that allow for clustering need more clusters of {listing(study.spec.cluster)} "
+            f"({study.n_clusters}) than the formula has columns that are constant within them. Check cluster=, "
+            "drop terms, or trust the association with covariance='model'."
+        )
+
+
+def residual_df(study: Study) -> float:
+    """The clusters, less the columns that are constant within them."""
+    width = len(study.designs["margins"].kept)
+    within = np.zeros((width, width))
+    for block in study.blocks:
+        changes = (block.designs["margins"] - block.designs["margins"][:, :1])[:, block.observed]
+        within += changes @ changes.T
+    return float(study.n_clusters - (np.linalg.eigvalsh(within) < 1e-9).sum())
+
+
+def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
+    """The errors of a likelihood fit. "auto" is at least the sandwich and the model's own, in every direction."""
+    bread, n = estimate.inverse_information, study.n_clusters
+    own = Uncertainty(bread, estimate.free, estimate.tangent, estimate.flat)
+    if covariance != "auto" and not study.sampling:
+        if covariance == "model" and not model.kernel.composite:
+            return own
+        if covariance == "model" and n < FEW_CLUSTERS:
+            # Godambe's errors are a sandwich too, and as much too small with few clusters.
+            if (spare := n - estimate.n_free) < 1:
+                raise DataError(
+                    f"A pairwise fit needs more clusters ({n}) than parameters ({estimate.n_free})."
+                )
+            return replace(own, covariance=estimate.sandwich * n / spare, degrees=spare)
+        return replace(own, covariance=estimate.sandwich)
+    blocks = model.sized(study.blocks)
+    with np.errstate(all="ignore"):
+        influence = [bread @ model.at(estimate.theta, block).scores()[1] for block in blocks]
+    if study.sampling:
+        variance = summed(study.sampling, zip(blocks, influence, strict=True))[1]
+        return replace(own, covariance=variance, degrees=study.sampling.df)
+
+    leverage, size, df = _working_leverage(study, model, estimate), model.margins.size, residual_df(study)
+    corrected, weight = np.hstack(influence), np.concatenate([block.weight for block in blocks])
+    to_whitened, start, lone = np.linalg.pinv(leverage.root), 0, []
+    corrected[size:] *= np.sqrt(n / df)
+    for block, design, _ in leverage.pieces():
+        part = corrected[:size, start : start + len(block.weight)]
+        whitened = to_whitened @ part
+        part += leverage.root @ (inflate(design, whitened[None], 0.5)[0] - whitened)
+        start += len(block.weight)
+        lone.append(lone_directions(design))
+    variance = _larger(estimate.sandwich, _larger((corrected * weight) @ corrected.T, bread))
+    alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
+    degrees = partial(_likelihood_degrees, leverage, variance, df)
+    return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
+
+
+def _working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage:
+    """A likelihood has no handy information for each cluster, so that of exchangeable GEE stands in for it."""
+    size = model.margins.size
+    theta, associated = estimate.theta[:size], any(part.layer > 0 for part in model.association.parts)
+    equations = Equations.of(study, model.margins, "exchangeable" if associated else "independence")
+    with np.errstate(all="ignore"):
+        if associated:
+            working = equations.working.estimated(equations.residuals(theta))
+            rho = np.nan_to_num(working.parameters()["correlation"]).clip(0, 0.95)
+            equations = replace(equations, working=replace(working, **{"rho": np.asarray(rho)}))
+        information = equations.sums(theta)[0]
+    variances, axes = np.linalg.eigh(estimate.inverse_information[:size, :size])
+    return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """The matrix that is the larger of two covariances along each of their common axes. b spans a."""
+    scale = np.sqrt(np.maximum(np.diag(b), 1e-300))
+    variances, axes = np.linalg.eigh(b / np.outer(scale, scale))
+    kept = variances > 1e-13
+    root, back = (
+        scale[:, None] * axes[:, kept] * np.sqrt(variances[kept]),
+        axes[:, kept] / np.sqrt(variances[kept]),
+    )
+    ratios, turn = np.linalg.eigh(back.T @ np.nan_to_num(a / np.outer(scale, scale)) @ back)
+    result: Array = b + (root @ turn * np.maximum(ratios - 1, 0)) @ (root @ turn).T
+    return result
+
+
+def _likelihood_degrees(leverage: Leverage, covariance: Array, residual: float, hypotheses: Array) -> Array:
+    """Satterthwaite's for the regression's part of each contrast, and the clusters' for the rest, by Welch's rule."""
+    size = len(leverage.theta)
+    parts = [(hypotheses[..., own], covariance[own, own]) for own in (slice(size), slice(size, None))]
+    regression, rest = (((rows @ variance) * rows).sum((1, 2)) for rows, variance in parts)
+    df, counts = np.full(len(hypotheses), residual), regression > 1e-9 * rest
+    if counts.any():
+        own, a, b = leverage.degrees(hypotheses[counts, :, :size]), regression[counts], rest[counts]
+        df[counts] = np.minimum((a + b) ** 2 / (a**2 / own + b**2 / residual), np.maximum(own, residual))
+    return df
+
+
+def _as_flat(lone: Array) -> Array:
+    """Moves of one standard error, scaled so that a quantity loses its error once they are a tenth of its variance."""
+    result: Array = lone * np.sqrt(FLAT)
+    return result
+
+
+def gee_leverage(solution: Solution, bounds: Bounds) -> Leverage:
+    """Along the bounds that are closed, and without the directions of separation."""
+    equations = solution.equations
+    basis = free_directions(equations.margins, bounds.slopes[bounds.closed(solution.theta)], solution.flat.T)
+    return Leverage.of(equations, solution.theta, solution.information, basis)
+
+
+def gee_uncertainty(
+    study: Study, leverage: Leverage, flat: Array, dropout: DropoutWeights | None, covariance: str
+) -> Uncertainty:
+    """The errors of a GEE fit. "auto" is CR2 with Satterthwaite's degrees of freedom, or a survey's own."""
+    root, k = leverage.root, leverage.root.shape[1]
+    meat, lone = np.eye(k), np.zeros((k, 0))
+    if covariance != "model" and k:
+        blocks, scores = leverage.equations.blocks, []
+        for _, design, residual in leverage.pieces():
+            own = np.einsum("kdn,dn->kn", design, residual)
+            if covariance == "fay-graubard":
+                own = _fay_graubard(leverage, design, own)
+            elif covariance in _POWERS and not study.sampling:
+                own = inflate(design, own[None], _POWERS[covariance])[0]
+            scores.append(own)
+            lone = np.hstack([lone, lone_directions(design)])
+        if dropout:
+            scores = _less_dropout(scores, dropout)
+        meat = summed(study.sampling, zip(blocks, scores, strict=True))[1]
+    variances, axes = np.linalg.eigh(meat)
+    flat = np.hstack([flat, _as_flat(root @ lone)])
+    tangent = linalg.orth(np.hstack([root @ axes[:, variances > 1e-10], flat]))
+    uncertainty = Uncertainty(
+        root @ meat @ root.T, free_directions(leverage.equations.margins), tangent, flat
+    )
+    if study.sampling:
+        return replace(uncertainty, degrees=study.sampling.df)
+    if covariance in ("auto", "kauermann-carroll"):
+        return replace(uncertainty, degrees=leverage.degrees)
+    return (
+        uncertainty if covariance in ("model", "robust") else replace(uncertainty, degrees=residual_df(study))
+    )
+
+
+def _less_dropout(scores: list[Array], dropout: DropoutWeights) -> list[Array]:
+    """The scores less their regression on the dropout model's, which allows for the weights being estimated."""
+    root = np.sqrt(np.concatenate([block.weight for block in dropout.blocks]))
+    joined = np.hstack(scores)
+    slopes = np.linalg.lstsq((dropout.scores * root).T, (joined * root).T, rcond=1e-6)[0]
+    return np.split(
+        joined - slopes.T @ dropout.scores, np.cumsum([own.shape[1] for own in scores])[:-1], axis=1
+    )
+
+
+def _fay_graubard(leverage: Leverage, design: Array, scores: Array) -> Array:
+    """This correction depends on how the model is parametrised, so it is made on the user's own columns."""
+    root = leverage.equations.margins.to_user @ leverage.root
+    back = np.linalg.pinv(root).T
+    own = np.einsum("pdn,pdn->pn", np.tensordot(back, design, 1), np.tensordot(root, design, 1))
+    return np.asarray(root.T @ (back @ scores / np.sqrt(1 - np.minimum(own, _FAY_GRAUBARD_BOUND))))

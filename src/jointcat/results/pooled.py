@@ -1,0 +1,60 @@
+"""The result of pooling fits of multiply imputed data."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from jointcat.data.frames import Frame
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.pooling import PooledRecord
+from jointcat.predict.rows import predict
+from jointcat.render.document import Document, Table
+from jointcat.results.description import describe
+from jointcat.results.regression import Regression
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PooledFit(Regression):
+    """One model fitted to several imputed data sets, pooled by Rubin's rules.
+
+    Effects are computed in each fit, and then pooled.
+    """
+
+    _record: PooledRecord
+
+    @property
+    def n_imputations(self) -> int:
+        """The number of fits."""
+        return len(self._record.records)
+
+    @property
+    def fmi(self) -> pd.Series:
+        """Each parameter's fraction of missing information."""
+        fit = self._record
+        fmi = pd.Series(fit.uncertainty.pooled(fit.model.to_user).fmi, fit.model.names, name="fmi")
+        return fmi.where(fit.bse.notna())
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The table of `Regression.tidy`, with the column `fmi`."""
+        return super().tidy(alpha).assign(fmi=self.fmi.to_numpy())
+
+    def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
+        """The mean of the fits' predictions: at `new`, or at each fit's own rows."""
+        tables = [predict(record, new, susceptible) for record in self._record.records]
+        return sum((table.to_numpy() for table in tables[1:]), tables[0]) / len(tables)
+
+    def _describe(self, alpha: float = 0.05) -> Document:
+        first, m = self._record.records[0], self.n_imputations
+        method = f"association {first.model.association.code}"
+        if isinstance(first, GeeRecord):
+            method = f"GEE, working {first.working}"
+        facts = [
+            f"Rubin's rules pool {m} imputed data sets, each with covariance '{self.covariance}'. Intervals and tests "
+            "use t with Barnard and Rubin's degrees of freedom."
+        ]
+        missing = Table.of(self.fmi.dropna().to_frame(""), "Fraction of missing information", digits=3)
+        values = {"n_imputations": m, "fmi": self.fmi}
+        return describe(self._record, f"Pooled fit, {method}", facts, [missing], self.notices, values, alpha)
+
+    def __repr__(self) -> str:
+        return f"<PooledFit {self.formula!r}, {self.n_imputations} imputations>"

@@ -1,0 +1,164 @@
+"""A regression in plain sentences: its data, its equation, its errors and its association."""
+
+import numpy as np
+import pandas as pd
+
+from jointcat.inference.record import Record
+from jointcat.model.joint import Model
+from jointcat.model.margins import Margins
+from jointcat.render.phrases import counted, number
+
+_MOST_SHOWN = 28
+_CORRECTIONS = {
+    "mancl-derouen": "Mancl and DeRouen's",
+    "fay-graubard": "Fay and Graubard's",
+}
+
+
+def data_sentences(fit: Record) -> list[str]:
+    """What was used, what was left out, and the order of the levels."""
+    study, spec = fit.study, fit.study.spec
+    sizes = np.concatenate(
+        [(b.observed * (b.count if spec.trials else 1)).sum(0) for b in study.blocks]
+    ).round()
+    size = " to ".join(f"{n:.0f}" for n in dict.fromkeys([sizes.min(), sizes.max()]))
+    sentences = [f"{study.nobs} responses in {study.n_clusters} clusters of {size}."]
+    if sizes.max() < 2 and not (spec.survey and spec.survey.psu):
+        sentences.append(
+            f"No cluster has two responses, so nothing is clustered. Check cluster={list(spec.cluster)}."
+        )
+    if study.left_out:
+        reasons = (f"{counted(n, 'row')} with {why}" for why, n in study.left_out.items())
+        sentences[0] += f" Left out: {', '.join(reasons)}."
+    if spec.group:
+        sentences.append(f"Each cluster has up to {fit.model.shape.groups} groups, by {spec.group}.")
+    if spec.trials:
+        return [
+            *sentences,
+            f"Each of a row's {spec.trials} trials is a response, and {spec.response} of them are 1.",
+        ]
+    joint = ", " if fit.model.margins.kind == "nominal" else " < "
+    return [*sentences, f"Levels of {spec.response}: {joint.join(map(str, fit.levels))}."]
+
+
+def covariance_sentence(fit: Record, *, likelihood: bool) -> str:
+    """Which standard errors are shown."""
+    survey, sampling = fit.study.spec.survey, fit.study.sampling
+    if survey and sampling:
+        return (
+            f"Estimates are weighted by {survey.weights}. Standard errors come from the design's "
+            f"{len(sampling.stratum)} PSUs in {len(sampling.stratum) - sampling.df} strata, with t on {sampling.df} df."
+        ).replace(" in 1 strata", "")
+    if fit.covariance == "robust":
+        return "Plain cluster-robust (sandwich) standard errors, with normal intervals."
+    if fit.covariance == "model" and fit.model.kernel.composite:
+        return "Godambe standard errors."
+    if fit.covariance == "model":
+        trusted = "association" if likelihood else "working structure"
+        return f"Model-based standard errors, which hold only if the {trusted} is true."
+    if fit.covariance in _CORRECTIONS:
+        df = fit.uncertainty.degrees
+        return f"Cluster-robust standard errors with {_CORRECTIONS[fit.covariance]} correction, and t on {df:g} df."
+    floor = ", and never below the model's own" if likelihood else ""
+    return (
+        f"Standard errors are cluster-robust with the CR2 correction{floor}. Intervals and tests use t with "
+        "Satterthwaite's degrees of freedom."
+    )
+
+
+def equation(fit: Record) -> str:
+    """The fitted regression, written out."""
+    margins, y = fit.model.margins, fit.study.spec.response
+    given = " | susceptible" if fit.model.conditional else ""
+    own = margins.specific * margins.cuts
+    shared = fit.params.iloc[own : margins.size]
+    terms = [f"{b:+.4g}" + ("" if name == "Intercept" else f" {name}") for name, b in shared.items()]
+    terms += [f"+{fit.study.spec.offset}"] if fit.study.spec.offset else []
+    right = " ".join(f"{term[0]} {term[1:]}" for term in terms).removeprefix("+ ")
+    right = "-" + right[2:] if right.startswith("- ") else right
+    if margins.kind == "binary":
+        return f"{margins.link} P({y} = {margins.levels[1]}{given}) = {right}"
+    if margins.kind == "nominal":
+        left = f"log P({y} = a{given}) / P({y} = {margins.levels[margins.reference]}{given})"
+        return f"{left} = the sum of level a's terms below" + (f" + {right}" if right else "")
+    left = f"{margins.link} P({y} <= a{given})"
+    if margins.kind == "adjacent":
+        left = f"log P({y} = a{given}) / P({y} = next level{given})"
+    return f"{left} = threshold a" + (f" - ({right})" if right else "")
+
+
+def reading(fit: Record) -> list[str]:
+    """How to read the coefficients."""
+    sentences = [_direction(fit.model.margins)]
+    if fit.model.conditional:
+        sentences.append("The coefficients describe susceptible clusters only, not the whole population.")
+    return sentences
+
+
+def _direction(margins: Margins) -> str:
+    if margins.kind == "binary":
+        return f"A positive coefficient makes level {margins.levels[1]} more likely."
+    if margins.kind == "nominal":
+        return f"A positive coefficient makes its level more likely against level {margins.levels[margins.reference]}."
+    sentence = "A positive coefficient makes higher levels more likely."
+    if margins.specific > 1:
+        sentence += " A positive term of a threshold makes the levels below it more likely."
+    if (margins.steps > 1).any():
+        sentence += " It is the effect on one step of the scale, and an unused level counts as a step."
+    return sentence
+
+
+def association_sentences(model: Model, params: pd.Series) -> list[str]:
+    """One plain sentence for each parameter of the association and of the dropout model."""
+    owner = {slot.name: part for part in model.association.parts for slot in part.slots(model.shape)}
+    sentences = []
+    for parameter in model.parameters[model.margins.size :]:
+        value, slot = params[parameter.name], model.terms[parameter.slot].slot
+        if parameter.tag is not None:
+            sentence = owner[slot.name].explain(slot.name, parameter.tag, value, model.shape)
+        elif ":" not in parameter.name:
+            sentence = f"A parameter of the function that gives {slot.name} at each step."
+        else:
+            sentence = _covariate_sentence(slot.name, slot.link, parameter.name.split(":", 1)[1], value)
+        if setting := _setting(model, owner[slot.name].layer):
+            sentence = f"{setting}, {sentence[0].lower()}{sentence[1:]}"
+        sentences.append(f"{parameter.name}: {sentence}")
+    return sentences or ["The units of a cluster are taken to be independent."]
+
+
+def _setting(model: Model, layer: int) -> str:
+    """Whom a parameter describes, where other structures lie around its own."""
+    around = [part.setting for part in model.association.parts if part.layer < layer and part.setting]
+    return around[-1] if around else ""
+
+
+def _covariate_sentence(slot: str, link: str, column: str, value: float) -> str:
+    what = {"log": slot, "logit": f"the odds of {slot}", "identity": "the odds of leaving"}.get(link, slot)
+    size = np.tanh(value) if link == "atanh" else np.exp(min(value, 700))
+    if column == "Intercept":
+        return f"With every covariate at 0 or at its reference level, {what} would be {size:.3g}."
+    if link == "atanh":
+        return f"One unit more of {column} adds {value:.3g} to Fisher's z of {slot}."
+    return f"One unit more of {column} multiplies {what} by {size:.3g}."
+
+
+def working_sentences(working: str, params: pd.Series, margins: Margins) -> list[str]:
+    """The working parameters and their meaning."""
+    if working == "independence":
+        return ["The estimates weight the units of a cluster as if they were independent."]
+    residuals = "Pearson residuals" if margins.cuts == 1 or margins.kind == "nominal" else "rank residuals"
+    meaning = {
+        "exchangeable": f"correlation of the {residuals} of any two units",
+        "nested": f"correlations of the {residuals} of two units in different groups, and in the same group",
+        "ar1": f"correlation of the {residuals} of two units one step, or one unit of time, apart",
+        "unstructured": f"correlation of the {residuals} of each pair of units",
+        "odds-ratio": "odds ratio of two units, ignoring covariates"
+        if margins.cuts == 1
+        else "odds ratio of neighbouring levels at two units, ignoring covariates",
+    }[working]
+    if len(params) == 1:
+        return [f"Working {meaning}: {number(params.iloc[0])}."]
+    shown = [f"{name}: {number(value)}" for name, value in params.iloc[:_MOST_SHOWN].items()]
+    if len(params) > _MOST_SHOWN:
+        shown.append(f"and {len(params) - _MOST_SHOWN} more in working_params.")
+    return [f"Working {meaning}:", *shown]

@@ -1,0 +1,63 @@
+"""Whether a fit's regression can stand as the headline, or has been pulled by its association or by the edge."""
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.survey import summed
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.uncertainty import p_values
+
+_LEVEL = 0.01
+_MATERIAL = 1.0
+"""In standard errors. Where the formula is only roughly right, any two weightings of the data differ by less."""
+_MATERIAL_ON_EDGE = 0.5
+"""An edge pulls for certain, and such a shift lowers the coverage of a 95% interval to 92%."""
+
+
+def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
+    """Why the fit's effects must not be the headline; empty if they may be.
+
+    `independent` has the same margins and rows, with errors that hold. It needs no model of the association.
+    """
+    model, status = fit.model, fit.status
+    if not any(part.layer > 0 for part in model.association.parts):
+        return ""
+    if status.distortion:
+        return "The association has distorted the regression."
+    effects = [i for i, j in enumerate(model.margins.columns) if model.margins.design.names[j] != "Intercept"]
+    if not effects:
+        return ""
+    if model.conditional:
+        return "Its coefficients describe the susceptible, and not the whole population."
+    size, edge = model.margins.size, "The edge of the valid region holds its regression."
+    ranks = [np.linalg.matrix_rank(moves[:size], 1e-7) for moves in (fit.estimate.tangent, fit.estimate.free)]
+    if fit.estimate.binding and (ranks[0] < ranks[1] or status.selective):
+        return edge
+    # Where being seen depends on the responses, it is independence that is biased.
+    if status.selective or independent.status.selective or fit.study.nobs != independent.study.nobs:
+        return ""
+    rows = model.margins.to_user[effects]
+    shift = rows @ (fit.theta[:size] - independent.theta)
+    distance = np.abs(shift) / independent.bse.to_numpy()[effects]
+    if fit.estimate.binding and (distance > _MATERIAL_ON_EDGE).any():
+        return edge
+    if not (material := distance > _MATERIAL).any():
+        return ""
+    df = fit.study.sampling.df if fit.study.sampling else fit.study.n_clusters - 1
+    p = p_values(shift / _error_of_shift(fit, independent, rows), df)
+    if (material & (p * len(effects) < _LEVEL)).any():
+        return "The association has pulled its coefficients away from those that assume none."
+    return ""
+
+
+def _error_of_shift(fit: LikelihoodRecord, independent: LikelihoodRecord, rows: Array) -> Array:
+    """Hausman's, without his assumption that the fit is efficient."""
+    size, parts = len(independent.theta), []
+    for block in fit.model.sized(fit.study.blocks):
+        own, other = (
+            r.estimate.inverse_information[:size] @ r.model.at(r.theta, block).scores()[1]
+            for r in (fit, independent)
+        )
+        parts.append((block, rows @ (own - other)))
+    result: Array = np.sqrt(summed(fit.study.sampling, parts, diagonal=True)[1])
+    return result
