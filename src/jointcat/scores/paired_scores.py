@@ -13,7 +13,7 @@ from jointcat.scores.problem import PriorCovariance, PriorMean
 from jointcat.scores.reductions import Steps, Worse, scale
 from jointcat.scores.study import Inputs, carried_names, prepare
 from jointcat.scores.waves import has_column, in_baseline, read_wave, response_pair, same_column
-from jointcat.tables.inputs.options import name_list
+from jointcat.tables.inputs.options import name_list, require_weights_and_levels
 
 
 def paired_scores(
@@ -84,6 +84,7 @@ def paired_scores(
     >>> fit.params.round(2).to_dict()
     {'Intercept': 0.87, 'duration': 0.97, 'hba1c': 0.99, 'sigma2': 204.99, 'rho': 0.84}
     """
+    require_weights_and_levels(weights, levels)
     frame, names = as_frame(data), response_pair(responses)
     keys = tuple(map(str, name_list(carry_over, "carry_over")))
     if keys and baseline is None:

@@ -16,7 +16,7 @@ from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.result import Result
 from jointcat.scores.grades import Scoring, scoring
 from jointcat.scores.waves import Wave, read_wave, response_pair
-from jointcat.tables.inputs.options import floats
+from jointcat.tables.inputs.options import floats, require_weights_and_levels
 
 ReductionKind = Literal["z", "steps", "worse", "mean"]
 Steps = Literal["wesdr"] | Sequence[float] | None
@@ -256,6 +256,7 @@ def reduce_scores(
     0  21.0   41.0  31.9    5.0   41.0  31.0
     1  41.0   31.0  37.1    5.0   41.0  36.0
     """
+    require_weights_and_levels(weights, levels)
     frame, names = as_frame(data), response_pair(responses)
     rule = scoring([column(frame, name, "response") for name in names], scores, levels)
     wave = read_wave(frame, names, rule, weights)

@@ -122,7 +122,7 @@ class TableDistribution(ExactPosterior):
         matplotlib.axes.Axes
         """
         name, curves = self._curves(name)
-        return plots.densities(curves, name, label or self._model.prior.name, ax)
+        return plots.densities(curves, name, self._model.prior.name if label is None else label, ax)
 
     def _quantiles(self, levels: Array) -> Array:
         return np.array([marginal.ppf(levels) for marginal in self.marginals.values()])

@@ -180,7 +180,7 @@ class TablePosterior(TableDistribution):
         require_flags(prior=prior)
         name, curves = self._curves(name)
         behind = self.prior.marginals[next(iter(curves))] if prior else None
-        return plots.densities(curves, name, label or "Posterior", ax, behind)
+        return plots.densities(curves, name, "Posterior" if label is None else label, ax, behind)
 
     @property
     def _deviances(self) -> Deviances:

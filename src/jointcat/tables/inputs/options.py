@@ -1,9 +1,11 @@
 """Checks of the types of options, where a wrong one would be misread or end in a raw error."""
 
+from collections.abc import Hashable, Sized
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
@@ -35,3 +37,12 @@ def name_list(value: Any, name: str) -> tuple[Any, ...]:
     if not all(isinstance(item, str | int) for item in names):
         raise ModelError(f"{name} must be a name or a list of names, not {value!r}.")
     return names
+
+
+def require_weights_and_levels(weights: object, levels: Any = None) -> None:
+    """Refuse weights that are not a column's name, and levels that are not labels in an order."""
+    if weights is not None and not np.isscalar(weights):
+        raise ModelError(f"weights must be the name of a column of the data, not a {type(weights).__name__}.")
+    ordered = is_list_like(levels, allow_sets=False) and isinstance(levels, Sized)
+    if levels is not None and not (ordered and all(isinstance(label, Hashable) for label in levels)):
+        raise ModelError(f"levels must be a list that names each level once, not {levels!r}.")

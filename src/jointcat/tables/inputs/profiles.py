@@ -16,6 +16,7 @@ from jointcat.data.specification import Specification
 from jointcat.data.stack import stack
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
+from jointcat.tables.inputs.options import require_weights_and_levels
 
 MAX_CELLS = 200_000_000
 
@@ -67,6 +68,7 @@ def studied(
     levels: Sequence[Any] | None,
 ) -> Study:
     """Check long data, or wide data if `response` lists the units' columns, as a model would."""
+    require_weights_and_levels(weights, levels)
     if not isinstance(response, str):
         if cluster is not None or unit is not None:
             raise ModelError("A list of columns means one row per cluster: leave out cluster= and unit=.")

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from jointcat.arrays import Array
-from jointcat.data.frames import numbers
 from jointcat.errors import DataError, ModelError, Notice, listing, warn
 from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.result import Result
@@ -134,13 +133,13 @@ def _checked(counts: Any, expected: Any) -> tuple[pd.Index, Array, Array]:
     labelled = [column.index for column in (counts, expected) if isinstance(column, pd.Series)]
     if len(labelled) == 2 and not labelled[0].equals(labelled[1]):
         raise DataError("counts and expected have different row labels. Take both from one table.")
-    n = numbers(pd.Series(counts, name="counts"), "argument")
-    e = numbers(pd.Series(expected, name="expected"), "argument")
-    if (bad := ~(n >= 0) | (n != np.round(n))).any():
+    n = floats(counts, "counts", finite=False)
+    e = floats(expected, "expected", finite=False)
+    if (bad := ~np.isfinite(n) | (n < 0) | (n != np.round(n))).any():
         raise DataError(
             f"Counts must be whole numbers, 0 or more, but there is {listing(np.unique(n[bad]))}."
         )
-    if (bad := ~(e > 0)).any():
+    if (bad := ~np.isfinite(e) | (e <= 0)).any():
         raise DataError(f"Expected counts must be above 0, but there is {listing(np.unique(e[bad]))}.")
     return labelled[0] if labelled else pd.RangeIndex(len(n)), n, e
 

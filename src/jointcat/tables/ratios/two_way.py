@@ -17,6 +17,7 @@ from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.phrases import number, p_phrase
 from jointcat.render.result import Result
 from jointcat.tables.inputs.crosstabs import Counts, counts_table, refuse_totals, unlabelled
+from jointcat.tables.inputs.options import require_weights_and_levels
 from jointcat.tables.monte_carlo import chi_square_p, independence_p, large_enough
 from jointcat.tables.ratios.correspondence_plot import correspondence_map
 
@@ -127,6 +128,7 @@ def two_way(
     >>> round(result.x2, 1), result.df
     (387.6, 25)
     """
+    require_weights_and_levels(weights)
     if variables is not None:
         frame, notices = _crossed(as_frame(cast(Frame, table)), variables, weights)
     elif weights is not None:

@@ -6,7 +6,7 @@ Fitted counts are returned for the observed profiles only, though every model ra
 from math import comb, factorial, prod
 
 import numpy as np
-from scipy import optimize
+from scipy import sparse
 
 from jointcat.arrays import Array
 from jointcat.errors import Notice
@@ -49,36 +49,37 @@ def marginal_homogeneity(clusters: Profiles) -> TableFit | None:
     each level and maximises the mean log of that sum. v >= 0 is what keeps the unseen profiles at or above 0.
     """
     q, f = len(clusters.units), len(clusters.levels)
-    share, at = clusters.weight / clusters.weight.sum(), clusters.y + f * np.arange(q)
-    indicators = np.zeros((len(at), q * f))
-    np.put_along_axis(indicators, at, 1, axis=1)
-
-    def loss(v: Array) -> tuple[float, Array]:
-        sums = np.maximum(indicators @ v, 1e-100)
-        return -float(share @ np.log(sums)), -(share / sums) @ indicators
-
-    def gap(v: Array) -> float:
-        """By convexity, a bound on how far G2 is from its true value."""
-        return float(2 * clusters.weight.sum() * (-loss(v)[1].reshape(q, f).min(0).sum() - 1))
-
-    v = np.full(q * f, 1 / q)
-    whole = optimize.LinearConstraint(np.tile(np.eye(f), q), 1, 1)
-    options = {"ftol": 1e-16, "maxiter": 2000}
-    v = optimize.minimize(
-        loss, v, jac=True, method="SLSQP", bounds=optimize.Bounds(0, 1), constraints=whole, options=options
-    ).x
-    # The search stalls at rounding error in the loss. Newton steps on the variables above 0 need no loss.
-    for _ in range(3):
-        free = v > 1e-9
-        v = np.where(free, v, 0)
-        design, totals = indicators[:, free] / (indicators @ v)[:, None], whole.A[:, free]
-        system = np.block([[(design.T * share) @ design, totals.T], [totals, np.zeros((f, f))]])
-        v[free] += np.linalg.lstsq(system, np.append(share @ design, 1 - whole.A @ v))[0][: free.sum()]
-    if v.min() < -1e-9 or not gap(v) < 1e-4 + 1e-12 * clusters.weight.sum():
+    n, total = len(clusters.y), clusters.weight.sum()
+    at = (clusters.y + f * np.arange(q)).ravel()
+    indicators = sparse.csr_array((np.ones(n * q), at, q * np.arange(n + 1)), (n, q * f))
+    v, gap = _maximise_dual(indicators, clusters.weight / total, q, f)
+    if not 2 * total * gap < 1e-4 + 1e-12 * total:
         return None
     score = EqualMargins(clusters)
     n_params = f**q - 1 - (q - 1) * (f - 1)
     return TableFit(clusters.weight / (indicators @ v), score.df, n_params, score.suits_marginal_models)
+
+
+def _maximise_dual(indicators: sparse.csr_array, share: Array, q: int, f: int) -> tuple[Array, float]:
+    """v by a primal-dual interior-point method, and a bound on how far its value is from the maximum."""
+    totals = np.tile(np.eye(f), q)
+    v, multipliers = np.full(q * f, 1 / q), np.ones(q * f)
+    for _ in range(100):
+        sums = indicators @ v
+        gradient = (share / sums) @ indicators
+        # By concavity the maximum lies below the tangent plane's.
+        if (gap := float(gradient.reshape(q, f).max(0).sum() - 1)) < 1e-13:
+            break
+        barrier = max(0.2 * (v @ multipliers) / len(v), 1e-18)
+        curvature = (indicators.T @ (indicators * (share / sums**2)[:, None])).toarray()
+        # The ridge settles the directions in which the data leave v free.
+        curvature += np.diag(multipliers / v + 1e-12 * np.diag(curvature))
+        system = np.block([[curvature, totals.T], [totals, np.zeros((f, f))]])
+        step = np.linalg.solve(system, np.append(gradient + barrier / v, 1 - totals @ v))[: len(v)]
+        change = (barrier - multipliers * step) / v - multipliers
+        length = min(1, 0.95 / max(np.max(-step / v), np.max(-change / multipliers), 1e-9))
+        v, multipliers = v + length * step, multipliers + length * change
+    return v, gap
 
 
 def complete_symmetry(clusters: Profiles) -> TableFit:

@@ -12,6 +12,7 @@ from jointcat.data.frames import Frame, as_frame
 from jointcat.errors import DataError, ModelError, listing, warn
 from jointcat.tables.inputs.crosstabs import Counts, aligned, require_overlap
 from jointcat.tables.inputs.matched_sets import matched_sets
+from jointcat.tables.inputs.options import require_weights_and_levels
 from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.square.result import Square
 
@@ -56,6 +57,7 @@ def square(
     >>> eyes.tests()["p_value"].round(4).to_dict()
     {'bowker': 0.004, 'stuart_maxwell': 0.0075, 'bhapkar': 0.0075}
     """
+    require_weights_and_levels(weights, levels)
     data, names = _in_pandas(table), _in_pandas(response)
     if all(isinstance(side, pd.Series | pd.Categorical | np.ndarray | list) for side in (data, names)):
         data = _side_by_side(data, names)
