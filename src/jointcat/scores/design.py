@@ -15,6 +15,7 @@ from jointcat.data.whitening import whitening
 from jointcat.errors import LimitError, ModelError, listing
 
 MAX_COLUMNS = 200
+MAX_CELLS = 30_000_000
 INTERCEPT = "Intercept"
 
 
@@ -107,6 +108,7 @@ def lay_out(
         for j, column in enumerate(found):
             if column.block > 0 and places[column.term] > 1:
                 found[j] = _on(labels[column.block - 1], column)
+    require_size(len(found), len(used))
     _check(found)
     return ScoreDesign(tuple(blocks), tuple(found), used.shape[1])
 
@@ -115,14 +117,19 @@ def _on(side: str, column: Column) -> Column:
     return replace(column, name=f"{side}:{column.name}", term=f"{side}:{column.term}")
 
 
+def require_size(columns: int, people: int) -> None:
+    """Refuse a design too wide to search, or too large to hold."""
+    most = min(MAX_COLUMNS, MAX_CELLS // max(people, 1))
+    if columns > most:
+        raise LimitError(
+            f"The formulas make {columns} columns or more, and for {people:,} people the limit is {most}. Drop "
+            "terms or group the levels of their factors."
+        )
+
+
 def _check(columns: Sequence[Column]) -> None:
     if not columns:
         raise ModelError("The model has no columns. Keep the intercept, or add a covariate.")
-    if len(columns) > MAX_COLUMNS:
-        raise LimitError(
-            f"The formulas make {len(columns)} columns, and the limit is {MAX_COLUMNS}. Drop terms or group "
-            "the levels of their factors."
-        )
     counts = Counter([*(column.name for column in columns), "sigma2", "rho"])
     if clash := [name for name, count in counts.items() if count > 1]:
         raise ModelError(

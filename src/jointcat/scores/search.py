@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from math import ceil, log2
 from typing import Literal, get_args
 
 import numpy as np
@@ -18,6 +19,8 @@ from jointcat.scores.problem import Problem
 from jointcat.tables.inputs.options import name_list, require_flags
 
 MAX_FREE_TERMS = 14
+_WIDEST = 50
+"""Beyond this many columns, the cost of a model lowers that limit."""
 Columns = tuple[int, ...]
 Search = Literal["path", "all"]
 Names = str | Iterable[str] | None
@@ -61,29 +64,28 @@ def free_terms(problem: Problem, columns: Columns, keep: frozenset[str]) -> list
     return [term for term in dict.fromkeys(problem.columns[j].term for j in columns) if term not in keep]
 
 
-def backward(
-    problem: Problem, columns: Columns, keep: frozenset[str]
-) -> list[tuple[str, Columns, RhoMixture]]:
-    """Each model on the path, with the term dropped to reach it: always the one least far from 0."""
-    path = [("", columns, problem.fit(columns))]
+def backward(problem: Problem, columns: Columns, keep: frozenset[str]) -> list[tuple[str, Columns, float]]:
+    """Each model on the path, between the term dropped to reach it and its log marginal likelihood."""
+    path, dropped = [], ""
     while True:
-        _, columns, posterior = path[-1]
+        posterior = problem.fit(columns)
+        path.append((dropped, columns, posterior.log_marginal))
         terms = np.array([problem.columns[j].term for j in columns])
         options = [t for t in free_terms(problem, columns, keep) if _may_drop(problem, columns, {t})]
         if not options:
             return path
-        weakest = min(options, key=lambda term: _evidence(posterior, terms == term))
-        columns = _without(problem, columns, {weakest})
-        path.append((weakest, columns, problem.fit(columns)))
+        dropped = min(options, key=lambda term: _evidence(posterior, terms == term))
+        columns = _without(problem, columns, {dropped})
 
 
 def subsets(problem: Problem, columns: Columns, keep: frozenset[str]) -> list[Columns]:
     """Every model that the path could have visited."""
     free = free_terms(problem, columns, keep)
-    if len(free) > MAX_FREE_TERMS:
+    most = MAX_FREE_TERMS - max(0, ceil(2 * log2(len(columns) / _WIDEST)))
+    if len(free) > most:
         raise LimitError(
-            f"{len(free)} terms may go, and the limit for all subsets is {MAX_FREE_TERMS}. Use search='path', "
-            "or name terms that must stay with keep=."
+            f"{len(free)} terms may go, and the limit for all subsets of {len(columns)} columns is {most}. "
+            "Use search='path', or name terms that must stay with keep=."
         )
     choices = (set(gone) for size in range(len(free) + 1) for gone in combinations(free, size))
     return [_without(problem, columns, gone) for gone in choices if _may_drop(problem, columns, gone)]
@@ -93,7 +95,7 @@ def best(problem: Problem, columns: Columns, how: Rules) -> Columns:
     """The model with the largest marginal likelihood."""
     if how.exhaustive:
         return max(subsets(problem, columns, how.keep), key=lambda model: problem.fit(model).log_marginal)
-    return max(backward(problem, columns, how.keep), key=lambda step: step[2].log_marginal)[1]
+    return max(backward(problem, columns, how.keep), key=lambda step: step[2])[1]
 
 
 def _without(problem: Problem, columns: Columns, gone: set[str]) -> Columns:

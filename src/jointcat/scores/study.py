@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.design import formula_variables
+from jointcat.data.design import formula_terms, formula_variables
 from jointcat.data.frames import columns
 from jointcat.errors import DataError, Notice, listing
 from jointcat.scores import problem as problems
-from jointcat.scores.design import Column, ScoreDesign, independent, lay_out
+from jointcat.scores.design import Column, ScoreDesign, independent, lay_out, require_size
 from jointcat.scores.grades import Scoring
 from jointcat.scores.problem import Baseline, Problem, ScorePrior
 from jointcat.scores.reductions import Reduction, SeverityScale, reduction
@@ -90,6 +90,10 @@ def prepare(
     """The bivariate model or, with `kind`, the model of that reduced score."""
     wave = inputs.wave
     variables = [formula_variables(formula) for formula in inputs.formulas]
+    # Each term has a column at least, which is known before any weights are expanded.
+    require_size(
+        len({term for formula in inputs.formulas for term in formula_terms(formula)}), len(wave.people)
+    )
     covariates = inputs.covariates(wave.frame, set().union(*variables), inputs.baseline).take(wave.people)
     scores = wave.scores[wave.people]
     answered = ~np.isnan(scores)

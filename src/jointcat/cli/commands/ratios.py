@@ -9,6 +9,8 @@ from jointcat.cli.inputs import cluster_options, clustered, file_options, items,
 from jointcat.cli.output import show
 from jointcat.cli.response import response_column
 
+MAX_PRINTED = 500_000
+
 
 @click.command()
 @file_options
@@ -29,12 +31,16 @@ def ratios(response: str | None, by: tuple[str, ...], shrink: bool, as_json: boo
 
     DATA is a file or a bundled data set. RESPONSE is a column; --stack supplies it. --json has every measure.
     """
+    from jointcat.tables.inputs.profiles import studied
+    from jointcat.tables.ratios.ratios import planned
     from jointcat.tables.ratios.result import RatioListing
 
-    response = response_column(response, options)
+    response, strata = response_column(response, options), [name for text in by for name in items(text)]
     frame, arguments = clustered(options)
-    names = ("order", "neighbours", "baseline", "interval", "alpha", "replicates", "rng")
-    arguments |= {name: options[name] for name in names}
-    table = jc.ratios(frame, response, by=[name for text in by for name in items(text)], **arguments)
+    layout = {name: options[name] for name in ("order", "neighbours", "baseline")}
+    # Printing takes far more memory than the table does, so the command's limit is lower than Python's.
+    planned(studied(frame, response, **arguments), strata, **layout, most_rows=MAX_PRINTED)
+    intervals = {name: options[name] for name in ("interval", "alpha", "replicates", "rng")}
+    table = jc.ratios(frame, response, by=strata, **arguments, **layout, **intervals)
     table = table.shrink() if shrink else table
     show(RatioListing(table, len(table)), as_json, table.notices)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from jointcat.arrays import Array
-from jointcat.errors import ModelError, listing
+from jointcat.errors import LimitError, ModelError, listing
 from jointcat.tables.bayes.counts import Tables
 from jointcat.tables.bayes.priors import ResolvedPrior
 from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
@@ -47,6 +47,20 @@ class TableModel:
     shared_margins: bool
     shared_ratio: bool
     tau: float | None
+
+    def __post_init__(self) -> None:
+        # Each stratum's ratio has every other's integral inside its own, so the cost is quadratic.
+        most = self.prior.ratio.most_strata * (4 if self.homogeneous else 1)
+        if (
+            self.shared_margins
+            and not self.shared_ratio
+            and self.tau is None
+            and len(self.tables.counts) > most
+        ):
+            raise LimitError(
+                f"{len(self.tables.counts)} strata share their margins but not tau, and the limit for that under "
+                f"{self.prior.name.lower()} is {most}. Merge strata, share tau too, or use jointcat.bayes."
+            )
 
     @property
     def shared(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jointcat.errors import ModelError, Notice
+from jointcat.errors import LimitError, ModelError, Notice
 from jointcat.progress import tracked
 from jointcat.render.document import Document, Text
 from jointcat.tables.bayes import plots
@@ -119,11 +119,14 @@ class TablePosterior(TableDistribution):
         if not isinstance(priors, Mapping):
             priors = {p if np.isscalar(p) else f"custom {i}": p for i, p in enumerate(priors, 1)}
         model, frames = self._model, {}
-        resolved = {name: resolve(p, model.prior.truncation, model.homogeneous) for name, p in priors.items()}
-        if not resolved:
+        others = {
+            name: replace(model, prior=resolve(prior, model.prior.truncation, model.homogeneous))
+            for name, prior in priors.items()
+        }
+        if not others:
             raise ModelError("priors is empty. List one prior or more.")
-        for name, prior in tracked(resolved.items(), len(resolved), "Priors"):
-            other = self._under(replace(model, prior=prior))
+        for name in tracked(others, len(others), "Priors"):
+            other = self._under(others[name])
             table = other.tidy(alpha).set_index("term")
             table["prob_above_1"] = pd.Series(other._chances_above(1), dtype=float)
             frames[name] = table.assign(dic=other.dic, bayes_factor=other.bayes_factor)
@@ -135,18 +138,23 @@ class TablePosterior(TableDistribution):
         Returns
         -------
         DataFrame
-            The best first: `margins`, `homogeneous`, `tau`, `parameters`, `p_d`, `dic` and `delta_dic`.
+            The best first: `margins`, `homogeneous`, `tau`, `parameters`, `p_d`, `dic` and `delta_dic`. A model
+            over the limit on strata has no values.
         """
-        tables, prior, rows = self._model.tables, self._model.prior, []
+        tables, prior = self._model.tables, self._model.prior
+        rows: list[tuple[Any, ...]] = []
         scopes = ("separate", "shared") if len(tables.counts) > 1 else ("free",)
         # A prior that tells the two margins apart has no homogeneous version.
         equal = (False, True) if prior.exchangeable else (False,)
         choices = list(product(scopes, equal, (*scopes, "1")))
         for margins, homogeneous, ratio in tracked(choices, len(choices), "Models"):
             tau = 1.0 if ratio == "1" else None
-            other = self._under(
-                TableModel(tables, prior, homogeneous, margins == "shared", ratio == "shared", tau)
-            )
+            try:
+                model = TableModel(tables, prior, homogeneous, margins == "shared", ratio == "shared", tau)
+            except LimitError:
+                rows.append((margins, homogeneous, ratio, None, np.nan, np.nan))
+                continue
+            other = self._under(model)
             rows.append((margins, homogeneous, ratio, len(other.marginals), other.p_d, other.dic))
         table = pd.DataFrame(rows, columns=["margins", "homogeneous", "tau", "parameters", "p_d", "dic"])
         table["delta_dic"] = table["dic"] - table["dic"].min()

@@ -1,6 +1,6 @@
 """`jointcat.ratios`: the dependence ratios that the data show, with no model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from jointcat.arguments import require_alpha, require_choice, require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import Frame
 from jointcat.data.levels import Labels
+from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
 from jointcat.tables.inputs.options import name_list, require_flags
@@ -20,8 +21,12 @@ from jointcat.tables.ratios.plots import RowKeys
 from jointcat.tables.ratios.result import Ratios
 from jointcat.tables.ratios.tallies import EventCounts, Events, tally
 
-MAX_DRAWS = 50_000_000
+MAX_ROWS = 5_000_000
+MAX_WORK = 5_000_000_000
 FEWEST_REPLICATES = 100
+MAX_REPLICATES = 500_000
+MAX_DRAWS = 50_000_000
+Strata = Mapping[tuple[Any, ...], Array | None]
 
 
 def ratios(
@@ -95,15 +100,11 @@ def ratios(
     """
     require_alpha(alpha)
     require_choice("interval", interval, ("analytic", "bootstrap"))
-    require_count("order", order, 2)
-    require_flags(neighbours=neighbours, baseline=baseline)
     study = studied(data, response, cluster, unit, weights, levels)
     units, names = study.units, name_list(by, "by")
     assert units is not None
-    _require_order(order, neighbours, units, unit)
-    groups, left_out = strata(study, names) if names else ({(): None}, ())
-    shown = range(0 if baseline or not study.levels.ordered else 1, len(study.levels))
-    events = Events.listed(len(units), shown, int(order), neighbours, len(groups))
+    groups, left_out, events = planned(study, names, order, neighbours, baseline, MAX_ROWS)
+    _require_affordable(study, groups, events, replicates if interval == "bootstrap" else None)
 
     generator, parts = seeded(rng), []
     for stratum, rows in groups.items():
@@ -135,13 +136,49 @@ def ratios(
     return result
 
 
-def _require_order(order: int, neighbours: bool, units: Labels, unit: str) -> None:
+def planned(
+    study: Study, by: Sequence[str], order: int, neighbours: bool, baseline: bool, most_rows: int
+) -> tuple[Strata, tuple[Notice, ...], Events]:
+    """The table rows of each stratum, a notice of those in none, and the events that each stratum tabulates."""
+    require_count("order", order, 2)
+    require_flags(neighbours=neighbours, baseline=baseline)
+    units, unit = study.units, study.spec.unit
+    assert units is not None
     if order > len(units):
         raise ModelError(f"A ratio of order {order} needs as many units, and '{unit}' has {len(units)}.")
     if neighbours and not units.ordered and len(units) > order:
         raise DataError(
             f"Neighbours need units in order, but '{unit}' holds text: {listing(units.values)}. Use numbers, "
             "dates or an ordered categorical, or stack with ordered=True (--ordered)."
+        )
+    groups, left_out = strata(study, by) if by else ({(): None}, ())
+    shown = range(0 if baseline or not study.levels.ordered else 1, len(study.levels))
+    return groups, left_out, Events.listed(len(units), shown, int(order), neighbours, len(groups), most_rows)
+
+
+def _require_affordable(study: Study, groups: Strata, events: Events, replicates: int | None) -> None:
+    size, order = events.units.shape
+    member = study.table.clusters.member[study.table.cluster]
+    distinct = sum(len(np.unique(member if rows is None else member[rows])) for rows in groups.values())
+    work, what = (
+        size * order * distinct,
+        f"{size:,} ratios of order {order} in {distinct:,} distinct clusters",
+    )
+    if not events.all_pairs and work > MAX_WORK:
+        raise LimitError(
+            f"{what} is over the limit of {MAX_WORK:,} for their product. Use neighbours=True (--neighbours), a "
+            "lower order or fewer units."
+        )
+    if replicates is None:
+        return
+    require_count("replicates", replicates, FEWEST_REPLICATES)
+    # All pairs come from matrix products, which are far quicker.
+    budget = MAX_WORK * (100 if events.all_pairs else 10)
+    most = min(MAX_REPLICATES // len(groups), MAX_DRAWS // size, budget // work)
+    if replicates > most:
+        raise LimitError(
+            f"For {what}, the limit is {most:,} replicates, not {replicates:,}. Use analytic intervals, or fewer "
+            "replicates, units or strata."
         )
 
 
@@ -165,12 +202,6 @@ def _bootstrap(
     generator: np.random.Generator,
 ) -> dict[str, Array]:
     """Percentile intervals. Resampling cannot move a ratio of 0, so such rows keep their analytic limits."""
-    require_count("replicates", replicates, FEWEST_REPLICATES)
-    if len(events.units) * replicates > MAX_DRAWS:
-        raise LimitError(
-            f"{replicates:,} replicates of {len(events.units):,} ratios is over the limit of {MAX_DRAWS:,} "
-            "for their product. Use fewer replicates or analytic intervals."
-        )
     limits = {name: values.copy() for name, values in analytic.items()}
     if (moves := np.isfinite(analytic["std_error"])).any():
         task = partial(_resampled, clusters, events.take(moves))

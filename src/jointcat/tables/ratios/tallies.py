@@ -9,8 +9,6 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.errors import LimitError
 
-MAX_ROWS = 5_000_000
-MAX_WORK = 5_000_000_000
 _CHUNK = 2**21
 
 
@@ -25,13 +23,15 @@ class Events:
     all_pairs: bool
 
     @classmethod
-    def listed(cls, q: int, levels: range, order: int, neighbours: bool, n_strata: int) -> "Events":
+    def listed(
+        cls, q: int, levels: range, order: int, neighbours: bool, n_strata: int, most: int
+    ) -> "Events":
         """Every combination of the levels at every set of `order` among q units, or at every run of them."""
         n_sets = q - order + 1 if neighbours else comb(q, order)
-        if n_sets * len(levels) ** order * n_strata > MAX_ROWS:
+        if n_sets * len(levels) ** order * n_strata > most:
             raise LimitError(
                 f"Ratios of order {order} for {q:,} units and {len(levels)} level(s) are over the limit of "
-                f"{MAX_ROWS:,} rows. Use neighbours=True (--neighbours), a lower order, or fewer units or levels."
+                f"{most:,} rows. Use neighbours=True (--neighbours), a lower order, or fewer units or levels."
             )
         if neighbours:
             sets = np.arange(n_sets)[:, None] + np.arange(order)
@@ -86,11 +86,6 @@ def _pairs(y: Array, weight: Array, events: Events) -> EventCounts:
 
 def _sets(y: Array, weight: Array, events: Events) -> EventCounts:
     size, order = events.units.shape
-    if size * order * len(y) > MAX_WORK:
-        raise LimitError(
-            f"{size:,} ratios of order {order} in {len(y):,} distinct clusters is over the limit of "
-            f"{MAX_WORK:,} for their product. Use neighbours=True (--neighbours), a lower order or fewer units."
-        )
     n, joint, spread, margins = np.empty(size), np.empty(size), np.empty(size), np.empty((size, order))
     by_unit, step = np.ascontiguousarray(y.T), max(1, _CHUNK // (8 * order * len(y)))
     for start in range(0, size, step):
