@@ -41,6 +41,7 @@ from .model.structures.odds_ratio import OddsRatio as OddsRatio
 from .model.structures.propensity import Propensity as Propensity
 from .model.structures.saturated import Saturated as Saturated
 from .render.result import Summary as Summary
+from .replicates import Replicates as Replicates
 from .replicates import replicate as replicate
 from .report.analysis import Analysis as Analysis
 from .results.bootstrap import Bootstrap as Bootstrap

@@ -62,7 +62,22 @@ _WARNINGS: dict[str, type[JointcatWarning]] = {
 
 
 class Notice(str):
-    """A sentence about a result. `kind` is a stable tag for programs to test."""
+    """A sentence about a result. It is a string, with a tag for programs to test.
+
+    Parameters
+    ----------
+    kind : str
+        A stable tag, such as "boundary" or "separation". It becomes the attribute `kind`.
+    text : str
+        The sentence, whose wording may change between versions.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> notice = jc.Notice("boundary", "The optimum is on an edge.")
+    >>> notice.kind, "edge" in notice
+    ('boundary', True)
+    """
 
     kind: str
 

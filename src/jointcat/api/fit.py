@@ -44,24 +44,26 @@ def fit(
     Parameters
     ----------
     formula : str
-        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you trust.
+        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you
+        trust.
     data : DataFrame
         A pandas or polars frame with one row per unit.
     cluster : str or list of str
         The column or columns that identify a cluster.
     association : str or Structure
         A code, or structures joined by ``+``. There is no default, since a wrong one can distort the regression;
-        `analyze` tries several. Valid at any margins: ``I``, ``gaussian``, ``gaussian-nested``, ``gaussian-slope``,
-        ``odds-ratio``, ``L-odds``, ``L3-odds``, ..., ``M-odds``, ``M-odds-symmetric``, ``M-odds-uniform`` and
-        ``LM-odds``; by pairwise likelihood ``gaussian-pairwise``, ``gaussian-ar1`` and ``gaussian-unstructured``.
-        With constant dependence ratios: ``N``, ``N-marginal``, ``L``, ``L3``, ..., ``B``, ``D``, ``M``, ``M2``,
-        ``LM``, ``saturated`` and ``saturated-symmetric``. ``N`` can stand in front of most, as in ``NM``.
+        `analyze` tries several. Valid at any margins: ``I``, ``gaussian``, ``gaussian-nested``,
+        ``gaussian-slope``, ``odds-ratio``, ``L-odds``, ``L3-odds``, ..., ``M-odds``, ``M-odds-symmetric``,
+        ``M-odds-uniform`` and ``LM-odds``; by pairwise likelihood ``gaussian-pairwise``, ``gaussian-ar1`` and
+        ``gaussian-unstructured``. With constant dependence ratios: ``N``, ``N-marginal``, ``L``, ``L3``, ...,
+        ``B``, ``D``, ``M``, ``M2``, ``LM``, ``saturated`` and ``saturated-symmetric``. ``N`` can stand in front
+        of most, as in ``NM``.
     unit : str, optional
         The column that names the eye, rater or visit. It is unique within a cluster, or within a group.
     group : str, optional
         A column that splits a cluster, such as the eye when each has many visits.
     time : str, optional
-        When each response was seen, as numbers or dates. Dates count in days from the first.
+        The column that says when each response was seen, as numbers or dates. Dates count in days from the first.
     weights : str, optional
         A column of whole numbers that counts how often each cluster occurs.
     trials : str, optional
@@ -73,32 +75,37 @@ def fit(
     offset : str, optional
         A column that is added to the linear predictor.
     margins : {"cumulative", "adjacent", "nominal"}
-        The regression of more than two levels.
+        The regression of more than two levels: on being above each cut, on each step to the next level, or on
+        each level against the `reference`.
     link : {"logit", "probit", "cloglog", "log", "identity"}
-        The last two are for two levels, and give risk ratios and risk differences.
-    reference : optional
+        The last two are for two levels, and give risk ratios and risk differences. Adjacent and nominal margins
+        are logit.
+    reference : level, optional
         The reference level of nominal margins; by default the first.
     thresholds : str, optional
-        Terms that the cut points vary by.
+        Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
+        each unit may have a scale of its own.
     constraints : list of str, optional
         Each reads ``"name = name"`` or ``"name = number"``, with the names of `Fit.params`.
     dropout : {"mcar", "mar", "mnar"} or Dropout, optional
-        A model of leaving the study.
+        A model of leaving the study, which depends on no response, on the last one seen, or also on the unseen
+        one. It needs a `unit` whose values have an order.
     covariance : {"auto", "model", "robust"}
-        "auto" holds whether or not the association is right, at any number of clusters. "model" trusts the
-        association, and "robust" is the plain sandwich.
+        "auto" holds whether or not the association is right, and is corrected for few clusters. "model" trusts
+        the association, and "robust" is the plain sandwich.
 
     Returns
     -------
     Fit
+        The estimates, with their effects, joint predictions and checks.
 
     Examples
     --------
     >>> import jointcat as jc
     >>> wheeze = jc.datasets.load("wheeze")
     >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
-    >>> fit.odds_ratios().round(2).index.tolist()
-    ['age', 'smoking']
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': -0.85, 'age': -0.11, 'smoking': 0.25, 'rho': 0.6}
     """
     resolved = resolve(association, dropout)
     spec = Specification(

@@ -39,29 +39,67 @@ def gee(
 ) -> GeeFit:
     """Fit a marginal regression by generalised estimating equations.
 
+    GEE needs no model of the association, and so has no likelihood and no joint predictions.
+
     Parameters
     ----------
-    formula, data, cluster
-        As in `fit`.
+    formula : str
+        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you
+        trust.
+    data : DataFrame
+        A pandas or polars frame with one row per unit.
+    cluster : str or list of str
+        The column or columns that identify a cluster.
     working : {"independence", "exchangeable", "nested", "ar1", "unstructured", "odds-ratio"}
-        The working association. "nested" needs `group`; "ar1" runs within groups, and in `time` if that is given.
+        How the responses of a cluster are weighted. A poor choice costs precision, and the default errors still
+        hold. "nested" needs `group`; "ar1" runs within groups, and in `time` if that is given.
     covariance : {"auto", "robust", "model", "kauermann-carroll", "mancl-derouen", "fay-graubard"}
-        "auto" is Kauermann and Carroll's sandwich (CR2) with Satterthwaite's degrees of freedom, or a survey's own.
-    unit, group, time, weights, trials, survey, levels, offset, margins, link, reference, thresholds
-        As in `fit`.
+        "auto" is Kauermann and Carroll's sandwich (CR2) with Satterthwaite's degrees of freedom, or a survey's
+        own. "robust" is the plain sandwich, "model" trusts the working structure, and the last two are other
+        corrections for few clusters.
+    unit : str, optional
+        The column that names the eye, rater or visit. It is unique within a cluster, or within a group.
+    group : str, optional
+        A column that splits a cluster, such as the eye when each has many visits.
+    time : str, optional
+        The column that says when each response was seen, as numbers or dates. Dates count in days from the first.
+    weights : str, optional
+        A column of whole numbers that counts how often each cluster occurs.
+    trials : str, optional
+        The response counts events out of this column.
+    survey : Survey, optional
+        Sampling or propensity weights, with strata and primary sampling units.
+    levels : list, optional
+        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
+    offset : str, optional
+        A column that is added to the linear predictor.
+    margins : {"cumulative", "adjacent", "nominal"}
+        The regression of more than two levels: on being above each cut, on each step to the next level, or on
+        each level against the `reference`.
+    link : {"logit", "probit", "cloglog", "log", "identity"}
+        The last two are for two levels, and give risk ratios and risk differences. Adjacent and nominal margins
+        are logit.
+    reference : level, optional
+        The reference level of nominal margins; by default the first.
+    thresholds : str, optional
+        Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
+        each unit may have a scale of its own.
     dropout : {"mar", "mcar"} or Dropout, optional
-        Weight each response by one over its probability of still being in the study.
+        Weight each response by one over its probability of still being in the study, which under "mar" depends on
+        the last response seen. It needs an ordered `unit` and working independence.
 
     Returns
     -------
     GeeFit
+        The estimates, with their effects and checks.
 
     Examples
     --------
     >>> import jointcat as jc
-    >>> fit = jc.gee("wheeze ~ smoking", jc.datasets.load("wheeze"), cluster="id", working="exchangeable")
-    >>> fit.params.round(2).tolist()
-    [-1.82, 0.27]
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> fit = jc.gee("wheeze ~ smoking", wheeze, cluster="id", working="exchangeable")
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': -1.82, 'smoking': 0.27}
     """
     spec = Specification(
         formula,

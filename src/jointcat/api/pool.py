@@ -22,6 +22,16 @@ def pool(fits: Iterable[Fit | GeeFit]) -> PooledFit:
     PooledFit
         Coefficients with Barnard and Rubin's degrees of freedom and the fraction of missing information, the D1
         test of each term, and effects that are computed in each fit and then pooled.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> first = jc.gee("wheeze ~ smoking", wheeze, cluster="id")
+    >>> other = wheeze.assign(smoking=wheeze["smoking"].mask(wheeze["id"] <= 20, 1))  # as if imputed
+    >>> pooled = jc.pool([first, first.refit(other)])
+    >>> pooled.n_imputations, pooled.fmi.index.tolist()
+    (2, ['Intercept', 'smoking'])
     """
     given = list(fits) if isinstance(fits, Iterable) else []
     if len(given) < 2 or not all(isinstance(fit, Fit | GeeFit) for fit in given):

@@ -25,18 +25,45 @@ def select(
     keep: Listed = None,
     scope: Listed = None,
     direction: Literal["both", "backward", "forward"] = "both",
-    ratios: bool | str | Sequence[str] = False,
+    ratios: bool | Literal["symmetric"] | Sequence[str] = False,
     alpha: float = 0.05,
 ) -> Selection:
-    """Drop or add one term at a time, for as long as the criterion falls.
+    """Drop or add one term at a time, for as long as a criterion falls.
 
-    `criterion` is "aic" (the default) or "bic" for a likelihood fit, and "qic" for GEE. `keep` names terms that
-    must stay, and `scope` further terms that may enter. Every model is fitted to the rows that have all of the
-    covariates, and an interaction keeps the terms that it contains.
+    Every model is fitted to the rows that have all of the covariates, and an interaction keeps the terms that it
+    contains. With `ratios` the terms stay, and the steps make dependence ratios equal.
 
-    With `ratios` the terms stay, and the steps make dependence ratios equal: any two of one order (True),
-    tau[a,b] and tau[b,a] ("symmetric"), or as a list of constraints says. There `criterion="lr"` goes on until a
-    likelihood-ratio test against `fit` would reject at `alpha`.
+    Parameters
+    ----------
+    fit : Fit, GeeFit or Selection
+        The start. Its association, margins, constraints and covariance carry over.
+    criterion : {"aic", "bic", "qic", "lr"}, optional
+        By default "aic" for a likelihood fit and "qic" for GEE. "lr" is for `ratios`: it goes on until a
+        likelihood-ratio test against `fit` would reject.
+    keep : str or list of str, optional
+        Terms that must stay.
+    scope : str or list of str, optional
+        Further terms that may enter, such as ``"(sex + age + arm)**2"``.
+    direction : {"both", "backward", "forward"}
+        Whether steps may drop and add, only drop, or only add.
+    ratios : bool, "symmetric" or list of str
+        Choose equalities in place of terms: between any two ratios of one order (True), between ``tau[a,b]`` and
+        ``tau[b,a]`` ("symmetric"), or among the constraints listed.
+    alpha : float
+        The level of the test under ``criterion="lr"``.
+
+    Returns
+    -------
+    Selection
+        The chosen fit and the path to it.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> full = jc.gee("wheeze ~ age * smoking", wheeze, cluster="id")
+    >>> jc.select(full, keep="smoking").path["change"].tolist()
+    ['start', '- age:smoking']
     """
     fit = fit.best if isinstance(fit, Selection) else fit
     if not isinstance(fit, Fit | GeeFit):

@@ -26,7 +26,17 @@ MAX_ENUMERATED = 14
 
 
 class Density(NamedTuple):
-    """Each cluster's log-probability (n,), and its derivatives by `mu` and by each parameter's values."""
+    """What `Kernel.density` returns.
+
+    Attributes
+    ----------
+    logp : ndarray
+        (n,) each cluster's log-probability.
+    by_mu : ndarray
+        (f, q, n) its derivatives by the margins.
+    by_values : dict of ndarray
+        (k, 1 or q, n) its derivatives by the values of each slot.
+    """
 
     logp: Array
     by_mu: Array
@@ -34,11 +44,18 @@ class Density(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """Quantities (..., 1 or q, 1 or n) that a valid distribution keeps at 0 or above."""
+    """Quantities that a valid distribution keeps at 0 or above.
+
+    Attributes
+    ----------
+    value : ndarray
+        (..., 1 or q, 1 or n) the quantities.
+    describe : callable
+        From the leading indices of one of them to what it means for it to be 0, in words.
+    """
 
     value: Array
     describe: Callable[[tuple[int, ...]], str]
-    """What it means for the quantity at these leading indices to be 0."""
 
 
 class Kernel(ABC):

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from jointcat.arrays import Array
 from jointcat.data.specification import Needs
@@ -42,7 +42,7 @@ class Slot:
     name: str
     tags: Sequence[str]
     neutral: float
-    link: str
+    link: Literal["identity", "log", "logit", "atanh"]
     limits: tuple[float, float]
     linked: bool = False
     null: float | None = None
@@ -410,7 +410,13 @@ class Structure(ABC):
 
 @dataclass(frozen=True)
 class Association:
-    """Structures joined by `+`, outermost first. No structure at all is independence."""
+    """Structures joined by ``+``, as in ``Necessary() + Markov()``.
+
+    Parameters
+    ----------
+    parts : tuple of Structure
+        The structures, which are put in order with the outermost first. None at all is independence.
+    """
 
     parts: tuple[Structure, ...] = ()
 

@@ -56,7 +56,18 @@ class Bootstrap(IntervalResult):
         return self.draws.mask(endless).std().mask(endless.any(), np.inf).rename("std_error")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Percentile intervals; NaN where the draws are too few to reach that far into the tails."""
+        """Give percentile intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `lower` and `upper`, by parameter. NaN where the draws are too few to reach that far into the tails.
+        """
         require_alpha(alpha)
         rows = []
         for _, draws in self.draws.items():
@@ -66,7 +77,19 @@ class Bootstrap(IntervalResult):
         return pd.DataFrame(rows, self.params.index, ["lower", "upper"])
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per parameter: its `term`, estimate, error, interval and number of `replicates`."""
+        """Put the estimates, errors and intervals in one table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per parameter: `term`, `estimate`, `std_error`, `lower`, `upper`, and its number of
+            `replicates`.
+        """
         parts = [self.params, self.bse, self.conf_int(alpha), self.draws.count().rename("replicates")]
         return pd.concat(parts, axis=1).rename_axis("term").reset_index()
 

@@ -22,7 +22,10 @@ _MOST_LABELLED = 28
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Result):
-    """Observed against fitted. Without a likelihood, only `margins` has a `fitted` column and `tests` is empty."""
+    """The result of `Fit.check` or `GeeFit.check`: tests, and tables of observed against fitted.
+
+    Without a model of the association, only `margins` has a `fitted` column, and `tests` is empty.
+    """
 
     _record: CheckRecord
 
@@ -107,7 +110,20 @@ class Check(Result):
         return Document(f"Check of {self._record.title}", body, self.notices, values)
 
     def plot_ratios(self, ax: "Axes | None" = None) -> "Axes":
-        """Each observed ratio with its interval, and the fitted one. Many ratios are sorted and go unlabelled."""
+        """Draw each observed dependence ratio with its interval, beside the fitted one.
+
+        Many ratios are sorted, and go unlabelled.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
         model = "fitted" if "fitted" in self.ratios else "independent"

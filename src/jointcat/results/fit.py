@@ -29,7 +29,11 @@ from jointcat.results.sentences import association_sentences, covariance_sentenc
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(JointPredictions):
-    """Margins and an association, fitted by maximum likelihood over the valid region."""
+    """The result of `fit`: margins and an association, at their maximum likelihood over the valid region.
+
+    A fit is immutable. Beside the tables and effects of every `Regression`, it has criteria, checks of its
+    association, and predictions for whole clusters.
+    """
 
     _record: LikelihoodRecord
 
@@ -74,23 +78,86 @@ class Fit(JointPredictions):
         return self._record.status.at_boundary
 
     def refit(self, data: Frame) -> "Fit":
-        """The same model fitted to other data."""
+        """Fit the same model to other data.
+
+        Parameters
+        ----------
+        data : DataFrame
+            A frame with the columns that the model reads.
+
+        Returns
+        -------
+        Fit
+            A new fit, with the same constraints and kind of covariance.
+        """
         fit = self._record
         study = prepare(fit.study.spec, data, fit.model.association.needs)
         return Fit(fit.of(study, fit.model.association, fit.constraints, fit.covariance))
 
     def with_covariance(self, covariance: Covariance) -> "Fit":
-        """The same estimates with another covariance, in every table and interval."""
+        """Change the standard errors without fitting again.
+
+        Parameters
+        ----------
+        covariance : {"auto", "model", "robust"}
+            "auto" holds whether or not the association is right, "model" trusts it, and "robust" is the plain
+            sandwich.
+
+        Returns
+        -------
+        Fit
+            The same estimates, with that covariance in every table, interval and test.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="odds-ratio")
+        >>> fit.covariance, fit.with_covariance("model").covariance
+        ('auto', 'model')
+        """
         return Fit(self._record.with_covariance(covariance))
 
     def profile_intervals(
         self, names: str | Sequence[str] | None = None, alpha: float = 0.05
     ) -> pd.DataFrame:
-        """Profile-likelihood intervals, `lower` and `upper`, which hold near an edge where Wald's do not."""
+        """Find profile-likelihood intervals, which hold near an edge where Wald's do not.
+
+        Unless the covariance is "model", a regression term's interval is widened as its standard error is. That
+        of an association parameter takes the association to be right.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            The parameters; by default all. Each costs about 15 fits.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `lower` and `upper`, by parameter. An end is that of the range if the likelihood never falls far
+            enough.
+        """
         return profile_intervals(self._record, names, alpha)
 
     def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
-        """The cluster bootstrap: standard errors and percentile intervals from resampled clusters."""
+        """Resample whole clusters, and fit each sample again. A survey's fit is refused.
+
+        Parameters
+        ----------
+        replicates : int
+            The number of samples.
+        rng : int or numpy.random.Generator
+            The seed.
+        n_jobs : int, optional
+            The number of workers; -1 is one for each core.
+
+        Returns
+        -------
+        Bootstrap
+            Standard errors, percentile intervals and the draws.
+        """
         fit = self._record
         covariance = "robust" if fit.composite else "model"
         refit = partial(
@@ -105,10 +172,32 @@ class Fit(JointPredictions):
     def check(
         self, replicates: int | None = None, *, alpha: float = 0.05, rng: Seed = 0, n_jobs: int | None = None
     ) -> Check:
-        """Tests of the regression and of the association, and observed against fitted margins, ratios and counts.
+        """Test the regression and the association, and set observed against fitted margins, ratios and counts.
 
-        Where chi-square does not apply to the table of profiles, its p-values come from a parametric bootstrap:
-        by default 99 replicates if the fit is small, and none otherwise. `replicates=0` never runs one.
+        Parameters
+        ----------
+        replicates : int, optional
+            The size of a parametric bootstrap, for the statistics that chi-square does not suit. By default 99 if
+            it is needed and the fit is small, and otherwise 0. The score tests need none.
+        alpha : float
+            One minus the level of the intervals.
+        rng : int or numpy.random.Generator
+            The seed.
+        n_jobs : int, optional
+            The number of workers; -1 is one for each core.
+
+        Returns
+        -------
+        Check
+            The tests and tables. Its notices say what failed, and what mends it.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="odds-ratio")
+        >>> [notice.kind for notice in fit.check(replicates=0).notices]
+        ['association-misfit']
         """
         return Check(check(self._record, replicates, alpha, rng, n_jobs))
 
@@ -119,9 +208,21 @@ class Fit(JointPredictions):
         scores: Sequence[float] | None = None,
         alpha: float = 0.05,
     ) -> DropoutSensitivity:
-        """The fit again under MNAR, with `dropout:current` fixed at each of the values.
+        """Fit again under MNAR, with the effect of the unseen response on leaving fixed at several values.
 
-        Each level above the lowest gets the value times its entry in `scores`, by default 1.
+        Parameters
+        ----------
+        values : list of float
+            The values of ``dropout:current``, a log odds ratio. 0 is MAR.
+        scores : list of float, optional
+            What multiplies the value for each level above the lowest; by default 1.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        DropoutSensitivity
+            The fits, and a table and a plot of their estimates.
         """
         require_alpha(alpha)
         fits = {

@@ -26,7 +26,7 @@ from jointcat.results.sentences import covariance_sentence, working_sentences
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GeeFit(Regression):
-    """A marginal regression fitted by generalised estimating equations."""
+    """The result of `gee`: a marginal regression fitted by generalised estimating equations."""
 
     _record: GeeRecord
 
@@ -71,17 +71,45 @@ class GeeFit(Regression):
         return -2 * self.quasi_llf + 2 * self.n_params
 
     def refit(self, data: Frame) -> "GeeFit":
-        """The same model fitted to other data."""
+        """Fit the same model to other data.
+
+        Parameters
+        ----------
+        data : DataFrame
+            A frame with the columns that the model reads.
+
+        Returns
+        -------
+        GeeFit
+            A new fit, with the same working structure and kind of covariance.
+        """
         fit = self._record
         study = prepare(fit.study.spec, data, gee_needs(fit.working, fit.dropout))
         return GeeFit(fit.of(study, fit.working, fit.covariance, fit.dropout))
 
     def with_covariance(self, covariance: GeeCovariance) -> "GeeFit":
-        """The same estimates with another covariance. The equations are not solved again."""
+        """Change the standard errors without solving the equations again.
+
+        Parameters
+        ----------
+        covariance : {"auto", "robust", "model", "kauermann-carroll", "mancl-derouen", "fay-graubard"}
+            The covariance, by its name in `gee`.
+
+        Returns
+        -------
+        GeeFit
+            The same estimates, with that covariance in every table, interval and test.
+        """
         return GeeFit(self._record.with_covariance(covariance))
 
     def standard_errors(self) -> pd.DataFrame:
-        """Every kind of standard error that the design allows, side by side."""
+        """Set every kind of standard error that the design allows side by side.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per coefficient, and one column per covariance.
+        """
         kinds = ["robust", "model", "mancl-derouen", "kauermann-carroll", "fay-graubard"]
         if self._record.weights:
             kinds.remove("model")
@@ -89,11 +117,37 @@ class GeeFit(Regression):
         return pd.DataFrame({kind: self._record.with_covariance(kind).bse for kind in kinds})
 
     def check(self, *, alpha: float = 0.05) -> Check:
-        """Tests of the regression, and observed against fitted margins: what `Fit.check` has without a likelihood."""
+        """Test linearity and proportional odds, and set observed against fitted margins.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        Check
+            What `Fit.check` gives, without the parts that need a model of the association.
+        """
         return Check(check_margins(self._record, alpha))
 
     def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
-        """The cluster bootstrap: standard errors and percentile intervals from resampled clusters."""
+        """Resample whole clusters, and fit each sample again. A survey's fit is refused.
+
+        Parameters
+        ----------
+        replicates : int
+            The number of samples.
+        rng : int or numpy.random.Generator
+            The seed.
+        n_jobs : int, optional
+            The number of workers; -1 is one for each core.
+
+        Returns
+        -------
+        Bootstrap
+            Standard errors, percentile intervals and the draws.
+        """
         fit = self._record
         refit = partial(
             fit.of, working=fit.working, covariance="robust" if fit.weights else "model", dropout=fit.dropout

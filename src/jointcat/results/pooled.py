@@ -15,7 +15,7 @@ from jointcat.results.regression import Regression
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledFit(Regression):
-    """One model fitted to several imputed data sets, pooled by Rubin's rules.
+    """The result of `pool`: one model fitted to several imputed data sets, under Rubin's rules.
 
     Effects are computed in each fit, and then pooled.
     """
@@ -35,11 +35,35 @@ class PooledFit(Regression):
         return fmi.where(fit.bse.notna())
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The table of `Regression.tidy`, with the column `fmi`."""
+        """Put the pooled estimates, tests and intervals in one table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `Regression.tidy`, and `fmi`.
+        """
         return super().tidy(alpha).assign(fmi=self.fmi.to_numpy())
 
     def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
-        """The mean of the fits' predictions: at `new`, or at each fit's own rows."""
+        """Average the fits' predictions.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the fit's covariates; by default each fit's own rows.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The probability of each level (columns) at each row.
+        """
         tables = [predict(record, new, susceptible) for record in self._record.records]
         return sum((table.to_numpy() for table in tables[1:]), tables[0]) / len(tables)
 

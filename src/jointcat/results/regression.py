@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression(IntervalResult):
-    """A fitted marginal regression. Tables are made anew at each call, so changing one changes nothing here."""
+    """A fitted marginal regression: what `Fit`, `GeeFit` and `PooledFit` share.
+
+    Tables are made anew at each call, so changing one changes nothing here.
+    """
 
     _record: Record
 
@@ -93,28 +96,97 @@ class Regression(IntervalResult):
         return parameter_table(self._record)["p_value"].rename_axis(None)
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`; NaN for one that is fixed, pinned by the edge or not identified."""
+        """Give the covariance of `params`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row and a column for each parameter. NaN for one that is fixed, pinned by the edge or not
+            identified.
+        """
         names = self._record.model.names
         return pd.DataFrame(self._record.natural[1], names, names, copy=True)
 
     def corr_params(self) -> pd.DataFrame:
-        """The correlations of the estimates."""
+        """Give the correlations of the estimates.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row and a column for each parameter.
+        """
         return self.cov_params() / np.outer(self.bse, self.bse)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals that respect each parameter's range, in the columns `lower` and `upper`."""
+        """Give Wald intervals that respect each parameter's range.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `lower` and `upper`, by parameter.
+        """
         return parameter_table(self._record, alpha)[["lower", "upper"]].rename_axis(None)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per parameter: its `term`, the `part` of the model, estimate, error, test, `df` and interval."""
+        """Put the estimates, tests and intervals in one table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per parameter: `term`, the `part` of the model, `estimate`, `std_error`, `statistic`, `df`,
+            `p_value`, `lower` and `upper`.
+        """
         return parameter_table(self._record, alpha).reset_index()
 
     def effect_sizes(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Each covariate's `odds_ratio`, `risk_ratio` or `risk_difference`, as the link gives, with interval and p."""
+        """Give the covariates' effects on the scale that the link implies.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per coefficient, without intercepts. The first column is `odds_ratio` (logit), `risk_ratio`
+            (log), `risk_difference` (identity) or `coefficient`; then `lower`, `upper` and `p_value`.
+        """
         return effect_sizes(self._record, alpha)
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """exp(coefficient) with its interval, for each covariate's column under the logit link."""
+        """Give the covariates' odds ratios. The link must be logit.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `odds_ratio`, `lower` and `upper` for each coefficient, without intercepts.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> fit.odds_ratios().round(2)
+                 odds_ratio  lower  upper
+        age            0.89   0.82   0.97
+        smoking        1.31   0.92   1.86
+        """
         if measure(self._record) != "odds_ratio":
             link = self._record.model.margins.link
             raise ModelError(
@@ -123,18 +195,43 @@ class Regression(IntervalResult):
         return self.effect_sizes(alpha).drop(columns="p_value")
 
     def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
-        """The probability of each level (columns) at each row of `new`, by default the data.
+        """Predict each row's own response from its covariates.
 
-        Under N these describe the whole population unless `susceptible=True`. A row with a missing covariate,
-        or whose mean the fit cannot estimate, is NaN.
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the fit's covariates; by default the data.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The probability of each level (columns), with the index of `new`. A row with a missing covariate, or
+            whose mean the fit cannot estimate, is NaN.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> fit.predict(wheeze.head(2)).round(2)
+              0     1
+        0  0.84  0.16
+        1  0.85  0.15
         """
         return predict(self._record, new, susceptible)
 
     def wald_tests(self) -> pd.DataFrame:
-        """One test for each term of the margins, of the association's covariates and of dropout's.
+        """Test each term of the margins, of the association's covariates and of the dropout model.
 
         A term is tested given all others but the interactions that contain it (type II). A term of `thresholds`
         is also tested for proportional odds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `part`, `term`, `df`, `statistic`, `p_value`, and the `test`'s distribution.
         """
         table = wald_tests(self._record)
         warn(untested(table))
@@ -151,12 +248,41 @@ class Regression(IntervalResult):
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """The probability of each level, with its interval, at every combination of the covariates `by`.
+        """Estimate the probability of each level at chosen values of covariates.
 
-        `over="balanced"` gives estimated marginal means: the predictor is averaged equally over the other
-        factors, with numbers at their means. `over="data"`, or a frame, averages the probabilities of those
-        rows. `at` chooses a covariate's values, `level` one level, and `cumulative=True` a level or above.
-        Under N the probabilities are the population's unless `susceptible=True`.
+        Parameters
+        ----------
+        by : str or list of str, optional
+            The columns whose combinations are shown; by default there is one overall answer.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per combination and `level`, with `estimate`, `std_error`, `lower`, `upper` and `estimable`.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> fit.marginal_probabilities("smoking")[["smoking", "estimate", "lower", "upper"]].round(2)
+           smoking  estimate  lower  upper
+        0        0      0.14   0.11   0.17
+        1        1      0.17   0.14   0.22
         """
         return effects.marginal_probabilities(
             Outcome.of(self._record, cumulative, susceptible, level), by, at, over, alpha
@@ -178,12 +304,52 @@ class Regression(IntervalResult):
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """Compare every pair of a factor's `marginal_probabilities`, or each with a `reference`.
+        """Compare the `marginal_probabilities` of a factor's values, adjusting for multiple tests.
 
-        `measure` is "difference", "ratio" or "odds-ratio", and `adjust` is "holm", "bonferroni" or "none".
-        A family of tests is one group of `within` at one level, or with `family="table"` every row. Under either
-        adjustment the intervals are Bonferroni's, and hold for a whole family at once. Under cumulative margins an odds
-        ratio is by default that of being above a cut, in one row where every cut has the same.
+        Parameters
+        ----------
+        factor : str or list of str
+            The column whose values are compared; for several, their combinations.
+        within : str or list of str, optional
+            Columns at each of whose values the answer is given separately.
+        measure : {"difference", "ratio", "odds-ratio"}
+            How two probabilities are compared.
+        reference : value or tuple, optional
+            Compare each value with this one; by default every pair is compared.
+        adjust : {"holm", "bonferroni", "none"}
+            The adjustment of the p-values. Under either of the first two the intervals are Bonferroni's, and hold
+            for a whole family at once.
+        family : {"group", "table"}
+            A family of tests is one group of `within` at one level, or every row.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool, optional
+            Take the probability of a level or above. By default only an odds ratio under cumulative margins does,
+            and has one row where every cut gives the same.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
+            `statistic`, `df`, `p_value` and `estimable`. An adjustment adds `p_adjusted`.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> fit.contrasts("age", reference=7)["contrast"].tolist()
+        ['8 - 7', '9 - 7', '10 - 7']
         """
         proportional = measure == "odds-ratio" and self._record.model.margins.kind == "cumulative"
         common = proportional and cumulative is None and level is None
@@ -204,7 +370,46 @@ class Regression(IntervalResult):
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """The mean risk if every row had one value of `factor`, less that if all had the `reference` (the first)."""
+        """Subtract the mean risk with every row at the `reference` from that with every row at another value.
+
+        Parameters
+        ----------
+        factor : str or list of str
+            The column whose values are compared; for several, their combinations.
+        within : str or list of str, optional
+            Columns at each of whose values the answer is given separately.
+        reference : value or tuple, optional
+            The value of `factor` to compare with; by default the first.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
+            `statistic`, `df`, `p_value` and `estimable`.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> fit.risk_differences("smoking")[["contrast", "estimate"]].round(3)
+          contrast  estimate
+        0    1 - 0     0.036
+        """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.contrasts(
             outcome, factor, within, effects.Comparison("difference", reference), at, over, alpha
@@ -223,7 +428,37 @@ class Regression(IntervalResult):
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """As `risk_differences`, for the ratio of the two mean risks."""
+        """Divide the mean risk with every row at one value by that with every row at the `reference`.
+
+        Parameters
+        ----------
+        factor : str or list of str
+            The column whose values are compared; for several, their combinations.
+        within : str or list of str, optional
+            Columns at each of whose values the answer is given separately.
+        reference : value or tuple, optional
+            The value of `factor` to compare with; by default the first.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
+            `statistic`, `df`, `p_value` and `estimable`.
+        """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.contrasts(
             outcome, factor, within, effects.Comparison("ratio", reference), at, over, alpha
@@ -241,7 +476,36 @@ class Regression(IntervalResult):
         susceptible: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """Average marginal effects: a number's mean slope through all its terms, and a factor's risk differences."""
+        """Average each number's slope on the probability scale, and each factor's risk differences.
+
+        A covariate's effect runs through every term that reads it.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            The columns whose effects are wanted; by default all.
+        within : str or list of str, optional
+            Columns at each of whose values the answer is given separately.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : "data" or DataFrame
+            The rows to average over: those of the fit, or of this frame.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per `variable`, group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
+            `statistic`, `df`, `p_value` and `estimable`.
+        """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.marginal_effects(outcome, variables, within, at, over, alpha)
 
@@ -253,17 +517,55 @@ class Regression(IntervalResult):
         null: float | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """The estimate, error, interval and test of a function of `params` that gives a number, a list or a dict.
+        """Estimate any smooth function of the parameters, with its error.
 
-        The interval and the test are built on `scale`: "identity", "log", "logit" or "atanh". `null` is the value
-        tested; by default the one that is 0 on that scale.
+        Parameters
+        ----------
+        function : callable
+            From `params` to a number, a list or a dict of numbers.
+        scale : {"identity", "log", "logit", "atanh"}
+            Where the interval and the test are built.
+        null : float, optional
+            The value tested; by default the one that is 0 on `scale`.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per value, with `estimate`, `std_error`, `lower`, `upper`, `statistic`, `df` and `p_value`.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
+        >>> import numpy as np
+        >>> fit.delta_method(lambda p: np.exp(3 * p["age"]), scale="log")[["estimate", "lower", "upper"]].round(2)
+           estimate  lower  upper
+        0      0.71   0.55   0.92
         """
         return delta_method(self._record, function, scale, null, alpha)
 
     def plot_coefficients(
         self, *, odds_ratios: bool = False, alpha: float = 0.05, ax: "Axes | None" = None
     ) -> "Axes":
-        """The covariates' coefficients, or their odds ratios, with intervals."""
+        """Draw the covariates' coefficients with their intervals.
+
+        Parameters
+        ----------
+        odds_ratios : bool
+            Draw odds ratios, or risk ratios under the log link, on a log axis.
+        alpha : float
+            One minus the level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         return effect_plots.coefficients(self._record, odds_ratios, alpha, ax)
 
     def plot_probabilities(
@@ -279,7 +581,36 @@ class Regression(IntervalResult):
         alpha: float = 0.05,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """`marginal_probabilities` along a covariate's range, with a curve for each level and group of `by`."""
+        """Draw `marginal_probabilities` along a covariate, as curves with bands.
+
+        Parameters
+        ----------
+        along : str
+            The column on the horizontal axis. A factor gives `plot_interaction`.
+        by : str or list of str, optional
+            Columns whose values each get their own lines.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax)
 
@@ -296,6 +627,35 @@ class Regression(IntervalResult):
         alpha: float = 0.05,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """`marginal_probabilities` at the levels of a factor, with a line for each level and group of `by`."""
+        """Draw `marginal_probabilities` at each value of a factor, as joined points with intervals.
+
+        Parameters
+        ----------
+        factor : str
+            The column on the horizontal axis.
+        by : str or list of str, optional
+            Columns whose values each get their own lines.
+        at : dict, optional
+            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
+            over.
+        over : {"balanced", "data"} or DataFrame
+            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
+            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+        level : level, optional
+            One level of the response; by default the higher of two, or else every level.
+        cumulative : bool
+            Take the probability of a level or above.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        alpha : float
+            One minus the level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effect_plots.interaction(outcome, factor, by, at, over, alpha, ax)

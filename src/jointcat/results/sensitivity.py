@@ -72,7 +72,20 @@ class DropoutSensitivity(Result):
         return Document("Sensitivity to dropout", body, self.notices, {"table": table})
 
     def plot_estimates(self, terms: str | Sequence[str] | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Estimates and intervals against `current`; by default those of the regression's covariates."""
+        """Draw estimates and their intervals against `current`.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            The parameters; by default the regression's covariates.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         table, margins = self.table, next(iter(self.fits.values()))._record.model.margins
         if terms is None:
             names = zip(margins.names, margins.columns, strict=True)

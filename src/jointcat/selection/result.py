@@ -17,7 +17,17 @@ from jointcat.selection.stepwise import Trial, lr_p_value
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(IntervalResult):
-    """The chosen fit, `best`, and the way to it. Any attribute of `best` can be read from here too."""
+    """The result of `select`: the chosen fit, and the way to it.
+
+    Any attribute or method of `best` can be used from here too.
+
+    Attributes
+    ----------
+    best : Fit or GeeFit
+        The chosen fit.
+    criterion : {"aic", "bic", "qic", "lr"}
+        What the steps were judged by.
+    """
 
     best: Fit | GeeFit
     criterion: str
