@@ -50,6 +50,8 @@ from .results.fit import Fit as Fit
 from .results.gee import GeeFit as GeeFit
 from .results.pooled import PooledFit as PooledFit
 from .results.posterior.base import BasePosterior as BasePosterior
+from .results.posterior.check import PredictiveCheck as PredictiveCheck
+from .results.posterior.criteria import Loo as Loo
 from .results.posterior.result import Posterior as Posterior
 from .results.regression import Regression as Regression
 from .results.sensitivity import DropoutSensitivity as DropoutSensitivity

@@ -136,6 +136,10 @@ def test_loo_leaves_out_one_copy_of_a_weighted_cluster(table):
     assert data.log_likelihood["log_likelihood"].values.reshape(-1, 25) == pytest.approx(
         np.log(cells).repeat([14, 5, 6], axis=0).T
     )
+    labels = data.log_likelihood["cluster"].values.tolist()
+    assert [labels[0], labels[14], labels[-1]] == [
+        f"{i} #{k}" for i, k in zip(found.pointwise.index, [1, 1, 6], strict=True)
+    ]
     theirs = loo(data)
     assert found.elpd == pytest.approx(theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo, abs=0.05)
     assert found.se == pytest.approx(theirs.se, rel=0.03)
@@ -144,12 +148,59 @@ def test_loo_leaves_out_one_copy_of_a_weighted_cluster(table):
 
 def test_a_predictive_check_replicates_the_counts(table):
     check, cells = table.check(rng=0), 25 * table_cells(table.draws).mean(1)
-    assert check["observed"].tolist() == [14, 11, 19, 6, 14, 5, 6]
-    assert check["expected"][-3:].tolist() == pytest.approx(
+    assert check.margins[["unit", "level", "observed"]].to_numpy().tolist()[1:3] == [
+        ["a", 1, 11],
+        ["b", 0, 19],
+    ]
+    assert (
+        check.counts["observed"].tolist()
+        == [14, 5, 6]
+        == [row["observed"] for row in check.to_dict()["counts"]]
+    )
+    assert check.counts["expected"].tolist() == pytest.approx(
         [cells[0], cells[1] + cells[2], cells[3]], abs=0.5
     )
+    assert check.summary() == table.check().summary()
     alone = jc.bayes("y ~ 1", profiles([[40, 0], [0, 40]]), association="I", **STACKED, **TINY, rng=0)
-    assert alone.check(rng=0)["p_higher"][-3:].round(1).tolist() == [0, 1, 0]
+    assert alone.check().counts["p_higher"].round(1).tolist() == [0, 1, 0]
+
+
+def test_odds_classes_keep_their_order_and_arviz_names_the_clusters():
+    data = profiles([[[9, 1], [2, 1]], [[1, 1], [2, 7]]])
+    wide = data.pivot(index="cluster", columns="unit", values="y")
+    wide = wide.loc[wide.index.repeat(data["count"][::3])].assign(id=[f"p{i}" for i in range(24)])
+    long = jc.stack(wide.reset_index(drop=True), {"y": list("abc")})
+    drawn = jc.bayes("y ~ 1", long, cluster="id", association="L-odds", **SHORT)
+    mu, share, odds = np.random.default_rng(0).random((3, 200_000))
+    # Class 1's probability p solves share p + (1 - share) odds p / (1 - p + odds p) = mu.
+    a, b = share * (odds - 1), share + (1 - share) * odds - mu * (odds - 1)
+    first = (np.sqrt(b**2 + 4 * a * mu) - b) / (2 * a)
+    second, log_weight = (mu - share * first) / (1 - share), -2 * np.log1p(odds)
+    for k, n in enumerate([9, 4, 4, 7]):
+        log_weight += n * np.log(
+            sum(w * p**k * (1 - p) ** (3 - k) for w, p in [(share, first), (1 - share, second)])
+        )
+    assert_matches(drawn, {"Intercept": special.logit(mu), "share": share}, log_weight)
+    # The odds have too long a tail for a short run to find their deviation, so their logarithm stands in.
+    logs, weight = np.log(drawn.draws["class_odds"]), special.softmax(log_weight)
+    error = logs.std() / np.sqrt(drawn.diagnostics["ess_bulk"]["class_odds"])
+    assert logs.mean() == pytest.approx(weight @ np.log(odds), abs=4 * error) and logs.max() < 0
+    assert drawn.to_arviz().log_likelihood["cluster"].values.tolist() == drawn.loo().pointwise.index.tolist()
+
+
+def test_the_three_posteriors_answer_alike(table):
+    scores = jc.paired_scores(jc.datasets.load("wesdr")[:50])
+    for posterior in (table, jc.bayes_table(n11=6, n10=5, n01=2, n00=14, homogeneous=True), scores):
+        tidy, draws = posterior.tidy(0.2).set_index("term"), posterior.sample(400, rng=1)
+        assert list(tidy)[:5] == ["mean", "sd", "lower", "median", "upper"] and list(draws) == list(
+            tidy.index
+        )
+        assert (draws < posterior.quantile(0.9)).mean().tolist() == pytest.approx([0.9] * len(tidy), abs=0.05)
+        assert posterior.conf_int(0.2).equals(tidy[["lower", "upper"]])
+        assert not posterior.sample(5).equals(posterior.sample(5))
+        assert {"params", "sd", "median", "conf_int", "notices"} <= set(posterior.to_dict())
+        with pytest.raises(jc.ModelError, match="alpha"):
+            posterior.conf_int("0.05")
 
 
 def test_a_dropout_model_replicates_the_dropout():
@@ -158,7 +209,7 @@ def test_a_dropout_model_replicates_the_dropout():
     data = pd.concat([data, gone], ignore_index=True)
     drawn = jc.bayes("y ~ 1", data, association="odds-ratio", dropout="mar", **STACKED, **TINY, rng=0)
     check = drawn.check(rng=0)
-    assert check["expected"][2:4].sum() == pytest.approx(50, abs=4)
+    assert check.margins["expected"][2:4].sum() == pytest.approx(50, abs=4)
     assert drawn.params["dropout:previous"] > 1.5
 
 
@@ -179,7 +230,7 @@ def test_valid_points_behind_a_wall_are_noticed(table):
         def locate(self, z):
             return None if z[2] < 1.5 else z
 
-    blind = Blind(target.region, target.prior, target.blocks)
+    blind = Blind(target.region, target.prior, target.likelihood)
     assert sampling._hidden(blind, z[z[:, 2] > 1.5], np.random.default_rng(0)) > 0.01
 
 

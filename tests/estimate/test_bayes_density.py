@@ -10,7 +10,7 @@ from scipy import special, stats
 import jointcat as jc
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
-from jointcat.estimate.bayes.anchors import choose_shrinks
+from jointcat.estimate.bayes.anchors import choose_maps
 from jointcat.estimate.bayes.target import Target
 from jointcat.model.joint import Model
 from jointcat.model.registry import resolve
@@ -63,9 +63,9 @@ def test_coordinates_fill_the_valid_region_with_the_right_jacobian_and_gradient(
     u = rng.normal(size=(120, size)) * np.repeat([0.3, 1], 60)[:, None]
     with np.errstate(all="ignore"):
         probes = np.array([region.polytope.fill(x)[0] for x in u])
-        filled = replace(plain, shrinks=choose_shrinks(region, probes, probes))
+        filled = replace(plain, maps=choose_maps(region, probes, probes))
         valid = region.contains(probes)
-        assert filled.shrinks and valid.any() and not valid.all()
+        assert filled.maps and valid.any() and not valid.all()
         for z in probes[valid][:4]:
             assert filled.at(filled.locate(z)).z == pytest.approx(z, abs=1e-6)
         reached = np.array([np.isfinite(filled.at(x).logp) for x in u[~valid][:8]])

@@ -13,7 +13,7 @@ from jointcat.estimate.bayes.sample import Settings
 from jointcat.estimate.likelihood.space import listed_constraints
 from jointcat.model.registry import AssociationLike, resolve
 from jointcat.model.structures.dropout import Dropout, Mechanism
-from jointcat.results.posterior.result import Posterior
+from jointcat.results.posterior.result import Posterior, sample_posterior
 
 
 def bayes(
@@ -141,6 +141,6 @@ def bayes(
     )
     library()
     stated = listed_constraints(constraints)
-    result = Posterior.of(prepare(spec, data, resolved.needs), resolved, stated, priors, settings, rng)
+    result = sample_posterior(prepare(spec, data, resolved.needs), resolved, stated, priors, settings, rng)
     warn(result.notices)
     return result

@@ -1,6 +1,7 @@
 """Posterior predictive checks: the data's counts beside those of data drawn from the posterior."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,24 +12,26 @@ from jointcat.errors import DataError, LimitError, listing
 from jointcat.inference.record import Record
 from jointcat.model.structures.dropout import DropoutKernel
 from jointcat.predict import simulation
-from jointcat.predict.posterior import tails
 from jointcat.progress import tracked
 
 MAX_RESPONSES = 20_000_000
 _MOST_UNITS = 30
 
 
-def predictive_check(mean: Record, thetas: Array, alpha: float, rng: np.random.Generator) -> pd.DataFrame:
-    """One row per count: of responses by unit and level, and of clusters by units above the lowest level."""
-    ends, study, model = tails(alpha), mean.study, mean.model
+def predictive_check(
+    mean: Record, thetas: Array, ends: tuple[float, float], rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The counts of responses by unit and level, and of clusters by their units above the lowest level."""
+    study, model = mean.study, mean.model
     if mean.study.nobs > MAX_RESPONSES:
         raise LimitError(f"A check replicates {MAX_RESPONSES:,} responses at most. Compare with predict().")
     named = study.units is not None and len(study.units) <= _MOST_UNITS
-    units, f = model.shape.positions if named else ("any unit",), model.shape.f
+    units, f = model.shape.positions if named else ("any",), model.shape.f
 
     def counts(block: Block, y: Array) -> Array:
         seen, weight = block.present & (y >= 0), np.broadcast_to(block.weight, y.shape)
-        responses = np.bincount((block.unit * named * f + y)[seen], weight[seen], len(units) * f)
+        cell = block.unit * f + y if named else y
+        responses = np.bincount(cell[seen], weight[seen], len(units) * f)
         clusters = np.bincount((seen & (y > 0)).sum(0), block.weight, model.shape.largest + 1)
         return np.concatenate([responses, clusters])
 
@@ -47,14 +50,15 @@ def predictive_check(mean: Record, thetas: Array, alpha: float, rng: np.random.G
             for theta in tracked(thetas, len(thetas), "Predictive check")
         ]
     )
-    levels = study.levels.values
-    labels = [(f"responses at {unit}" if named else "responses", level) for unit in units for level in levels]
-    labels += [(f"clusters by units above {levels[0]}", k) for k in range(model.shape.largest + 1)]
-    table = pd.DataFrame(labels, columns=["count", "value"], dtype=object)
-    table["observed"], table["expected"] = observed, replicated.mean(0)
+    table = pd.DataFrame({"observed": observed.astype(np.int64), "expected": replicated.mean(0)})
     table[["lower", "upper"]] = np.quantile(replicated, ends, axis=0).T
     table["p_higher"] = (replicated > observed).mean(0) + (replicated == observed).mean(0) / 2
-    return table[(observed > 0) | replicated.any(0)].reset_index(drop=True)
+    table = table[(observed > 0) | replicated.any(0)]
+    by_unit = pd.DataFrame(product(units, study.levels.values), columns=["unit", "level"])
+    sizes = range(model.shape.largest + 1)
+    by_size = pd.DataFrame({"affected": sizes}, [len(by_unit) + size for size in sizes])
+    margins, clusters = (rows.join(table, how="inner").reset_index(drop=True) for rows in (by_unit, by_size))
+    return margins, clusters
 
 
 def _single_clusters(mean: Record) -> tuple[Block, ...]:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.data.frames import as_frame
+from jointcat.data.frames import Frame, as_frame
 from jointcat.errors import ModelError
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import Uncertainty
@@ -23,15 +22,11 @@ from jointcat.predict.rows import per_row
 _CELLS = 500_000
 
 
-def tails(alpha: float) -> list[float]:
-    """The probabilities at the ends of a central interval."""
-    require_alpha(alpha)
-    return [alpha / 2, 1 - alpha / 2]
-
-
-def predictions(mean: Record, thetas: Array, new: Any, susceptible: bool, alpha: float) -> pd.DataFrame:
+def predictions(
+    mean: Record, thetas: Array, new: Frame | None, susceptible: bool, ends: tuple[float, float]
+) -> pd.DataFrame:
     """Columns (`mean`, `lower` or `upper`; level) at each row. A row must be valid at every draw."""
-    model, ends = mean.model, tails(alpha)
+    model = mean.model
     if susceptible and "nu" not in model.terms:
         raise ModelError("susceptible=True needs a model with a necessary factor, N.")
 
@@ -73,10 +68,15 @@ class _Sampled(Uncertainty):
 
 
 def ratios(
-    mean: Record, thetas: Array, order: int, units: Sequence[Any] | None, new: Any, alpha: float
+    mean: Record,
+    thetas: Array,
+    order: int,
+    units: Sequence[Any] | None,
+    new: Frame | None,
+    ends: tuple[float, float],
 ) -> pd.DataFrame:
     """The posterior mean, standard deviation and central interval of each implied dependence ratio."""
-    ends, known = tails(alpha), mean.uncertainty
+    known = mean.uncertainty
     if new is not None and set(map(fold, mean.study.spec.cluster)) <= set(map(fold, as_frame(new).columns)):
         table = mean.study.arrange(new)
         for theta in thetas:
@@ -85,7 +85,7 @@ def ratios(
                 joint.arranged(drawn, new)
     sampled = _Sampled(known.covariance, known.free, known.tangent, known.flat, thetas=thetas)
     found = implied.dependence_ratios(
-        replace(mean, theta=thetas[0], uncertainty=sampled), order, units, new, alpha
+        replace(mean, theta=thetas[0], uncertainty=sampled), order, units, new, 2 * ends[0]
     )
     found[["lower", "upper"]] = np.quantile(np.hstack(sampled.values), ends, axis=0).T[found.index]
     return found.rename(columns={"std_error": "sd"}).reset_index(drop=True)

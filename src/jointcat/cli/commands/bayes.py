@@ -7,7 +7,7 @@ import click
 import jointcat as jc
 from jointcat.cli.inputs import json_option
 from jointcat.cli.model_options import dropout_options, model_options, modelled
-from jointcat.cli.output import print_json, show
+from jointcat.cli.output import show
 from jointcat.errors import ModelError
 
 
@@ -32,22 +32,15 @@ def bayes(formula: str, priors: tuple[str, ...], loo: bool, as_json: bool, **opt
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
+    from jointcat.cli.combined import Combined
+
     frame, arguments = modelled(options)
     model = ("association", "constraints")
     sampler = ("draws", "tune", "chains", "target_accept", "n_jobs", "rng")
     arguments |= {name: options[name] for name in model + sampler if options[name] is not None}
     result = jc.bayes(formula, frame, priors=_named(priors), **arguments)
-    if not loo:
-        show(result, as_json, result.notices)
-    elif as_json:
-        criterion = result.loo()
-        print_json(result.to_dict() | {"loo": criterion.to_dict()})
-        for notice in (*result.notices, *criterion.notices):
-            click.echo(f"Notice: {notice}", err=True)
-    else:
-        criterion = result.loo()
-        show(result, False, (*result.notices, *criterion.notices))
-        click.echo(f"\n{criterion.summary()}")
+    combined = Combined(result._describe(), {"loo": result.loo()._describe()} if loo else {})
+    show(combined, as_json, combined.notices)
 
 
 def _named(priors: tuple[str, ...]) -> dict[str, str]:

@@ -1,18 +1,18 @@
-"""Which coefficients to shrink, and towards what, found by trying the model's conditions at probe points."""
+"""Which coefficients to move, and towards what, found by trying the model's conditions at probe points."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from jointcat.arrays import Array
+from jointcat.estimate.bayes.interval_map import IntervalMap
+from jointcat.estimate.bayes.radial_map import RadialMap
 from jointcat.estimate.bayes.region import Region
-from jointcat.estimate.bayes.shrink import Shrink
-from jointcat.estimate.bayes.slide import Slide
 from jointcat.model.joint import Model
 
 
-def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Slide, ...]:
-    """Shrinks for a posterior that lies among the points `near` (m, free); `far` are spread more widely.
+def choose_maps(region: Region, near: Array, far: Array) -> tuple[RadialMap | IntervalMap, ...]:
+    """Maps for a posterior that lies among the points `near` (m, free); `far` are spread more widely.
 
     Independence is valid for all margins, so the association moves towards it, by as few of its terms as will
     do. Margins that are invalid whatever the association, as where thresholds cross, move first.
@@ -38,18 +38,18 @@ def choose_shrinks(region: Region, near: Array, far: Array) -> tuple[Shrink | Sl
     alone = (one for one in np.eye(len(moved), dtype=bool)[moved] if saved(anchor, one) == len(probes))
     moved = next(alone, moved)
 
-    shrinks: list[Shrink | Slide] = []
+    maps: list[RadialMap | IntervalMap] = []
     if moved.sum() == 1:
-        shrinks.append(Slide(region, float(anchor[moved][0]), int(moved.argmax())))
+        maps.append(IntervalMap(region, float(anchor[moved][0]), int(moved.argmax())))
     elif moved.any():
-        shrinks.append(Shrink(region, anchor, moved, np.zeros_like(moved)))
+        maps.append(RadialMap(region, anchor, moved, np.zeros_like(moved)))
     near = np.where(moved, anchor, near)
     valid, margins = region.contains(near), owner < model.margins.size
     # Constraints can bend the anchor, and margins that are invalid at it may then be valid elsewhere.
     unbent = np.allclose(space.theta(anchor)[model.margins.size :], theta[model.margins.size :])
     if valid.any() and not valid.all() and margins.any() and (unbent or not moved.any()):
-        shrinks.insert(0, Shrink(region, near[valid].mean(0), margins, moved))
-    return tuple(shrinks)
+        maps.insert(0, RadialMap(region, near[valid].mean(0), margins, moved))
+    return tuple(maps)
 
 
 def _anchors(model: Model) -> Iterator[Array]:

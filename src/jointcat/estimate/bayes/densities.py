@@ -114,13 +114,13 @@ class Dirichlet(Factor):
 
     def at(self, x: Array) -> tuple[float, Array]:
         eta = x.reshape(self.margins.cuts, 1, -1) + self.offset
-        mu, pull = self.margins.probabilities(eta)
+        mu, vjp = self.margins.probabilities(eta)
         # The Jacobian is the product of the probabilities for log odds, or of the link's densities.
         if self.margins.kind in ("adjacent", "nominal"):
-            return float((self.alpha * np.log(mu)).sum()), pull(self.alpha / mu).ravel()
+            return float((self.alpha * np.log(mu)).sum()), vjp(self.alpha / mu).ravel()
         density = np.log(LINKS[self.margins.link].tails(np.array([eta, eta - 1e-5, eta + 1e-5]))[2])
         value = ((self.alpha - 1) * np.log(mu)).sum() + density[0].sum()
-        return float(value), (pull((self.alpha - 1) / mu) + (density[2] - density[1]) / 2e-5).ravel()
+        return float(value), (vjp((self.alpha - 1) / mu) + (density[2] - density[1]) / 2e-5).ravel()
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         mu = rng.dirichlet(self.alpha.ravel(), (count, len(self.rows) // self.margins.cuts)).T

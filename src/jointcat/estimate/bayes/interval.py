@@ -11,7 +11,7 @@ class Placed(NamedTuple):
     slope: float
     """dz/dt."""
     by_ends: tuple[float, float]
-    bend: float
+    curvature: float
     """The derivative of log |slope| by t."""
     widening: float
     """The derivative of log |slope| by the higher end, and minus that by the lower."""

@@ -12,15 +12,15 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
-from jointcat.estimate.bayes.frame import Frame
+from jointcat.estimate.bayes.preconditioner import Preconditioner
 from jointcat.estimate.bayes.target import Target, Value
 
 _STATISTICS = ("diverging", "energy", "depth", "n_steps", "step_size", "mean_tree_accept", "logp")
 
 
 @dataclass(frozen=True)
-class Chain:
-    """The draws after tuning (draws, ...): in the frame, their gradients there, and as free coefficients."""
+class ChainDraws:
+    """The draws after tuning (draws, ...): preconditioned, their gradients there, and as free coefficients."""
 
     x: Array
     gradients: Array
@@ -45,9 +45,9 @@ def library() -> Any:
 
 
 def run(
-    target: Target, frame: Frame, start: Array, tune: int, draws: int, accept: float, seed: int
-) -> Generator[Chain | None]:
-    """Sample from `start` in the frame. Yields None after each step, and at last the chain."""
+    target: Target, scaling: Preconditioner, start: Array, tune: int, draws: int, accept: float, seed: int
+) -> Generator[ChainDraws | None]:
+    """Sample from `start`, in the preconditioned coordinates. Yields None after each step, and at last the chain."""
     nutpie = library()
     steps: SimpleQueue[tuple[Array, Value]] = SimpleQueue()
     failures: list[Exception] = []
@@ -56,13 +56,13 @@ def run(
     @lru_cache(maxsize=256)
     def value(x: bytes) -> Value:
         with np.errstate(all="ignore"):
-            return target.at(frame.centre + frame.axes @ np.frombuffer(x))
+            return target.at(scaling.centre + scaling.axes @ np.frombuffer(x))
 
     def density(x: Array) -> tuple[float, Array]:
         if not (stopped or failures):
             try:
                 found = value(x.tobytes())
-                return float(found.logp), found.gradient @ frame.axes
+                return float(found.logp), found.gradient @ scaling.axes
             except Exception as error:  # nutpie would drop its type, so it is raised in the caller's thread.
                 failures.append(error)
         return -np.inf, np.zeros(len(x))
@@ -114,9 +114,9 @@ def run(
     assert trace is not None
     table = trace.get_arrow_trace()[1][0]
     x, values = zip(*kept[-draws:], strict=True)
-    yield Chain(
+    yield ChainDraws(
         np.array(x),
-        np.array([v.gradient for v in values]) @ frame.axes,
+        np.array([v.gradient for v in values]) @ scaling.axes,
         np.array([v.z for v in values]),
         np.array([v.llf for v in values]),
         {name: np.array(table.column(name).to_pylist()[-draws:]) for name in _STATISTICS},

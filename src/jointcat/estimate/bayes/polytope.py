@@ -34,12 +34,13 @@ class Polytope:
             elif row @ space.origin + shift < -1e-9:
                 raise ModelError(f"The constraints break {what}.")
         self.rows, self.shift = np.reshape(rows, (len(rows), space.size)), np.array(shifts)
-        # Each bound as (side, constant, [(later coefficient, its multiplier)]).
+        # Each bound as (0 for a lower one and 1 for an upper, constant, [(later coefficient, its multiplier)]).
         self._steps: dict[int, list[tuple[int, float, list[tuple[int, float]]]]] = {}
         for row, shift in sorted(zip(rows, shifts, strict=True), key=lambda r: -np.flatnonzero(r[0])[0]):
             j, *later = np.flatnonzero(row).tolist()
             terms = [(k, float(-row[k] / row[j])) for k in later]
-            self._steps.setdefault(j, []).append((int(row[j] < 0), float(-shift / row[j]), terms))
+            side = 1 if row[j] < 0 else 0
+            self._steps.setdefault(j, []).append((side, float(-shift / row[j]), terms))
 
     def _ends(self, j: int, z: list[float]) -> tuple[list[float], list[list[tuple[int, float]]]]:
         """The lowest and highest z[j], and the later coefficients that each depends on."""
@@ -48,12 +49,13 @@ class Polytope:
         for side, value, terms in self._steps[j]:
             for k, multiplier in terms:
                 value += multiplier * z[k]
-            if value < ends[1] if side else value > ends[0]:
+            tighter = value < ends[1] if side == 1 else value > ends[0]
+            if tighter:
                 ends[side], sources[side] = value, terms
         return ends, sources
 
     def fill(self, u: Array) -> tuple[Array, float, Callable[[Array], Array]]:
-        """z, the log of the Jacobian (-inf where bounds cross), and the way back for the gradient of a density."""
+        """z, the log Jacobian (-inf where bounds cross), and the vector-Jacobian product plus its gradient."""
         z, log_jacobian, tape = u.tolist(), 0.0, []
         for j in self._steps:
             ends, sources = self._ends(j, z)
@@ -63,16 +65,16 @@ class Polytope:
             log_jacobian += log(placed.slope)
             tape.append((j, placed, sources))
 
-        def pull(by_z: Array) -> Array:
+        def vjp(by_z: Array) -> Array:
             by = by_z.tolist()
             for j, placed, sources in reversed(tape):
                 for sign, by_end, terms in zip((-1, 1), placed.by_ends, sources, strict=True):
                     for k, multiplier in terms:
                         by[k] += multiplier * (by[j] * by_end + sign * placed.widening)
-                by[j] = by[j] * placed.slope + placed.bend
+                by[j] = by[j] * placed.slope + placed.curvature
             return np.array(by)
 
-        return np.array(z), log_jacobian, pull
+        return np.array(z), log_jacobian, vjp
 
     def locate(self, z: Array, room: float = 0.0) -> Array:
         """The u of z, which is first moved to lie at least `room` inside each bound."""
@@ -101,10 +103,12 @@ def _bounds(model: Model, prior: Prior) -> Iterator[tuple[Array, float, str]]:
         if isinstance(part, Latent):
             if part.share is None:
                 yield -own[model.spans["share"]].sum(0), 1.0, "the sum of the shares"
-            # With covariates, a kappa's first coefficient is its log at their means.
-            top = own[model.spans["kappa"]].reshape(part.classes - 1, model.shape.f - 1, -1, model.size)
-            order = "the order of the classes: the top level's kappa falls from 1 in class 1"
+            ratio = "class_odds" if part.scale == "odds" else "kappa"
+            top = own[model.spans[ratio]].reshape(part.classes - 1, model.shape.f - 1, -1, model.size)
+            # Odds are held as logs. So is a kappa with covariates, whose first coefficient is at their means.
+            highest = 1.0 if ratio == "kappa" and part.kappa is None else 0.0
+            order = f"the order of the classes: the top level's {ratio} falls from 1 in class 1"
             for row in top[:, -1, 0]:
-                yield -row, float(part.kappa is None), order
+                yield -row, highest, order
             for earlier, later in pairwise(top[:, -1, 0]):
                 yield earlier - later, 0.0, order

@@ -131,7 +131,7 @@ class _Builder:
         weights, everything = np.reshape(alpha, (-1, 1, 1)), list(range(margins.size))
         intercepts, slopes = self._split(range(margins.size))
         if self._unsettled(everything) and (rows := self._patterns()) is not None:
-            self._claim(everything, own, label + " in each group" * bool(slopes))
+            self._claim(everything, own, f"{label} in each group" if slopes else label)
             self.factors.append(densities.Dirichlet(rows, margins, weights, 0.0))
             return
         self._add_slopes(slopes, COEFFICIENT_SD)

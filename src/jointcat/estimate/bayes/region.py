@@ -19,7 +19,7 @@ _FRACTIONS = np.linspace(0, 1, 17)
 _INSIDE = 1 - 1e-11
 
 
-class Wall(NamedTuple):
+class Edge(NamedTuple):
     """The distance along a ray to an edge, and a normal of the edge there."""
 
     distance: float
@@ -45,20 +45,20 @@ class Region:
                 valid[valid] = np.concatenate([(v >= 0).all((0, 2)) for v in self._values(block, z[valid])])
         return valid
 
-    def bound(self, start: Array, direction: Array) -> Wall:
+    def bound(self, start: Array, direction: Array) -> Edge:
         """Where a ray leaves the linear bounds."""
         rows = self.polytope.rows
         rate = rows @ direction
         distances = np.where(rate < 0, np.maximum(rows @ start + self.polytope.shift, 0) / -rate, np.inf)
         if not len(rows):
-            return Wall(np.inf, direction)
+            return Edge(np.inf, direction)
         first = distances.argmin()
-        return Wall(distances[first], rows[first])
+        return Edge(distances[first], rows[first])
 
-    def wall(self, start: Array, direction: Array, end: float) -> Wall | None:
+    def edge(self, start: Array, direction: Array, end: float) -> Edge | None:
         """Where a ray first breaks a condition, if it starts inside and does so before `end`.
 
-        The search depends on the ray alone, so all points of one ray are given the same wall.
+        The search depends on the ray alone, so all points of one ray are given the same edge.
         """
         found = None
         for block in self.blocks:
@@ -92,7 +92,7 @@ class Region:
             done, before = done + len(valid), values[:, -1]
         return None
 
-    def _root(self, start: Array, direction: Array, low: float, high: float, t: float, block: Block) -> Wall:
+    def _root(self, start: Array, direction: Array, low: float, high: float, t: float, block: Block) -> Edge:
         """Halley's method on whichever condition reaches 0 first, held inside the bracket."""
         moves, beyond = np.eye(len(start) + 4, len(start), -4), start + high * direction
         for _ in range(40):
@@ -106,15 +106,15 @@ class Region:
             if not len(values):
                 break
             before, after, here = values.T[:3]
-            rate, bend = (after - before) / (2 * span), (after + before - 2 * here) / span**2
-            roots = np.where(rate < 0, t - here / (rate - here * bend / (2 * rate)), np.inf)
+            rate, curvature = (after - before) / (2 * span), (after + before - 2 * here) / span**2
+            roots = np.where(rate < 0, t - here / (rate - here * curvature / (2 * rate)), np.inf)
             first = roots.argmin()
             if (step := abs(roots[first] / t - 1)) < 5e-4:
                 # The error is of the order of the step cubed, and must fall on the valid side.
-                return Wall(roots[first] * (_INSIDE - 10 * step**3), (values[first, 3:] - here[first]) / h)
+                return Edge(roots[first] * (_INSIDE - 10 * step**3), (values[first, 3:] - here[first]) / h)
             low, high = (t, high) if (here >= 0).all() else (low, t)
             t = roots[first] if low < roots[first] < high else (low + high) / 2
-        return Wall(t, direction)
+        return Edge(t, direction)
 
 
 def _conditions(state: State) -> Array:

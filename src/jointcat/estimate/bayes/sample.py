@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from jointcat.arguments import require_count
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes import nuts
-from jointcat.estimate.bayes.anchors import choose_shrinks
-from jointcat.estimate.bayes.frame import Frame, inner_point, matched, near_mode
+from jointcat.estimate.bayes.anchors import choose_maps
+from jointcat.estimate.bayes.preconditioner import Preconditioner, inner_point, matched, near_mode
 from jointcat.estimate.bayes.target import Target
 from jointcat.progress import tracked
 from jointcat.replicates import in_parallel
@@ -31,8 +32,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, fewest in (("draws", 20), ("tune", 50), ("chains", 2)):
-            if not isinstance(value := getattr(self, name), int | np.integer) or value < fewest:
-                raise ModelError(f"{name} must be a whole number, {fewest} or more, not {value!r}.")
+            require_count(name, getattr(self, name), fewest)
         accept = self.target_accept
         if accept is not None and not (isinstance(accept, float) and 0 < accept < 1):
             raise ModelError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
@@ -50,18 +50,18 @@ class Sample:
 
 
 def sample(target: Target, optimum: Array, settings: Settings, rng: np.random.Generator) -> Sample:
-    """Draws from a target without shrinks, starting near the coefficients `optimum`.
+    """Draws from a target without maps, starting near the coefficients `optimum`.
 
-    Shrinks cost time, so a posterior gets them only if it comes near an edge.
+    Maps cost time, so a posterior gets them only if it comes near an edge.
     """
     with np.errstate(all="ignore"):
         polytope = target.region.polytope
-        frame = near_mode(target, polytope.locate(inner_point(target, optimum, rng)))
-        near = np.array([polytope.fill(u)[0] for u in frame.scatter(2, _PROBES, rng)])
-        chains = _chains(target, frame, settings, rng) if target.region.contains(near).all() else []
+        scaling = near_mode(target, polytope.locate(inner_point(target, optimum, rng)))
+        near = np.array([polytope.fill(u)[0] for u in scaling.scatter(2, _PROBES, rng)])
+        chains = _chains(target, scaling, settings, rng) if target.region.contains(near).all() else []
         if not chains or any(c.statistics["diverging"].any() for c in chains):
-            chains = _near_edge(target, frame, near, settings, rng) or chains
-        chains = chains or _chains(target, frame, settings, rng)
+            chains = _near_edge(target, scaling, near, settings, rng) or chains
+        chains = chains or _chains(target, scaling, settings, rng)
     space = target.region.space
     return Sample(
         (space.origin + np.array([c.z for c in chains]) @ space.basis.T).clip(*space.limits),
@@ -71,25 +71,25 @@ def sample(target: Target, optimum: Array, settings: Settings, rng: np.random.Ge
 
 
 def _near_edge(
-    plain: Target, frame: Frame, near: Array, settings: Settings, rng: np.random.Generator
-) -> list[nuts.Chain]:
+    plain: Target, scaling: Preconditioner, near: Array, settings: Settings, rng: np.random.Generator
+) -> list[nuts.ChainDraws]:
     """Chains in coordinates that fill the valid region; none if no such coordinates are found."""
-    polytope, wide = plain.region.polytope, Frame(frame.centre, np.eye(len(frame.centre)))
+    polytope, wide = plain.region.polytope, Preconditioner(scaling.centre, np.eye(len(scaling.centre)))
     far = np.array([polytope.fill(u)[0] for u in wide.scatter(1, _PROBES, rng)])
-    target = replace(plain, shrinks=choose_shrinks(plain.region, near, far))
-    if not target.shrinks or (u := target.locate(polytope.fill(frame.centre)[0])) is None:
+    target = replace(plain, maps=choose_maps(plain.region, near, far))
+    if not target.maps or (u := target.locate(polytope.fill(scaling.centre)[0])) is None:
         return []
-    frame = near_mode(target, u)
+    scaling = near_mode(target, u)
     # Kinks where edges meet make the curvature at the mode a poor guide.
     half = max(50, settings.tune // 2)
-    job = (target, frame, _start(target, frame, 0.5, rng), half, half, 0.8, _seed(rng))
+    job = (target, scaling, _start(target, scaling, 0.5, rng), half, half, 0.8, _seed(rng))
     (trial,) = _followed([job], 2 * half, "Trial run")
-    chains = _chains(target, matched(frame, trial.x, trial.gradients), settings, rng)
+    chains = _chains(target, matched(scaling, trial.x, trial.gradients), settings, rng)
     return chains if _hidden(target, np.vstack([c.z for c in chains]), rng) < _MOST_HIDDEN else []
 
 
 def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
-    """The share of accepted Metropolis moves from the draws that end at valid points out of the shrinks' reach.
+    """The share of accepted Metropolis moves from the draws that end at valid points out of the maps' reach.
 
     There are none where the region is star-shaped around the anchor.
     """
@@ -100,18 +100,19 @@ def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
     for old, new in zip(here[valid], there[valid], strict=True):
         chance = np.nan_to_num(np.exp(np.minimum(0, target.density(new).logp - target.density(old).logp)))
         accepted += chance
-        hidden += chance * (target.locate(new) is None)
+        if target.locate(new) is None:
+            hidden += chance
     return float(hidden / accepted)
 
 
-def _chains(target: Target, frame: Frame, settings: Settings, rng: np.random.Generator) -> list[nuts.Chain]:
+def _chains(
+    target: Target, scaling: Preconditioner, settings: Settings, rng: np.random.Generator
+) -> list[nuts.ChainDraws]:
     """Each chain has its own start and seed, so the draws do not depend on the workers."""
-    lengths, accept = (
-        (settings.tune, settings.draws),
-        settings.target_accept or (0.9 if target.shrinks else 0.8),
-    )
+    lengths = settings.tune, settings.draws
+    accept = settings.target_accept or (0.9 if target.maps else 0.8)
     jobs = [
-        (target, frame, _start(target, frame, 2, rng), *lengths, accept, _seed(rng))
+        (target, scaling, _start(target, scaling, 2, rng), *lengths, accept, _seed(rng))
         for _ in range(settings.chains)
     ]
     if settings.n_jobs in (None, 1):
@@ -120,7 +121,7 @@ def _chains(target: Target, frame: Frame, settings: Settings, rng: np.random.Gen
     return list(tracked(finished, len(jobs), "Chains"))
 
 
-def _followed(jobs: list[Any], length: int, description: str) -> list[nuts.Chain]:
+def _followed(jobs: list[Any], length: int, description: str) -> list[nuts.ChainDraws]:
     """Chains in turn, under one progress bar."""
     runs = [nuts.run(*job) for job in jobs]
     try:
@@ -130,16 +131,16 @@ def _followed(jobs: list[Any], length: int, description: str) -> list[nuts.Chain
             run.close()
 
 
-def _whole(job: Any) -> nuts.Chain:
+def _whole(job: Any) -> nuts.ChainDraws:
     return next(step for step in nuts.run(*job) if step)
 
 
-def _start(target: Target, frame: Frame, spread: float, rng: np.random.Generator) -> Array:
+def _start(target: Target, scaling: Preconditioner, spread: float, rng: np.random.Generator) -> Array:
     """A random x with a density, spread more widely than the posterior so that R-hat can tell chains apart."""
-    floor = target.at(frame.centre).logp - 50 - 10 * len(frame.centre)
+    floor = target.at(scaling.centre).logp - 50 - 10 * len(scaling.centre)
     for shrinking in 0.8 ** np.arange(100):
-        x: Array = spread * shrinking * rng.standard_normal(len(frame.centre))
-        if target.at(frame.centre + frame.axes @ x).logp > floor:
+        x: Array = spread * shrinking * rng.standard_normal(len(scaling.centre))
+        if target.at(scaling.centre + scaling.axes @ x).logp > floor:
             break
     return x
 

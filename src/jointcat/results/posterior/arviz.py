@@ -1,7 +1,7 @@
 """What ArviZ computes for a posterior. The only file that touches it, in version 0 or 1."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,22 +35,30 @@ def mixing(draws: Array) -> dict[str, float]:
 
 
 def container(
-    posterior: Mapping[str, Array], statistics: Mapping[str, Array], log_likelihood: Mapping[str, Array]
+    posterior: Mapping[str, Array],
+    statistics: Mapping[str, Array],
+    log_likelihood: Mapping[str, Array],
+    clusters: Sequence[Any] | None = None,
 ) -> Any:
-    """An `InferenceData`, or from ArviZ 1 on a `DataTree`."""
+    """An `InferenceData`, or from ArviZ 1 on a `DataTree`. `clusters` labels the log-likelihood's last axis."""
     az = _arviz()
     groups = {
-        "posterior": dict(posterior),
+        "posterior": {_variable(name): values for name, values in posterior.items()},
         "sample_stats": {_NAMES.get(name, name): values for name, values in statistics.items()},
         "log_likelihood": dict(log_likelihood),
     }
     groups = {name: group for name, group in groups.items() if group}
-    dims = {name: ["cluster"] for name in log_likelihood}
-    return (
-        az.from_dict(**groups, dims=dims)
-        if az.__version__.startswith("0.")
-        else az.from_dict(groups, dims=dims)
-    )
+    axes: dict[str, Any] = {"dims": {name: ["cluster"] for name in log_likelihood}}
+    if clusters is not None:
+        axes["coords"] = {"cluster": clusters}
+    if az.__version__.startswith("0."):
+        return az.from_dict(**groups, **axes)
+    return az.from_dict(groups, **axes)
+
+
+def _variable(name: str) -> str:
+    """ArviZ keeps two names for its axes, and reads a slash as a path."""
+    return f"{name}_" if name in ("chain", "draw") else name.replace("/", "\N{DIVISION SLASH}")
 
 
 def left_out(log_likelihood: Array, efficiency: float) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from jointcat.estimate.bayes.sample import Sample
 from jointcat.inference.record import Record
 from jointcat.predict import clusters as joint
 from jointcat.render.document import Document, Text
+from jointcat.render.phrases import joined
 from jointcat.render.result import Result
 from jointcat.results.posterior import arviz
 
@@ -48,41 +50,39 @@ def copies(mean: Record) -> Array:
     return frequencies(column(table.frame, name).take(table.first_rows())).astype(int)
 
 
+def cluster_labels(mean: Record) -> list[Any]:
+    """A label for every copy of every cluster: its id, which is numbered as text where any has several copies."""
+    ids, counts = joint.cluster_index(mean, mean.study.table), copies(mean)
+    if (counts == 1).all():
+        return [joined(key) for key in ids] if ids.nlevels > 1 else list(ids)
+    return [
+        f"{joined(key)} #{copy + 1}" for key, count in zip(ids, counts, strict=True) for copy in range(count)
+    ]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Result):
-    """How well each cluster is predicted from all the others. A cluster of weight w counts w times."""
+    """The result of `Posterior.loo`: how well each cluster is predicted from all the others.
+
+    Attributes
+    ----------
+    elpd : float
+        The sum of the clusters' log predictive probabilities; higher is better. One of weight w counts w times.
+    se : float
+        Its standard error.
+    p_loo : float
+        The effective number of parameters.
+    pointwise : DataFrame
+        By cluster: the `elpd` of one copy, its `pareto_k` and its `weight`.
+    notices : tuple of Notice
+        For how many clusters the approximation is unreliable.
+    """
 
     elpd: float
-    """The sum of the clusters' log predictive probabilities; higher is better."""
     se: float
     p_loo: float
-    """The effective number of parameters."""
     pointwise: pd.DataFrame
-    """By cluster: the `elpd` of one copy, its `pareto_k` and its `weight`."""
     notices: tuple[Notice, ...]
-
-    @classmethod
-    def of(cls, mean: Record, sample: Sample, efficiency: float) -> "Loo":
-        """By Pareto-smoothed importance sampling; `efficiency` is the effective sample size per draw."""
-        draws, table = sample.llf.size, mean.study.table
-        parts = [
-            (*arviz.left_out(values, efficiency), special.logsumexp(values, (0, 1)) - np.log(draws))
-            for values in log_likelihoods(mean, sample)
-        ]
-        elpd, k, within = np.hstack(parts)[:, table.clusters.member]
-        weight, highest, notices = copies(mean), min(0.7, 1 - 1 / np.log10(draws)), []
-        if doubtful := weight[k > highest].sum():
-            advice = f"LOO is unreliable for {doubtful} clusters, whose Pareto k is over {highest:.2g}."
-            notices.append(
-                Notice("not-converged", f"{advice} Each moves the posterior much; see `pointwise`.")
-            )
-        pointwise = pd.DataFrame(
-            {"elpd": elpd, "pareto_k": k, "weight": weight}, joint.cluster_index(mean, table)
-        )
-        se = np.sqrt(weight @ (elpd - np.average(elpd, weights=weight)) ** 2)
-        return cls(
-            float(elpd @ weight), float(se), float((within - elpd) @ weight), pointwise, tuple(notices)
-        )
 
     def _describe(self) -> Document:
         sentence = (
@@ -91,3 +91,22 @@ class Loo(Result):
         )
         totals = {name: getattr(self, name) for name in ("elpd", "se", "p_loo")}
         return Document("Cross-validation", [Text(sentence)], self.notices, totals)
+
+
+def leave_one_out(mean: Record, sample: Sample, efficiency: float) -> Loo:
+    """By Pareto-smoothed importance sampling; `efficiency` is the effective sample size per draw."""
+    draws, table = sample.llf.size, mean.study.table
+    parts = [
+        (*arviz.left_out(values, efficiency), special.logsumexp(values, (0, 1)) - np.log(draws))
+        for values in log_likelihoods(mean, sample)
+    ]
+    elpd, k, within = np.hstack(parts)[:, table.clusters.member]
+    weight, highest, notices = copies(mean), min(0.7, 1 - 1 / np.log10(draws)), []
+    if doubtful := weight[k > highest].sum():
+        advice = f"LOO is unreliable for {doubtful} clusters, whose Pareto k is over {highest:.2g}."
+        notices.append(Notice("not-converged", f"{advice} Each moves the posterior much; see `pointwise`."))
+    pointwise = pd.DataFrame(
+        {"elpd": elpd, "pareto_k": k, "weight": weight}, joint.cluster_index(mean, table)
+    )
+    se = np.sqrt(weight @ (elpd - np.average(elpd, weights=weight)) ** 2)
+    return Loo(float(elpd @ weight), float(se), float((within - elpd) @ weight), pointwise, tuple(notices))

@@ -1,10 +1,11 @@
 """Priors beside posteriors."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arrays import Array
 from jointcat.render.plot_style import COLOURS, axes, literal
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def prior_and_posterior(prior: pd.Series, posterior: pd.Series, ax: "Axes | None
     return ax
 
 
-def panels(prior: pd.DataFrame, posterior: pd.DataFrame) -> Any:
+def panels(prior: pd.DataFrame, posterior: pd.DataFrame) -> Array:
     """One panel for each column, and one legend for all."""
     import matplotlib.pyplot as plt
 

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_count
 from jointcat.arrays import Array, Seed, seeded
+from jointcat.data.frames import Frame
 from jointcat.data.study import Study
 from jointcat.diagnostics import posterior_predictive as checks
-from jointcat.diagnostics.mixing import sampling_notices
+from jointcat.diagnostics.mixing import Mixing, sampling_notices
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.estimate.bayes.rejection import prior_sample
 from jointcat.estimate.bayes.sample import Sample, Settings, sample
@@ -26,9 +28,10 @@ from jointcat.model.scales import SCALES
 from jointcat.model.structure import Association
 from jointcat.predict import posterior as derived
 from jointcat.render.document import Document
-from jointcat.render.result import IntervalResult
 from jointcat.results.posterior import arviz, criteria, plots
-from jointcat.results.posterior.report import report
+from jointcat.results.posterior.base import BasePosterior
+from jointcat.results.posterior.check import PredictiveCheck
+from jointcat.results.posterior.description import describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,34 +39,18 @@ if TYPE_CHECKING:
 MAX_STORED = 100_000_000
 """Log-likelihoods in `to_arviz`."""
 MOST_PANELS = 30
+_PLAIN = ("formula", "association", "levels", "nobs", "n_clusters", "converged", "divergences", "dic", "p_d")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(IntervalResult):
-    """Draws of the margins and the association. Tables are made anew at each call."""
+class Posterior(BasePosterior):
+    """The result of `bayes`: draws of the margins and the association. Tables are made anew at each call."""
 
     _mean: Record
     """The model at the posterior mean of its coefficients."""
     _target: Target
     _sample: Sample
     _notices: tuple[Notice, ...]
-
-    @classmethod
-    def of(
-        cls,
-        study: Study,
-        association: Association,
-        constraints: Sequence[str],
-        priors: Mapping[str, Any] | None,
-        settings: Settings,
-        rng: Seed,
-    ) -> Self:
-        """Sample the posterior of a prepared study."""
-        target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
-        fit = LikelihoodRecord.of(study, association, constraints, "model")
-        drawn = sample(target, fit.theta, settings, seeded(rng))
-        mean = Record(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, Status(), "model")
-        return cls(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
     @property
     def formula(self) -> str:
@@ -95,18 +82,6 @@ class Posterior(IntervalResult):
         """Each parameter's prior in words."""
         return dict(self._target.prior.labels)
 
-    def _natural(self, thetas: Array) -> pd.DataFrame:
-        model = self._mean.model
-        values = thetas @ model.to_user.T
-        values[:, self._fixed] = values[0, self._fixed]
-        return pd.DataFrame(
-            {p.name: SCALES[p.scale].back(values[:, i]) for i, p in enumerate(model.parameters)}
-        )
-
-    @cached_property
-    def _fixed(self) -> Array:
-        return self._mean.uncertainty.fixed(self._mean.model.to_user)
-
     @property
     def draws(self) -> pd.DataFrame:
         """One row per (chain, draw), and one column per parameter."""
@@ -123,20 +98,10 @@ class Posterior(IntervalResult):
         """The posterior standard deviations; 0 for a parameter that the constraints fix."""
         return self.draws.std().mask(self._fixed, 0.0).rename("sd")
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Equal-tailed credible intervals, in the columns `lower` and `upper`."""
-        return self.draws.quantile(derived.tails(alpha)).set_axis(["lower", "upper"]).T
-
-    @cached_property
-    def _diagnostics(self) -> pd.DataFrame:
-        varying, shape = self.draws.loc[:, ~self._fixed], self._sample.llf.shape
-        rows = [arviz.mixing(varying[name].to_numpy().reshape(shape)) for name in varying]
-        return pd.DataFrame(rows, varying.columns)
-
     @property
     def diagnostics(self) -> pd.DataFrame:
         """`r_hat`, `ess_bulk`, `ess_tail` and the mean's Monte Carlo error `mcse`, for parameters that vary."""
-        return self._diagnostics.copy()
+        return self._mixing.table.copy()
 
     @property
     def divergences(self) -> int:
@@ -146,25 +111,12 @@ class Posterior(IntervalResult):
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What a reader must know about the data and the draws."""
-        return (*self._notices, *sampling_notices(self._diagnostics, self.divergences, self._sample.llf.size))
+        return (*self._notices, *sampling_notices(self._mixing))
 
     @property
     def converged(self) -> bool:
         """Whether every R-hat is below 1.01, every effective sample size above 400, and nothing diverged."""
-        return all(notice.kind != "not-converged" for notice in self.notices)
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per parameter: its `term`, the `part` of the model, estimates, interval and diagnostics."""
-        estimates = [self.params, self.sd, self.draws.median().rename("median"), self.conf_int(alpha)]
-        table = pd.concat([*estimates, self._diagnostics], axis=1).reset_index(drop=True)
-        names = pd.DataFrame(
-            [(p.name, p.part) for p in self._mean.model.parameters], columns=["term", "part"]
-        )
-        return pd.concat([names, table], axis=1)
-
-    @cached_property
-    def _complexity(self) -> tuple[float, bool]:
-        return criteria.effective_parameters(self._mean, self._sample)
+        return self._mixing.converged
 
     @property
     def p_d(self) -> float:
@@ -177,28 +129,45 @@ class Posterior(IntervalResult):
         return float(-2 * self._sample.llf.mean() + self.p_d)
 
     def loo(self) -> criteria.Loo:
-        """Cross-validation that leaves out one cluster at a time."""
-        efficiency = float(self._diagnostics["ess_bulk"].mean()) / self._sample.llf.size
-        result = criteria.Loo.of(self._mean, self._sample, efficiency)
+        """Cross-validate by leaving out one cluster at a time, with Pareto-smoothed importance sampling.
+
+        Returns
+        -------
+        Loo
+            The expected log predictive probability, in all and by cluster.
+        """
+        efficiency = float(self._mixing.table["ess_bulk"].mean()) / self._sample.llf.size
+        result = criteria.leave_one_out(self._mean, self._sample, efficiency)
         warn(result.notices)
         return result
 
-    def _thetas(self, most: int | None = None) -> Array:
-        """(m, size) all the draws, or at most so many, evenly spaced."""
-        thetas = self._sample.theta.reshape(-1, self._mean.model.size)
-        if most is not None and _count(most) < len(thetas):
-            thetas = thetas[np.linspace(0, len(thetas) - 1, most).astype(int)]
-        return thetas
-
     def predict(
-        self, new: Any = None, *, susceptible: bool = False, interval: bool = False, alpha: float = 0.05
+        self,
+        new: Frame | None = None,
+        *,
+        susceptible: bool = False,
+        interval: bool = False,
+        alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """The posterior mean probability of each level (columns) at each row of `new`, by default the data.
+        """Give the posterior mean probability of each level.
 
-        With `interval=True` the columns are (`mean`, `lower` or `upper`; level). Under N the probabilities
-        describe the whole population unless `susceptible=True`.
+        Parameters
+        ----------
+        new : DataFrame, optional
+            One row for each prediction. By default, the data.
+        susceptible : bool
+            Under N, describe the susceptible and not the whole population.
+        interval : bool
+            Add credible intervals.
+        alpha : float
+            One minus their level.
+
+        Returns
+        -------
+        DataFrame
+            A column for each level; with `interval`, under each of `mean`, `lower` and `upper`.
         """
-        table = derived.predictions(self._mean, self._thetas(), new, susceptible, alpha)
+        table = derived.predictions(self._mean, self._thetas(), new, susceptible, self._tails(alpha))
         return table if interval else table["mean"].set_axis(self.levels, axis=1)
 
     def dependence_ratios(
@@ -206,32 +175,98 @@ class Posterior(IntervalResult):
         order: int = 2,
         *,
         units: Sequence[Any] | None = None,
-        new: Any = None,
+        new: Frame | None = None,
         alpha: float = 0.05,
         draws: int = 1000,
     ) -> pd.DataFrame:
-        """The ratios of `Fit.dependence_ratios`, with mean, `sd` and credible interval over so many draws."""
-        return derived.ratios(self._mean, self._thetas(draws), order, units, new, alpha)
+        """Give the posterior of the dependence ratios that the model implies.
 
-    def check(self, *, draws: int = 1000, alpha: float = 0.05, rng: Seed = None) -> pd.DataFrame:
-        """A posterior predictive check: observed counts, and those of one replicate of the data per draw.
+        Parameters
+        ----------
+        order : int
+            How many units a ratio joins.
+        units : sequence, optional
+            One set of units. By default, every set.
+        new : DataFrame, optional
+            The clusters to average over. By default, the data.
+        alpha : float
+            One minus the level of the intervals.
+        draws : int
+            How many evenly spaced draws to use at most.
 
-        `p_higher` is the share of replicates above the observed count, ties halved; near 0 or 1 it shows misfit.
+        Returns
+        -------
+        DataFrame
+            By `units` and `levels`: the mean `ratio`, its `sd`, `lower` and `upper`.
         """
-        return checks.predictive_check(self._mean, self._thetas(draws), alpha, seeded(rng))
+        return derived.ratios(self._mean, self._spaced(draws), order, units, new, self._tails(alpha))
+
+    def check(self, *, draws: int = 1000, alpha: float = 0.05, rng: Seed = 0) -> PredictiveCheck:
+        """Compare the data's counts with those of one replicate of the data for each draw.
+
+        Parameters
+        ----------
+        draws : int
+            How many evenly spaced draws to use at most.
+        alpha : float
+            One minus the share of the replicates that the intervals hold.
+        rng : int or numpy.random.Generator, optional
+            Draws the replicates. The default gives the same check every time.
+
+        Returns
+        -------
+        PredictiveCheck
+            The `margins` and the `counts`, as in the check of a fit.
+        """
+        margins, counts = checks.predictive_check(
+            self._mean, self._spaced(draws), self._tails(alpha), seeded(rng)
+        )
+        return PredictiveCheck(margins, counts, alpha, tuple(sampling_notices(self._mixing)))
 
     def prior_draws(self, draws: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
-        """Independent draws from the prior as cut to the valid region, with one column per parameter."""
-        return self._natural(prior_sample(self._target, _count(draws), seeded(rng)))
+        """Draw independently from the prior, as cut to the valid region.
+
+        Parameters
+        ----------
+        draws : int
+            How many.
+        rng : int or numpy.random.Generator, optional
+            Makes the draws repeatable.
+
+        Returns
+        -------
+        DataFrame
+            One row for each draw, and one column for each parameter.
+        """
+        require_count("draws", draws)
+        return self._natural(prior_sample(self._target, draws, seeded(rng)))
 
     def plot_prior(
         self, parameter: str | None = None, ax: "Axes | None" = None, *, draws: int = 4000, rng: Seed = 0
-    ) -> Any:
-        """A parameter's prior against its posterior. Without a name, a figure of all, and an array of axes."""
+    ) -> "Axes | Array":
+        """Draw a parameter's prior against its posterior.
+
+        Parameters
+        ----------
+        parameter : str, optional
+            By default, a figure of all that vary.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw a named parameter.
+        draws : int
+            How many draws from the prior make its histogram.
+        rng : int or numpy.random.Generator, optional
+            Draws them. The default gives the same plot every time.
+
+        Returns
+        -------
+        matplotlib.axes.Axes or ndarray
+            The axes of a named parameter, or an array of them all.
+        """
+        require_count("draws", draws, 2)
         own, names = self.draws, self._mean.model.names
-        shown = list(self._diagnostics.index)
+        shown = list(self._mixing.table.index)
         if parameter is not None:
-            if (name := names[parameter_index(names, parameter)]) not in shown:
+            if (name := names[parameter_index(names, str(parameter))]) not in shown:
                 raise ModelError(f"The constraints fix '{name}', so it has no distribution to plot.")
             return plots.prior_and_posterior(self.prior_draws(draws, rng=rng)[name], own[name], ax)
         if ax is not None or len(shown) > MOST_PANELS:
@@ -241,70 +276,118 @@ class Posterior(IntervalResult):
         return plots.panels(self.prior_draws(draws, rng=rng), own[shown])
 
     def to_arviz(self, *, log_likelihood: bool = True) -> Any:
-        """The draws, the sampler's statistics and each cluster's log-likelihood, as ArviZ's own container.
+        """Give the chains, the sampler's statistics and each cluster's log-likelihood to ArviZ.
 
-        A cluster of weight w appears w times, so that `arviz.loo` and `arviz.compare` are right.
+        Clusters are labelled by their ids, as in `loo`. With weights, one of weight w appears w times, as
+        "id #1", "id #2" and so on, so that `arviz.loo` and `arviz.compare` are right.
+
+        Parameters
+        ----------
+        log_likelihood : bool
+            Include the log-likelihood of each cluster at each draw.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            The first under ArviZ 0, and the second from ArviZ 1 on.
         """
-        drawn, mean, pointwise = self._sample, self._mean, {}
-        if log_likelihood:
-            if self.n_clusters * drawn.llf.size > MAX_STORED:
-                raise LimitError(
-                    f"The log-likelihood of {self.n_clusters:,} clusters at {drawn.llf.size:,} draws is over the "
-                    f"limit of {MAX_STORED:,} values. Pass log_likelihood=False; loo() has no such limit."
-                )
-            distinct = np.concatenate(list(criteria.log_likelihoods(mean, drawn)), axis=-1)
-            pointwise["log_likelihood"] = distinct[
-                ..., mean.study.table.clusters.member.repeat(criteria.copies(mean))
-            ]
-        # ArviZ keeps these two names for its axes, and reads a slash as a path.
-        posterior = {
-            name + "_" * (name in ("chain", "draw")): values.to_numpy().reshape(drawn.llf.shape)
-            for name, values in self.draws.rename(
-                columns=lambda n: n.replace("/", "\N{DIVISION SLASH}")
-            ).items()
-        }
-        return arviz.container(posterior, {k: v.copy() for k, v in drawn.statistics.items()}, pointwise)
+        drawn, mean = self._sample, self._mean
+        chains = {name: values.to_numpy().reshape(drawn.llf.shape) for name, values in self.draws.items()}
+        statistics = {name: values.copy() for name, values in drawn.statistics.items()}
+        if not log_likelihood:
+            return arviz.container(chains, statistics, {})
+        if self.n_clusters * drawn.llf.size > MAX_STORED:
+            raise LimitError(
+                f"The log-likelihood of {self.n_clusters:,} clusters at {drawn.llf.size:,} draws is over the "
+                f"limit of {MAX_STORED:,} values. Pass log_likelihood=False; loo() has no such limit."
+            )
+        distinct = np.concatenate(list(criteria.log_likelihoods(mean, drawn)), axis=-1)
+        pointwise = distinct[..., mean.study.table.clusters.member.repeat(criteria.copies(mean))]
+        return arviz.container(
+            chains, statistics, {"log_likelihood": pointwise}, criteria.cluster_labels(mean)
+        )
+
+    @cached_property
+    def _fixed(self) -> Array:
+        return self._mean.uncertainty.fixed(self._mean.model.to_user)
+
+    @cached_property
+    def _mixing(self) -> Mixing:
+        varying, shape = self.draws.loc[:, ~self._fixed], self._sample.llf.shape
+        rows = [arviz.mixing(varying[name].to_numpy().reshape(shape)) for name in varying]
+        return Mixing(pd.DataFrame(rows, varying.columns), self.divergences, self._sample.llf.size)
+
+    @cached_property
+    def _complexity(self) -> tuple[float, bool]:
+        return criteria.effective_parameters(self._mean, self._sample)
+
+    def _thetas(self) -> Array:
+        """(draws, size) the coefficients."""
+        return self._sample.theta.reshape(-1, self._mean.model.size)
+
+    def _spaced(self, most: int) -> Array:
+        require_count("draws", most, 2)
+        thetas = self._thetas()
+        rows = np.linspace(0, len(thetas) - 1, min(most, len(thetas))).astype(int)
+        return np.asarray(thetas[rows])
+
+    def _natural(self, thetas: Array) -> pd.DataFrame:
+        model = self._mean.model
+        values = thetas @ model.to_user.T
+        values[:, self._fixed] = values[0, self._fixed]
+        return pd.DataFrame(
+            {p.name: SCALES[p.scale].back(values[:, i]) for i, p in enumerate(model.parameters)}
+        )
+
+    def _quantiles(self, levels: Array) -> Array:
+        quantiles: Array = np.quantile(self.draws, levels, axis=0).T
+        return quantiles
+
+    def _draw(self, draws: int, generator: np.random.Generator) -> Array:
+        rows = np.resize(generator.permutation(self._sample.llf.size), draws)
+        values: Array = self.draws.to_numpy()[rows]
+        return values
+
+    def _further_columns(self) -> pd.DataFrame:
+        part = pd.Series({p.name: p.part for p in self._mean.model.parameters}, name="part")
+        return pd.concat([part, self._mixing.table], axis=1)
 
     def _describe(self, alpha: float = 0.05) -> Document:
-        (chains, draws), checked = self._sample.llf.shape, self._diagnostics
-        facts = [
-            f"{chains} chains of {draws} draws: largest R-hat {checked['r_hat'].max():.3f}, smallest effective "
-            f"sample size {checked[['ess_bulk', 'ess_tail']].min(axis=None):.0f}, {self.divergences} divergences.",
-            f"DIC {self.dic:.2f}, with {self.p_d:.1f} effective parameters"
-            + ("." if self._complexity[1] else " (half the variance of the deviance)."),
-        ]
-        return report(self._mean, self.tidy(alpha), facts, self.priors, self.notices, self._values(), alpha)
-
-    def _values(self) -> dict[str, Any]:
-        names = (
-            "formula",
-            "association",
-            "levels",
-            "nobs",
-            "n_clusters",
-            "converged",
-            "divergences",
-            "dic",
-            "p_d",
+        (chains, draws), mixing, table = (
+            self._sample.llf.shape,
+            self._mixing,
+            self.tidy(alpha).set_index("term"),
         )
-        return {name: getattr(self, name) for name in names} | {
-            "params": self.params.to_dict(),
-            "sd": self.sd.to_dict(),
-            "conf_int": {name: list(ends) for name, ends in self.conf_int().iterrows()},
-            "diagnostics": self._diagnostics.to_dict(),
+        how = "" if self._complexity[1] else " (half the variance of the deviance)"
+        facts = [
+            f"{chains} chains of {draws} draws: largest R-hat {mixing.table['r_hat'].max():.3f}, smallest effective "
+            f"sample size {mixing.effective.min():.0f}, {self.divergences} divergences.",
+            f"DIC {self.dic:.2f}, with {self.p_d:.1f} effective parameters{how}.",
+        ]
+        values = {name: getattr(self, name) for name in _PLAIN} | self._summary_values(table)
+        values |= {
+            "diagnostics": mixing.table.to_dict(),
             "priors": self.priors,
-            "left_out": dict(self._mean.study.left_out),
-            "notices": [str(notice) for notice in self.notices],
+            "left_out": self._mean.study.left_out,
         }
-
-    def __repr__(self) -> str:
-        return f"<Posterior {self.formula!r}, association {self.association}, {self._sample.llf.size} draws>"
+        return describe(self._mean, table, facts, self.priors, self.notices, values, alpha)
 
 
-def _count(draws: int) -> int:
-    if not isinstance(draws, int | np.integer) or draws < 2:
-        raise ModelError(f"draws must be a whole number, 2 or more, not {draws!r}.")
-    return draws
+def sample_posterior(
+    study: Study,
+    association: Association,
+    constraints: Sequence[str],
+    priors: Mapping[str, Any] | None,
+    settings: Settings,
+    rng: Seed,
+) -> Posterior:
+    """Sample the posterior of a prepared study."""
+    generator = seeded(rng)
+    target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
+    fit = LikelihoodRecord.of(study, association, constraints, "model")
+    drawn = sample(target, fit.theta, settings, generator)
+    mean = Record(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, Status(), "model")
+    return Posterior(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
 
 def _data_notices(fit: Record) -> list[Notice]:

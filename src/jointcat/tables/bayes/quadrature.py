@@ -83,7 +83,7 @@ class Integrals:
 
 
 @dataclass(frozen=True)
-class Nested:
+class OuterIntegral:
     """Says that the lines lie at the nodes of an outer integral, so that minor ones need few digits.
 
     Line b's integral, times exp(`offset[b]`), is a value on outer line `outer[b]`. `best` holds each
@@ -112,7 +112,7 @@ def integrate(
     tolerance: float = TOLERANCE,
     *,
     curve: bool = False,
-    nested: Nested | None = None,
+    nested: OuterIntegral | None = None,
 ) -> Integrals:
     """Integrate exp(f) along each line, to a relative `tolerance`.
 

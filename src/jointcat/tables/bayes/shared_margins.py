@@ -15,7 +15,7 @@ from jointcat.errors import LimitError
 from jointcat.tables.bayes.cells import Guess, Margin, log_likelihood, margin_bounds, ratio_bounds
 from jointcat.tables.bayes.marginal import Marginal, along, tabulate
 from jointcat.tables.bayes.priors import ResolvedPrior
-from jointcat.tables.bayes.quadrature import Integrals, Lines, Nested, Values, integrate
+from jointcat.tables.bayes.quadrature import Integrals, Lines, OuterIntegral, Values, integrate
 
 _CHUNK = 256
 
@@ -139,7 +139,7 @@ class SharedMargins:
         first: Margin,
         second: Margin,
         averaged: bool = False,
-        nested: Nested | None = None,
+        nested: OuterIntegral | None = None,
         *,
         curve: bool = False,
     ) -> Integrals:
@@ -160,7 +160,9 @@ class SharedMargins:
             integrand, Lines(*ends, *self._own[k].given(2, known), ratio.kinks), curve=curve, nested=nested
         )
 
-    def _margins(self, first: Margin, second: Margin, averaged: bool, nested: Nested | None = None) -> Values:
+    def _margins(
+        self, first: Margin, second: Margin, averaged: bool, nested: OuterIntegral | None = None
+    ) -> Values:
         """The posterior of the two logits."""
         logs, extras = self._log_margins(first, second), [first.value, second.value]
         # With several ratios, no one of their integrals tells how much a pair of margins matters.
@@ -183,7 +185,9 @@ class SharedMargins:
 
         def integrand(line: Array, x: Array) -> Values:
             pair = Margin.at(np.repeat(first[line], x.shape[1])), Margin.at(x.ravel())
-            logs, extras = self._margins(*pair, averaged, Nested(np.repeat(line, x.shape[1]), 0.0, best))
+            logs, extras = self._margins(
+                *pair, averaged, OuterIntegral(np.repeat(line, x.shape[1]), 0.0, best)
+            )
             return logs.reshape(x.shape), [extra.reshape(x.shape) for extra in extras]
 
         return integrate(integrand, self._second_line(first), curve=curve)
@@ -206,7 +210,7 @@ class SharedMargins:
         return logs
 
     def second_given(
-        self, first: Array, log_tau: Array, nested: Nested | None = None, *, curve: bool = False
+        self, first: Array, log_tau: Array, nested: OuterIntegral | None = None, *, curve: bool = False
     ) -> Integrals:
         """Integrate the second margin out, at each first logit and ratio."""
         margin = Margin.at(first)
@@ -225,7 +229,7 @@ class SharedMargins:
                 margin = Margin.at(x)
                 return self._at_ratio(margin, margin, log_tau[line, None]), []
             outer = np.repeat(line, x.shape[1])
-            found = self.second_given(x.ravel(), log_tau[outer], Nested(outer, 0.0, best))
+            found = self.second_given(x.ravel(), log_tau[outer], OuterIntegral(outer, 0.0, best))
             return found.log_total.reshape(x.shape), []
 
         return integrate(integrand, self._first_line(log_tau), curve=curve)

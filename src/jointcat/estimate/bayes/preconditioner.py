@@ -10,7 +10,7 @@ from jointcat.errors import ModelError
 from jointcat.estimate.bayes.target import Target
 
 
-class Frame(NamedTuple):
+class Preconditioner(NamedTuple):
     """u = centre + axes @ x."""
 
     centre: Array
@@ -45,12 +45,12 @@ def inner_point(target: Target, optimum: Array, rng: np.random.Generator) -> Arr
     )
 
 
-def near_mode(target: Target, u: Array) -> Frame:
+def near_mode(target: Target, u: Array) -> Preconditioner:
     """Damped Newton steps from u. The curvature is taken across a standard deviation, which smooths kinks."""
     here, axes = target.at(u), 0.01 * np.eye(len(u))
     for step in range(30):
-        bends = np.array([_bend(target, u, axis) @ axes for axis in axes.T])
-        curvatures, turn = np.linalg.eigh((bends + bends.T) / 2)
+        hessian = np.array([_hessian_product(target, u, axis) @ axes for axis in axes.T])
+        curvatures, turn = np.linalg.eigh((hessian + hessian.T) / 2)
         scale = np.clip(np.abs(curvatures), 0.01, 1e8) ** -0.5
         # No axis needs to be longer than a weak prior is wide.
         turn, lengths, _ = np.linalg.svd(axes @ turn * scale)
@@ -62,10 +62,10 @@ def near_mode(target: Target, u: Array) -> Frame:
                 break
         if here.logp - before < 0.05 and (scale.max() < 2 or step > 4):
             break
-    return Frame(u, axes)
+    return Preconditioner(u, axes)
 
 
-def _bend(target: Target, u: Array, axis: Array) -> Array:
+def _hessian_product(target: Target, u: Array, axis: Array) -> Array:
     """The fall of the gradient along an axis; 0 where an edge leaves no room to see it."""
     for h in 0.2 ** np.arange(5):
         below, above = target.at(u - h * axis), target.at(u + h * axis)
@@ -75,8 +75,8 @@ def _bend(target: Target, u: Array, axis: Array) -> Array:
     return np.zeros(len(u))
 
 
-def matched(frame: Frame, x: Array, gradients: Array) -> Frame:
-    """A better frame from a trial run's draws and gradients (m, free), both in the old one.
+def matched(scaling: Preconditioner, x: Array, gradients: Array) -> Preconditioner:
+    """A better scaling from a trial run's draws and gradients (m, free), both in the old one.
 
     A normal's covariance is both that of its draws and the inverse of that of its gradients, so take the
     geometric mean of the two.
@@ -92,5 +92,7 @@ def matched(frame: Frame, x: Array, gradients: Array) -> Frame:
     root, inverse = power(slopes, 0.5), power(slopes, -0.5)
     covariance = inverse @ power(root @ draws @ root, 0.5) @ inverse
     with suppress(np.linalg.LinAlgError):
-        return Frame(frame.centre + frame.axes @ x.mean(0), frame.axes @ np.linalg.cholesky(covariance))
-    return frame
+        return Preconditioner(
+            scaling.centre + scaling.axes @ x.mean(0), scaling.axes @ np.linalg.cholesky(covariance)
+        )
+    return scaling

@@ -1,4 +1,4 @@
-"""A posterior as text."""
+"""A regression's posterior as a document."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,11 +8,11 @@ import pandas as pd
 from jointcat.errors import Notice, listing
 from jointcat.inference.record import Record
 from jointcat.render.document import Document, Element, Heading, Table, Text
-from jointcat.render.phrases import number
+from jointcat.render.phrases import confidence, number, span
 from jointcat.results.sentences import association_sentences, data_sentences, equation, reading
 
 
-def report(
+def describe(
     mean: Record,
     table: pd.DataFrame,
     facts: Sequence[str],
@@ -21,8 +21,7 @@ def report(
     values: Mapping[str, Any],
     alpha: float,
 ) -> Document:
-    """The data, `facts` on the sample, the parameters in `table` (as `tidy` gives it), priors and notices."""
-    table = table.set_index("term")
+    """The data, `facts` on the sample, the parameters in `table` (`tidy` by term), priors and notices."""
     body: list[Element] = [*map(Text, [*data_sentences(mean), *facts]), Heading("Regression")]
     body += [
         *map(Text, [equation(mean), *reading(mean)]),
@@ -42,20 +41,12 @@ def report(
 
 
 def _estimates(table: pd.DataFrame, alpha: float) -> Table:
-    rows = [
-        [str(name), number(row["mean"])]
-        + (
-            [
-                number(row["sd"]),
-                f"{number(row['lower'])} to {number(row['upper'])}",
-                f"{row['r_hat']:.3f}",
-                f"{row['ess_bulk']:.0f}",
-                f"{row['ess_tail']:.0f}",
-            ]
-            if row["sd"]
-            else ["fixed", "", "", "", ""]
-        )
-        for name, row in table.iterrows()
-    ]
-    level = f"{100 * (1 - alpha):g}% credible interval"
+    rows = []
+    for name, row in table.iterrows():
+        spread = ["fixed", "", "", "", ""]
+        if row["sd"]:
+            mixing = [f"{row['r_hat']:.3f}", f"{row['ess_bulk']:.0f}", f"{row['ess_tail']:.0f}"]
+            spread = [number(row["sd"]), span(row["lower"], row["upper"]), *mixing]
+        rows.append([str(name), number(row["mean"]), *spread])
+    level = f"{confidence(alpha)} credible interval"
     return Table("", ["", "mean", "sd", level, "R-hat", "bulk ESS", "tail ESS"], rows)
