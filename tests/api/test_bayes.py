@@ -165,6 +165,12 @@ def test_a_predictive_check_replicates_the_counts(table):
     assert alone.check().counts["p_higher"].round(1).tolist() == [0, 1, 0]
 
 
+def test_a_check_that_would_take_hours_is_refused():
+    vast = jc.bayes("y ~ 1", profiles([[5 * 10**6] * 2, [0, 0]]), association="I", **STACKED, **SHORT)
+    with pytest.raises(jc.LimitError, match="draws=50"):
+        vast.check()
+
+
 def test_odds_classes_keep_their_order_and_arviz_names_the_clusters():
     data = profiles([[[9, 1], [2, 1]], [[1, 1], [2, 7]]])
     wide = data.pivot(index="cluster", columns="unit", values="y")

@@ -15,6 +15,7 @@ from jointcat.predict import simulation
 from jointcat.progress import tracked
 
 MAX_RESPONSES = 20_000_000
+MAX_DRAWN = 1_000_000_000
 _MOST_UNITS = 30
 
 
@@ -25,6 +26,11 @@ def predictive_check(
     study, model = mean.study, mean.model
     if mean.study.nobs > MAX_RESPONSES:
         raise LimitError(f"A check replicates {MAX_RESPONSES:,} responses at most. Compare with predict().")
+    if study.nobs * len(thetas) > MAX_DRAWN:
+        most = MAX_DRAWN // study.nobs
+        raise LimitError(
+            f"A check of {study.nobs:,} responses takes {most:,} draws at most. Pass draws={most}."
+        )
     named = study.units is not None and len(study.units) <= _MOST_UNITS
     units, f = model.shape.positions if named else ("any",), model.shape.f
 
