@@ -13,7 +13,7 @@ setup: .venv/installed
 	touch $@
 
 demo: setup
-	$(BIN)/jointcat analyze wesdr "grade ~ duration + hba1c" --stack grade=right,left --out report.html
+	$(BIN)/jointcat analyze wesdr "grade ~ bs(duration, df=5) + hba1c" --stack grade=right,left --out report.html
 
 test: setup
 	$(BIN)/pytest -q -n 2

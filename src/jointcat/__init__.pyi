@@ -7,6 +7,7 @@ from .api.gee import gee as gee
 from .api.pool import pool as pool
 from .api.select import select as select
 from .api.simulate import simulate as simulate
+from .api.table import table as table
 from .data.clusters import Block as Block
 from .data.specification import Needs as Needs
 from .data.stack import stack as stack
@@ -44,6 +45,7 @@ from .render.result import Summary as Summary
 from .replicates import Replicates as Replicates
 from .replicates import replicate as replicate
 from .report.analysis import Analysis as Analysis
+from .report.paper_table import PaperTable as PaperTable
 from .results.bootstrap import Bootstrap as Bootstrap
 from .results.check import Check as Check
 from .results.fit import Fit as Fit

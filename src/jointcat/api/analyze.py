@@ -1,15 +1,17 @@
 """`jointcat.analyze`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jointcat.data.frames import Frame
+from jointcat.data.frames import Frame, as_frame
 from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.inference.sandwich import Covariance
 from jointcat.model.registry import AssociationLike
+from jointcat.render.wording import Wording, require_known
 from jointcat.report.analysis import Analysis
+from jointcat.report.subject import Subject
 from jointcat.selection.ranking import rank
 
 
@@ -32,6 +34,9 @@ def analyze(
     thresholds: str | None = None,
     associations: Sequence[AssociationLike] | None = None,
     covariance: Covariance = "auto",
+    labels: Mapping[str, str] | None = None,
+    nouns: Sequence[str] | None = None,
+    title: str | None = None,
 ) -> Analysis:
     """Fit the structures that suit the data, rank them by AIC, and check the best.
 
@@ -46,10 +51,19 @@ def analyze(
         As in `fit`.
     associations : list of str or Structure, optional
         The candidates, each of which is then fitted. One that fails becomes a row with its reason.
+    labels : dict, optional
+        Words for columns and their values, in every sentence, table and plot:
+        ``{"duration": "Duration of diabetes (years)", "arm[1]": "Active"}``. They add to the labels that the data
+        carry in ``attrs["labels"]``.
+    nouns : tuple of str, optional
+        The plurals for clusters and units, as in ``("people", "eyes")``, or for clusters, groups and units.
+    title : str, optional
+        The report's title. By default it names the response and the covariates.
 
     Returns
     -------
     Analysis
+        The ranking, the best fit, its checks and the report.
 
     Examples
     --------
@@ -74,6 +88,9 @@ def analyze(
         trials,
         survey,
     )
-    analysis = Analysis(rank(spec, data, associations, covariance))
+    frame = as_frame(data)
+    words = Wording.of(spec, frame, labels, nouns, title)
+    require_known(labels or (), [(spec, frame)])
+    analysis = Analysis(Subject(rank(spec, frame, associations, covariance), words))
     warn(analysis.best.notices)
     return analysis

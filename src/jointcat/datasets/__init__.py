@@ -31,6 +31,48 @@ _CATALOGUE = {
     ),
 }
 
+_NO_YES = {"0": "No", "1": "Yes"}
+_LABELS: dict[str, dict[str, str]] = {
+    "wesdr": {
+        "age": "Age (years)",
+        "duration": "Duration of diabetes (years)",
+        "hba1c": "HbA1c (%)",
+        "urine_protein": "Urine protein grade",
+        "insulin": "Insulin use",
+        **{f"insulin[{code}]": text for code, text in _NO_YES.items()},
+        **dict.fromkeys(["right", "left"], "Retinopathy level"),
+    },
+    "wheeze": {
+        "wheeze": "Wheeze",
+        "age": "Age (years)",
+        "smoking": "Maternal smoking",
+        **{f"{name}[{code}]": text for name in ("wheeze", "smoking") for code, text in _NO_YES.items()},
+    },
+    "macular_oedema": {
+        "eye": "Eye",
+        "day": "Time since first injection (days)",
+        "sex": "Sex",
+        "letters": "Visual acuity (letters)",
+        "vision": "Vision band",
+    },
+    "pathologists": dict.fromkeys("ABCDEFG", "Carcinoma"),
+    "vision_women": dict.fromkeys(["right", "left"], "Vision grade"),
+    "vision_men": dict.fromkeys(["right", "left"], "Vision grade"),
+    "hand_damage": {"sex": "Sex", **dict.fromkeys(["right", "left"], "Joint damage")},
+}
+# What each column's values stand for. `stack` makes the columns "cluster" and "unit".
+_NOUNS = {
+    "wesdr": {"id": "people", "cluster": "people", "unit": "eyes"},
+    "wheeze": {"id": "children", "age": "visits"},
+    "macular_oedema": {"patient": "people", "eye": "eyes", "day": "visits"},
+    "pathologists": {"cluster": "slides", "unit": "raters"},
+    "vision_women": {"cluster": "women", "unit": "eyes"},
+    "vision_men": {"cluster": "men", "unit": "eyes"},
+    "bilirubin": {"cluster": "patients", "unit": "tests"},
+    "students": {"cluster": "students"},
+    "hand_damage": {"cluster": "patients", "unit": "hands"},
+}
+
 
 def names() -> list[str]:
     """The names that `load` takes."""
@@ -44,10 +86,25 @@ def catalogue() -> pd.DataFrame:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A bundled data set. Its credit is in `attrs["credit"]`."""
+    """Read a bundled data set.
+
+    Parameters
+    ----------
+    name : str
+        One of `names`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Its ``attrs`` hold the ``"credit"``, and the ``"labels"`` and ``"nouns"`` that reports and tables use.
+    """
     if name not in _CATALOGUE:
         raise DataError(f"There is no bundled data set '{name}'. Choose from {listing(_CATALOGUE)}.")
     with as_file(files(__name__) / f"{name}.csv") as path:
         frame = pd.read_csv(path)
-    frame.attrs["credit"] = _CATALOGUE[name][1]
+    frame.attrs = {
+        "credit": _CATALOGUE[name][1],
+        "labels": dict(_LABELS.get(name, {})),
+        "nouns": dict(_NOUNS[name]),
+    }
     return frame

@@ -31,9 +31,9 @@ def regression_notices(fit: Record, tests: pd.DataFrame) -> Iterator[Notice]:
             wider = " + ".join(filter(None, [spec.thresholds, terms.get(term, term)]))
             yield Notice(
                 "non-proportional",
-                f"The effect of {term} differs between the cuts of {spec.response} (proportional odds, {_p(p)}). "
-                "Its reported size is an average over the cuts, too large at some and too small at others. "
-                f"thresholds={wider!r} (--thresholds) gives each cut its own.",
+                f"The effect of '{term}' differs between the steps of '{spec.response}' (test of proportional odds, "
+                f"{_p(p)}). Its reported size is an average over the steps, too large at some and too small at others. "
+                f"The option thresholds={wider!r} (--thresholds) gives each step its own.",
             )
 
 
@@ -44,7 +44,7 @@ def _curved(fit: Record, name: str, p: float) -> Notice:
     if not any(written in factors for factors in terms):
         return Notice(
             "non-linear",
-            f"The fitted curve in {name} misses part of the pattern in the data ({_p(p)}), so it is a smoothed "
+            f"The fitted curve in '{name}' misses part of the pattern in the data ({_p(p)}), so it is a smoothed "
             f"summary. A spline with more degrees of freedom, such as bs({written}, df=7), follows it more closely.",
         )
     few = column(fit.study.used, name).nunique() <= 6
@@ -54,8 +54,8 @@ def _curved(fit: Record, name: str, p: float) -> Notice:
     )
     return Notice(
         "non-linear",
-        f"The effect of {name} is not a straight line (linearity, {_p(p)}). Its reported size is an average slope "
-        "over these data, and fitted probabilities at high or low values can be far off. The formula "
+        f"The effect of '{name}' is not a straight line (test of linearity, {_p(p)}). Its reported size is an "
+        "average slope over these data, and fitted probabilities at high or low values can be far off. The formula "
         f"'{spec.formula.partition('~')[0].strip()} ~ {mended}' lets it bend.",
     )
 
@@ -69,11 +69,11 @@ def association_notices(fit: Record, test: AssociationTest) -> Iterator[Notice]:
         errors = "The model's own errors rest on it, so use covariance='auto'"
     yield Notice(
         "association-misfit",
-        f"The association {fit.model.association.code} does not fully describe how responses go together "
-        f"({_p(test.p_value)}). {errors}; its own parameters and joint predictions are only approximate. Another "
-        "structure, or covariates on this one's parameters, may fit better.",
+        f"The model of the association ({fit.model.association.name}) does not fully describe how the units of a "
+        f"cluster go together ({_p(test.p_value)}). {errors}; its own parameters and joint predictions are only "
+        "approximate. Another structure, or covariates on this one's parameters, may fit better.",
     )
 
 
 def _p(p: float) -> str:
-    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -24,6 +24,17 @@ class Text:
     text: str
     style: str = ""
     lead: str = ""
+    items: Sequence[str] = ()
+    """A list that `text` introduces."""
+
+    @property
+    def plain(self) -> str:
+        """All of it as running text."""
+        listed = f"{'; '.join(self.items)}." if self.items else ""
+        return " ".join(filter(None, [self.lead, self.text, listed]))
+
+
+RowKind = Literal["", "heading", "indented", "total"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,26 @@ class Table:
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = ()
     style: str = ""
+    kinds: Sequence[RowKind] = ()
+    """Of each row, where they differ."""
+    spans: Sequence[tuple[str, int]] = ()
+    """Headings above `header`, each with the number of columns under it."""
+    notes: Sequence[str] = ()
+    """Footnotes."""
+    minor: Sequence[int] = ()
+    """The columns that a narrow screen leaves out."""
+
+    @property
+    def marked_rows(self) -> list[tuple[RowKind, Sequence[str]]]:
+        """Each row after its kind."""
+        plain: list[RowKind] = [""] * len(self.rows)
+        return list(zip(self.kinds or plain, self.rows, strict=True))
+
+    @property
+    def flat_header(self) -> list[str]:
+        """The header with the `spans` written into it, for a form that has only one row of headings."""
+        above = [text for text, count in self.spans for _ in range(count)] or [""] * len(self.header)
+        return [f"{top}: {own}" if top else own for top, own in zip(above, self.header, strict=True)]
 
     @classmethod
     def of(

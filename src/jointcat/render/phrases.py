@@ -18,16 +18,16 @@ def span(lower: float, upper: float, digits: int = 4) -> str:
     return "" if math.isnan(lower) else f"{number(lower, digits)} to {number(upper, digits)}"
 
 
-def p_value(p: float) -> str:
-    """A p-value as journals print it."""
+def p_value(p: float, digits: int = 4) -> str:
+    """A p-value with fixed decimals. Journals print 3."""
     if math.isnan(p):
         return ""
-    return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+    return f"<{10**-digits:.{digits}f}" if p < 10**-digits else f"{p:.{digits}f}"
 
 
-def p_phrase(p: float) -> str:
+def p_phrase(p: float, digits: int = 4) -> str:
     """Such as "p = 0.0312"."""
-    shown = p_value(p)
+    shown = p_value(p, digits)
     return f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
 
 
@@ -68,3 +68,8 @@ def series(items: Sequence[str]) -> str:
 def counted(n: int, noun: str) -> str:
     """Such as "1 row" or "2,049 rows"."""
     return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
+def capital(text: str) -> str:
+    """Text as it starts a sentence. A word such as "eGFR" keeps its spelling."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text

@@ -1,6 +1,6 @@
 """What every plot shares: its axes, and styles that survive grey print and colour blindness."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,3 +35,17 @@ def literal(label: object) -> str:
     """A user's label as plain text: `$x$` is not mathematics, and `_x` is not hidden from a legend."""
     text = str(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def ratio_axis(ax: "Axes", which: Literal["x", "y"] = "x") -> None:
+    """Put an axis on the log scale, with plain numbers at its ticks."""
+    from matplotlib import ticker
+
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
+    steps = (1, 2, 5) if high / low < 300 else (1,)
+    wide = high / low > 6
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6) if wide else ticker.MaxNLocator(5))
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axis.set_minor_locator(ticker.NullLocator())

@@ -15,6 +15,11 @@ def write(elements: Iterable[Element]) -> str:
     return template("notebook.html").render(blocks=elements)
 
 
+def page(title: str, elements: Iterable[Element]) -> str:
+    """A file that stands alone."""
+    return template("document.html").render(title=title, blocks=elements)
+
+
 @cache
 def template(name: str) -> "Template":
     """A file of `templates`."""

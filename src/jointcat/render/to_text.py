@@ -22,18 +22,19 @@ def write(elements: Iterable[Element]) -> str:
             lines.append(_paragraph(element))
         elif isinstance(element, Table):
             lines += [*filter(None, [element.caption]), *_aligned(element)]
+            lines += [_paragraph(Text(note)) for note in element.notes]
         previous = element
     return "\n".join(lines)
 
 
 def _paragraph(text: Text) -> str:
     bullet = "- " if text.style == "item" else ""
-    sentences = f"{text.lead} {text.text}".strip()
-    return fill(sentences, WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
+    return fill(text.plain, WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _aligned(table: Table) -> list[str]:
-    rows = [row for row in (table.header, *table.rows) if row]
+    rows = [[f"  {row[0]}", *row[1:]] if kind == "indented" else row for kind, row in table.marked_rows]
+    rows = [row for row in (table.flat_header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     left = {0, *table.words}
     padded = (

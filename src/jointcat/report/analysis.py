@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
+from typing import Any
 
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice
 from jointcat.render import destination
-from jointcat.render.document import Document, Element, Heading, Table
+from jointcat.render.document import Document, Element, Heading
 from jointcat.render.result import Result
-from jointcat.report import export, findings, fitted, page
+from jointcat.report import checks, export, findings, methods, models, page
 from jointcat.report.subject import Subject
 from jointcat.results.check import Check
 from jointcat.results.fit import Fit
@@ -22,18 +23,31 @@ from jointcat.selection.ranking import Ranking
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Result):
-    """Candidate structures on the same margins and data, ranked by AIC, with the checks of the best and a report."""
+    """Candidate structures on the same margins and data, ranked by AIC, with the checks of the best and a report.
 
-    _ranking: Ranking
+    `jointcat.analyze` makes it. Its summary, its page, its CSV and `to_dict` hold the same findings and notices.
 
-    @cached_property
-    def _subject(self) -> Subject:
-        return Subject(self._ranking)
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> analysis = jc.analyze("wheeze ~ age", wheeze, cluster="id", unit="age", associations=["I", "gaussian"])
+    >>> analysis.table["association"].tolist()
+    ['gaussian', 'I']
+    >>> analysis.findings[0]
+    'Higher age goes with a lower chance of wheeze. Odds ratio 0.89 (95% CI 0.82 to 0.97) per year; p = 0.011.'
+    """
+
+    _subject: Subject
 
     @property
+    def _ranking(self) -> Ranking:
+        return self._subject.ranking
+
+    @cached_property
     def best(self) -> Fit:
         """The fit with the lowest AIC among those whose regression may be reported."""
-        return self._subject.best
+        return Fit(self._ranking.best)
 
     @cached_property
     def fits(self) -> Mapping[str, Fit]:
@@ -50,60 +64,89 @@ class Analysis(Result):
         """One row per candidate, best first. One that failed, was not tried or cannot be the best has a `reason`."""
         return self._ranking.table
 
-    @property
+    @cached_property
     def gee(self) -> GeeFit | None:
         """The same margins by GEE with independent working correlations; None if that fails."""
-        return self._subject.gee
+        return GeeFit(self._ranking.gee) if self._ranking.gee else None
+
+    @property
+    def findings(self) -> list[str]:
+        """What was found, in whom, and how far it can be trusted: the report's first screen, by paragraph."""
+        return page.sentences(page.summary(self._subject))
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        """The best fit's own, the checks that it fails, and any disagreement with GEE."""
+        """The best fit's own, the checks that it fails with their mends, and any disagreement with GEE."""
         return self._subject.notices
 
     def check(self) -> Check:
-        """The best fit's check, with no bootstrap."""
+        """Give the best fit's check, which has no bootstrap.
+
+        Returns
+        -------
+        Check
+            The tests of the regression and of the association, and the observed against the fitted.
+        """
         if isinstance(checked := self._subject.checked, str):
             raise ModelError(checked)
-        return checked
+        return Check(checked)
 
     def gee_check(self) -> pd.DataFrame:
-        """The best fit's coefficients beside GEE's; under conditional N, their probabilities."""
+        """Set the best fit beside GEE.
+
+        Returns
+        -------
+        DataFrame
+            By term: `estimate`, `std_error`, `gee` and `gee_std_error`. Under conditional N, whose intercepts mean
+            something else, the two methods' probabilities.
+        """
         if self._ranking.gee is None:
             raise ModelError(f"There is no check by GEE. {self._ranking.gee_failure}")
         return beside_gee(self._ranking.best, self._ranking.gee)
 
     def to_html(self, path: str | PathLike[str], *, command: str | None = None) -> None:
-        """Write the report as one self-contained page. `command` is shown in place of the Python call."""
+        """Write the report as one page that stands alone.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, whose name ends in ``.html`` or ``.htm``. Only an unedited file of jointcat's is replaced.
+        command : str, optional
+            Shown in place of the Python call that reproduces the analysis.
+        """
         file = destination.checked(path, destination.HTML, ())
         destination.write(file, page.render(self._subject, file.name, command))
 
     def to_csv(self, path: str | PathLike[str]) -> None:
-        """Write the findings, notices, ranking and coefficients as one table that is safe in a spreadsheet."""
-        destination.write(destination.checked(path, destination.CSV, ()), export.as_csv(self._subject))
+        """Write the findings, notices, effects, ranking and coefficients as one table that is safe in a spreadsheet.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, whose name ends in ``.csv``. Only an earlier export is replaced.
+        """
+        file = destination.checked(path, destination.CSV, ())
+        destination.write(file, export.as_csv(self._subject, self.findings))
 
     def _describe(self) -> Document:
-        subject, best = self._subject, self.best._describe()
-        found = list(findings.findings(subject))
+        subject, first = self._subject, page.summary(self._subject)
         body: list[Element] = [
-            *fitted.ranked(subject),
-            Heading("Findings"),
-            *found,
-            Heading(best.title),
-            *best.body,
+            block for title, blocks in first.values() for block in (Heading(title), *blocks)
         ]
-        values = {
-            "findings": findings.sentences(found),
+        if subject.ranking.gee and subject.effects.covariates and not methods.fault(subject.fit):
+            body += [Heading("A second method"), *checks.beside_gee(subject)]
+        body += [Heading(f"Association within {subject.words.cluster.many}"), *models.association(subject)]
+        body += [Heading("Coefficients"), *models.coefficients(subject)]
+        values: dict[str, Any] = {
+            "findings": page.sentences(first),
+            "effects": export.reported_effects(subject),
             "table": self.table,
-            "best": best,
+            "best": self.best._describe(),
             "gee": self.gee._describe() if self.gee else None,
         }
-        if isinstance(subject.checked, Check):
-            tests = subject.checked._describe()
-            values["check"] = {name: tests.values[name] for name in ("regression", "tests")}
-        if self._ranking.gee:
-            compared = self.gee_check().rename(columns={"estimate": self.best.association, "gee": "GEE"})
-            compared = compared.rename(
-                columns=lambda name: "std error" if name.endswith("std_error") else name
-            )
-            body.append(Table.of(compared, "Check by GEE, which assumes nothing about the association"))
-        return Document(f"Structures for {self.best.formula}, best first", body, self.notices, values)
+        if check := subject.check:
+            values["check"] = {
+                "regression": check.regression,
+                "tests": check.tests.rename_axis("name").reset_index(),
+            }
+        return Document(findings.title(subject), body, self.notices, values)

@@ -1,6 +1,7 @@
 """What a page shows when a part of it is too long, or cannot be made."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from jointcat.errors import JointcatError
 from jointcat.render.document import Element, Table, Text
@@ -18,6 +19,6 @@ def attempted(what: str, make: Callable[[], Iterable[Element]]) -> Iterator[Elem
 
 def shortened(table: Table) -> Iterator[Element]:
     """A table of estimates, cut where it would run over pages."""
-    yield Table(table.caption, table.header, table.rows[:MOST_ROWS], table.words, table.style)
+    yield replace(table, rows=table.rows[:MOST_ROWS], kinds=table.kinds[:MOST_ROWS])
     if len(table.rows) > MOST_ROWS:
         yield Text(f"The other {len(table.rows) - MOST_ROWS:,} rows are in the CSV tables.", "note")

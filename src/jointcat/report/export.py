@@ -1,12 +1,17 @@
-"""The notices, the ranking and the coefficients as one CSV table."""
+"""The findings, notices, effects, ranking and coefficients as one CSV table."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
-from jointcat.report.findings import findings, sentences
-from jointcat.report.subject import Subject, fault
-from jointcat.results.regression import Regression
+from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
+from jointcat.inference.record import Record
+from jointcat.report.effects import Effects
+from jointcat.report.findings import comparison
+from jointcat.report.methods import fault
+from jointcat.report.subject import Subject
 
 _COLUMNS = (
     "table name estimate std_error lower upper p_value odds_ratio odds_ratio_lower odds_ratio_upper "
@@ -16,26 +21,55 @@ _COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
-def as_csv(subject: Subject) -> str:
+def as_csv(subject: Subject, findings: Sequence[str]) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run gets an apostrophe in front."""
-    notices = [{"table": "notices", "name": notice.kind, "note": str(notice)} for notice in subject.notices]
-    notices += [{"table": "findings", "note": sentence} for sentence in sentences(findings(subject))]
+    rows: list[dict[str, Any]] = [{"table": "findings", "note": sentence} for sentence in findings]
+    rows += [{"table": "notices", "name": notice.kind, "note": str(notice)} for notice in subject.notices]
+    for row in reported_effects(subject):
+        rows.append(
+            row
+            | {"table": "effects", "name": f"{row['covariate']}, {row['comparison']}", "note": row["measure"]}
+        )
     models = subject.ranking.table.rename(columns={"association": "name"})
-    models = models.assign(table="ranking", note=(models["flags"] + " " + models["reason"]).str.strip())
-    rows = [*notices, *models.to_dict("records"), *_coefficients("coefficients", subject.best)]
-    rows += _coefficients("gee", subject.gee) if subject.gee else []
+    reasons = models["reason"].map(subject.rewording())
+    rows += models.assign(table="ranking", note=(models["flags"] + " " + reasons).str.strip()).to_dict(
+        "records"
+    )
+    rows += _coefficients("coefficients", subject.fit)
+    rows += _coefficients("gee", subject.ranking.gee) if subject.ranking.gee else []
     table = pd.DataFrame(rows, columns=_COLUMNS.split()).astype({"rank": "Int64", "n_params": "Int64"})
     for name in ("name", "note"):
         table[name] = [_FORMULA.sub(r"\1'", cell) for cell in table[name].fillna("")]
     return "\ufeff" + str(table.to_csv(index=False, lineterminator="\r\n"))
 
 
-def _coefficients(label: str, fit: Regression) -> list[dict[str, object]]:
-    table = fit.tidy().rename(columns={"term": "name"}).assign(table=label, note="")
-    if fit._record.model.margins.link == "logit":
+def effect_rows(effects: Effects) -> list[dict[str, Any]]:
+    """Each comparison in words, with its numbers."""
+    return [
+        {
+            "covariate": effects.words.name(effect.compared.name),
+            "comparison": comparison(effect, row),
+            "measure": effects.measure,
+            **row.size._asdict(),
+        }
+        for effect in effects.covariates
+        for row in effect.rows
+    ]
+
+
+def reported_effects(subject: Subject) -> list[dict[str, Any]]:
+    """The `effect_rows` of an analysis, if it has findings."""
+    return [] if fault(subject.fit) else effect_rows(subject.effects)
+
+
+def _coefficients(label: str, fit: Record) -> list[dict[str, Any]]:
+    table = parameter_table(fit).rename_axis("name").reset_index().assign(table=label, note="")
+    if measure(fit) == "odds_ratio":
         names = {"lower": "odds_ratio_lower", "upper": "odds_ratio_upper"}
-        table = table.join(fit.odds_ratios().dropna().rename(columns=names), on="name")
-    if fit._record.model.conditional:
+        table = table.join(
+            effect_sizes(fit).drop(columns="p_value").dropna().rename(columns=names), on="name"
+        )
+    if fit.model.conditional:
         table.loc[table["part"] == "margins", "note"] = "Susceptible clusters only."
     if why := fault(fit):
         table["note"] = f"Do not report: {why}."

@@ -1,97 +1,190 @@
-"""The top of the page: the notices, and then what was found."""
+"""What was found and in whom, in plain words."""
 
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jointcat.errors import JointcatWarning
-from jointcat.render.document import Element, Text
-from jointcat.render.phrases import counted, series, with_interval
-from jointcat.report.blocks import attempted
-from jointcat.report.claims import claims
-from jointcat.report.names import odds_of
-from jointcat.report.subject import Subject, fault
-from jointcat.results.fit import Fit
-from jointcat.results.regression import Regression
-from jointcat.results.sentences import association_sentences
-from jointcat.selection.gee_check import verdict
+from jointcat.render.document import Text
+from jointcat.render.phrases import capital, counted, p_phrase, series
+from jointcat.report import methods
+from jointcat.report.effects import Effect, Effects, Interaction, Row
+from jointcat.report.subject import Subject
 
-_CLOSE = 2
-_MOST_PARAMETERS = 3
+LEVEL = 0.05
+_MOST_COVARIATES, _MOST_LISTED, _MOST_LEVELS = 8, 8, 7
 
 
-def notices(subject: Subject) -> Iterator[Text]:
-    """Every notice, the grave ones first."""
-    grave = [notice for notice in subject.notices if notice.kind in ("separation", "not-converged")]
-    if why := fault(subject.best):
-        yield Text(" ".join(grave), "grave", f"Do not report the best-ranked model: {why}.")
-    yield from (Text(notice, "caution", "Notice.") for notice in subject.notices if notice not in grave)
+def title(subject: Subject) -> str:
+    """The one that was given, or else the response and its covariates."""
+    words = subject.words
+    if words.title:
+        return words.title
+    order = subject.fit.model.margins.design.variables
+    names = [
+        words.name(name) for name in sorted(order, key=f"{words.spec.terms} {words.spec.thresholds}".find)
+    ]
+    if len(names) > 4:
+        names = [*names[:3], counted(len(names) - 3, "other covariate")]
+    about = f"by {series(names)}" if names else f"in {methods.numbers(subject.sample, words)}"
+    return f"{capital(words.response)} {about}"
 
 
-def findings(subject: Subject) -> Iterator[Element]:
-    """The effects and the association. Nothing is taken from a fit that must not be reported."""
-    best, gee = subject.best, subject.gee
-    if fault(best):
-        yield Text("Deal with the notice, and run the analysis again.", lead="There are no findings.")
-        return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", JointcatWarning)
-        effects = list(_effects(best, gee if gee and not fault(gee) else None))
-    yield from effects
-    yield _association(subject)
-    if gee and (compared := verdict(best._record, gee._record)).agree:
-        yield Text(compared.text, "finding", "Checked against GEE.")
-
-
-def sentences(elements: Iterable[Element]) -> list[str]:
-    """The findings as plain text."""
-    return [f"{element.lead} {element.text}".strip() for element in elements if isinstance(element, Text)]
-
-
-def _effects(fit: Regression, gee: Regression | None) -> Iterator[Element]:
-    study, margins = fit._record.study, fit._record.model.margins
-    if not margins.design.variables:
-        shares = zip(study.levels.values, study.level_counts / fit.nobs, strict=True)
-        observed = series([f"{level} in {share:.1%}" for level, share in shares])
+def found(subject: Subject) -> Iterator[Text]:
+    """A finding for each covariate, and how to read them. Nothing is taken from a fit that must not be reported."""
+    if why := methods.fault(subject.fit):
         yield Text(
-            f"As observed, {study.spec.response} is {observed}.", "finding", "No covariates were used."
+            f"The model cannot be reported: {why}. The notices say what to do.",
+            "grave",
+            "There are no findings.",
         )
         return
-    yield from attempted("The list of effects", lambda: claims(fit, gee))
-    notes = [f"The odds are those of {odds_of(fit)}."] * (margins.link == "logit")
-    notes += ["Each effect is adjusted for the other terms."] * (len({*margins.design.terms} - {"1"}) > 1)
-    yield Text(" ".join([*notes, "These are associations, and need not be causes."]), "note")
+    effects = subject.effects
+    # With many covariates, the clear ones must not be the ones that are left to the table.
+    shown = sorted(effects.covariates, key=lambda effect: not effect.p_value < LEVEL)[:_MOST_COVARIATES]
+    for effect in effects.covariates:
+        if any(effect is other for other in shown):
+            yield _finding(effects, effect)
+    for interaction in effects.interactions[:_MOST_COVARIATES]:
+        if not np.isnan(interaction.p_value):
+            yield _interaction(effects, interaction)
+    if not effects.covariates:
+        yield Text(_distribution(subject), "finding", "No covariates were used.")
+        if alike := likeness(subject):
+            yield Text(alike, "finding")
+        return
+    notes = [methods.meaning(effects)]
+    if rest := len(effects.covariates) - len(shown):
+        notes.insert(0, f"The table of effects has {counted(rest, 'more covariate')}.")
+    if len(effects.covariates) > 1:
+        notes.append("Each effect is adjusted for the others.")
+    notes.append("Brackets hold 95% confidence intervals (CI).")
+    if any(effect.p_value >= LEVEL for effect in shown):
+        notes.append("No clear link means p of 0.05 or more, which does not show that there is none.")
+    yield Text(" ".join(notes), "note")
 
 
-def meanings(fit: Fit) -> dict[str, str]:
-    """A sentence on each parameter of the association that has an interval."""
-    names = fit.params.index[fit._record.model.margins.size :]
-    sentences = zip(names, association_sentences(fit._record.model, fit.params), strict=False)
-    return {name: s.removeprefix(f"{name}: ") for name, s in sentences if not np.isnan(fit.bse[name])}
+def whom(subject: Subject) -> Iterator[Text]:
+    """The numbers analysed and left out, and what they showed."""
+    sample, words = subject.sample, subject.words
+    sentences = [f"{methods.numbers(sample, words)}.", *methods.losses(sample, words)]
+    if sample.study.sampling:
+        sentences.append("Effects and percentages are weighted to the population of the survey.")
+    if subject.fit.model.margins.design.variables:
+        sentences.append(_distribution(subject))
+    yield Text(" ".join(sentences))
 
 
-def _association(subject: Subject) -> Text:
-    best, ranked = subject.best, subject.ranking.table.dropna(subset="rank")
-    name, size = (
-        best._record.model.association.name,
-        best._record.model.size - best._record.model.margins.size,
+def likeness(subject: Subject) -> str:
+    """How alike a cluster's responses are, with no model; empty if no cluster has two."""
+    sample, words = subject.sample, subject.words
+    if sample.sizes[1] < 2:
+        return ""
+    own, chance = sample.concordance()
+    return (
+        f"Two {words.unit.many} from the same {words.cluster.one} were alike in {words.response} {own:.0%} of the "
+        f"time, against {chance:.0%} for two picked at random."
     )
-    close = ranked["association"][1:][ranked["delta_aic"][1:] < _CLOSE].tolist()
-    if len(ranked) == 1:
-        lead, sentences = f"The model of the association within a cluster: {name}.", ["No other was ranked."]
-    elif close:
-        lead = "Several models describe the association within a cluster about equally well."
-        sentences = [f"The first of {len(ranked)} is {name}, with {series(close)} within {_CLOSE} in AIC."]
-    else:
-        lead = f"The best model of the association within a cluster: {name}."
-        sentences = [f"It is first of {len(ranked)}, by {ranked['delta_aic'].iloc[1]:.1f} in AIC."]
-    if not size and len(ranked) > 1:
-        lead = "No model of association within a cluster does better than independence."
-    if size > _MOST_PARAMETERS:
-        sentences.append(f"Its {counted(size, 'parameter')} are under Association.")
-    elif size:
-        for term, sentence in meanings(best).items():
-            value, interval = with_interval(best.params[term], *best.conf_int().loc[term])
-            sentences.append(f"{sentence.removesuffix('.')} ({term} {value}, 95% CI {interval}).")
-    return Text(" ".join(sentences), "finding", lead)
+
+
+def _distribution(subject: Subject) -> str:
+    words, levels, shares = subject.words, subject.fit.study.levels.values, subject.sample.shares
+    among = words.cluster if subject.sample.sizes[1] == 1 and words.cluster.one != "cluster" else words.unit
+    if len(levels) == 2:
+        return (
+            f"{capital(words.event(levels, levels[1]))} was recorded for {shares[1]:.1%} of the {among.many}."
+        )
+    if len(levels) > _MOST_LEVELS:
+        top = int(shares.argmax())
+        commonest = f"{words.level(levels[top])} ({shares[top]:.0%})"
+        return f"{capital(words.response)} took {len(levels)} values, most often {commonest}."
+    parts = [f"{words.level(level)} in {share:.0%}" for level, share in zip(levels, shares, strict=True)]
+    return f"{capital(words.response)} was {series([f'{parts[0]} of the {among.many}', *parts[1:]])}."
+
+
+def _finding(effects: Effects, effect: Effect) -> Text:
+    name, rows = effects.words.name(effect.compared.name), [row for row in effect.rows if row.size.known]
+    if not rows:
+        return Text("See the notices.", "finding", f"The effect of {name} cannot be estimated.")
+    lead, measure = _lead(effects, effect, rows), capital(effects.measure)
+    tested = "" if np.isnan(effect.p_value) else p_phrase(effect.p_value, 3)
+    if len(effect.rows) == 1:
+        size = effects.shown(rows[0].size, "95% CI ")
+        how = f"for {comparison(effect, rows[0])}" if effect.reference else rows[0].value
+        return Text(f"{measure} {size} {how}{tested and f'; {tested}'}.", "finding", lead)
+    start = f"Overall {tested}. " if tested else ""
+    if len(rows) > _MOST_LISTED:
+        low, *_, high = sorted(rows, key=lambda row: row.size.estimate)
+        ends = [f"{effects.shown(row.size, '95% CI ')} for {comparison(effect, row)}" for row in (low, high)]
+        return Text(
+            f"{start}The {len(rows):,} {effects.measure}s run from {ends[0]} to {ends[1]}.", "finding", lead
+        )
+    heading, names = _listed(effects, effect, rows)
+    items = [
+        f"{text}: {effects.shown(row.size, '' if i else '95% CI ')}"
+        for i, (text, row) in enumerate(zip(names, rows, strict=True))
+    ]
+    return Text(f"{start}{measure}{heading}", "finding", lead, items)
+
+
+def comparison(effect: Effect, row: Row) -> str:
+    """Such as "B against A, at time 3 months"."""
+    what = f"{row.value} against {effect.reference}" if effect.reference else row.value
+    return ", ".join([what, *_context(row)])
+
+
+def _context(row: Row) -> list[str]:
+    return [f"{word} {text}" for word, text in (("at", row.subgroup), ("for", row.event)) if text]
+
+
+def _listed(effects: Effects, effect: Effect, rows: Sequence[Row]) -> tuple[str, list[str]]:
+    """What the rows share, and then what tells each apart."""
+    if not effect.reference:
+        return f" {rows[0].value},", [", ".join(_context(row)) for row in rows]
+    if len({row.value for row in rows}) == 1:
+        return f" of {rows[0].value} against {effect.reference},", [", ".join(_context(row)) for row in rows]
+    if effect.compared.form == "curve":
+        return f" against {effect.reference},", [
+            ", ".join([f"at {row.value}", *_context(row)]) for row in rows
+        ]
+    names = [", ".join([f"{row.value} against {effect.reference}", *_context(row)]) for row in rows]
+    return "s:", [f"{_named(effects, effect, names[0])}", *names[1:]]
+
+
+def _named(effects: Effects, effect: Effect, value: str) -> str:
+    """A level after its covariate's name, unless it starts with that."""
+    name = effects.words.name(effect.compared.name)
+    return value if value.casefold().startswith(f"{name.casefold()} ") else f"{name} {value}"
+
+
+def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
+    words, margins, compared = effects.words, effects.fit.model.margins, effect.compared
+    name, binary = words.name(compared.name), margins.kind == "binary"
+    outcome = words.event(margins.levels, margins.levels[-1]) if binary else words.response
+    if np.isnan(effect.p_value):
+        return f"The link between {name} and {words.response} cannot be tested as a whole."
+    if effect.p_value >= LEVEL:
+        return f"No clear link between {name} and {words.response}."
+    null = 1 if effects.ratio else 0
+    signs = {np.sign(row.size.estimate - null) for row in rows}
+    one_way = len(signs) == 1 and margins.kind != "nominal"
+    way = f"a {'higher' if signs == {1} else 'lower'} {f'chance of {outcome}' if binary else outcome}"
+    if one_way and compared.form == "line":
+        return f"Higher {name} goes with {way}."
+    if one_way and compared.form == "levels" and len(compared.values) == 2:
+        if words.is_flag(compared.name, [effect.reference, rows[0].value]):
+            return f"{capital(name)} goes with {way}."
+        first, second = (_named(effects, effect, value) for value in (rows[0].value, effect.reference))
+        return f"{capital(first)} goes with {way} than {second}."
+    subject = f"The chance of {outcome}" if binary else capital(outcome)
+    if compared.form == "curve":
+        return f"{subject} changes with {name}, along a curve."
+    return f"{subject} differs {'by' if compared.form == 'levels' else 'with'} {name}."
+
+
+def _interaction(effects: Effects, interaction: Interaction) -> Text:
+    first, *others = map(effects.words.name, interaction.names)
+    verb = "depends" if interaction.p_value < LEVEL else "does not clearly depend"
+    lead = f"The effect of {first} {verb} on {others[0]}."
+    if len(others) > 1:
+        lead = f"The way that {others[0]} changes the effect of {first} {verb} on {series(others[1:])}."
+    return Text(f"Test of the interaction, {p_phrase(interaction.p_value, 3)}.", "finding", lead)

@@ -1,117 +1,198 @@
-"""A paragraph for a paper, and what reproduces the analysis."""
+"""What was done, in sentences that a table's footnote and the report's Methods paragraph share."""
 
-import platform
 from collections.abc import Iterator
-from dataclasses import fields
-from importlib.metadata import version
-from typing import Any
 
-import numpy as np
+from jointcat.data.design import formula_variables
+from jointcat.inference.gee import GeeRecord
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.pooling import PooledRecord
+from jointcat.inference.record import Record
+from jointcat.render.phrases import capital, counted, series
+from jointcat.render.rewording import rewording
+from jointcat.render.term_names import term_factors
+from jointcat.render.wording import Wording
+from jointcat.report.effects import Effects
+from jointcat.report.sample import Sample
 
-from jointcat import __version__
-from jointcat.data.survey import Survey
-from jointcat.model.structure import Association, Structure
-from jointcat.render.document import Element, Text
-from jointcat.render.phrases import counted, series
-from jointcat.report.names import regression_name
-from jointcat.report.subject import Subject, fault
-from jointcat.results.sentences import covariance_sentence
-
-_CAVEATS = {
-    "gee": "The two methods gave different estimates.",
-    "boundary": "The maximum lay on the boundary of the parameter space, where Wald intervals are only a guide.",
+_REGRESSIONS = {
+    ("binary", "logit"): "logistic regression",
+    ("binary", "log"): "log-binomial regression",
+    ("binary", "identity"): "binomial regression with the identity link",
+    ("cumulative", "logit"): "proportional-odds regression",
+    ("adjacent", "logit"): "adjacent-category logistic regression",
+    ("nominal", "logit"): "multinomial logistic regression",
 }
-_LIBRARIES = ("numpy", "scipy", "pandas", "formulaic")
+_CORRECTIONS = {"mancl-derouen": "Mancl and DeRouen's", "fay-graubard": "Fay and Graubard's"}
+_WORKING = {"ar1": "first-order autoregressive", "odds-ratio": "local odds-ratio"}
 
 
-def paragraph(subject: Subject) -> Iterator[Element]:
-    """What was done, in the past tense."""
-    best, study = subject.best, subject.ranking.best.study
-    spec, design = study.spec, best._record.model.margins.design
-    terms = [term.replace("`", "") for term in dict.fromkeys(design.terms) if term not in ("1", "Intercept")]
-    sentences = [
-        f"We analysed {counted(best.nobs, 'response')} of {spec.response} in {counted(best.n_clusters, 'cluster')} "
-        f"by {'marginal ' * (not best._record.model.conditional)}{regression_name(best)} "
-        + (f"on {series(terms)}." if terms else "with no covariates.")
-    ]
-    sentences += [f"The thresholds varied with {spec.thresholds}."] * bool(spec.thresholds)
-    sentences += [f"The offset was {spec.offset}."] * bool(spec.offset)
-    if lost := [f"{counted(n, 'row')} with {why}" for why, n in study.left_out.items() if "missing" in why]:
-        assumption = "completely at random" if best.composite or best.association == "I" else "at random"
-        sentences.append(
-            f"We left out {series(lost)} and kept the rest of their clusters, which assumes that responses are "
-            f"missing {assumption}."
-        )
-    sentences += _choice(subject)
-    if why := fault(best):
-        sentences.append(f"We do not report that model, because {why}.")
-    else:
-        sentences.append(covariance_sentence(best._record, likelihood=True))
-        if subject.gee:
-            sentences.append(
-                "We checked the regression against generalised estimating equations with an independence working "
-                "correlation."
-            )
-    kinds = set() if why else {notice.kind for notice in subject.notices}
-    sentences += [caveat for kind, caveat in _CAVEATS.items() if kind in kinds]
-    yield Text(" ".join([*sentences, f"We used jointcat {__version__}."]), "methods")
+def fault(fit: Record) -> str:
+    """Why a fit's estimates must not be reported; empty if they may be."""
+    if fit.status.separated:
+        return "some coefficients have no finite estimate (separation)"
+    if not fit.status.stationary:
+        return "the fit did not converge"
+    return "the association has distorted the regression" if fit.status.distortion else ""
 
 
-def _choice(subject: Subject) -> list[str]:
-    best = subject.best
-    method = "maximum pairwise likelihood" if best.composite else "maximum likelihood"
-    fits = [entry.fit for entry in subject.ranking.entries.values() if entry.fit and not entry.reason]
-    if len(fits) == 1:
-        return [
-            f"The association within clusters ({best._record.model.association.name}) was fitted with it by {method}."
-        ]
-    names = "; ".join(dict.fromkeys(fit.model.association.name for fit in fits))
-    criterion = "the composite AIC" if best.composite else "Akaike's information criterion (AIC)"
-    return [
-        f"We fitted it by {method} jointly with each of {len(fits)} structures for the association within "
-        f"clusters ({names}), and ranked them by {criterion}.",
-        f"The first was {best._record.model.association.name} (AIC {best.aic:.1f}; next {fits[1].aic:.1f}).",
-    ]
+def regression_name(fit: Record) -> str:
+    """Such as "marginal proportional-odds regression"."""
+    margins = fit.model.margins
+    link = margins.link.replace("cloglog", "complementary log-log")
+    name = _REGRESSIONS.get((margins.kind, margins.link), f"{margins.kind} {link} regression")
+    if margins.specific > 1:
+        name = name.replace("proportional", "partial proportional")
+    return name if fit.model.conditional else f"marginal {name}"
 
 
-def reproduction(subject: Subject, name: str, command: str | None) -> Iterator[Element]:
-    """The command, or else the Python call that writes the file `name`, and the versions."""
-    yield Text(command or _call(subject, name), "code")
-    where = (
-        "A file outside the working folder is shown by its name alone."
-        if command
-        else "Here data is the frame that was analysed, with one row for each unit."
+def association_name(fit: Record, words: Wording) -> str:
+    """Such as "2 latent classes"."""
+    return rewording(words, fit)(fit.model.association.name)
+
+
+def numbers(sample: Sample, words: Wording) -> str:
+    """Such as "4,098 eyes of 2,049 people"."""
+    study = sample.study
+    if sample.sizes[1] == 1:
+        return (words.unit if words.cluster.one == "cluster" else words.cluster).counted(study.nobs)
+    parts = [words.unit.counted(study.nobs), *([words.group.counted(sample.groups)] if sample.groups else [])]
+    return f"{' of '.join(parts)} from {words.cluster.counted(study.n_clusters)}"
+
+
+def losses(sample: Sample, words: Wording) -> list[str]:
+    """What was left out, and what that did to the clusters."""
+    if not sample.left_out:
+        return []
+    reasons = series([f"{n:,} with {why}" for why, n in sample.left_out.items()])
+    was = "was" if sum(sample.left_out.values()) == 1 else "were"
+    if sample.sizes[1] == 1 and sample.given == sample.given_clusters:
+        noun = words.unit if words.cluster.one == "cluster" else words.cluster
+        return [f"Of {noun.counted(sample.given)} in the data, {reasons} {was} left out."]
+    given = f"{words.unit.counted(sample.given)} from {words.cluster.counted(sample.given_clusters)}"
+    effects = (
+        [f"removed {words.cluster.counted(sample.lost_clusters)} altogether"] if sample.lost_clusters else []
     )
-    versions = [f"jointcat {__version__}", f"Python {platform.python_version()}"]
-    versions += [f"{library} {version(library)}" for library in _LIBRARIES]
-    yield Text(f"{where} Versions: {', '.join(versions)}.", "note")
+    if sample.incomplete:
+        effects.append(
+            f"left {words.cluster.counted(sample.incomplete)} in the analysis with fewer {words.unit.many}"
+        )
+    return [
+        f"Of {given} in the data, {reasons} {was} left out.",
+        *([f"That {series(effects)}."] if effects else []),
+    ]
 
 
-def _call(subject: Subject, name: str) -> str:
-    spec = subject.ranking.best.study.spec
-    given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
-    given |= {} if subject.best.covariance == "auto" else {"covariance": subject.best.covariance}
-    given |= {} if subject.ranking.requested is None else {"associations": subject.ranking.requested}
-    words = [_source(given.pop("formula")), "data", *(f"{key}={_source(v)}" for key, v in given.items())]
-    return f"import jointcat as jc\njc.analyze({', '.join(words)}).to_html({name!r})"
+def meaning(effects: Effects) -> str:
+    """How to read an effect."""
+    margins, words = effects.fit.model.margins, effects.words
+    event = f"a higher chance of {words.event(margins.levels, margins.levels[-1])}"
+    if margins.kind == "nominal":
+        base = words.level(margins.levels[margins.reference])
+        return f"An odds ratio above 1 makes that level of {words.response} more likely against {base}."
+    if margins.kind != "binary":
+        event = f"a higher {words.response}"
+    start = (
+        f"{'An' if effects.measure[0] == 'o' else 'A'} {effects.measure} above {1 if effects.ratio else 0}"
+    )
+    detail = {
+        "odds ratio": {
+            "cumulative": ": the odds are those of being above any given level",
+            "adjacent": ": the odds are those of each level against the one below",
+        }.get(margins.kind, ""),
+        "risk difference": ": 0.01 is one percentage point",
+        "probit coefficient": ": it is a shift, in standard deviations, of a hidden score",
+    }.get(effects.measure, "")
+    return f"{start} means {event}{detail}."
 
 
-def _changed(record: Any) -> dict[str, Any]:
-    """The fields of a dataclass that are not at their defaults."""
-    return {f.name: value for f in fields(record) if (value := getattr(record, f.name)) != f.default}
+def covariate_phrases(effects: Effects) -> list[str]:
+    """The terms, as in "duration (as bs(duration, df=5))" and "the interaction of treatment and time"."""
+    words, phrases = effects.words, []
+    alone = {
+        label: formula_variables(factors[0])
+        for label, factors in term_factors(words).items()
+        if len(factors) == 1
+    }
+    for effect in effects.covariates:
+        name = effect.compared.name
+        written = [label for label, names in alone.items() if names == [name]]
+        form = ""
+        if effect.compared.form == "curve":
+            spline = any(label.startswith(("bs(", "cr(", "cs(")) for label in written)
+            form = (
+                f" (a spline with {effect.compared.curve_df} degrees of freedom)"
+                if spline
+                else f" (as {' + '.join(written)})"
+            )
+        if written or name in alone:
+            phrases.append(words.name(name) + form)
+    return phrases + [
+        f"the interaction of {series([words.name(n) for n in own.names])}" for own in effects.interactions
+    ]
 
 
-def _source(value: Any) -> str:
-    """A value as Python text."""
-    if isinstance(value, Association):
-        return " + ".join(map(_source, value.parts)) or "'I'"
-    if isinstance(value, Structure | Survey):
-        options = (f"{key}={_source(option)}" for key, option in _changed(value).items())
-        return f"jc.{type(value).__name__}({', '.join(options)})"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_source, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_source(item)}" for key, item in value.items()) + "}"
-    if callable(value):
-        return str(getattr(value, "__name__", "function")).replace("<lambda>", "function")
-    return repr(value.item() if isinstance(value, np.generic) else value)
+def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
+    """What else the specification says."""
+    spec = fit.study.spec
+    if fit.model.conditional:
+        yield f"The effects are those in susceptible {words.cluster.many} only."
+    if spec.thresholds:
+        names = series([words.name(name) for name in formula_variables(spec.thresholds)])
+        yield f"The effect of {names} was free to differ between the steps of {words.response}."
+    if spec.offset:
+        yield f"{capital(words.name(spec.offset))} was an offset."
+    if spec.survey:
+        yield f"The estimates use the survey weights ({words.name(spec.survey.weights)})."
+
+
+def estimation(fit: Record, words: Wording) -> str:
+    """How the regression was fitted, to follow its name."""
+    if isinstance(fit, PooledRecord):
+        return f"{estimation(fit.records[0], words)}, in each of {len(fit.records)} imputed data sets"
+    if isinstance(fit, GeeRecord):
+        working = _a(_WORKING.get(fit.working, fit.working))
+        text = f"by generalised estimating equations with {working} working association"
+        return text + (
+            ", weighted by the inverse probability of remaining in the study" if fit.weights else ""
+        )
+    how = f"by {likelihood_name(fit)}" if isinstance(fit, LikelihoodRecord) else "by Bayesian sampling"
+    if not fit.model.association.parts:
+        return f"{how}, with no model of the association within {words.cluster.many}"
+    return (
+        f"{how} with a model of the association within {words.cluster.many} ({association_name(fit, words)})"
+    )
+
+
+def likelihood_name(fit: LikelihoodRecord) -> str:
+    """Such as "maximum pairwise likelihood"."""
+    kinds = [kind for kind, holds in (("weighted", fit.study.sampling), ("pairwise", fit.composite)) if holds]
+    return " ".join(["maximum", *kinds, "likelihood"])
+
+
+def errors(fit: Record, words: Wording) -> str:
+    """Where the intervals and p-values come from."""
+    if isinstance(fit, PooledRecord):
+        first = errors(fit.records[0], words)
+        return f"{first} They were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+    if sampling := fit.study.sampling:
+        strata = len(sampling.stratum) - sampling.df
+        return (
+            f"Standard errors were design-based, from {counted(len(sampling.stratum), 'primary sampling unit')}"
+            f"{f' in {strata:,} strata' if strata > 1 else ''}, with t on {sampling.df:,} degrees of freedom."
+        )
+    robust = f"Standard errors were robust to clustering within {words.cluster.many}"
+    if fit.covariance == "robust":
+        return f"{robust} (the plain sandwich estimator)."
+    if fit.covariance == "model" and fit.model.kernel.composite:
+        return "Standard errors came from the Godambe information."
+    if fit.covariance == "model":
+        return f"Standard errors were model-based, and hold only if that describes the {words.unit.many} rightly."
+    if fit.covariance in _CORRECTIONS:
+        df = f"t on {fit.uncertainty.degrees:g} degrees of freedom"
+        return f"{robust} (a sandwich estimator with {_CORRECTIONS[fit.covariance]} correction), with {df}."
+    floor = "" if isinstance(fit, GeeRecord) else ", never below the model's own"
+    return f"{robust} (the CR2 sandwich estimator{floor}), with Satterthwaite's degrees of freedom."
+
+
+def _a(word: str) -> str:
+    return f"an {word}" if word[0] in "aeiou" else f"a {word}"

@@ -1,69 +1,105 @@
 """The sections in order, as HTML."""
 
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from jointcat.errors import JointcatWarning
 from jointcat.progress import tracked
 from jointcat.render.document import Element, Text
 from jointcat.render.phrases import counted
 from jointcat.render.to_html import template
-from jointcat.report import export, findings, fitted, methods, observed
-from jointcat.report.blocks import attempted
+from jointcat.report import checks, effect_figures, export, findings, methods, models, observed, trust
+from jointcat.report.blocks import attempted, shortened
 from jointcat.report.figures import data_url
-from jointcat.report.names import regression_name
+from jointcat.report.paper_layout import Column, effects_table, reading_notes
+from jointcat.report.paragraph import paragraph
+from jointcat.report.reproduction import reproduction
 from jointcat.report.subject import Subject
-from jointcat.results.check import Check
 
-Maker = Callable[[], Iterable[Element]]
+Maker = Callable[[Subject], Iterable[Element]]
+_GRAVE = ("separation", "not-converged")
+
+
+class Section(NamedTuple):
+    """A part of the page under its heading."""
+
+    title: str
+    blocks: list[Element]
+
+
+def summary(subject: Subject) -> dict[str, Section]:
+    """The first screen, which every form of the report shares."""
+    makers: dict[str, tuple[str, Maker]] = {
+        "findings": ("What was found", findings.found),
+        "whom": ("In whom", findings.whom),
+        "trust": ("How far it can be trusted", trust.trust),
+    }
+    return {name: _section(subject, *maker) for name, maker in makers.items()}
 
 
 def render(subject: Subject, name: str, command: str | None) -> str:
     """The whole page, for a file called `name`."""
-    best, study = subject.best, subject.ranking.best.study
-    origin = Path(study.given.attrs.get("source") or "").name
-    with warnings.catch_warnings():
-        # The page shows its own notices.
-        warnings.simplefilter("ignore", JointcatWarning)
-        check = subject.checked if isinstance(subject.checked, Check) else None
-        checks: Maker = partial(
-            list, [Text(str(subject.checked), "absent", "This section could not be made.")]
-        )
-        if check:
-            checks = partial(fitted.checks, best, check)
-        makers: dict[str, Maker] = {
-            "Findings": partial(findings.findings, subject),
-            "Data": partial(observed.reading, study, origin),
-            "Observed margins and ratios": partial(observed.observed, study, check),
-            "Ranked models": partial(fitted.ranked, subject),
-            "Effects": partial(fitted.effects, subject),
-            "Association": partial(fitted.association, best),
-            "Checks": checks,
-            "Comparison with GEE": partial(fitted.beside_gee, subject),
-            "Square table": partial(observed.pairs, study),
-            "Methods": partial(methods.paragraph, subject),
-            "To reproduce": partial(methods.reproduction, subject, name, command),
-        }
-        if study.table.clusters.largest != 2:
-            del makers["Square table"]
-        sections = {
-            title: list(attempted("This section", make))
-            for title, make in tracked(makers.items(), len(makers), "Writing the report")
-        }
-    size = f"{counted(best.nobs, 'response')} in {counted(best.n_clusters, 'cluster')}"
-    left = sum(study.left_out.values())
-    facts = [
-        origin,
-        f"{size} of {observed.cluster_sizes(study)}",
-        f"{counted(left, 'row')} left out" * bool(left),
-    ]
+    words, origin = subject.words, Path(str(subject.fit.study.given.attrs.get("source") or "")).name
+    sound = not methods.fault(subject.fit)
+    covariates = sound and bool(subject.fit.model.margins.design.variables)
+    makers: dict[str, tuple[str, Maker] | None] = {
+        "effects": ("Effects", _effects) if covariates else None,
+        "notices": ("Notices", _notices) if subject.notices else None,
+        "data": ("The data", partial(observed.data, origin=origin)),
+        "agreement": ("Agreement", observed.agreement) if observed.has_agreement(subject) else None,
+        "checks": ("Checks", checks.checks) if sound else None,
+        "second-method": ("A second method", checks.beside_gee) if covariates else None,
+        "association": (f"Association within {words.cluster.many}", models.association),
+        "coefficients": ("Coefficients", models.coefficients),
+        "methods": ("Methods", paragraph),
+        "to-reproduce": ("To reproduce", partial(reproduction, name=name, command=command)),
+    }
+    wanted = {key: maker for key, maker in makers.items() if maker}
+    sections = {
+        key: _section(subject, *maker)
+        for key, maker in tracked(wanted.items(), len(wanted), "Writing the report")
+    }
+    first = summary(subject)
+    doubts = sum(isinstance(block, Text) and block.style == "doubt" for block in first["trust"].blocks)
+    verdict = f"{counted(doubts, 'reason')} for care" if doubts else "no check failed"
+    facts = [origin, methods.numbers(subject.sample, words), verdict if sound else "no findings"]
     return template("page.html").render(
-        formula=best.formula,
-        facts=[*filter(None, facts), regression_name(best)],
-        notices=list(findings.notices(subject)),
-        sections=sections,
-        tables=data_url("text/csv", export.as_csv(subject)),
+        title=findings.title(subject),
+        facts=list(filter(None, facts)),
+        summary=first,
+        figure=list(attempted("A plot", partial(_figures, subject, slice(1)))) if covariates else [],
+        sections={key: section for key, section in sections.items() if section.blocks},
+        tables=data_url("text/csv", export.as_csv(subject, sentences(first))),
         tables_name=f"{Path(name).stem}-tables.csv",
     )
+
+
+def sentences(sections: dict[str, Section]) -> list[str]:
+    """The paragraphs of some sections, as plain text."""
+    return [
+        block.plain for section in sections.values() for block in section.blocks if isinstance(block, Text)
+    ]
+
+
+def _section(subject: Subject, title: str, make: Maker) -> Section:
+    return Section(title, list(attempted("This section", partial(make, subject))))
+
+
+def _figures(subject: Subject, which: slice) -> Iterator[Element]:
+    for effect in effect_figures.drawn_effects(subject.effects)[which]:
+        yield from effect_figures.probabilities(subject.effects, effect)
+
+
+def _effects(subject: Subject) -> Iterator[Element]:
+    columns = [Column("", subject.effects, subject.sample)]
+    table = effects_table(columns, f"Effects on {subject.words.response}", 0.05)
+    yield from shortened(replace(table, notes=[" ".join(reading_notes(columns))]))
+    yield from effect_figures.forest(subject.effects)
+    yield from _figures(subject, slice(1, None))
+
+
+def _notices(subject: Subject) -> Iterator[Element]:
+    for notice in sorted(subject.notices, key=lambda notice: notice.kind not in _GRAVE):
+        yield Text(notice, "grave" if notice.kind in _GRAVE else "caution")

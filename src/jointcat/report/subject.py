@@ -1,56 +1,83 @@
-"""An analysis with its checks and notices, from which every form of its report is made."""
+"""An analysis with its checks, effects and notices, from which every form of its report is made."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from jointcat.diagnostics.observed_fitted import check
+from jointcat.diagnostics.observed_fitted import CheckRecord, check
 from jointcat.errors import JointcatError, Notice
-from jointcat.report.observed import shared_units
-from jointcat.results.check import Check
-from jointcat.results.fit import Fit
-from jointcat.results.gee import GeeFit
-from jointcat.results.regression import Regression
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.render.phrases import capital
+from jointcat.render.rewording import rewording
+from jointcat.render.wording import Wording
+from jointcat.report.effects import Effects
+from jointcat.report.sample import Sample, shared_units
 from jointcat.selection.findings import analysis_notices
 from jointcat.selection.ranking import Ranking
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """The ranking, and its fits as users hold them."""
+    """The ranking, and the study's words for it."""
 
     ranking: Ranking
+    words: Wording
 
-    @cached_property
-    def best(self) -> Fit:
+    @property
+    def fit(self) -> LikelihoodRecord:
         """The fit that the findings come from."""
-        return Fit(self.ranking.best)
+        return self.ranking.best
 
     @cached_property
-    def gee(self) -> GeeFit | None:
-        """The same margins by GEE."""
-        return GeeFit(self.ranking.gee) if self.ranking.gee else None
+    def sample(self) -> Sample:
+        """Who was analysed."""
+        return Sample.of(self.fit.study)
 
     @cached_property
-    def checked(self) -> Check | str:
+    def effects(self) -> Effects:
+        """The best fit's effects."""
+        return Effects.of(self.fit, self.words)
+
+    @cached_property
+    def checked(self) -> CheckRecord | str:
         """The best fit's check, pooled over units whose labels may be ids; or why there is none."""
-        fit = self.ranking.best
+        fit = self.fit
         if not shared_units(fit.study):
             fit = replace(fit, study=replace(fit.study, units=None))
         try:
-            return Check(check(fit, 0, 0.05, 0, None))
+            return check(fit, 0, 0.05, 0, None)
         except JointcatError as error:
             return str(error)
 
+    @property
+    def check(self) -> CheckRecord | None:
+        """The check, if there is one."""
+        return None if isinstance(self.checked, str) else self.checked
+
     @cached_property
     def notices(self) -> tuple[Notice, ...]:
-        """The one set of notices."""
-        return analysis_notices(
-            self.ranking, self.checked._record if isinstance(self.checked, Check) else None
+        """The one set of notices. Those on reading are about the file, and keep its names."""
+        say = self.rewording()
+        return tuple(
+            notice if notice.kind == "reading" else Notice(notice.kind, capital(say(notice)))
+            for notice in analysis_notices(self.ranking, self.check)
         )
 
+    def rewording(self) -> Callable[[str], str]:
+        """The function that puts a finished sentence into the study's words."""
+        return rewording(self.words, self.fit)
 
-def fault(fit: Regression) -> str:
-    """Why a fit's estimates must not be reported; empty if they may be."""
-    if fit._record.status.separated:
-        return "some coefficients have no finite estimate (separation)"
-    return "" if fit.converged else "the fit did not converge"
+    def reworded(
+        self, labels: Mapping[str, str] | None, nouns: Sequence[str] | None, title: str | None
+    ) -> "Subject":
+        """The same analysis with further words. Its check is not run again."""
+        given, study = self.words.given, self.fit.study
+        merged = (
+            {**(given["labels"] or {}), **labels}
+            if isinstance(labels, Mapping)
+            else labels or given["labels"]
+        )
+        words = Wording.of(study.spec, study.given, merged, nouns or given["nouns"], title or given["title"])
+        other = Subject(self.ranking, words)
+        vars(other).update(checked=self.checked, sample=self.sample)
+        return other

@@ -15,8 +15,8 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> tuple[Notic
     found = [*notices(best), *(n for n in (check.notices if check else ()) if n.kind in _FAILED_CHECKS)]
     if len(lower := table["association"][table["delta_aic"] < -2]):
         text = (
-            f"The AIC is lower for {listing(lower, 6)}, but the effects are not taken from there: see the reasons "
-            "under the ranking."
+            f"Other models of the association fit better (the AIC is lower for {listing(lower, 6)}), but the effects "
+            "are not taken from them. The ranking of the models gives the reasons."
         )
         found.append(Notice("set-aside", text))
     if best.status.selective and not best.model.association.parts:
@@ -26,7 +26,9 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> tuple[Notic
         )
         found.append(Notice("selective", text))
     if ranking.gee is None:
-        found.append(Notice("no-gee", f"The fit could not be checked by GEE. {ranking.gee_failure}"))
+        found.append(
+            Notice("no-gee", f"The fit could not be checked by a second method, GEE. {ranking.gee_failure}")
+        )
     elif best.status.converged and not (compared := verdict(best, ranking.gee)).agree:
         found.append(Notice("gee", compared.text))
     return tuple(found)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jointcat.errors import listing
 from jointcat.inference.coefficients import parameter_table
 from jointcat.inference.record import Record
 from jointcat.inference.wald import wald_tests
@@ -13,6 +12,7 @@ from jointcat.predict.rows import predict
 
 _FAR, _FAR_RISK = 1.0, 0.05
 _LEVEL = 0.05
+_GEE = "A second method that needs no model of the association, generalised estimating equations (GEE),"
 
 
 class Verdict(NamedTuple):
@@ -43,16 +43,16 @@ def verdict(fit: Record, gee: Record) -> Verdict:
     known = table.iloc[fit.model.margins.effects or slice(None)].dropna()
     if (gaps := (known["estimate"] - known["gee"]).abs() / known["gee_std_error"]).empty:
         return Verdict(False, "GEE or the fit has no standard errors here, so the two cannot be compared.")
-    largest = f"the largest difference, for {gaps.idxmax()}, is {gaps.max():.1f} of GEE's standard errors."
+    largest = f"the largest difference, for '{gaps.idxmax()}', is {gaps.max():.1f} of GEE's standard errors."
     why = ""
     if fit.status.selective:
         why = " Being seen depends on earlier responses here, which biases GEE and not a likelihood that is right."
     if differing := _conclusions(fit, gee):
         return Verdict(
-            False, f"GEE reaches another conclusion at the 5% level for {differing}; {largest}{why}"
+            False, f"{_GEE} reaches another conclusion at the 5% level for {differing}; {largest}{why}"
         )
     if gaps.max() > _FAR:
-        return Verdict(False, f"GEE gives other estimates, though the same conclusions: {largest}{why}")
+        return Verdict(False, f"{_GEE} gives other estimates, though the same conclusions: {largest}{why}")
     return Verdict(True, f"The estimates and conclusions agree: {largest}")
 
 
@@ -69,6 +69,5 @@ def _conclusions(fit: Record, gee: Record) -> str:
             df == 1 and any(np.isclose(p, a) for a, _ in pairs.values())
         ):
             pairs.setdefault(term, (p, by_gee))
-    return listing(
-        (f"{name} (p = {p:.2g}, and by GEE {by_gee:.2g})" for name, (p, by_gee) in pairs.items()), 4
-    ).replace("'", "")
+    named = [f"'{name}' (p = {p:.2g}, and by GEE {by_gee:.2g})" for name, (p, by_gee) in pairs.items()]
+    return ", ".join(named[:4]) + (", ..." if len(named) > 4 else "")

@@ -17,6 +17,7 @@ from jointcat.cli.model_options import (
     survey_options,
 )
 from jointcat.cli.output import show
+from jointcat.cli.writing import TABLES, input_files, report_written, save_table, word_options, worded
 from jointcat.render import destination
 
 
@@ -49,15 +50,22 @@ def _typed(paths: Iterable[str]) -> str:
     help="auto holds if the association is wrong; or model or robust.",
 )
 @click.option("--associations", metavar="A,B", help="The candidates, in place of those that suit the data.")
-@click.option("--out", metavar="FILE", help="Write the report to FILE.html, or its tables to FILE.csv.")
+@word_options
+@click.option(
+    "--out",
+    metavar="FILE",
+    help="The report as .html, its numbers as .csv, or a table for a paper as .docx, .tex or .md.",
+)
 @json_option
 def analyze(formula: str, associations: str | None, out: str | None, as_json: bool, **options: Any) -> None:
     """Fit and rank the association structures that suit the data.
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
-    inputs = [path for path in (options["data"], options["catalog"]) if path]
-    file = None if out is None else destination.checked(out, destination.HTML + destination.CSV, inputs)
+    inputs, words = input_files(options), worded(options)
+    file = (
+        None if out is None else destination.checked(out, destination.HTML + destination.CSV + TABLES, inputs)
+    )
     frame, arguments = modelled(options)
     result = jc.analyze(
         formula,
@@ -65,12 +73,15 @@ def analyze(formula: str, associations: str | None, out: str | None, as_json: bo
         associations=items(associations) if associations else None,
         covariance=options["covariance"],
         **arguments,
+        **words,
     )
     if out and file:
         if file.suffix.lower() in destination.CSV:
             result.to_csv(file)
-        else:
+        elif file.suffix.lower() in destination.HTML:
             result.to_html(file, command=_typed([*inputs, out]))
+        else:
+            save_table(jc.table(result), file)
     show(result, as_json, result.notices)
     if out:
-        click.echo(f"Wrote {click.format_filename(out)}", err=True)
+        report_written(out)

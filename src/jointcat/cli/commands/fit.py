@@ -15,6 +15,7 @@ from jointcat.cli.model_options import (
     survey_options,
 )
 from jointcat.cli.output import show
+from jointcat.cli.writing import table_options, table_writer
 
 
 @click.command()
@@ -34,13 +35,16 @@ from jointcat.cli.output import show
 @dropout_options
 @survey_options
 @imputation_option
+@table_options
 @json_option
 def fit(formula: str, imputation: str | None, as_json: bool, **options: Any) -> None:
     """Fit one model by maximum likelihood.
 
     DATA is a file or a bundled data set. FORMULA reads "response ~ terms".
     """
+    write_table = table_writer(options)
     frame, arguments = modelled(options)
     arguments |= {name: options[name] for name in ("association", "constraints", "covariance")}
     result = fitted(lambda rows: jc.fit(formula, rows, **arguments), frame, imputation)
     show(result, as_json, result.notices)
+    write_table(result)

@@ -1,0 +1,118 @@
+"""`jointcat.table`."""
+
+from collections.abc import Mapping, Sequence
+
+from jointcat.errors import ModelError
+from jointcat.render.wording import Wording, require_known
+from jointcat.report import methods
+from jointcat.report.analysis import Analysis
+from jointcat.report.comparisons import Points
+from jointcat.report.effects import Effects
+from jointcat.report.paper_layout import Column
+from jointcat.report.paper_table import PaperTable
+from jointcat.report.sample import Sample
+from jointcat.report.trust import caveats
+from jointcat.results.posterior.result import Posterior
+from jointcat.results.regression import Regression
+
+Tabled = Regression | Posterior | Analysis
+
+
+def table(
+    fits: Tabled | Mapping[str, Tabled] | Sequence[Tabled],
+    labels: Mapping[str, str] | None = None,
+    *,
+    nouns: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+) -> PaperTable:
+    """Lay out the effects of one or several fits as a table for a paper.
+
+    Each covariate has its odds ratio, risk ratio, risk difference or coefficient, with the interval and p. A factor
+    has a row for its reference level, a curve is given at a few values, and an interaction as the effect in each
+    subgroup. The numbers analysed and a footnote on the method follow.
+
+    Parameters
+    ----------
+    fits : result, or dict or list of results
+        Results of `fit`, `gee`, `pool`, `bayes` or `analyze`. A dict's keys head the columns. An analysis gives its
+        best fit, its own words, and a footnote on each check that failed.
+    labels : dict, optional
+        Words for columns and their values: ``{"age": "Age (years)", "arm[1]": "Active"}``. They add to the labels
+        that the data carry.
+    nouns : tuple of str, optional
+        The plurals for clusters and units, as in ``("people", "eyes")``, or for clusters, groups and units.
+    title : str, optional
+        The table's caption.
+    alpha : float
+        One minus the level of the intervals.
+
+    Returns
+    -------
+    PaperTable
+        With `to_docx`, `to_latex`, `to_markdown` and `to_html`.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> wheeze = jc.datasets.load("wheeze")
+    >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id", unit="age")
+    >>> print(jc.table(fit, labels={"smoking": "Mother smokes"}))  # doctest: +ELLIPSIS
+    Odds ratios for wheeze
+    Covariate           Odds ratio (95% CI)      p
+    Age, per year       0.89 (0.82 to 0.97)  0.010
+    Mother smokes
+      No                          Reference
+      Yes               1.31 (0.92 to 1.87)  0.128
+    Children analysed                   537
+    Visits analysed                   2,148
+    CI, confidence interval. ...
+    """
+    named: Mapping[str, object] = {"": fits}
+    if isinstance(fits, Mapping):
+        named = fits
+    elif isinstance(fits, list | tuple):
+        named = {f"Model {i}": fit for i, fit in enumerate(fits, 1)}
+    if not named:
+        raise ModelError("table needs one fit or more.")
+    points: Points = {}
+    columns = [_column(str(name), fit, labels, nouns, title, alpha, points) for name, fit in named.items()]
+    studies = [column.sample.study for column in columns]
+    require_known(labels or (), [(study.spec, study.given) for study in studies])
+    if not any(column.effects.covariates for column in columns):
+        raise ModelError(
+            f"'{studies[0].spec.formula}' has no covariate, so there is no effect to put in a table."
+        )
+    return PaperTable(columns, title or columns[0].effects.words.title, alpha)
+
+
+def _column(
+    name: str,
+    result: object,
+    labels: Mapping[str, str] | None,
+    nouns: Sequence[str] | None,
+    title: str | None,
+    alpha: float,
+    points: Points,
+) -> Column:
+    if isinstance(result, Analysis):
+        subject = result._subject.reworded(labels, nouns, title)
+        effects = Effects.of(subject.fit, subject.words, alpha, points=points)
+        return Column(
+            name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=caveats(subject)
+        )
+    if isinstance(result, Posterior):
+        fit, draws = result._mean, result._thetas()
+        fault = "" if result.converged else "the chains did not converge"
+        if any(notice.kind == "distorted-margins" for notice in result.notices):
+            fault = "the association has distorted the regression"
+    elif isinstance(result, Regression):
+        fit, draws, fault = result._record, None, methods.fault(result._record)
+    else:
+        raise ModelError(
+            f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
+        )
+    words = Wording.of(fit.study.spec, fit.study.given, labels, nouns, title)
+    return Column(
+        name, Effects.of(fit, words, alpha, draws, points), Sample.of(fit.study), draws is not None, fault
+    )

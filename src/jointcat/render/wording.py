@@ -1,0 +1,220 @@
+"""A study's own words for its variables, their values, its clusters and its units."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from jointcat.data.specification import Specification
+from jointcat.data.term_labels import labelled_terms
+from jointcat.errors import DataError, ModelError, listing
+from jointcat.io.spelling import fold, number
+from jointcat.render.nouns import Noun, noun_of
+from jointcat.render.phrases import capital, joined
+
+_COUNTED = "years|months|weeks|days|hours|minutes|seconds|points|letters|units|dioptres|diopters|decades"
+_SYMBOLS = r"%|°[CF]|mmHg|dB|k?Pa|Gy|D|[kmµμn]?g|[kcmµμn]?m[²³23]?|[dm]?[lL]|[\wµμ²]+/[\wµμ²/. ]+"
+_MEASURED = re.compile(rf"(.+?)(?: *[(\[]|, )({_COUNTED}|{_SYMBOLS})[)\]]?")
+_PRESENT = ("1", "true", "yes", "y", "present")
+_ABSENT = ("0", "false", "no", "n", "absent")
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Names for what a specification refers to. They read as in mid-sentence, but for a `heading`."""
+
+    spec: Specification
+    labels: Mapping[str, str]
+    """By the `_key` of a column, of a term, or of a value written as "column[value]"."""
+    cluster: Noun
+    group: Noun
+    unit: Noun
+    title: str | None
+    as_written: bool
+    """Whether labels keep their capitals in mid-sentence."""
+    given: Mapping[str, Any]
+    """The user's `labels`, `nouns` and `title`."""
+
+    @classmethod
+    def of(
+        cls,
+        spec: Specification,
+        frame: pd.DataFrame,
+        labels: Mapping[str, str] | None = None,
+        nouns: Sequence[str] | None = None,
+        title: str | None = None,
+    ) -> Self:
+        """The words that were given, else those that the data carry, else plain ones."""
+        _require_text(labels, nouns, title)
+        own = {_key(name): text for name, text in _declared(frame, "labels").items()}
+        given = {_key(name): text.strip() for name, text in (labels or {}).items()}
+        cluster, group, unit = _nouns(spec, _declared(frame, "nouns"), nouns or ())
+        # Stacking calls its columns "unit" and "group", which are no words of the study.
+        stacked = {
+            _key(name): capital(noun.one)
+            for name, noun, plain in ((spec.unit, unit, "response"), (spec.group, group, "group"))
+            if name in ("unit", "group") and noun.one != plain
+        }
+        as_written = any(text.partition(" ")[0].islower() for key, text in given.items() if "[" not in key)
+        own = {
+            key: text if "[" in key or not as_written else _lowered(text)
+            for key, text in (stacked | own).items()
+        }
+        arguments = {"labels": labels and dict(labels), "nouns": nouns and tuple(nouns), "title": title}
+        return cls(spec, own | given, cluster, group, unit, title, as_written, arguments)
+
+    def has(self, name: str) -> bool:
+        """Whether a column or a term has a label."""
+        return _key(name) in self.labels
+
+    def label(self, name: str) -> str:
+        """A column's label with any unit of measure, such as "duration (years)"."""
+        text = self.labels.get(_key(name))
+        return str(name) if text is None else text if self.as_written else _lowered(text)
+
+    def heading(self, name: str) -> str:
+        """The label as it starts a row or names an axis."""
+        return capital(self.label(name))
+
+    def name(self, name: str) -> str:
+        """The label without its unit of measure."""
+        match = _MEASURED.fullmatch(self.label(name))
+        return match[1] if match else self.label(name)
+
+    def measure(self, name: str) -> str:
+        """The unit of measure that ends the label, such as "years"; empty if there is none."""
+        match = _MEASURED.fullmatch(self.label(name))
+        return match[2] if match else ""
+
+    def value(self, name: str, value: Any) -> str:
+        """A value by its label, or else as the data have it."""
+        text = f"{value:.10g}" if isinstance(value, float) else joined(value)
+        if (labelled := self.labels.get(_key(f"{name}[{text}]"))) is not None:
+            return labelled
+        if name == "unit" == self.spec.unit and self.has(text):
+            # A stacked unit is named after its column, whose label may instead be that of the response.
+            own = self.labels[_key(text)]
+            return own if list(self.labels.values()).count(own) == 1 else text
+        return text
+
+    def amount(self, name: str, value: Any) -> str:
+        """A value with its unit of measure, such as "10 years"."""
+        text, measure = self.value(name, value), self.measure(name)
+        if not measure or number(text) is None:
+            return text
+        if measure == "%":
+            return f"{text}%"
+        return f"{text} {measure.removesuffix('s') if text == '1' and _is_counted(measure) else measure}"
+
+    def step(self, name: str, size: float) -> str:
+        """Such as "per year", "per 10 mmHg" or "per increase of 1"."""
+        text, measure = f"{size:.3g}", self.measure(name).replace("%", "percentage points")
+        if not measure:
+            return f"per increase of {text}"
+        if text != "1":
+            return f"per {text} {measure}"
+        return f"per {measure.removesuffix('s') if _is_counted(measure) else measure}"
+
+    def setting(self, name: str, value: Any) -> str:
+        """A covariate at a value, such as "age 9 years", "rater B" or "dose = 2"."""
+        amount = self.amount(name, value)
+        if fold(amount).startswith(f"{fold(self.name(name))} "):
+            return amount
+        bare = number(amount) is not None or fold(amount) in _PRESENT + _ABSENT
+        return f"{self.name(name)}{' = ' if bare else ' '}{amount}"
+
+    def is_flag(self, name: str, levels: Sequence[Any]) -> bool:
+        """Whether two levels say no and yes, so that the column's name can stand for the second."""
+        texts = [fold(self.value(name, level)) for level in levels]
+        return len(texts) == 2 and texts[0] in _ABSENT and texts[1] in _PRESENT
+
+    @property
+    def response(self) -> str:
+        """The response's name."""
+        return self.name(self.spec.response)
+
+    def level(self, level: Any) -> str:
+        """A level of the response."""
+        return self.value(self.spec.response, level)
+
+    def event(self, levels: Sequence[Any], level: Any, *, or_above: bool = False) -> str:
+        """Such as "wheeze" or "grade ≥ 2"."""
+        if self.is_flag(self.spec.response, levels) and level == levels[1] and len(self.response) > 1:
+            return self.response
+        sign = "≥" if or_above and level != levels[-1] else "="
+        return f"{self.response} {sign} {self.level(level)}"
+
+
+def require_known(labels: Iterable[str], sources: Iterable[tuple[Specification, pd.DataFrame]]) -> None:
+    """Refuse a label that names nothing in any of the analyses, which would be lost in silence."""
+    known: list[str] = []
+    for spec, frame in sources:
+        known += [*map(str, frame.columns), spec.response, *labelled_terms(spec.terms)]
+        if spec.unit == "unit" and "unit" in frame.columns:
+            known += map(str, frame["unit"].unique())
+    keys = set(map(_key, known))
+    if unknown := [name for name in labels if not {_key(name), _key(name.partition("[")[0])} & keys]:
+        raise DataError(
+            f"labels= (--label) names {listing(unknown)}, which is neither a column nor a term. Those are "
+            f"{listing((name for name in dict.fromkeys(known) if name != '1'), 40)}."
+        )
+
+
+def _key(name: object) -> str:
+    """As a formula finds a column: whatever its letter case, spaces and underscores."""
+    return re.sub("[ _`]", "", fold(name))
+
+
+def _is_counted(measure: str) -> bool:
+    return bool(re.fullmatch(_COUNTED, measure.removeprefix("percentage ")))
+
+
+def _lowered(label: str) -> str:
+    """A label in mid-sentence. Abbreviations such as "HbA1c", and names such as "Crohn's disease", stay."""
+    first, *rest = re.split("[ -]", label)
+    plain = len(first) > 1 and first[1:].islower() and first.rstrip(",:").isalpha()
+    titled = bool(rest) and len(rest[0]) > 1 and rest[0].isalpha() and rest[0].istitle()
+    return label[0].lower() + label[1:] if plain and not titled else label
+
+
+def _declared(frame: pd.DataFrame, kind: str) -> dict[str, str]:
+    """The usable entries of `attrs`, where other programs may keep anything."""
+    found = frame.attrs.get(kind)
+    entries = found.items() if isinstance(found, Mapping) else ()
+    return {str(name): text.strip() for name, text in entries if isinstance(text, str) and text.strip()}
+
+
+def _nouns(spec: Specification, declared: Mapping[str, str], given: Sequence[str]) -> tuple[Noun, Noun, Noun]:
+    """Those of the clusters, the groups and the units."""
+    cluster = noun_of(spec.cluster[0], declared) if len(spec.cluster) == 1 else None
+    group, unit = noun_of(spec.group, declared), noun_of(spec.unit, declared) or noun_of(spec.time, declared)
+    nouns = [Noun.of(plural) for plural in given]
+    if len(nouns) == 3:
+        cluster, group, unit = nouns
+    elif nouns and nouns[1] == group:
+        cluster = nouns[0]
+    elif nouns:
+        cluster, unit = nouns
+    plain = Noun.of("trials" if spec.trials else "responses")
+    return cluster or Noun.of("clusters"), group or Noun.of("groups"), unit or plain
+
+
+def _require_text(labels: Any, nouns: Any, title: Any) -> None:
+    def is_text(value: Any) -> bool:
+        return isinstance(value, str) and bool(value.strip(" /"))
+
+    if labels is not None and not (
+        isinstance(labels, Mapping) and all(map(is_text, [*labels, *labels.values()]))
+    ):
+        raise ModelError(f"labels takes text by column, such as {{'age': 'Age (years)'}}, not {labels!r}.")
+    if nouns is not None and not (
+        isinstance(nouns, list | tuple) and len(nouns) in (2, 3) and all(map(is_text, nouns))
+    ):
+        raise ModelError(
+            "nouns (--nouns) takes the plurals for the clusters and their units, such as ('people', 'eyes'); or "
+            f"with groups between them, ('people', 'eyes', 'visits'). It was {nouns!r}."
+        )
+    if title is not None and not is_text(title):
+        raise ModelError(f"title must be text, not {title!r}.")

@@ -1,0 +1,191 @@
+"""The best fit against the data, and beside GEE."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jointcat.diagnostics.verdicts import failed
+from jointcat.errors import ModelError
+from jointcat.render.document import Element, Table, Text
+from jointcat.render.phrases import capital, p_value, with_interval
+from jointcat.render.plot_style import COLOURS, literal, ratio_axis
+from jointcat.render.term_names import term_names
+from jointcat.report.blocks import MOST_ROWS, shortened
+from jointcat.report.effects import Effects
+from jointcat.report.figures import ABOVE, plotted
+from jointcat.report.methods import fault
+from jointcat.report.paper_layout import Column, effects_table
+from jointcat.report.subject import Subject
+from jointcat.results.effect_plots import forest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LISTED, _MOST_PLOTTED, _MOST_COUNTS = 6, 21, 9
+
+
+def checks(subject: Subject) -> Iterator[Element]:
+    """The tests, and the association as observed and as fitted."""
+    if (check := subject.check) is None:
+        raise ModelError(str(subject.checked))
+    yield from _tests(subject, check.regression, check.tests)
+    yield from _ratios(subject, check.ratios)
+    if "fitted" in check.counts and len(check.counts) > 2:
+        yield from _counts(subject, check.counts)
+    say = subject.rewording()
+    yield from (Text(say(n), "note") for n in check.notices if n.kind in ("missing", "dropout"))
+
+
+def _tests(subject: Subject, regression: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Element]:
+    words, names, doubts = subject.words, term_names(subject.words), failed(regression).index
+    rows = []
+    for i, term, test, _, df, p in regression[["term", "test", "statistic", "df", "p_value"]].itertuples():
+        name = names.get(term, words.name(term))
+        what = (
+            f"Shape of the effect of {name}" if test == "linearity" else f"Same effect of {name} at each step"
+        )
+        rows.append(
+            [
+                what,
+                str(df),
+                p_value(p, 3),
+                "not tested" if np.isnan(p) else "fails" if i in doubts else "passes",
+            ]
+        )
+    if not np.isnan(p := tests["p_value"].get("association", np.nan)):
+        what, df = f"Association within {words.cluster.many}", tests.loc["association", "df"]
+        rows.append([what, f"{df:.0f}", p_value(p, 3), "fails" if p < 0.05 else "passes"])
+    notes = ["A small p says that the data depart from the model; df is the test's degrees of freedom."]
+    if (regression["test"] == "proportional_odds").any():
+        notes.append(
+            f"A step divides the levels of {words.response} into a lower and a higher part. That an effect is the same "
+            "at each is the assumption of proportional odds, or of parallel lines."
+        )
+    if (regression.groupby("test").size() > 1).any():
+        notes.append("A test fails if its p is below 0.05 divided by the number of tests of its kind.")
+    if rows:
+        table = Table(
+            "Tests of the model", ["Assumption", "df", "p", "Verdict"], rows, (3,), notes=[" ".join(notes)]
+        )
+        yield from shortened(table)
+
+
+def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
+    words, model = subject.words, "fitted" if "fitted" in ratios else "independent"
+    known = ratios.dropna(subset=["lower", "upper", model]).query(f"lower > 0 and {model} > 0")
+    if not len(known):
+        return
+    inside = known[model].between(known["lower"], known["upper"]).sum()
+    source = "the model" if model == "fitted" else "the covariates alone"
+    yield Text(
+        f"A dependence ratio says how many times more often two {words.unit.many} from the same {words.cluster.one} "
+        f"have two given levels than they would if they were unrelated. The ratio expected from {source} lies within "
+        f"the 95% interval of the observed one for {inside:,} of {len(known):,}."
+    )
+    caption = "Dependence ratios" + (", with the survey weights" if subject.fit.study.sampling else "")
+    if len(known) > _MOST_PLOTTED:
+        gap = np.log(known["observed"] / known[model]).abs() / np.log(known["upper"] / known["lower"])
+        known = known.loc[gap.nlargest(_MOST_PLOTTED // 2).index].sort_index()
+        caption += f": the {len(known)} that are furthest from what is expected"
+    names = [_pair(subject, units, levels) for units, levels in known[["units", "levels"]].to_numpy()]
+    if len(known) <= _MOST_LISTED:
+        rows = [
+            [name, "{} ({})".format(*with_interval(*seen, ratio=True)), f"{expected:.2f}"]
+            for name, (*seen, expected) in zip(
+                names, known[["observed", "lower", "upper", model]].to_numpy(), strict=True
+            )
+        ]
+        yield Table(caption, ["Pair", "Observed (95% CI)", "Expected"], rows)
+        return
+    names = [fill(name, 32) for name in names]
+
+    def draw(ax: "Axes") -> None:
+        forest(ax, names, known[["observed", "lower", "upper"]].to_numpy().T, "Observed")
+        ax.plot(
+            known[model], range(len(known)), "s", color=COLOURS[1], markerfacecolor="none", label="Expected"
+        )
+        ax.axvline(1, color="0.4", linestyle=":", linewidth=1)
+        ax.set_xlabel("Dependence ratio (log scale)")
+        ax.legend(frameon=False, ncols=2, **ABOVE)
+        ratio_axis(ax)
+
+    lines = 1 + max(name.count("\n") for name in names)
+    caption += f". Each is taken over all {words.cluster.many} with such a pair, whatever their covariates."
+    yield from plotted(caption, draw, 2.4, (0.04 + 0.15 * lines) * len(known))
+
+
+def _pair(subject: Subject, units: Any, levels: tuple[Any, Any]) -> str:
+    """A row of the check's ratios in the study's words."""
+    words, spec = subject.words, subject.words.spec
+    first, second = map(words.level, levels)
+    if isinstance(units, tuple):
+        a, b = (words.value(str(spec.unit), unit) for unit in units)
+        if len(subject.fit.study.levels) > 2:
+            return capital(
+                f"{a} at {first}, {b} at {second}"
+                if isinstance(units[0], str)
+                else f"{first} at {words.name(str(spec.unit))} {a}, {second} at {b}"
+            )
+        return capital(f"{words.name(str(spec.unit))} {a} and {words.amount(str(spec.unit), units[1])}")
+    kind = f"any two {words.unit.many}" if units == "all" else subject.rewording()(units)
+    if spec.time and (gap := re.search(r"up to (\S+) in ", units)):
+        apart = f"{float(gap[1]):g} {words.measure(spec.time) or f'in {words.name(spec.time)}'}"
+        kind = f"{subject.rewording()(units[: gap.start()])}up to {apart} apart"
+    return capital(f"{kind}: {first} with {second}" if len(subject.fit.study.levels) > 2 else kind)
+
+
+def _counts(subject: Subject, counts: pd.DataFrame) -> Iterator[Element]:
+    words, levels = subject.words, subject.fit.study.levels.values
+    event = words.event(levels, levels[1], or_above=True)
+    if subject.fit.model.margins.kind == "nominal":
+        event = f"{words.response} other than {words.level(levels[0])}"
+    caption = f"{capital(words.cluster.many)} by their number of {words.unit.many} with {event}"
+    caption += ", with the survey weights" if subject.fit.study.sampling else ""
+    if len(counts) > _MOST_COUNTS:
+        yield from plotted(f"{caption}.", partial(_plot_counts, subject, counts), 3.5, 1.8)
+        return
+    rows = [
+        [str(k), f"{seen:,}", f"{fitted:,.1f}"]
+        for k, seen, fitted in counts[["affected", "observed", "fitted"]].itertuples(False)
+    ]
+    yield Table(caption, [capital(words.unit.many), "Observed", "Expected"], rows)
+
+
+def _plot_counts(subject: Subject, counts: pd.DataFrame, ax: "Axes") -> None:
+    width = -(-len(counts) // MOST_ROWS)
+    sums = counts.groupby(counts["affected"] // width)[["observed", "fitted"]].sum()
+    middle, words = sums.index * width + (width - 1) / 2, subject.words
+    ax.bar(middle, sums["observed"], 0.85 * width, color="0.75", label="Observed")
+    ax.plot(middle, sums["fitted"], "o-", color=COLOURS[0], markersize=3, label="Expected")
+    grouped = f", in groups of {width}" if width > 1 else ""
+    ax.set(
+        xlabel=literal(f"Number of {words.unit.many}{grouped}"), ylabel=literal(capital(words.cluster.many))
+    )
+    ax.legend(frameon=False, ncols=2, **ABOVE)
+
+
+def beside_gee(subject: Subject) -> Iterator[Element]:
+    """The effects of the best fit beside those of GEE."""
+    gee, words = subject.ranking.gee, subject.words
+    if gee is None:
+        raise ModelError(subject.rewording()(subject.ranking.gee_failure))
+    about = (
+        "Generalised estimating equations (GEE) fit the same regression with no model of how "
+        f"{words.unit.many} from the same {words.cluster.one} go together."
+    )
+    if not subject.fit.model.association.parts:
+        yield Text(f"{about} The chosen model has none either, so the two give the same estimates.")
+        return
+    differ = next((notice for notice in subject.notices if notice.kind == "gee"), "")
+    same = "Here the two agree: they reach the same conclusions, and no estimate differs by over one standard error."
+    yield Text(f"{about} {'Here the two differ: the notices say how.' if differ else same}")
+    columns = [
+        Column("Chosen model", subject.effects, subject.sample, fault=fault(subject.fit)),
+        Column("GEE", Effects.of(gee, words), subject.sample, fault=fault(gee)),
+    ]
+    yield from shortened(effects_table(columns, "The effects by the two methods", 0.05))

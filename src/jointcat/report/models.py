@@ -1,0 +1,144 @@
+"""The candidates, the association of the best one, and its coefficients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jointcat.inference.coefficients import parameter_table
+from jointcat.render.document import Element, Table, Text
+from jointcat.render.phrases import capital, number, p_value, series, span, with_interval
+from jointcat.render.term_names import coefficient_names
+from jointcat.report import findings, methods
+from jointcat.report.blocks import shortened
+from jointcat.report.subject import Subject
+from jointcat.results.sentences import association_sentences
+
+_CLOSE = 2
+_FLAGS = {
+    "not-converged": "did not converge",
+    "separation": "separation",
+    "distorted-margins": "distorts the effects",
+    "not-identified": "has no unique estimate",
+    "unbounded": "a parameter has no finite estimate",
+    "boundary": "at the edge of its range",
+}
+_GLOSSARY = {
+    "independence": "Independence: the {units} from one {cluster} are unrelated.",
+    "normal scores": "Normal scores: each level is a band of a hidden continuous score, and the scores are correlated.",
+    "random line": "A random line: each {cluster} has a hidden level and trend in time.",
+    "global odds": "Global odds ratio: one odds ratio links two {units}, wherever the scale is cut.",
+    "Markov": "Markov chain: each {unit} is linked to the one before, or in a pair to the other.",
+    "latent classes": "Latent classes: the {clusters} fall into hidden classes of higher and lower risk.",
+    "susceptible": "Susceptible subgroup: some {clusters} can only ever have the lowest level.",
+    "propensity": "Continuous propensity: each {cluster} has a hidden risk of any size.",
+    "free dependence": "Free dependence ratios: every combination of levels has its own parameter.",
+}
+_SCALES = {"logit": "log odds", "log": "log risks", "identity": "risks"}
+
+
+def association(subject: Subject) -> Iterator[Element]:
+    """How alike a cluster's responses are, the models of that, and the best one's parameters."""
+    fit, words, table = subject.fit, subject.words, subject.ranking.table.dropna(subset="rank")
+    text = f"The model used is: {methods.association_name(fit, words)} (code {fit.model.association.code})."
+    if close := table["association"][1:][table["delta_aic"][1:] < _CLOSE].tolist():
+        text += f" The data support {series(close)} about as well."
+    yield Text(f"{findings.likeness(subject)} {text}".strip())
+    yield from ranked(subject)
+    yield from _parameters(subject)
+
+
+def ranked(subject: Subject) -> Iterator[Element]:
+    """Every candidate, and why any has no rank."""
+    words, say, entries, rows = subject.words, subject.rewording(), subject.ranking.entries, []
+    for row in subject.ranking.table.itertuples():
+        if entries[row.association].fit:
+            numbers = [f"{v:.2f}".replace("nan", "") for v in (row.llf, row.aic, row.delta_aic)]
+            flags = [
+                "set aside" if row.reason else "",
+                *(_FLAGS.get(flag, flag) for flag in row.flags.split(", ")),
+            ]
+            name = capital(say(entries[row.association].association.name))
+            rows.append([name, row.association, str(row.n_params), *numbers, "; ".join(filter(None, flags))])
+    criterion = (
+        "design-based " if subject.fit.study.sampling else "composite " if subject.fit.composite else ""
+    )
+    nouns = {
+        "unit": words.unit.one,
+        "units": words.unit.many,
+        "cluster": words.cluster.one,
+        "clusters": words.cluster.many,
+    }
+    shown = " ".join(entry.association.name for entry in entries.values() if entry.fit)
+    notes = [
+        f"The {criterion}AIC (Akaike's information criterion) weighs a model's fit against its number of parameters. "
+        "Lower is better, and a difference below 2 matters little. The code names the model to jointcat.",
+        " ".join(text.format(**nouns) for phrase, text in _GLOSSARY.items() if phrase in shown),
+    ]
+    header = ["Model", "Code", "Parameters", "Log-likelihood", "AIC", "AIC above best", "Warnings"]
+    caption = "The same regression under each model of the association, best first"
+    yield Table(caption, header, rows, (1, 6), "ranking", notes=list(filter(None, notes)), minor=(2, 3, 4))
+    for reason, codes in subject.ranking.reasons.items():
+        names = [say(entries[code].association.name) for code in codes]
+        listed = [
+            code if name == code or len(codes) > 3 else f"{name} ({code})"
+            for name, code in zip(names, codes, strict=True)
+        ]
+        yield Text(say(reason), "item", f"{capital(series(listed))}:")
+
+
+def _parameters(subject: Subject) -> Iterator[Element]:
+    fit, say = subject.fit, subject.rewording()
+    table = parameter_table(fit).iloc[fit.model.margins.size :]
+    if not len(table) or methods.fault(fit):
+        return
+    rows = []
+    for (name, row), sentence in zip(
+        table.iterrows(), association_sentences(fit.model, fit.params), strict=True
+    ):
+        value, interval = with_interval(row["estimate"], row["lower"], row["upper"], ratio=row["lower"] > 0)
+        meaning = (
+            say(sentence.removeprefix(f"{name}: ")) if interval else "It has no interval: see the notices."
+        )
+        rows.append([name, f"{value} ({interval})" if interval else value, meaning])
+    caption = "The parameters of the model used" + (
+        ", given the covariates" if fit.model.margins.design.variables else ""
+    )
+    yield from shortened(Table(caption, ["Parameter", "Estimate (95% CI)", "Meaning"], rows, (2,)))
+
+
+def coefficients(subject: Subject) -> Iterator[Element]:
+    """The regression on its own scale, from which every fitted probability follows."""
+    fit, words, margins = subject.fit, subject.words, subject.fit.model.margins
+    if why := methods.fault(fit):
+        yield Text(
+            "They are shown only to help find the cause.", "grave", f"Do not report these estimates: {why}."
+        )
+    scale = _SCALES.get(margins.link, f"on the {margins.link} scale")
+    about = f"The formula was {fit.study.spec.formula}. The coefficients are {scale}, or differences on that scale."
+    if margins.kind == "cumulative":
+        about += (
+            f" A threshold gives the chance that {words.response} is at or below the lower of its two levels, when "
+            "every other term is 0. The other coefficients are subtracted from it."
+        )
+    elif margins.kind == "adjacent":
+        about += (
+            " A threshold is the log odds of its lower level against its higher, when every other term is 0."
+        )
+    yield Text(about)
+    names, table, rows = coefficient_names(words, margins), parameter_table(fit).iloc[: margins.size], []
+    # Covariates first: the thresholds are seldom of interest, and may be many.
+    constant = [margins.design.names[j] == "Intercept" for j in margins.columns]
+    for name, row in table.iloc[np.argsort(constant, kind="stable")].iterrows():
+        # A coefficient that is exactly 0 comes back from the standardised columns as rounding error.
+        estimate = number(0 if abs(row["estimate"]) < 1e-14 else row["estimate"])
+        cells = [
+            estimate,
+            number(row["std_error"]),
+            span(row["lower"], row["upper"]) or "none",
+            p_value(row["p_value"], 3),
+        ]
+        rows.append([capital(names[name]), *cells])
+    caption = f"Coefficients in susceptible {words.cluster.many}" if fit.model.conditional else "Coefficients"
+    yield from shortened(
+        Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows, minor=(2,))
+    )

@@ -1,0 +1,110 @@
+"""Who was given, left out and analysed. Frequency weights and trials count in full; survey weights do not."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data import keys
+from jointcat.data.frames import column, columns
+from jointcat.data.rows import response_values
+from jointcat.data.study import Study
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The numbers of one study. `cluster`, `count` and `y` have an entry for each row of the fit."""
+
+    study: Study
+    cluster: Array
+    count: Array
+    """How many responses the row stands for."""
+    y: Array
+    given: int
+    given_clusters: int
+    left_out: dict[str, int]
+    """Responses by reason."""
+    incomplete: int
+    """The clusters that are analysed without some of their responses."""
+    groups: int
+    sizes: tuple[int, int]
+    """Of the smallest and of the largest cluster."""
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        """Count a study's rows."""
+        spec, frame, source = study.spec, study.frame, study.table.source
+        used = np.isin(np.arange(len(frame)), source)
+        named = columns(frame, spec.cluster).notna().all(axis=1).to_numpy()
+        cluster = keys.cluster_codes(frame, spec.cluster, named, limited=False)
+        copies, trials = _counts(frame, spec.weights), _counts(frame, spec.trials)
+        # A row without a response may lack its cluster's frequency too.
+        frequency = pd.Series(copies[named]).groupby(cluster[named]).max().fillna(1).to_numpy()
+        copies = np.where(named, frequency[cluster], np.nan_to_num(copies, nan=1))
+        count = copies * trials
+        given = count.sum()
+        if spec.trials:
+            given = np.nansum(_counts(study.given, spec.trials) * _counts(study.given, spec.weights))
+        unused = ~used & response_values(frame, spec).notna().to_numpy()
+        complete = columns(frame, study.variables()).notna().all(axis=1).to_numpy()
+        left_out = {
+            "a missing response": given - count[used | unused].sum(),
+            "a missing covariate": count[unused & ~complete].sum(),
+            "a survey weight of 0": count[unused & complete].sum(),
+        }
+        sizes = np.bincount(cluster[used], trials[used], len(frequency))
+        reduced = (np.bincount(cluster[named & ~used], minlength=len(frequency)) > 0) & (sizes > 0)
+        groups = 0
+        if spec.group:
+            series = keys.cluster_codes(frame, spec.series, used, limited=False)[used]
+            groups = round(copies[used][np.unique(series, return_index=True)[1]].sum())
+        return cls(
+            study=study,
+            cluster=cluster[source],
+            count=count[source],
+            y=study.responses(study.used),
+            given=round(given),
+            given_clusters=round(frequency.sum()),
+            left_out={reason: round(n) for reason, n in left_out.items() if round(n)},
+            incomplete=round(frequency[reduced].sum()),
+            groups=groups,
+            sizes=(round(sizes[sizes > 0].min()), round(sizes.max())),
+        )
+
+    @property
+    def lost_clusters(self) -> int:
+        """Those that were left out whole."""
+        return self.given_clusters - self.study.n_clusters
+
+    @property
+    def shares(self) -> Array:
+        """Of each level that occurs, with any survey weights."""
+        result: Array = self.study.level_counts / self.study.level_counts.sum()
+        return result
+
+    def concordance(self) -> tuple[float, float]:
+        """The chance that a response has the level of another of its own cluster, and of one drawn from all."""
+        study, f = self.study, len(self.study.levels)
+        within = _counts(study.used, study.spec.trials)
+        by_level = np.bincount(self.cluster * f + self.y, within)[self.cluster * f + self.y]
+        size = np.bincount(self.cluster, within)[self.cluster]
+        paired = size > 1
+        weight = study.weights[paired]
+        shares = np.bincount(self.y[paired], weight) / weight.sum()
+        same = np.average((by_level[paired] - 1) / (size[paired] - 1), weights=weight)
+        return float(same), float(shares @ shares)
+
+
+def shared_units(study: Study) -> int:
+    """The number of units, if clusters share them. Otherwise 0: their labels may be ids or dates of visits."""
+    count = len(study.units or ())
+    return count if count <= 2 * study.table.clusters.largest else 0
+
+
+def _counts(frame: pd.DataFrame, name: str | None) -> Array:
+    if name is None:
+        return np.ones(len(frame))
+    values: Array = pd.to_numeric(column(frame, name).astype(object), errors="coerce").to_numpy(float)
+    return values
