@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from numbers import Integral, Real
 
+import numpy as np
+
 from jointcat.errors import ModelError, listing
 
 
@@ -23,3 +25,9 @@ def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse what is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def require_flag(name: str, value: object) -> None:
+    """Refuse what is neither true nor false, such as the text "no"."""
+    if not isinstance(value, Integral | np.bool_) or value not in (True, False):
+        raise ModelError(f"{name} must be True or False, not {value!r}.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from jointcat.arguments import require_alpha
+from jointcat.arguments import require_alpha, require_choice
 from jointcat.data.study import Study
 from jointcat.errors import ModelError, Notice, listing, warn
 from jointcat.inference.gee import GeeRecord
@@ -70,8 +70,7 @@ def select(
         raise ModelError(
             f"select takes the result of jointcat.fit or jointcat.gee, not {type(fit).__name__}."
         )
-    if direction not in _DIRECTIONS:
-        raise ModelError(f"direction must be one of {listing(_DIRECTIONS)}, not {direction!r}.")
+    require_choice("direction", direction, _DIRECTIONS)
     by_ratios = ratios is not False and ratios is not None
     chosen = _criterion(fit._record, criterion, by_ratios)
     if not by_ratios:

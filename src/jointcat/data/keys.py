@@ -17,7 +17,7 @@ MAX_UNITS = 10_000
 def cluster_names(cluster: str | Sequence[str]) -> tuple[str, ...]:
     """The `cluster` argument as a tuple of columns."""
     names = (cluster,) if isinstance(cluster, str) else cluster
-    if not isinstance(names, list | tuple) or not names:
+    if not isinstance(names, list | tuple) or not names or not all(map(pd.api.types.is_scalar, names)):
         raise DataError("cluster must name the column, or a list of columns, that identifies a cluster.")
     return tuple(names)
 

@@ -43,6 +43,13 @@ class Labels:
         result: Array = np.array([*places, -1], np.int32)[codes]
         return result
 
+    def named(self, given: Any, name: object) -> Array:
+        """The positions of one label or a list of them, which a caller gives for the column `name`."""
+        labels = list(given) if pd.api.types.is_list_like(given) and not isinstance(given, dict) else [given]
+        if not labels or not all(map(pd.api.types.is_scalar, labels)) or pd.isna(labels).any():
+            raise DataError(f"Choose among the values of '{name}', {listing(self.values)}, not {given!r}.")
+        return self.codes(pd.Series(labels, dtype=object, name=name))
+
     def subset(self, keep: Array) -> "Labels":
         """The labels where `keep` is true."""
         return Labels(tuple(v for v, kept in zip(self.values, keep, strict=True) if kept), self.ordered)

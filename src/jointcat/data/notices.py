@@ -35,7 +35,8 @@ def data_notices(
         *response_columns(frame, spec),
         *spec.keys,
         *covariates,
-        *filter(None, [spec.weights, spec.offset]),
+        *filter(None, [spec.weights, spec.offset, spec.trials]),
+        *filter(None, vars(spec.survey).values() if spec.survey else []),
     ]
     notices = reading_notices(frame, used)
     if len(empty := declared.subset(counts == 0)):
@@ -78,6 +79,15 @@ def reading_notices(frame: pd.DataFrame, used: Iterable[str]) -> list[Notice]:
     places = {position(frame, name) for name in used}
     others = tuple(f"In '{name}'," for j, name in enumerate(frame.columns) if j not in places)
     return [Notice("reading", text) for text in map(str, sentences) if not text.startswith(others)]
+
+
+def unclustered(spec: Specification) -> tuple[Notice, ...]:
+    """A notice for clusters of one response, unless a survey's PSUs join them."""
+    text = (
+        f"The errors take every response to be independent, as each has a cluster of {listing(spec.cluster)} to "
+        "itself. If some belong together, name the column that joins them with cluster= (--cluster)."
+    )
+    return () if spec.survey and spec.survey.psu else (Notice("unclustered", text),)
 
 
 def skipped_units(spec: Specification, frame: pd.DataFrame, units: Labels) -> tuple[Notice, ...]:

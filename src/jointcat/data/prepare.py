@@ -12,11 +12,12 @@ from jointcat.data.carry import carry_hint
 from jointcat.data.clusters import Rows, pack, series_codes
 from jointcat.data.frames import Frame, as_frame, column, columns, numbers
 from jointcat.data.levels import Labels, natural_order, require_named_present, response_levels
-from jointcat.data.notices import data_notices, skipped_units
+from jointcat.data.notices import data_notices, skipped_units, unclustered
 from jointcat.data.rows import (
     needed_columns,
     placed,
     require_constant,
+    require_links,
     require_meant_as_visits,
     require_sequence,
     require_supported,
@@ -28,7 +29,7 @@ from jointcat.data.rows import (
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
 from jointcat.data.survey import sampling_units, sampling_weights
-from jointcat.data.trials import split_trials
+from jointcat.data.trials import row_trials, split_trials
 from jointcat.data.whole_scale import whole_scale
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.names import position
@@ -61,9 +62,7 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
     source = np.flatnonzero(used).astype(np.int32)
     pick = slice(None) if used.all() else source
     cluster = keys.cluster_codes(frame, spec.cluster, used)
-    size = (
-        numbers(column(frame, spec.trials), "trials column")[pick] if spec.trials and needs.counted else None
-    )
+    size = row_trials(frame, spec.trials)[pick] if spec.trials and needs.counted else None
     copies = _product(None if spec.survey else weight, size)
     units = _units(spec, frame, used)
     unit, others, origin = placed(frame, spec, needs, cluster, units, used)
@@ -106,6 +105,7 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
 
     rows = Rows(cluster[pick], None if unit is None else unit[pick], y, weight, raw, others)
     require_constant(needs, spec, frame, source, rows)
+    require_links(spec, needs, rows)
     if needs.ordered or needs.chain:
         require_sequence(spec, needs, rows, units)
     if needs.chain and units:
@@ -114,6 +114,8 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         rows = with_gaps(spec, needs, designs, frame, covariates, (series, unit), source, rows, units)
 
     notices = data_notices(spec, frame, declared, counts, designs, incomplete)
+    if np.bincount(cluster[pick], size if spec.trials else None).max() < 2:
+        notices += unclustered(spec)
     if units and (needs.chain or needs.ordered):
         notices += skipped_units(spec, frame, units)
     nobs = len(source) if copies is None else round(copies.sum())

@@ -132,6 +132,15 @@ def require_supported(spec: Specification, needs: Needs) -> None:
         )
 
 
+def require_links(spec: Specification, needs: Needs, rows: Rows) -> None:
+    """Refuse a chain whose groups give it nothing to link."""
+    if spec.group and (needs.chain or needs.real_time) and np.bincount(rows.series).max() < 2:
+        raise ModelError(
+            f"A chain runs within each '{spec.group}' of a cluster, but none has two responses. To link them with "
+            f"each other, give unit='{spec.group}' (--unit) in place of group= and time=."
+        )
+
+
 def require_sequence(spec: Specification, needs: Needs, rows: Rows, units: Labels | None) -> None:
     """Chains of more than two units, and dropout, need units that follow each other."""
     size = np.bincount(rows.series)

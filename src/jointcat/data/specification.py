@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from jointcat.arguments import require_choice
 from jointcat.data import design as formulas
 from jointcat.data import keys
 from jointcat.data.survey import Survey
@@ -47,6 +48,7 @@ class Specification:
         for name in ("unit", "weights", "offset", "thresholds", "group", "time", "trials"):
             if not isinstance(getattr(self, name), str | None):
                 raise ModelError(f"{name} must be text that names a column of the data.")
+        require_choice("margins", self.margins, get_args(MarginsName))
         if not isinstance(self.survey, Survey | None):
             raise ModelError(f"survey must be such as jointcat.Survey(weights='w'), not {self.survey!r}.")
         if self.survey and self.weights:

@@ -52,11 +52,13 @@ class Sampling:
 
     stratum: Array
     """The stratum's code of each primary sampling unit."""
+    df: int
+    """The PSUs that have a response in the fit, less their strata (Korn and Graubard), and at least 1."""
 
     @property
-    def df(self) -> int:
-        """The design's degrees of freedom: primary sampling units less strata."""
-        return len(self.stratum) - int(self.stratum.max()) - 1
+    def strata(self) -> int:
+        """The number of strata."""
+        return int(self.stratum.max()) + 1
 
 
 def summed(
@@ -123,4 +125,5 @@ def sampling_units(
             f"{where} has one PSU, so its variance cannot be estimated. Merge it with a similar stratum. To "
             "analyse a subgroup, keep every row and leave the others' responses missing."
         )
-    return Sampling(stratum), psu
+    answered = np.unique(psu[used])
+    return Sampling(stratum, max(len(answered) - len(np.unique(stratum[answered])), 1)), psu

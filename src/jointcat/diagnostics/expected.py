@@ -10,7 +10,6 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.diagnostics.tallies import Layout, Tally
-from jointcat.errors import LimitError
 from jointcat.inference.record import Record
 from jointcat.model.structures.dropout import DropoutKernel
 from jointcat.predict.clusters import invalid_clusters
@@ -128,12 +127,10 @@ def draws(
     """
     model, kernel = fit.model, fit.model.kernel
     for source in whole or blocks:
-        if whole is None and copies == 1 and source.weight.mean() > model.shape.f ** min(len(source.y), 30):
+        if whole is None and copies == 1 and _crowded(fit, source):
             yield _by_profile(fit, source, rng)
             continue
         times = np.ceil(source.weight * copies).astype(int)
-        if times.sum() * len(source.y) > MAX_DRAWN:
-            raise LimitError(f"A replicate would have over {MAX_DRAWN:,} responses. Use check(replicates=0).")
         source = replace(source, weight=source.weight / times)
         index = np.repeat(np.arange(len(times)), times)
         step = max(1, int(2**22 / max(kernel.width, 8) / len(source.y)))
@@ -147,6 +144,25 @@ def draws(
                 kept = np.arange(len(y))[:, None] < seen.sum(0) + fit.study.needs.first_missed
             y = np.where(seen, y, -1 * kept).astype(np.int8)
             yield replace(block, y=y, row=np.where(kept, block.row, -1), unit=block.unit * kept)
+
+
+def _crowded(fit: Record, block: Block) -> bool:
+    """Whether the clusters occur more often than they have profiles."""
+    return bool(block.weight.mean() > fit.model.shape.f ** min(len(block.y), 30))
+
+
+def too_large(fit: Record, whole: Blocks | None) -> bool:
+    """Whether one copy of the data has more responses than `draws` can take."""
+    sizes = (
+        len(b.y)
+        * (
+            len(b.weight) * fit.model.shape.f ** len(b.y)
+            if not whole and _crowded(fit, b)
+            else b.weight.sum()
+        )
+        for b in whole or fit.study.blocks
+    )
+    return bool(sum(sizes) > MAX_DRAWN)
 
 
 def _by_profile(fit: Record, block: Block, rng: np.random.Generator) -> Block:

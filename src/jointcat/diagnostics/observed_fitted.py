@@ -14,7 +14,7 @@ from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.clusters import Blocks
 from jointcat.diagnostics import tallies
 from jointcat.diagnostics.association_test import association_test
-from jointcat.diagnostics.expected import Plan, draws, independent
+from jointcat.diagnostics.expected import MAX_DRAWN, Plan, draws, independent, too_large
 from jointcat.diagnostics.profile_table import Goodness, goodness
 from jointcat.diagnostics.regression_tests import regression_tests
 from jointcat.diagnostics.tallies import Layout, Tally
@@ -52,12 +52,15 @@ class CheckRecord:
 def check_margins(fit: LikelihoodRecord | GeeRecord, alpha: float = 0.05) -> CheckRecord:
     """The part of a check that needs no model of the association."""
     require_alpha(alpha)
-    if isinstance(fit, GeeRecord) and fit.weights:
-        # Weighted equations describe everyone, so the responses seen are weighted too.
-        clusters = replace(fit.study.table.clusters, blocks=fit.solution.equations.blocks)
-        fit = replace(fit, study=replace(fit.study, table=replace(fit.study.table, clusters=clusters)))
     layout, regression = Layout.of(fit.study), regression_tests(fit)
     tables = _tables(fit, layout, Tally.of(layout, fit.study.blocks), None, alpha)
+    if isinstance(fit, GeeRecord) and fit.weights:
+        # Weighted equations describe everyone, so the margins seen are weighted too. The pairs are those seen.
+        weighted = fit.solution.equations.blocks
+        shares = _margins(
+            fit, layout, Tally.of(layout, weighted).margins, independent(fit, layout, weighted)[0]
+        )
+        tables = (shares.assign(n=tables[0]["n"]), *tables[1:])
     notices = (*regression_notices(fit, regression), *_missing_notices(fit, layout))
     return CheckRecord(
         fit.study.spec.formula, *tables, pd.DataFrame(columns=_TESTS), regression, alpha, notices
@@ -108,6 +111,8 @@ def check(
                     1 + len(values)
                 )
             tests.loc[name, "test"] = f"bootstrap ({len(values)} of {replicates})"
+    elif replicates and not verdict.obstacle:
+        notices.append(Notice("no-p-value", f"There is no bootstrap: {obstacle}."))
     elif not settled and verdict.obstacle:
         bootstrap = f"check(replicates={REPLICATES}) gives bootstrap p-values, at the cost of as many fits."
         if obstacle:
@@ -134,6 +139,8 @@ def _obstacle(fit: LikelihoodRecord, plan: Plan) -> str:
         return "the fit did not converge"
     if fit.study.sampling:
         return "it would ignore the survey's design"
+    if too_large(fit, plan.whole):
+        return f"a replicate would have over {MAX_DRAWN:,} responses"
     return "the units after dropout cannot be simulated" if fit.study.needs.dropout and not plan.whole else ""
 
 
@@ -163,7 +170,9 @@ def _missing_notices(fit: Record, layout: Layout, plan: Plan | None = None) -> t
     if plan is not None and "margins" in plan.drawn:
         return (Notice("dropout", "The fitted values describe the responses that are seen before dropout."),)
     sizes = np.concatenate([block.observed.sum(0) for block in fit.study.blocks])
-    if sizes.min() == sizes.max() and "a missing response" not in fit.study.left_out:
+    if (
+        fit.study.spec.trials or sizes.min() == sizes.max()
+    ) and "a missing response" not in fit.study.left_out:
         return ()
     text = (
         "The fitted values are for the units that have a response. If responses are missing for reasons that "
@@ -181,6 +190,25 @@ def _drawn_notices(plan: Plan) -> list[Notice]:
     return [Notice("simulated", text)] if drawn else []
 
 
+def _margins(fit: Record, layout: Layout, seen: Array, fitted: Array) -> pd.DataFrame:
+    """Each level's share at each unit, from numbers (units, f)."""
+    n, shown = seen.sum(1, keepdims=True), slice(1 if layout.f == 2 else 0, None)
+    levels = fit.study.levels.values[shown]
+    table = pd.DataFrame(list(product(layout.units or ("all",), levels)), columns=["unit", "level"])
+    with np.errstate(invalid="ignore"):
+        return table.assign(
+            n=_whole(n.repeat(len(levels))),
+            observed=(seen / n)[:, shown].ravel(),
+            fitted=(fitted / fitted.sum(1, keepdims=True))[:, shown].ravel(),
+        )
+
+
+def _whole(counts: Array) -> Array:
+    """As integers, unless they are too many for those, as the pairs of a billion trials are."""
+    result: Array = counts.round().astype(int if counts.max(initial=0) < 2**62 else float)
+    return result
+
+
 def _tables(
     fit: Record, layout: Layout, seen: Tally, expected: Tally | None, alpha: float
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -196,15 +224,10 @@ def _tables(
         # A handful of pairs that all agree has no spread, which is not certainty.
         log_error = np.where(log_error > 1e-9, log_error, np.nan)
         ends = interval(observed.ravel(), (observed * log_error).ravel(), "log", alpha, df)
-        n = np.broadcast_to(n, observed.shape).ravel().round().astype(int)
+        n = _whole(np.broadcast_to(n, observed.shape).ravel())
         return rows.assign(n=n, observed=observed.ravel(), lower=ends[:, 0], upper=ends[:, 1])
 
-    n, shown = seen.margins.sum(1, keepdims=True), slice(1 if layout.f == 2 else 0, None)
-    margins = pd.DataFrame(list(product(units, levels[shown])), columns=["unit", "level"])
-    margins["n"] = n.repeat(len(levels[shown])).round().astype(int)
-    margins["observed"] = (seen.margins / n)[:, shown].ravel()
-    with np.errstate(invalid="ignore"):
-        margins["fitted"] = (fitted / fitted.sum(1, keepdims=True))[:, shown].ravel()
+    margins = _margins(fit, layout, seen.margins, fitted)
 
     groups = layout.labels
     keys = {"units": groups, "levels": list(product(levels[1:], repeat=2))}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
+from jointcat.data.design import Design
 from jointcat.data.frames import columns
 from jointcat.data.survey import summed
 from jointcat.inference.gee import GeeRecord
@@ -82,11 +83,7 @@ def _curves(fit: Record) -> Iterator[_Departure]:
     for name in numeric:
         if frame[name].dtype.kind not in "iuf" or len(distinct := np.unique(frame[name])) < 3:
             continue
-        # A term such as I(age > 50) makes no claim about the shape, and has merged clusters of different ages.
-        probes = distinct[np.linspace(0, len(distinct) - 1, min(len(distinct), 50)).astype(int)]
-        if len(np.unique(design.raw(frame.iloc[[0] * len(probes)].assign(**{name: probes})), axis=0)) < len(
-            probes
-        ):
+        if not _tells_apart(design, frame, numeric, name, distinct):
             continue
         x = frame[name].to_numpy(float)
         knots = np.unique(np.quantile(x, _KNOTS, weights=study.weights, method="inverted_cdf"))
@@ -95,6 +92,18 @@ def _curves(fit: Record) -> Iterator[_Departure]:
         added = _beyond_design(fit, _spline(x, knots.astype(float)))
         if added.shape[1]:
             yield _Departure(name, "linearity", _by_row(added), patterns, added.shape[1] * len(patterns))
+
+
+def _tells_apart(design: Design, frame: pd.DataFrame, numeric: list[str], name: str, values: Array) -> bool:
+    """Whether the design differs at a covariate's values, even where the other numbers are nearest to 0.
+
+    A term such as I(age > 50) makes no claim about the shape, and has merged clusters of different ages.
+    """
+    probes = values[np.linspace(0, len(values) - 1, min(len(values), 50)).astype(int)]
+    numbers = frame[numeric].select_dtypes("number")
+    least = {other: own.iloc[own.abs().argmin()] for other, own in numbers.items()}
+    rows = frame.iloc[[0] * len(probes)].assign(**least | {name: probes})
+    return len(np.unique(design.raw(rows), axis=0)) == len(probes)
 
 
 def _spline(x: Array, knots: Array) -> Array:

@@ -4,7 +4,7 @@ Responses come as indicators or as probabilities `p` (f, q, n), which are 0 wher
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from math import comb
 from typing import Any, Self
@@ -15,6 +15,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
+from jointcat.data.times import gap_bands
 from jointcat.model.shape import shape_of
 
 MOST_NAMED = 32
@@ -41,10 +42,16 @@ class Layout:
     """For each group of three units in a row its first unit's code, or None for all runs together."""
     edges: Array | None = None
     """The longest distance of each kind of pair within a group, where units have distances."""
+    trials: bool = False
+    """Whether a row's count is a number of responses, and not a weight."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         """The finest grouping that gives tables of a readable size."""
+        return replace(cls._grouped(study), trials=bool(study.spec.trials))
+
+    @classmethod
+    def _grouped(cls, study: Study) -> Self:
         f, largest = len(study.levels), max(int(block.observed.sum(0).max()) for block in study.blocks)
         largest = max(largest, 2) if study.spec.trials else largest
         units = study.units.values if study.units else None
@@ -109,7 +116,8 @@ class Layout:
         if not self.pairs:
             return np.zeros((0, len(p), len(p), p.shape[2]))
         if self.grouping in ("all", "kind"):
-            alone = np.einsum("aqn,bqn->abn", p, p / np.maximum(block.count, 1e-300))
+            # A row of trials has pairs of its own, and a weighted response has none.
+            alone = np.einsum("aqn,bqn->abn", p, p / np.maximum(block.count, 1) if self.trials else p)
             everyone = (p.sum(1)[:, None] * p.sum(1) - alone) / 2
             if self.grouping == "all":
                 return np.asarray(everyone[None])
@@ -158,10 +166,9 @@ def _kinds(study: Study) -> tuple[tuple[str, ...], Array | None]:
     if shape.longest < 3 or not (spec.time or shape.ordered) or spec.trials:
         return ("same group" if spec.group else "all", *between), None
     distances = np.concatenate([d[paired] for block in study.blocks for _, d, paired in _distances(block)])
-    edges = np.unique(np.quantile(distances, [0.08, 0.2, 0.4, 0.7, 1], method="inverted_cdf"))
-    within, what = "same group, " if spec.group else "", f"in {spec.time}" if spec.time else "apart"
-    labels = tuple(f"{within}up to {edge:.3g} {what}" for edge in edges)
-    return (*labels, *between), np.r_[edges[:-1] * (1 + 1e-9), np.inf]
+    edges, spans = gap_bands(distances)
+    within, column = "same group, " if spec.group else "", f" in {spec.time}" if spec.time else ""
+    return (*(f"{within}{span} apart{column}" for span in spans), *between), edges
 
 
 @dataclass(frozen=True)

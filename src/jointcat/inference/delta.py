@@ -1,11 +1,13 @@
 """The delta method for a user's function of the named parameters."""
 
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, listing, warn
 from jointcat.estimate.likelihood.space import parameter_index
@@ -22,8 +24,9 @@ def delta_method(
         raise ModelError(
             "delta_method takes a function of the parameters, such as lambda p: p['x'] / p['z']."
         )
-    if scale not in SCALES:
-        raise ModelError(f"scale must be one of {listing(SCALES)}, not {scale!r}.")
+    require_choice("scale", scale, SCALES)
+    if null is not None and (isinstance(null, bool) or not isinstance(null, Real)):
+        raise ModelError(f"null must be one number, not {null!r}.")
     model, uncertainty = fit.model, fit.uncertainty
     held, fitted = uncertainty.pinned(model.to_user), fit.params.to_numpy()
 

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 
+from jointcat.arguments import require_choice
 from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.errors import ModelError
 from jointcat.estimate.gee.bounds import Bounds
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
-from jointcat.estimate.gee.equations import Equations, require_affordable
+from jointcat.estimate.gee.equations import Equations, WorkingName, require_affordable
 from jointcat.estimate.gee.solve import Solution, solve
 from jointcat.inference.leverage import Leverage
 from jointcat.inference.record import Record
@@ -24,6 +25,7 @@ from jointcat.model.structures.dropout import Dropout
 
 def gee_needs(working: str, dropout: Dropout | None) -> Needs:
     """What GEE asks of the data."""
+    require_choice("working", working, get_args(WorkingName))
     if dropout is None:
         return Needs(counted=True, real_time=working == "ar1")
     if dropout.mechanism == "mnar":

@@ -51,6 +51,11 @@ class LikelihoodRecord(Record):
         status = likelihood_status(study, model, estimate, bool(constraints))
         return cls(study, model, estimate.theta, uncertainty, status, covariance, estimate, constraints)
 
+    def resampled(self, study: Study) -> Self:
+        """The same model at other weights of the clusters. What the data defined, such as the median gap, stays."""
+        estimate = maximise(self.model, study.blocks, Space.of(self.model, self.constraints), self.theta)
+        return self.at(study, self.model, estimate, self.constraints, "robust" if self.composite else "model")
+
     def with_covariance(self, covariance: str) -> Self:
         """The same estimates with other errors."""
         require_covariance(self.study, covariance, Covariance)
@@ -97,16 +102,13 @@ class LikelihoodRecord(Record):
         """Wald's test of an association's only parameter is poor near an edge, and the likelihood ratio is not."""
         model = self.model
         own = [i for i, p in enumerate(model.parameters) if p.part == "association"]
-        plain = self.covariance == "auto" and not (self.composite or self.study.sampling or self.constraints)
-        if (
-            not plain
-            or not self.status.stationary
-            or len(own) != 1
-            or (null := model.parameters[own[0]].null) is None
-        ):
+        if self.covariance != "auto" or self.composite or self.study.sampling or self.constraints:
+            return None
+        if len(own) != 1 or not self.status.stationary or self.status.unidentified:
+            return None
+        if (null := model.parameters[own[0]].null) is None:
             return None
         without = model.using(Association(tuple(part for part in model.association.parts if part.layer < 0)))
         smaller = maximise(without, self.study.blocks, Space.of(without), np.delete(self.theta, own))
         root = np.sqrt(max(2 * (self.llf - smaller.llf), 0)) * np.sign(self.natural[0][own[0]] - null)
-        one_sided = null == model.parameters[own[0]].limits[0] and root > 1e-4
-        return float(root), float(special.ndtr(-abs(root)) * (1 if one_sided else 2))
+        return float(root), float(2 * special.ndtr(-abs(root)))

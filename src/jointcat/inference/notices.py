@@ -26,9 +26,11 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     status = fit.status
     if not status.stationary:
         left = f"a further step would gain about {status.remaining:.2g} in log-likelihood"
+        simpler = "a simpler model"
         if isinstance(fit, GeeRecord):
             left = f"the estimates would still move by {status.remaining:.2g} standard errors"
-        text = f"The fit did not converge ({left}), so its results should not be used. Try a simpler model."
+            simpler = simpler if fit.working == "independence" else "working='independence'"
+        text = f"The fit did not converge ({left}), so its results should not be used. Try {simpler}."
         yield Notice("not-converged", text)
     if status.separated:
         yield Notice(
@@ -140,6 +142,12 @@ def _working(fit: GeeRecord) -> Iterator[Notice]:
             "few-clusters",
             f"With {fit.study.n_clusters} clusters for {fit.model.size} coefficients the covariance matrix is "
             "singular: test coefficients one at a time, not jointly.",
+        )
+    if fit.weights and (unsettled := fit.weights.unsettled):
+        yield Notice(
+            "not-identified",
+            f"In the model of leaving, {listing(unsettled)} cannot be estimated: nobody leaves, or everybody does, at "
+            "some of their values. Drop those terms; if nobody leaves at all, leave out dropout=.",
         )
     if fit.weights and (largest := fit.weights.spread["max"]) > _HEAVY:
         yield Notice(

@@ -30,8 +30,8 @@ def profile_intervals(fit: LikelihoodRecord, names: str | Sequence[str] | None, 
     if not fit.estimate.stationary:
         raise ModelError("The fit did not converge, so there is no maximum to profile from.")
     model = fit.model
-    wanted = model.names if names is None else [names] if isinstance(names, str) else names
-    chosen = [parameter_index(model.names, name) for name in wanted]
+    wanted = model.names if names is None else names if pd.api.types.is_list_like(names) else [names]
+    chosen = [parameter_index(model.names, str(name)) for name in wanted]
     fixed, rows = fit.uncertainty.fixed(model.to_user), []
     for i in tracked(chosen, len(chosen), "Profiling"):
         ends = (

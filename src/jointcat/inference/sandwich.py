@@ -135,7 +135,9 @@ def _likelihood_degrees(leverage: Leverage, covariance: Array, residual: float, 
     df, counts = np.full(len(hypotheses), residual), regression > 1e-9 * rest
     if counts.any():
         own, a, b = leverage.degrees(hypotheses[counts, :, :size]), regression[counts], rest[counts]
-        df[counts] = np.minimum((a + b) ** 2 / (a**2 / own + b**2 / residual), np.maximum(own, residual))
+        share = a / (a + b)
+        welch = 1 / (share**2 / own + (1 - share) ** 2 / residual)
+        df[counts] = np.minimum(welch, np.maximum(own, residual))
     return df
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from jointcat.arguments import require_flag
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import ModelError, listing
@@ -41,12 +42,14 @@ class Outcome:
     def of(cls, fit: Record, cumulative: bool, susceptible: bool, level: Any = None) -> Self:
         """`level`, else the higher of two levels, else every level; with `cumulative`, that level or above."""
         require_necessary(fit, susceptible)
+        require_flag("cumulative", cumulative)
         levels = fit.levels
         if cumulative and len(levels) > 2 and fit.study.spec.margins == "nominal":
             raise ModelError("cumulative=True needs ordered levels, and these margins are nominal.")
         shown = np.arange(int(cumulative or len(levels) == 2), len(levels))
         if level is not None:
-            shown = fit.study.declared.codes(pd.Series([level], dtype=object), strict=False)
+            asked = pd.Series([level if pd.api.types.is_scalar(level) else None], dtype=object)
+            shown = fit.study.declared.codes(asked, strict=False)
             if shown[0] < 0:
                 raise ModelError(f"level= must be one of {listing(levels, 50)}, not {level!r}.")
         occurs = np.array([levels.index(level) for level in fit.study.levels.values])
@@ -119,6 +122,7 @@ class Outcome:
 
 def require_necessary(fit: Record, susceptible: bool) -> None:
     """Refuse `susceptible=True` where there is no such group."""
+    require_flag("susceptible", susceptible)
     if susceptible and not any(part.population_slots for part in fit.model.association.parts):
         raise ModelError("susceptible=True needs a fit with a necessary factor, N.")
 

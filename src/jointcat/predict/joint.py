@@ -13,7 +13,7 @@ from jointcat.data.clusters import BLOCK_CELLS, Block
 from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.rows import response_values
 from jointcat.data.study import Study, Table
-from jointcat.data.times import times
+from jointcat.data.times import moment, times
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
@@ -108,7 +108,7 @@ def conditional_probabilities(
     if units is not None:
         if study.units is None or study.spec.unit is None:
             raise ModelError("units= needs a fit with unit=.")
-        chosen = study.units.codes(pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit))
+        chosen = study.units.named(units, study.spec.unit)
         wanted = np.isin(study.units.codes(column(frame, study.spec.unit), strict=False), chosen)
     # Padding and gaps both find the -1 at the end.
     place = np.r_[np.where((source >= 0) & wanted[source], source, -1), -1]
@@ -207,7 +207,7 @@ def _cut(fit: Record, level: Any) -> int:
     declared = 1
     if level is not None:
         _require_order(fit)
-        declared = int(fit.study.declared.codes(pd.Series([level], name=fit.study.spec.response))[0])
+        declared = int(fit.study.declared.named([level], fit.study.spec.response)[0])
     cut = sum(value in fit.study.levels.values for value in fit.levels[: max(declared, 0)])
     if not cut:
         above = fit.levels[fit.levels.index(fit.study.levels.values[0]) + 1 :]
@@ -277,16 +277,21 @@ def _at_times(study: Study, frame: pd.DataFrame, at: Any, until: Any) -> Array:
     if name is None or (study.units and not spec.time and until is not None and not study.units.ordered):
         raise ModelError("at= and until= need a fit with time=, or with units that follow each other.")
 
-    def placed(rows: pd.DataFrame, strict: bool) -> Array:
-        if spec.time or study.units is None:
-            return times(rows, name, np.full(len(rows), strict), study.origin)[0]
-        codes = study.units.codes(column(rows, name), strict=strict)
-        return np.where(codes < 0, np.nan, codes)
+    if spec.time or study.units is None:
+        place = times(frame, name, np.zeros(len(frame), bool), study.origin)[0]
+    else:
+        codes = study.units.codes(column(frame, name), strict=False)
+        place = np.where(codes < 0, np.nan, codes)
 
-    for value, compare in ((at, np.equal), (until, np.less_equal)):
-        if value is not None:
-            asked = pd.DataFrame({name: [pd.Timestamp(value) if study.origin else value]})
-            chosen &= compare(placed(frame, False), placed(asked, True))
+    def placed(value: Any) -> float:
+        if spec.time or study.units is None:
+            return moment(value, name, study.origin)
+        return float(study.units.named([value], name)[0])
+
+    if at is not None:
+        chosen &= np.isclose(place, placed(at), rtol=1e-12, atol=0)
+    if until is not None:
+        chosen &= (place <= placed(until)) | np.isclose(place, placed(until), rtol=1e-12, atol=0)
     if not chosen.any():
         raise DataError(f"No row has such a value of '{name}'. Give the rows to predict as new=.")
     return chosen

@@ -22,9 +22,9 @@ from jointcat.predict.clusters import arranged, invalid_clusters, single_trials,
 from jointcat.predict.scenarios import At, Covariates
 
 MAX_RATIOS = 20_000
+_MOST_WORK = 2e9
+"""About three minutes."""
 _MOST_SETS = 400
-
-
 _MOST_WINDOWS = 2000
 _POINTS = 41
 
@@ -71,10 +71,7 @@ def ratio_along(
     study, known = fit.study, covariates.frame
     if fold(name) == fold(study.spec.unit):
         raise ModelError(f"'{name}' names the units of a pair. dependence_ratios() has a row for each pair.")
-    fixed = {
-        other: covariates.values(other, v)
-        for other, v in zip(covariates.names(list(at or {})), (at or {}).values(), strict=True)
-    }
+    fixed = covariates.chosen(at)
     values = fixed.pop(name, None) or covariates.levels.get(name)
     rows = pd.DataFrame({name: values or np.linspace(known[name].min(), known[name].max(), _POINTS)})
     for other in known.columns.difference([name, study.spec.unit]):
@@ -92,13 +89,12 @@ def ratio_along(
             "The fit is not a valid distribution at any of these covariates. Choose others with at=."
         )
     found = _by_row(fit, rows[valid], 2, chosen, alpha)
-    asked = np.resize(np.array(study.levels.values[-1] if levels is None else levels, object), 2)
-    wanted = study.levels.codes(pd.Series(asked, name=study.spec.response))
-    pair = tuple(study.levels.values[a] for a in wanted)
+    wanted = study.levels.named(study.levels.values[-1] if levels is None else levels, study.spec.response)
+    pair = tuple(study.levels.values[a] for a in np.resize(wanted, max(len(wanted), 2)))
     found = found[(found["levels"] == pair) & (found["units"] == found["units"].iloc[0])]
     if not len(found):
         raise ModelError(
-            f"A dependence ratio belongs to levels above the lowest: {listing(study.levels.values[1:])}."
+            f"A dependence ratio belongs to two levels above the lowest: {listing(study.levels.values[1:])}."
         )
     return found
 
@@ -113,8 +109,7 @@ def _chosen(fit: Record, order: int, units: Sequence[Any] | None) -> list[int]:
     if units is not None:
         if study.units is None or study.spec.group:
             raise ModelError("units= needs a fit with unit= and without group=.")
-        asked = pd.Series(np.atleast_1d(np.array(units, object)), name=study.spec.unit)
-        chosen = sorted(set(study.units.codes(asked).tolist()))
+        chosen = sorted(set(study.units.named(units, study.spec.unit).tolist()))
     if order > (count := fit.model.shape.largest if study.spec.group else len(chosen)):
         raise ModelError(f"A ratio of order {order} needs as many units, and there are {count}.")
     return chosen
@@ -134,6 +129,8 @@ def _clusters_at(fit: Record, rows: pd.DataFrame, order: int, chosen: list[int])
     study, spec = fit.study, fit.study.spec
     if not _named(fit):
         chosen = list(range(min(order, len(fit.model.shape.positions))))
+    elif _linked(fit):
+        chosen = list(range(chosen[0], chosen[-1] + 1))
     row, group, step = np.indices((len(rows), order if spec.group else 1, len(chosen))).reshape(3, -1)
     frame = rows.take(row).reset_index(drop=True)
     own = {fold(name) for name in frame}
@@ -142,11 +139,10 @@ def _clusters_at(fit: Record, rows: pd.DataFrame, order: int, chosen: list[int])
             np.array(chosen)[step], study.units.values, study.units.ordered
         )
     if spec.time and (study.follows_time or fold(spec.time) in own):
-        assert fit.model.shape.times
-        start = np.array(fit.model.shape.times[0])
+        usual = _usual_times(fit, chosen)
+        time = usual[step]
         if fold(spec.time) in own:
-            start = times(frame, spec.time, np.ones(len(frame), bool), study.origin)[0]
-        time = start + step * abs(median(*time_gaps(study)))
+            time = time - usual[0] + times(frame, spec.time, np.ones(len(frame), bool), study.origin)[0]
         frame[spelling(frame, spec.time)] = (
             study.origin + pd.to_timedelta(time, "D") if study.origin else time
         )
@@ -161,14 +157,56 @@ def _clusters_at(fit: Record, rows: pd.DataFrame, order: int, chosen: list[int])
     return frame.assign(**{name: row for name in spec.cluster if fold(name) not in own})
 
 
+def _usual_times(fit: Record, chosen: list[int]) -> Array:
+    """The median time of each named unit; without names, from the mean time on, a median gap apart."""
+    study = fit.study
+    assert fit.model.shape.times
+    if not _named(fit):
+        gaps, weight = time_gaps(study)
+        return fit.model.shape.times[0] + np.arange(len(chosen)) * (
+            abs(median(gaps, weight)) if len(gaps) else 0
+        )
+    rows = [np.array([b.unit, b.columns["time"], b.count * b.weight])[:, b.observed] for b in study.blocks]
+    unit, time, weight = np.hstack(rows)
+    order = np.argsort(time)
+    return np.array([median(time[order][own], weight[order][own]) for own in unit[order] == np.c_[chosen]])
+
+
+def _linked(fit: Record) -> bool:
+    """Whether two units depend on each other through those between them."""
+    return (fit.study.needs.chain or fit.study.needs.real_time) and fit.model.shape.largest > 2
+
+
+def _require_affordable(fit: Record, blocks: Blocks, order: int, chosen: list[int]) -> None:
+    """Each set of units is evaluated in every cluster, twice for each parameter."""
+    kernel, count = fit.model.kernel, len(chosen)
+    sets = comb(count, order) if _named(fit) else min(comb(count, order), _MOST_SETS)
+    span = order
+    if _named(fit) and _linked(fit):
+        span = round((chosen[-1] - chosen[0] + 2) * (order - 1) / (order + 1)) + 1
+    clusters = sum(len(block.weight) for block in blocks) * (fit.model.shape.f - 1) ** order
+    nodes = kernel.nodes if order > 2 or kernel.error else min(kernel.nodes, 4)
+    each = len(blocks) * (2500 + 400 * span) + clusters * span * max(kernel.width, 2) * nodes
+    if (_named(fit) or not _windowed(fit)) and sets * each * 2 * (fit.model.size + 1) > _MOST_WORK:
+        raise LimitError(
+            f"The ratios of {sets:,} sets of units, in these clusters, would take over a few minutes. Choose fewer "
+            "units with units=[...], or give a few clusters or sets of covariates as new=."
+        )
+
+
+def _windowed(fit: Record) -> bool:
+    return bool(fit.study.spec.group) or fit.study.follows_time
+
+
 def _table(
     fit: Record, blocks: Blocks, order: int, chosen: list[int], alpha: float, owner: Array | None
 ) -> pd.DataFrame:
     """The ratios of each set of units: of all clusters together, or given each table row's `owner` of each."""
+    _require_affordable(fit, blocks, order, chosen)
     levels, tables = fit.study.levels.values, []
     cells = np.array(list(product(range(1, len(levels)), repeat=order)))
     count = 1 if owner is None else int(owner.max()) + 1
-    for label, parts in _sets(fit, blocks, order, chosen, cells):
+    for label, parts in _sets(fit, blocks, order, chosen, cells, sampled=owner is None):
         if not parts:
             continue
         if owner is not None:
@@ -190,24 +228,27 @@ def _table(
 
 
 def _sets(
-    fit: Record, blocks: Blocks, order: int, chosen: list[int], cells: Array
+    fit: Record, blocks: Blocks, order: int, chosen: list[int], cells: Array, *, sampled: bool
 ) -> Iterator[tuple[Any, Parts]]:
     """Each set of units by its label."""
     study, labels = fit.study, fit.model.shape.positions
     if _named(fit):
         for members in combinations(chosen, order):
             yield tuple(labels[u] for u in members), restricted(fit, blocks, members, cells)
-    elif study.spec.group or study.follows_time:
+    elif _windowed(fit):
         in_order = study.follows_time or study.needs.chain
-        yield "neighbours" if in_order else "same group", _windows(fit, blocks, cells, apart=False)
-        yield "different groups", _windows(fit, blocks, cells, apart=True)
+        yield (
+            "neighbours" if in_order else "same group",
+            _windows(fit, blocks, cells, apart=False, sampled=sampled),
+        )
+        yield "different groups", _windows(fit, blocks, cells, apart=True, sampled=sampled)
     else:
         sets = _any_units(max(len(block.y) for block in blocks), order)
         yield labels[:order], [part for members in sets for part in restricted(fit, blocks, members, cells)]
 
 
-def _windows(fit: Record, blocks: Blocks, cells: Array, *, apart: bool) -> Parts:
-    """Runs of units within a group, or the first units of as many groups; a systematic sample where they are many."""
+def _windows(fit: Record, blocks: Blocks, cells: Array, *, apart: bool, sampled: bool) -> Parts:
+    """Runs of units within a group, or the first units of as many groups; if `sampled`, only some of very many."""
     order, found = cells.shape[1], []
     for block in blocks:
         block = block.keeping(block.present & (block.place_in_group == 0)) if apart else block
@@ -216,7 +257,7 @@ def _windows(fit: Record, blocks: Blocks, cells: Array, *, apart: bool) -> Parts
         )
         last, cluster = np.nonzero(ends)
         found.append((block, last, cluster))
-    every = max(1, sum(len(i) for _, _, i in found) // _MOST_WINDOWS)
+    every = max(1, sum(len(i) for _, _, i in found) // _MOST_WINDOWS) if sampled else 1
     windows = (
         block.cut_to(k[::every] + np.arange(1 - order, 1)[:, None], i[::every])
         for block, k, i in found
@@ -261,8 +302,7 @@ class _Ratio:
 
 def restricted(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -> Parts:
     """A copy, for each cell, of the clusters with these units, cut down to them and any links between them."""
-    linked = (fit.study.needs.chain or fit.study.needs.real_time) and fit.model.shape.largest > 2
-    kept = list(range(members[0], members[-1] + 1)) if linked else list(members)
+    kept = list(range(members[0], members[-1] + 1)) if _linked(fit) else list(members)
     y = np.full((len(kept), len(cells)), -1, np.int8)
     y[[kept.index(u) for u in members]] = cells.T
     parts = []

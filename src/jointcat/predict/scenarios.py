@@ -17,6 +17,7 @@ from jointcat.data.levels import Labels
 from jointcat.data.rows import encode
 from jointcat.data.study import Study
 from jointcat.data.survey import sampling_weights
+from jointcat.data.trials import row_trials
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.io.spelling import fold
 
@@ -77,7 +78,7 @@ class Covariates:
         asked = pd.Series(
             list(given) if pd.api.types.is_list_like(given) else [given], name=name, dtype=object
         )
-        if not len(asked) or asked.isna().any():
+        if not len(asked) or not all(map(pd.api.types.is_scalar, asked)) or asked.isna().any():
             raise ModelError(f"Give '{name}' one value or more, none of them missing.")
         if not any(name in self.study.designs[design].categories for design in self.designs):
             parsed = numbers(asked, "covariate").tolist()
@@ -91,6 +92,13 @@ class Covariates:
                 f"{listing(self.levels[name])}."
             )
         return [self.levels[name][code] for code in dict.fromkeys(codes)]
+
+    def chosen(self, at: At) -> dict[str, list[Any]]:
+        """The values that `at` gives each covariate."""
+        if not isinstance(at, Mapping | None):
+            raise ModelError(f"at= takes values by covariate, such as {{'age': [40, 60]}}, not {at!r}.")
+        given = zip(self.names(list(at or {})), (at or {}).values(), strict=True)
+        return {name: self.values(name, values) for name, values in given}
 
     def listed(self, name: str) -> list[Any] | None:
         """A factor's levels or a number's few values; None for a continuous covariate."""
@@ -147,10 +155,7 @@ class Scenarios:
     @classmethod
     def of(cls, covariates: Covariates, by: Sequence[str], at: At, over: Over) -> Self:
         """`over` is "balanced", "data" or a frame."""
-        if not isinstance(at, Mapping | None):
-            raise ModelError(f"at= takes values by covariate, such as {{'age': [40, 60]}}, not {at!r}.")
-        given = dict(zip(covariates.names(list(at or {})), (at or {}).values(), strict=True))
-        fixed = {name: covariates.values(name, values) for name, values in given.items()}
+        fixed = covariates.chosen(at)
         cells = {}
         for name in by:
             if (values := fixed.pop(name, None) or covariates.listed(name)) is None:
@@ -228,9 +233,10 @@ def _crossed(slow: pd.DataFrame, fast: pd.DataFrame) -> pd.DataFrame:
 def _weights(study: Study, frame: pd.DataFrame) -> Array:
     """How much each row of another frame counts, by whichever of the fit's columns of weights it has."""
     spec, weight, own = study.spec, np.ones(len(frame)), set(map(fold, frame.columns))
-    for name in (spec.weights, spec.trials):
-        if name and fold(name) in own:
-            weight *= frequencies(column(frame, name, "weights column"))
+    if spec.weights and fold(spec.weights) in own:
+        weight *= frequencies(column(frame, spec.weights, "weights column"))
+    if spec.trials and fold(spec.trials) in own:
+        weight *= row_trials(frame, spec.trials)
     if spec.survey and fold(spec.survey.weights) in own:
         weight *= sampling_weights(frame, spec.survey, np.ones(len(frame), bool))
     return weight

@@ -8,10 +8,10 @@ import pandas as pd
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data import keys
 from jointcat.data.design import formula_variables
-from jointcat.data.frames import as_frame, column, columns, frequencies
+from jointcat.data.frames import as_frame, column, frequencies
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
-from jointcat.data.trials import split_trials
+from jointcat.data.trials import row_trials, split_trials
 from jointcat.errors import DataError, LimitError, listing
 from jointcat.inference.record import Record
 from jointcat.model.joint import Model
@@ -23,18 +23,14 @@ MAX_ROWS = 100_000_000
 
 def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
-    if fit.study.spec.trials:
-        rows = fit.study.given if new is None else as_frame(new)
-        if new is None:
-            rows = rows[
-                columns(rows, [fit.study.spec.response, *fit.study.variables()])
-                .notna()
-                .all(axis=1)
-                .to_numpy()
-            ]
-        return simulate_at(fit, rows, np.zeros(len(rows), bool), rng)
+    study = fit.study
+    if new is None and study.spec.trials:
+        origin = split_trials(study.given, study.spec.response, study.spec.trials, singly=not study.counted)[
+            1
+        ]
+        new = study.given.take(np.unique(origin[study.table.source]))
     if new is None:
-        return simulate_at(fit, *fitted_rows(fit.study, fit.study.used), rng)
+        return simulate_at(fit, *fitted_rows(study, study.used), rng)
     frame = as_frame(new)
     return simulate_at(fit, frame, np.zeros(len(frame), bool), rng)
 
@@ -84,11 +80,12 @@ def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
 
 def with_responses(study: Study, frame: pd.DataFrame, y: Array, origin: Array) -> pd.DataFrame:
     """The frame with the levels that the codes stand for as its response, or with each row's number of events."""
-    response = _labelled(study, y)
     if study.spec.trials:
-        response = (
-            np.minimum(np.bincount(origin, y > 0), column(frame, study.spec.trials)).astype(int).to_numpy()
-        )
+        # A row without trials has had a draw too.
+        events = np.minimum(np.bincount(origin, y > 0), row_trials(frame, study.spec.trials))
+        response = pd.Series(events).astype("Int64" if np.isnan(events).any() else int).array
+    else:
+        response = _labelled(study, y)
     return frame.assign(**{spelling(frame, study.spec.response): response})
 
 

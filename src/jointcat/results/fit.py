@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -159,15 +158,7 @@ class Fit(JointPredictions):
             Standard errors, percentile intervals and the draws.
         """
         fit = self._record
-        covariance = "robust" if fit.composite else "model"
-        refit = partial(
-            fit.of,
-            association=fit.model.association,
-            constraints=fit.constraints,
-            covariance=covariance,
-            start=fit.theta,
-        )
-        return Bootstrap(fit, *cluster_bootstrap(fit, refit, replicates, rng, n_jobs))
+        return Bootstrap(fit, *cluster_bootstrap(fit, fit.resampled, replicates, rng, n_jobs))
 
     def check(
         self, replicates: int | None = None, *, alpha: float = 0.05, rng: Seed = 0, n_jobs: int | None = None

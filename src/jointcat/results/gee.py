@@ -168,9 +168,7 @@ class GeeFit(Regression):
             f"QIC {self.qic:.2f}, QICu {self.qicu:.2f}, CIC {self.cic:.2f} with {self.n_params} coefficients.",
             covariance_sentence(fit, likelihood=False),
         ]
-        closing: list[Element] = [
-            Text(s) for s in working_sentences(self.working, self.working_params, fit.model.margins)
-        ]
+        closing: list[Element] = [Text(s) for s in working_sentences(self.working, self.working_params, fit)]
         names = ("working", "working_params", "qic", "qicu", "cic", "quasi_llf", "n_params")
         values: dict[str, Any] = {name: getattr(self, name) for name in names}
         if fit.weights:

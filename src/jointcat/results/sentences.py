@@ -23,10 +23,8 @@ def data_sentences(fit: Record) -> list[str]:
     ).round()
     size = " to ".join(f"{n:.0f}" for n in dict.fromkeys([sizes.min(), sizes.max()]))
     sentences = [f"{study.nobs} responses in {study.n_clusters} clusters of {size}."]
-    if sizes.max() < 2 and not (spec.survey and spec.survey.psu):
-        sentences.append(
-            f"No cluster has two responses, so nothing is clustered. Check cluster={list(spec.cluster)}."
-        )
+    if any(notice.kind == "unclustered" for notice in study.notices):
+        sentences.append("No cluster has two responses, so nothing is clustered.")
     if study.left_out:
         reasons = (f"{counted(n, 'row')} with {why}" for why, n in study.left_out.items())
         sentences[0] += f" Left out: {', '.join(reasons)}."
@@ -35,7 +33,7 @@ def data_sentences(fit: Record) -> list[str]:
     if spec.trials:
         return [
             *sentences,
-            f"Each of a row's {spec.trials} trials is a response, and {spec.response} of them are 1.",
+            f"Each trial is a response: '{spec.trials}' counts a row's trials, and '{spec.response}' those at level 1.",
         ]
     joint = ", " if fit.model.margins.kind == "nominal" else " < "
     return [*sentences, f"Levels of {spec.response}: {joint.join(map(str, fit.levels))}."]
@@ -45,10 +43,11 @@ def covariance_sentence(fit: Record, *, likelihood: bool) -> str:
     """Which standard errors are shown."""
     survey, sampling = fit.study.spec.survey, fit.study.sampling
     if survey and sampling:
+        strata = f" in {sampling.strata} strata" if sampling.strata > 1 else ""
         return (
             f"Estimates are weighted by {survey.weights}. Standard errors come from the design's "
-            f"{len(sampling.stratum)} PSUs in {len(sampling.stratum) - sampling.df} strata, with t on {sampling.df} df."
-        ).replace(" in 1 strata", "")
+            f"{len(sampling.stratum)} PSUs{strata}, with t on {sampling.df} df."
+        )
     if fit.covariance == "robust":
         return "Plain cluster-robust (sandwich) standard errors, with normal intervals."
     if fit.covariance == "model" and fit.model.kernel.composite:
@@ -142,15 +141,19 @@ def _covariate_sentence(slot: str, link: str, column: str, value: float) -> str:
     return f"One unit more of {column} multiplies {what} by {size:.3g}."
 
 
-def working_sentences(working: str, params: pd.Series, margins: Margins) -> list[str]:
+def working_sentences(working: str, params: pd.Series, fit: Record) -> list[str]:
     """The working parameters and their meaning."""
     if working == "independence":
         return ["The estimates weight the units of a cluster as if they were independent."]
+    margins, study = fit.model.margins, fit.study
+    apart = (
+        "one step" if not study.needs.real_time else "one day" if study.origin else f"1 in {study.spec.time}"
+    )
     residuals = "Pearson residuals" if margins.cuts == 1 or margins.kind == "nominal" else "rank residuals"
     meaning = {
         "exchangeable": f"correlation of the {residuals} of any two units",
         "nested": f"correlations of the {residuals} of two units in different groups, and in the same group",
-        "ar1": f"correlation of the {residuals} of two units one step, or one unit of time, apart",
+        "ar1": f"correlation of the {residuals} of two units {apart} apart",
         "unstructured": f"correlation of the {residuals} of each pair of units",
         "odds-ratio": "odds ratio of two units, ignoring covariates"
         if margins.cuts == 1

@@ -12,6 +12,8 @@ from scipy import special
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
+from jointcat.data.study import Study
+from jointcat.data.trials import PART
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.uncertainty import f_p_value
@@ -129,18 +131,16 @@ def _shared_rows(small: LikelihoodRecord, big: LikelihoodRecord) -> tuple[pd.Dat
     """One frame that both models can be fitted to, and its gaps; None if they mean different things by a name."""
     aligned = aligned_rows(small, big)
     assert aligned is not None
-    a, b = (
-        columns(
-            own,
-            dict.fromkeys(
-                [*study.variables(), *study.spec.keys, *filter(None, [study.spec.weights, study.spec.trials])]
-            ),
-        )
-        for study, own in zip((small.study, big.study), aligned, strict=True)
-    )
+    a, b = (columns(own, _read(fit.study)) for fit, own in zip((small, big), aligned, strict=True))
     if any((a[name].to_numpy(object) != b[name].to_numpy(object)).any() for name in a if name in b):
         return None
     return fitted_rows(big.study, pd.concat([b, a.drop(columns=b.columns, errors="ignore")], axis=1))
+
+
+def _read(study: Study) -> list[str]:
+    """The columns that a fit reads, but for its response."""
+    counts = [study.spec.weights, *([study.spec.trials, PART] if study.spec.trials else [])]
+    return list(dict.fromkeys([*study.variables(), *study.spec.keys, *filter(None, counts)]))
 
 
 def _statistic(

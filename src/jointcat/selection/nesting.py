@@ -1,5 +1,6 @@
 """Whether two fits are of the same data, and whether one's model lies within the other's."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy.linalg import orth
 
 from jointcat.arrays import Array
 from jointcat.data.frames import column, columns
+from jointcat.data.prepare import prepare
+from jointcat.data.study import Study
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
@@ -22,6 +25,9 @@ def aligned_rows(a: Record, b: Record) -> tuple[pd.DataFrame, pd.DataFrame] | No
     rows, keys = [], []
     shared = [name for name in a.study.spec.keys if name in b.study.spec.keys]
     for study in (a.study, b.study):
+        if study.spec.trials and not study.counted:
+            # Independence keeps the counts, where other structures have a row for each trial.
+            study = prepare(study.spec, study.given, replace(study.needs, counted=True))
         spec, used = study.spec, study.used
         key = columns(used, dict.fromkeys([*spec.cluster, *shared]))
         key = key.set_axis(range(key.shape[1]), axis=1).astype(str)
@@ -73,11 +79,11 @@ def _same_units(
 ) -> bool:
     """Whether the fits put the units in the same places, where the smaller structure cares."""
     needs, specs = small.study.needs, (small.study.spec, big.study.spec)
-    if small.model.association.parts and (specs[0].group, specs[0].time) != (specs[1].group, specs[1].time):
-        # An exchangeable structure reads neither column.
-        exchangeable = not (needs.chain or small.study.follows_time or "rho_group" in small.model.terms)
-        if not exchangeable:
-            return False
+    linked = needs.chain or needs.real_time
+    if (linked or "rho_group" in small.model.terms) and specs[0].group != specs[1].group:
+        return False
+    if (linked or needs.timed) and _clock(small.study) != _clock(big.study):
+        return False
     if not (needs.chain or needs.ordered or needs.positions):
         return True
     codes = [
@@ -86,6 +92,11 @@ def _same_units(
     ]
     # Two units without names are exchangeable in every structure that allows them.
     return np.array_equal(codes[0], codes[1]) or (not len(codes[0]) and big.model.shape.largest == 2)
+
+
+def _clock(study: Study) -> str | None:
+    """The column that a structure takes its times from, if it reads any."""
+    return (study.spec.time or study.spec.unit) if study.follows_time else None
 
 
 def _values(fit: LikelihoodRecord) -> Values:

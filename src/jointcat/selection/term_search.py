@@ -53,8 +53,8 @@ class TermSearch:
         # A term that the thresholds vary by stays in the model whatever the formula says.
         forced = frozenset(kept) | (_terms(study.spec.thresholds).keys() & own.keys())
         start = frozenset(own) | {t for t in named if any(t <= new for new in kept.keys() - own.keys())}
-        search = cls(study, study.frame, named, ("1",) in formula_terms(study.spec.terms), start, forced)
-        widest = search.study(frozenset(named), study.frame)
+        search = cls(study, study.given, named, ("1",) in formula_terms(study.spec.terms), start, forced)
+        widest = search.study(frozenset(named), study.given)
         return replace(search, widest=widest, frame=_restricted(widest))
 
     def formula(self, terms: Terms) -> str:
@@ -97,7 +97,7 @@ def _restricted(widest: Study) -> pd.DataFrame:
 
     The rows themselves stay, since a chain reads the covariates of its gaps from them.
     """
-    frame, response = widest.frame, widest.spec.response
+    frame, response = widest.given, widest.spec.response
     if "a missing covariate" not in widest.left_out:
         return frame
     incomplete = np.any([column(frame, name).isna() for name in widest.variables()], axis=0)

@@ -46,6 +46,14 @@ class DropoutWeights:
         return cls(model, estimate, tuple(blocks), np.hstack(scores))
 
     @property
+    def unsettled(self) -> list[str]:
+        """The dropout model's coefficients that have no finite or unique estimate."""
+        size = self.model.margins.size
+        moves = np.abs(self.model.to_user[size:] @ self.estimate.flat).max(1, initial=0)
+        drifts = moves > 1e-3 * np.linalg.norm(self.model.to_user[size:], axis=1)
+        return [name for name, own in zip(self.model.names[size:], drifts, strict=True) if own]
+
+    @property
     def spread(self) -> dict[str, float]:
         """The smallest, mean and largest weight, and the share of the responses that is effective."""
         weight = np.concatenate([block.count[block.observed] for block in self.blocks])

@@ -136,7 +136,7 @@ def _structure(study: Study, margins: Margins, blocks: Blocks, working: str) -> 
         raise ModelError("No group has two responses for working='ar1' to link. Use 'exchangeable'.")
     if working == "ar1" and study.needs.real_time:
         return Autoregressive.of(kind, linked, blocks, median(*time_gaps(study)))
-    if working == "exchangeable" or (study.units is None and largest == 2):
+    if working == "exchangeable" or (study.units is None and largest == 2 and not study.spec.group):
         return Exchangeable(kind, linked, np.zeros(()), largest)
     if working == "unstructured" and study.spec.group:
         raise ModelError("working='unstructured' cannot tell the groups' units apart. Use 'nested' or 'ar1'.")
