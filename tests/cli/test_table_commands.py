@@ -62,3 +62,38 @@ def test_counts_are_not_taken_for_labels(tmp_path):
 def test_refusals(line, message):
     with pytest.raises(jc.JointcatError, match=message):
         run(line)
+
+
+def test_ratios_with_groups_and_times():
+    line = "ratios wheeze wheeze --cluster id --time age --json"
+    assert [row["n"] for row in run(line)["ratios"]] == [3 * 537, 2 * 537, 537]
+    line = "ratios pathologists --stack y=A,B,C,D --stack-group a,a,b,b --weights count --json"
+    assert {row["units"]: row["n"] for row in run(line)["ratios"]} == {
+        "same group": 236,
+        "different groups": 472,
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "key", "expected"),
+    [
+        ("square {} --stack y=a,b --levels NA,EU", "n_clusters", 10),
+        ("bayes-table {} a b --levels NA,EU", "counts", {"n11": 3, "n10": 2, "n01": 1, "n00": 4}),
+        ("scores {} --responses a,b --levels NA,EU", "n_people", 10),
+        ("scores {} --responses a,b --scores NA=0,EU=2", "n_people", 10),
+    ],
+)
+def test_a_level_named_na_and_what_reading_skipped(tmp_path, line, key, expected):
+    path = tmp_path / "pairs.csv"
+    rows = ["NA,NA,1"] * 4 + ["NA,EU,n/a"] + ["EU,NA,2"] * 2 + ["EU,EU,3"] * 3
+    path.write_text("\n".join(["Audit", "a,b,age", *rows]))
+    result = run(line.format(path) + " --json")
+    assert result[key] == expected
+    assert "row 2" in str(result["notices"]) and "n/a" not in str(result["notices"])
+
+
+def test_a_saved_table_keeps_na_and_its_notices(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("Audit\nbefore,NA,EU\nNA,60,14\nEU,6,6\n")
+    result = run("square --table --levels NA,EU --json", str(path))
+    assert result["table"] == [[60, 14], [6, 6]] and "row 2" in str(result["notices"])

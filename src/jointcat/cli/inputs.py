@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = Mapping[str, Any]
+Levels = Mapping[str | None, Sequence[str] | None]
+"""The labels declared for each column, where None stands for all."""
 
 
 def items(text: str) -> list[str]:
@@ -79,17 +81,22 @@ cluster_options = grouped(
 )
 
 
-def load(options: Options) -> "pd.DataFrame":
+def load(options: Options, levels: Levels) -> "pd.DataFrame":
     """The rows that `file_options` name, from a file or else a bundled data set.
 
     What was skipped or changed goes to standard error.
     """
-    frame = _read(options, _codes(options.get("not_missing", ())))
+    frame = _read(options, levels)
     return _kept(frame, frame, options.get("where", ()))
 
 
-def _read(options: Options, not_missing: dict[str | None, list[str]]) -> "pd.DataFrame":
-    name = options["data"]
+def _read(options: Options, levels: Levels) -> "pd.DataFrame":
+    from jointcat.io.spelling import looks_missing
+
+    name, not_missing = options["data"], _codes(options.get("not_missing", ()))
+    for column, labels in levels.items():
+        if words := [label for label in labels or () if looks_missing(label)]:
+            not_missing.setdefault(column, []).extend(words)
     given = {key: options[key] for key in _READING if options.get(key) is not None}
     if options.get("no_header"):
         if "header" in given:
@@ -152,7 +159,7 @@ def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
             "Name the clusters with --cluster COLUMN, or stack wide columns with --stack NAME=A,B."
         )
     unit, levels = options["unit"], items(options["levels"]) if options["levels"] else None
-    wide = frame = _read(options, _not_missing(options, lists, levels or []))
+    wide = frame = _read(options, dict.fromkeys(_response_columns(lists), levels))
     if lists:
         group, time = (_values(options[key]) for key in ("stack_group", "stack_time"))
         frame = jc.stack(wide, lists, group=group, time=time, ordered=options["ordered"])
@@ -191,20 +198,14 @@ def _values(text: str | None) -> list[Any] | None:
     return items(text) if None in numbers else numbers
 
 
-def _not_missing(
-    options: Options, lists: Mapping[str, list[str]], levels: list[str]
-) -> dict[str | None, list[str]]:
-    """The labels of --not-missing, and those that --levels names for the response."""
-    from jointcat.io.spelling import fold, looks_missing
+def _response_columns(lists: Mapping[str, list[str]]) -> list[str]:
+    """The file's columns that hold the command's response."""
+    from jointcat.io.spelling import fold
 
-    kept = _codes(options["not_missing"])
-    if words := [level for level in levels if looks_missing(level)]:
-        typed = click.get_current_context().params
-        response = (typed.get("formula") or typed.get("response") or "").partition("~")[0].strip(" `")
-        stacked = [columns for name, columns in lists.items() if not response or fold(name) == fold(response)]
-        for name in stacked[0] if stacked else filter(None, [response]):
-            kept.setdefault(name, []).extend(words)
-    return kept
+    typed = click.get_current_context().params
+    response = (typed.get("formula") or typed.get("response") or "").partition("~")[0].strip(" `")
+    stacked = [columns for name, columns in lists.items() if not response or fold(name) == fold(response)]
+    return stacked[0] if stacked else [response] if response else []
 
 
 def _carry(frame: "pd.DataFrame", names: Sequence[str], cluster: Sequence[str]) -> None:

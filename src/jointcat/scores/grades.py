@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import numbers
+from jointcat.data.frames import column, numbers
 from jointcat.data.levels import Labels, response_levels
 from jointcat.errors import DataError, JointcatError, ModelError, listing
+from jointcat.io.names import Name
 from jointcat.io.spelling import fold, number
 
 
@@ -21,8 +22,9 @@ class Scoring:
     labels: Labels | None = None
     values: tuple[float, ...] = ()
 
-    def __call__(self, grades: pd.Series) -> Array:
-        """The scores, with NaN where a grade is missing."""
+    def __call__(self, frame: pd.DataFrame, name: str) -> Array:
+        """A column's scores, with NaN where a grade is missing."""
+        grades = _grades(frame, name, self.labels.values if self.labels else None)
         if self.labels is None:
             return numbers(grades, "response")
         result: Array = np.array([*self.values, np.nan])[self.labels.codes(grades)]
@@ -34,13 +36,17 @@ class Scoring:
 
 
 def scoring(
-    grades: Sequence[pd.Series], scores: Mapping[Any, float] | None, levels: Sequence[Any] | None
+    frame: pd.DataFrame,
+    names: Sequence[str],
+    scores: Mapping[Any, float] | None,
+    levels: Sequence[Any] | None,
 ) -> Scoring:
     """The scores given; else numbers as they are; else 1, 2, 3, ... for labels that have an order."""
     if scores is not None:
         if levels is not None:
             raise ModelError("Give scores= or levels=, not both: the scores already order the levels.")
         return _given(scores)
+    grades = [_grades(frame, name, levels) for name in names]
     pooled = pd.concat([side.astype(object) for side in grades], ignore_index=True).dropna()
     pooled = pooled.infer_objects().rename(" and ".join(str(side.name) for side in grades))
     if levels is None:
@@ -67,6 +73,10 @@ def scoring(
             "Give each its score with scores={level: number} (--scores)."
         )
     return Scoring(labels, tuple(values.tolist()))
+
+
+def _grades(frame: pd.DataFrame, name: str, labels: Sequence[Any] | None) -> pd.Series:
+    return column(frame, Name(name, labels=labels), "response")
 
 
 def _given(scores: Mapping[Any, float]) -> Scoring:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.data.frames import Frame, as_frame, column
+from jointcat.data.frames import Frame, as_frame
 from jointcat.errors import ModelError, listing, warn
 from jointcat.io.spelling import fold
 from jointcat.scores.grades import scoring
@@ -103,7 +103,7 @@ def paired_scores(
         added = "".join(f" + `{name}`" for name in carried)
         formulas = formulas[0], formulas[1] + added, formulas[2] + added
 
-    rule = scoring([column(frame, name, "response") for name in names], scores, levels)
+    rule = scoring(frame, names, scores, levels)
     wave, earlier = read_wave(frame, names, rule, weights), None
     if baseline is not None:
         with in_baseline():

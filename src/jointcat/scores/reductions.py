@@ -10,7 +10,7 @@ import pandas as pd
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.frames import Frame, as_frame, column
+from jointcat.data.frames import Frame, as_frame
 from jointcat.errors import DataError, ModelError, Notice, listing
 from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.result import Result
@@ -201,7 +201,7 @@ def tabulate(wave: Wave, people: Array, responses: Sequence[str], order: Severit
     names = [f"{name} (side)" if name in KINDS else name for name in responses]
     matrix = np.column_stack([wave.scores, *(rule(wave.scores) for rule in rules)])
     values = pd.DataFrame(matrix, wave.frame.index, [*names, *KINDS])
-    used, notices = values.take(people), []
+    used, notices = values.take(people), wave.reading(())
     if count := len(wave.people) - len(people):
         notices.append(
             Notice("left-out", f"{count} people without two usable scores are not in these tables.")
@@ -258,6 +258,6 @@ def reduce_scores(
     """
     require_weights_and_levels(weights, levels)
     frame, names = as_frame(data), response_pair(responses)
-    rule = scoring([column(frame, name, "response") for name in names], scores, levels)
+    rule = scoring(frame, names, scores, levels)
     wave = read_wave(frame, names, rule, weights)
     return tabulate(wave, wave.people, names, scale(steps, worse, rule, [wave]))

@@ -111,7 +111,8 @@ def prepare(
     if not len(positions):
         raise DataError("Every column of the model is 0. Keep the intercept, or add a covariate that varies.")
     kept, x = tuple(layout.columns[j] for j in positions), x[..., positions]
-    notices = _aliased(layout, kept) + _incomplete(covariates, variables, answered & ~complete, rule)
+    notices = wave.reading([*inputs.keys, *(name for name in covariates if name not in inputs.carried)])
+    notices += _aliased(layout, kept) + _incomplete(covariates, variables, answered & ~complete, rule)
     left_out = {"a missing score": (~answered).sum(), "a missing covariate": (answered & ~complete).sum()}
 
     names = [column.name for column in kept]
@@ -154,7 +155,10 @@ def _baseline(
             f"Only {used.sum()} scores have every covariate, at levels that the follow-up has too: too few to "
             f"set the prior means of {known.sum()} coefficients. Check that both visits code them alike."
         )
-    result, notices = problems.baseline(x[used], y[used]), []
+    result = problems.baseline(x[used], y[used])
+    notices = [
+        Notice("reading", f"In the baseline: {text}") for text in wave.reading([*inputs.keys, *present])
+    ]
     unknown = [
         column.name
         for column, estimable in zip(kept, result.estimable, strict=True)

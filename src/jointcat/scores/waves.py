@@ -1,6 +1,6 @@
 """The data of one visit, and the join that carries baseline grades over to the follow-up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,8 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.frames import as_typed, column, frequencies
-from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.data.notices import reading_notices
+from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
 from jointcat.io.names import position
 from jointcat.io.spelling import label_key
 from jointcat.scores.grades import Scoring
@@ -25,6 +26,12 @@ class Wave:
     frame: pd.DataFrame
     scores: Array
     people: Array
+    sources: tuple[str, ...]
+    """The columns behind those two."""
+
+    def reading(self, covariates: Iterable[str]) -> list[Notice]:
+        """What reading the file did to the rows, and to the columns in use."""
+        return reading_notices(self.frame, [*self.sources, *covariates])
 
 
 def response_pair(responses: Sequence[str]) -> tuple[str, str]:
@@ -39,7 +46,7 @@ def response_pair(responses: Sequence[str]) -> tuple[str, str]:
 
 def read_wave(frame: pd.DataFrame, responses: Sequence[str], scoring: Scoring, weights: str | None) -> Wave:
     """Score the two responses of a frame with one row per person."""
-    scores = np.column_stack([scoring(column(frame, name, "response")) for name in responses])
+    scores = np.column_stack([scoring(frame, name) for name in responses])
     people = np.arange(len(frame))
     if weights is not None:
         counts = frequencies(column(frame, weights, "weights column"))
@@ -49,7 +56,7 @@ def read_wave(frame: pd.DataFrame, responses: Sequence[str], scoring: Scoring, w
                 f"{MAX_PEOPLE:,}. Check that they count people."
             )
         people = np.repeat(people, counts.astype(int))
-    return Wave(frame, scores, people)
+    return Wave(frame, scores, people, (*responses, *filter(None, [weights])))
 
 
 def has_column(frame: pd.DataFrame, name: str) -> bool:

@@ -43,3 +43,12 @@ def test_a_declared_scale_stands():
 def test_codes_for_the_steps_of_a_scale_stay_evenly_spaced():
     result = jc.square(PAIRS.replace({0: 10, 1: 21, 3: 31, 4: 37}), SIDES)
     assert result.levels == [10, 21, 31, 37] and result.notices[0].kind == "uneven-levels"
+
+
+def test_a_declared_level_named_na_is_kept():
+    pairs = pd.DataFrame([("NA", "NA")] * 4 + [("NA", "EU")] + [("EU", "NA")] * 2 + [("EU", "EU")] * 3)
+    levels, crossed = ["NA", "EU"], pd.crosstab(pairs[0], pairs[1])
+    for data in ((pairs, [0, 1]), (pairs[0], pairs[1]), (crossed,)):
+        assert jc.square(*data, levels=levels).table.to_numpy().tolist() == [[4, 1], [2, 3]]
+    assert jc.bayes_table(crossed, levels=levels).counts.iloc[0].tolist() == [3, 2, 1, 4]
+    assert jc.paired_scores(pairs.add_prefix("y"), ["y0", "y1"], levels=levels).n_people == 10

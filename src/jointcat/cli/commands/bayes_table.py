@@ -39,7 +39,8 @@ def bayes_table(first: str, second: str, levels: tuple[str, ...], as_json: bool,
     if len(levels) > 2:
         raise ModelError("Give --levels once for both columns, or once for each.")
     declared = [items(levels[0]), items(levels[-1])] if levels else [None, None]
-    table, notices = cross(load(options), (first, second), options["weights"], options["strata"], declared)
+    frame = load(options, dict(zip((first, second), declared, strict=True)))
+    table, notices = cross(frame, (first, second), options["weights"], options["strata"], declared)
     shared: Any = [name for text in options["shared"] for name in items(text)]
     result = jc.bayes_table(
         table,

@@ -6,6 +6,7 @@ import click
 
 import jointcat as jc
 from jointcat.cli.inputs import cluster_options, clustered, file_options, items, json_option
+from jointcat.cli.model_options import place_options, placed
 from jointcat.cli.output import show
 from jointcat.cli.response import response_column
 
@@ -16,6 +17,7 @@ MAX_PRINTED = 500_000
 @file_options
 @click.argument("response", required=False)
 @cluster_options
+@place_options
 @click.option("--by", multiple=True, metavar="COLUMN", help="Give the ratios within each stratum.")
 @click.option("--order", default=2, show_default=True, help="How many units a ratio joins.")
 @click.option("--neighbours", is_flag=True, help="Only units that follow each other.")
@@ -37,6 +39,7 @@ def ratios(response: str | None, by: tuple[str, ...], shrink: bool, as_json: boo
 
     response, strata = response_column(response, options), [name for text in by for name in items(text)]
     frame, arguments = clustered(options)
+    arguments |= placed(options)
     layout = {name: options[name] for name in ("order", "neighbours", "baseline")}
     # Printing takes far more memory than the table does, so the command's limit is lower than Python's.
     planned(studied(frame, response, **arguments), strata, **layout, most_rows=MAX_PRINTED)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.inputs import Options, file_options, items, json_option, load
+from jointcat.cli.inputs import Levels, Options, file_options, items, json_option, load
 from jointcat.cli.output import show
 from jointcat.errors import ModelError
 
@@ -73,16 +73,19 @@ def scores(as_json: bool, **options: Any) -> None:
 
 
 def _fit(options: Options) -> Any:
-    frame, baseline, v = load(options), None, options["v"]
+    responses, given = items(options["responses"]), _values("--scores", options["scores"])
+    levels = items(options["levels"]) if options["levels"] else None
+    labels: Levels = dict.fromkeys(responses, list(given) if isinstance(given, dict) else levels)
+    frame, baseline, v = load(options, labels), None, options["v"]
     if options["baseline"]:
         baseline = load(
-            {**options, "data": options["baseline"], "sheet": options["baseline_sheet"], "where": ()}
+            {**options, "data": options["baseline"], "sheet": options["baseline_sheet"], "where": ()}, labels
         )
     elif options["baseline_sheet"]:
         raise ModelError("--baseline-sheet needs --baseline, the workbook that holds it.")
     return jc.paired_scores(
         frame,
-        items(options["responses"]),
+        responses,
         common=options["common"],
         specific=_mapping("--specific", [text.partition("=") for text in options["specific"]]),
         baseline=baseline,
@@ -91,8 +94,8 @@ def _fit(options: Options) -> Any:
         prior_mean=_values("--prior-mean", options["prior_mean"]),
         V=v if v in ("default", "identity") else _values("--V", v),
         sigma2_prior=_values("--sigma2-prior", options["sigma2_prior"]),
-        scores=_values("--scores", options["scores"]),
-        levels=items(options["levels"]) if options["levels"] else None,
+        scores=given,
+        levels=levels,
         weights=options["weights"],
         steps=_values("--steps", options["steps"]),
         worse=options["worse"],

@@ -27,7 +27,7 @@ def square(response: str | None, table: bool, as_json: bool, **options: Any) -> 
         if response or any(options[name] for name in ("stack", "ordered", "cluster", "unit", "weights")):
             raise DataError("--table reads counts, so of the options for paired data it takes only --levels.")
         levels = items(options["levels"]) if options["levels"] else None
-        result = jc.square(_counts(load(options)), levels=levels)
+        result = jc.square(_counts(load(options, {None: levels})), levels=levels)
     else:
         from jointcat.data.frames import column
 

@@ -11,6 +11,7 @@ from jointcat.arrays import Array
 from jointcat.data.frames import column
 from jointcat.data.levels import Labels, natural_order, response_levels
 from jointcat.errors import DataError, LimitError, listing
+from jointcat.io.names import Name
 from jointcat.io.spelling import fold
 from jointcat.tables.inputs.crosstabs import is_count, without_totals
 
@@ -87,11 +88,12 @@ def _inner(frame: pd.DataFrame) -> pd.DataFrame:
     return without_totals(pd.DataFrame(counts, *frame.axes))[0]
 
 
-def _labels(frame: pd.DataFrame, axis: int, name: str) -> pd.Series:
+def _labels(frame: pd.DataFrame, axis: int, name: str, declared: Any) -> pd.Series:
     index = frame.axes[axis]
     if index.nlevels > 1:
         raise DataError("The table has several levels of labels. Give strata as a dict of 2x2 tables.")
-    labels = column(index.to_frame(index=False, name=name), name)
+    kept = declared if isinstance(declared, list | tuple) else None
+    labels = column(index.to_frame(index=False, name=name), Name(name, labels=kept))
     if labels.isna().any():
         raise DataError(f"The table has a row or column for missing values of '{name}'. Leave it out.")
     return labels
@@ -112,7 +114,7 @@ def _axes(frames: list[pd.DataFrame], levels: Any) -> list[tuple[str, Labels]]:
     axes = []
     for axis, default in enumerate(("row", "column")):
         name = default if (own := frames[0].axes[axis].name) is None else str(own)
-        found = pd.concat([_labels(frame, axis, name) for frame in frames], ignore_index=True)
+        found = pd.concat([_labels(frame, axis, name, declared[axis]) for frame in frames], ignore_index=True)
         axes.append((name, binary_levels(found, declared[axis])))
     return axes
 
@@ -143,6 +145,8 @@ def binary_levels(values: pd.Series, declared: Any) -> Labels:
 
 
 def _labelled(frame: pd.DataFrame, axes: list[tuple[str, Labels]]) -> Array:
-    rows, columns = (labels.codes(_labels(frame, axis, name)) for axis, (name, labels) in enumerate(axes))
+    rows, columns = (
+        own.codes(_labels(frame, axis, name, own.values)) for axis, (name, own) in enumerate(axes)
+    )
     cell = 3 - 2 * rows[:, None] - columns
     return np.bincount(cell.ravel(), frame.to_numpy().ravel(), 4)

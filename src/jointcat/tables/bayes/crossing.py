@@ -8,7 +8,9 @@ import pandas as pd
 
 from jointcat.data.frames import Frame, as_frame, columns, frequencies
 from jointcat.data.levels import natural_order
+from jointcat.data.notices import reading_notices
 from jointcat.errors import DataError, LimitError, Notice, listing
+from jointcat.io.names import Name
 from jointcat.io.spelling import fold
 from jointcat.tables.bayes.counts import binary_levels
 
@@ -24,7 +26,7 @@ def cross(
     if len({fold(name) for name in roles}) < len(roles):
         raise DataError(f"Each column can have one role only, but these were named: {listing(roles)}.")
     frame = as_frame(data)
-    values = columns(frame, names)
+    values = columns(frame, [*(Name(n, labels=own) for n, own in zip(pair, levels, strict=True)), *names[2:]])
     counts = (
         frequencies(columns(frame, [weights], "weights column")[weights]) if weights else np.ones(len(frame))
     )
@@ -32,7 +34,8 @@ def cross(
     if not counts[complete].sum():
         raise DataError(f"No pair is left to count: no row has all of {listing(names)} and a weight above 0.")
     lost = counts[~complete].sum()
-    notices = [Notice("left-out", f"Left out: {lost:.0f} pairs with a missing value.")] if lost else []
+    notices = reading_notices(frame, roles)
+    notices += [Notice("left-out", f"Left out: {lost:.0f} pairs with a missing value.")] if lost else []
     values, counts = values[complete], counts[complete]
     labels = [binary_levels(values[name], declared) for name, declared in zip(pair, levels, strict=True)]
     cell = 2 * labels[0].codes(values[pair[0]]) + labels[1].codes(values[pair[1]])

@@ -10,7 +10,9 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.frames import column
 from jointcat.data.levels import Labels, response_levels
+from jointcat.data.notices import reading_notices
 from jointcat.errors import DataError, Notice, listing
+from jointcat.io.names import Name
 from jointcat.io.spelling import fold
 from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.inputs.scale import with_unused_grades
@@ -30,7 +32,7 @@ def is_count(value: object) -> bool:
     return float(value) >= 0 and float(value).is_integer()
 
 
-def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
+def counts_table(table: Any, levels: Sequence[Any] | None = None) -> tuple[pd.DataFrame, list[Notice]]:
     """A frame of counts under clean labels, without its totals. A bare array is labelled 1, 2, ..."""
     if not isinstance(table, pd.DataFrame):
         values = np.array(table if isinstance(table, list | tuple | np.ndarray) else None, object)
@@ -47,7 +49,9 @@ def counts_table(table: Any) -> tuple[pd.DataFrame, list[Notice]]:
         found = listing(dict.fromkeys(map(str, cells[bad])), 6)
         hint = f" {_PAIRED}" if isinstance(table.index, pd.RangeIndex) else ""
         raise DataError(f"Counts must be whole numbers, 0 or more, but the table has {found}.{hint}")
-    frame, notices = without_totals(pd.DataFrame(counts.reshape(table.shape), *map(_cleaned, table.axes)))
+    sides = [_cleaned(side, levels) for side in table.axes]
+    frame, notices = without_totals(pd.DataFrame(counts.reshape(table.shape), *sides))
+    notices = reading_notices(table.iloc[:, :0], ()) + notices
     for side, labels in (("row", frame.index.dropna()), ("column", frame.columns.dropna())):
         if (twice := labels.duplicated()).any():
             raise DataError(f"The {side} label {listing(labels[twice].unique())} occurs twice.")
@@ -73,8 +77,10 @@ def without_totals(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Notice]]:
     return frame, notices
 
 
-def _cleaned(labels: pd.Index) -> pd.Index:
-    return pd.Index(column(pd.DataFrame({"label": labels}), "label").array, name=labels.name)
+def _cleaned(labels: pd.Index, levels: Sequence[Any] | None) -> pd.Index:
+    return pd.Index(
+        column(pd.DataFrame({"label": labels}), Name("label", labels=levels)).array, name=labels.name
+    )
 
 
 def refuse_totals(frame: pd.DataFrame) -> None:
@@ -90,7 +96,7 @@ def refuse_totals(frame: pd.DataFrame) -> None:
 
 def aligned(table: Any, levels: Sequence[Any] | None) -> Profiles:
     """A table's cells as pairs of responses on one scale, matched by label."""
-    frame, notices = counts_table(table)
+    frame, notices = counts_table(table, levels)
     if not isinstance(table, pd.DataFrame):
         declared = _array_levels(frame, levels, notices)
         i = j = np.arange(len(declared))

@@ -11,11 +11,13 @@ from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.levels import Labels, natural_order
+from jointcat.data.notices import reading_notices
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Specification
+from jointcat.data.specification import Needs, Specification
 from jointcat.data.stack import stack
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
+from jointcat.io.names import Name
 from jointcat.tables.inputs.options import require_weights_and_levels
 
 MAX_CELLS = 200_000_000
@@ -66,36 +68,44 @@ def studied(
     unit: str | None,
     weights: str | None,
     levels: Sequence[Any] | None,
+    group: str | None = None,
+    time: str | None = None,
 ) -> Study:
     """Check long data, or wide data if `response` lists the units' columns, as a model would."""
     require_weights_and_levels(weights, levels)
+    read = []
     if not isinstance(response, str):
-        if cluster is not None or unit is not None:
+        if any(key is not None for key in (cluster, unit, group, time)):
             raise ModelError("A list of columns means one row per cluster: leave out cluster= and unit=.")
         if not isinstance(response, list | tuple | pd.Index) or len(response) < 2:
             raise ModelError("Name the response's column, or list the names of two or more columns.")
         frame = as_frame(data)
         # Positions as names, since the user's own could clash with those that stacking adds.
         places = [f"_{k}" for k in range(len(response))]
-        wide = pd.DataFrame({p: column(frame, name).array for p, name in zip(places, response, strict=True)})
+        values = [column(frame, Name(name, labels=levels)).array for name in response]
+        wide = pd.DataFrame(dict(zip(places, values, strict=True)))
+        read = reading_notices(frame, [*response, *filter(None, [weights])])
         if weights:
             wide["weights"] = keys.row_weights(frame, weights, wide.notna().any(axis=1).to_numpy())
         name = " / ".join(map(str, response[:3])).replace("`", "'").replace("~", "-")
         data = stack(wide, {name: places}, units=list(response))
         response, cluster, unit, weights = name, "cluster", "unit", "weights" if weights else None
-    if cluster is None or unit is None:
+    if cluster is None or (unit is None and group is None and time is None):
         raise ModelError(
             "Long data need cluster= and unit= (--cluster and --unit): the columns that name each response's "
             "cluster and its eye, rater or visit."
         )
-    spec = Specification(f"`{response.strip('`')}` ~ 1", cluster, unit, weights, levels, margins="nominal")
-    return prepare(spec, data)
+    formula = f"`{response.strip('`')}` ~ 1"
+    spec = Specification(formula, cluster, unit, weights, levels, margins="nominal", group=group, time=time)
+    # Two responses at one time would have no first and second.
+    study = prepare(spec, data, Needs(real_time=True))
+    return replace(study, notices=(*read, *study.notices))
 
 
 def profiles(study: Study, rows: Array | None = None) -> Profiles:
     """The profiles of a study, or of those of its table rows that make up some whole clusters."""
     assert study.units is not None
-    table, q = study.table, len(study.units)
+    q = len(study.units)
     if (distinct := sum(len(block.weight) for block in study.blocks)) * q > MAX_CELLS:
         raise LimitError(
             f"{distinct:,} distinct clusters by {q:,} values of '{study.spec.unit}' is over the limit of "
@@ -106,16 +116,22 @@ def profiles(study: Study, rows: Array | None = None) -> Profiles:
         k, i = np.nonzero(block.observed)
         y[start + i, block.unit[k, i]] = block.y[k, i]
         start += len(block.weight)
-    weight = np.concatenate([block.weight for block in study.blocks]).astype(float)
-    if rows is not None:
-        codes, first = np.unique(table.cluster[rows], return_index=True)
-        own = None
-        if study.spec.weights:
-            part = study.frame.take(table.source[rows[first]])
-            own = keys.row_weights(part, study.spec.weights, np.ones(len(part), bool))
-        weight = np.bincount(table.clusters.member[codes], own, distinct).astype(float)
+    weight = occurrences(study, rows)
     kept = weight > 0
     return Profiles(y[kept], weight[kept], study.units, study.levels, study.declared, study.notices)
+
+
+def occurrences(study: Study, rows: Array | None) -> Array:
+    """How often each distinct cluster occurs in all, or among table rows that make up whole clusters."""
+    table, weight = study.table, np.concatenate([block.weight for block in study.blocks])
+    if rows is None:
+        return weight
+    codes, first = np.unique(table.cluster[rows], return_index=True)
+    own = None
+    if study.spec.weights:
+        part = study.frame.take(table.source[rows[first]])
+        own = keys.row_weights(part, study.spec.weights, np.ones(len(part), bool))
+    return np.bincount(table.clusters.member[codes], own, len(weight)).astype(float)
 
 
 def strata(study: Study, by: Sequence[str]) -> tuple[dict[tuple[Any, ...], Array], tuple[Notice, ...]]:
@@ -140,4 +156,5 @@ def strata(study: Study, by: Sequence[str]) -> tuple[dict[tuple[Any, ...], Array
         raise DataError(f"No row has both a response and a stratum {listing(by)}.")
     lost = int((codes < 0).any(1).sum())
     text = f"{lost} rows with a response were left out for a missing stratum {listing(by)}."
-    return found, (Notice("left-out", text),) if lost else ()
+    read = [notice for notice in reading_notices(study.frame, by) if notice not in study.notices]
+    return found, (*read, *([Notice("left-out", text)] if lost else []))

@@ -69,7 +69,8 @@ def kindred(counts: EventCounts) -> dict[str, Array]:
     free = most > least
     pmi = np.log(tau)
     table = {"n": n, "count": joint} | {f"count_{k + 1}": margins[:, k] for k in range(order)}
-    table = {name: values.astype(np.int64) for name, values in table.items()}
+    if not (margins % 1).any() and not (joint % 1).any():  # a pooled pair with no order counts half each way
+        table = {name: values.astype(np.int64) for name, values in table.items()}
     first, second = margins[:, 0], margins[:, 1]
     neither = n - first - second + joint if order == 2 else np.nan
     alike, unlike = joint * neither, (first - joint) * (second - joint)

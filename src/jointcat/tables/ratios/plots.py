@@ -39,6 +39,8 @@ class RowKeys:
     strata: tuple[str, ...] = ()
     units: Labels | None = None
     unit_name: str = "unit"
+    pooled: bool = False
+    """Whether `units` are kinds of pairs, of which each row has one."""
 
 
 def heatmap(table: pd.DataFrame, keys: RowKeys, measure: str, ax: "Axes | None") -> "Axes":
@@ -46,11 +48,14 @@ def heatmap(table: pd.DataFrame, keys: RowKeys, measure: str, ax: "Axes | None")
     from matplotlib import colormaps, colors, ticker
 
     (unit, units), (level, levels) = _coded(table, keys, "units"), _coded(table, keys, "levels")
+    if keys.pooled:
+        # The columns are the second's levels alone.
+        unit, units = np.column_stack([unit, np.full(len(unit), len(units))]), [*units, "second"]
     if unit.shape[1] != 2:
         raise ModelError("A heat map shows pairs: ask for ratios of order 2.")
     stratum, strata = _strata(table, keys)
     item, values = unit * len(levels) + level, table[measure].to_numpy(float)
-    if len(np.unique(unit)) > 2 and measure not in ("confidence", "count_1", "count_2"):
+    if len(np.unique(unit)) > 2 and not keys.pooled and measure not in ("confidence", "count_1", "count_2"):
         item, values, stratum = np.vstack([item, item[:, ::-1]]), np.tile(values, 2), np.tile(stratum, 2)
     size = len(units) * len(levels)
     (rows, i), (cols, j) = (
@@ -151,6 +156,8 @@ def _colour_range(values: Array, logged: bool) -> tuple[float, float]:
 
 def _coded(table: pd.DataFrame, keys: RowKeys, name: str) -> tuple[Array, list[Any]]:
     """(R, m) codes of a column of tuples, and their labels: the units in their order, else as they come."""
+    if name == "units" and keys.pooled and keys.units:
+        return keys.units.codes(table[name])[:, None], list(keys.units.values)
     if table[name].map(len).nunique() > 1:
         raise ModelError("A plot shows ratios of one order. Filter the rows.")
     codes, found = pd.factorize(np.array([label for row in table[name] for label in row], object))

@@ -1,6 +1,6 @@
 """`jointcat.ratios`: the dependence ratios that the data show, with no model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -15,9 +15,10 @@ from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.replicates import replicate
 from jointcat.tables.inputs.options import name_list, require_flags
-from jointcat.tables.inputs.profiles import Profiles, profiles, strata, studied
+from jointcat.tables.inputs.profiles import occurrences, profiles, strata, studied
 from jointcat.tables.ratios import measures
 from jointcat.tables.ratios.plots import RowKeys
+from jointcat.tables.ratios.pooled import PooledPairs
 from jointcat.tables.ratios.result import Ratios
 from jointcat.tables.ratios.tallies import EventCounts, Events, tally
 
@@ -27,6 +28,8 @@ FEWEST_REPLICATES = 100
 MAX_REPLICATES = 500_000
 MAX_DRAWS = 50_000_000
 Strata = Mapping[tuple[Any, ...], Array | None]
+Counter = Callable[[Array], EventCounts]
+"""From how often each distinct cluster occurs to the counts of the events."""
 
 
 def ratios(
@@ -34,7 +37,9 @@ def ratios(
     response: str,
     *,
     cluster: str | Sequence[str],
-    unit: str,
+    unit: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     levels: Sequence[Any] | None = None,
     by: str | Sequence[str] | None = None,
@@ -49,7 +54,7 @@ def ratios(
     """Tabulate the observed dependence ratios, with no model.
 
     A ratio is P(some units take given levels) over the product of their margins, among the clusters with a
-    response at all of those units.
+    response at all of those units. With `group` or `time`, pairs are pooled by their kind, as in a model's check.
 
     Parameters
     ----------
@@ -59,8 +64,13 @@ def ratios(
         The response's column.
     cluster : str or sequence of str
         The column, or columns, that identify a cluster.
-    unit : str
-        The column that names the eye, rater or visit.
+    unit : str, optional
+        The column that names the eye, rater or visit. It is required without `group` and `time`.
+    group : str, optional
+        A column that splits a cluster, such as the eye. Pairs are then pooled within groups, by how far apart
+        they are, and between groups.
+    time : str, optional
+        When each response was seen, as numbers or dates. Pairs are then pooled by their gap in time.
     weights : str, optional
         A column that counts how often each cluster occurs.
     levels : sequence, optional
@@ -85,7 +95,7 @@ def ratios(
     Returns
     -------
     Ratios
-        A data frame with one row for each stratum, set of units and combination of levels.
+        A data frame with one row for each stratum, set of units (or kind of pair) and combination of levels.
 
     Examples
     --------
@@ -100,37 +110,40 @@ def ratios(
     """
     require_alpha(alpha)
     require_choice("interval", interval, ("analytic", "bootstrap"))
-    study = studied(data, response, cluster, unit, weights, levels)
-    units, names = study.units, name_list(by, "by")
-    assert units is not None
+    study, names = studied(data, response, cluster, unit, weights, levels, group, time), name_list(by, "by")
     groups, left_out, events = planned(study, names, order, neighbours, baseline, MAX_ROWS)
     _require_affordable(study, groups, events, replicates if interval == "bootstrap" else None)
 
     generator, parts = seeded(rng), []
     for stratum, rows in groups.items():
-        clusters = profiles(study, rows)
-        counts = tally(clusters.y, clusters.weight, events)
-        if not (seen := counts.n > 0).any():
-            continue
-        own = events.take(seen)
-        counts = EventCounts(counts.n[seen], counts.joint[seen], counts.margins[seen], counts.spread[seen])
-        limits = measures.analytic_interval(counts, alpha)
+        if isinstance(events, PooledPairs):
+            weight, count = occurrences(study, rows), events.tally
+            counts, limits = count(weight), events.interval(weight, alpha)
+        else:
+            clusters = profiles(study, rows)
+            weight, count = clusters.weight, partial(tally, clusters.y, events=events)
+            counts = count(weight)
+            limits = measures.analytic_interval(counts, alpha)
         if interval == "bootstrap":
-            limits = _bootstrap(clusters, own, limits, alpha, replicates, generator)
-        table = {"units": _tuples(units, own.units), "levels": _tuples(study.levels, own.levels)}
-        table |= {"ratio": measures.ratio(counts)} | limits | measures.kindred(counts)
+            limits = _bootstrap(count, weight, limits, alpha, replicates, generator)
+        table = _keys(study, events) | {"ratio": measures.ratio(counts)} | limits | measures.kindred(counts)
         if clash := [name for name in names if name in table or names.count(name) > 1]:
             raise DataError(
                 f"The result would have two columns {listing(clash)}. Rename that stratum column."
             )
-        parts.append(pd.DataFrame(dict(zip(names, stratum, strict=True)) | table))
+        if (seen := counts.n > 0).any():
+            table = {name: values[seen] for name, values in table.items()}
+            parts.append(pd.DataFrame(dict(zip(names, stratum, strict=True)) | table))
     if not parts:
         which = "neighbouring units" if neighbours else "units"
-        raise DataError(f"No cluster has responses at {order} {which} of '{unit}'.")
+        raise DataError(f"No cluster has responses at {order} {which}" + (f" of '{unit}'." if unit else "."))
 
-    result = Ratios(pd.concat(parts, ignore_index=True))
-    result.notices = (*study.notices, *left_out, *_notices(result, len(events.units) * len(groups)))
-    result._row_keys = RowKeys(names, units, unit)
+    result, pooled = Ratios(pd.concat(parts, ignore_index=True)), isinstance(events, PooledPairs)
+    result.notices = (*study.notices, *left_out, *_notices(result, len(events.levels) * len(groups), pooled))
+    if isinstance(events, PooledPairs):
+        result._row_keys = RowKeys(names, events.kinds, "pairs", pooled=True)
+    else:
+        result._row_keys = RowKeys(names, study.units, str(unit))
     result.interval, result.alpha = interval, alpha
     warn(result.notices)
     return result
@@ -138,10 +151,24 @@ def ratios(
 
 def planned(
     study: Study, by: Sequence[str], order: int, neighbours: bool, baseline: bool, most_rows: int
-) -> tuple[Strata, tuple[Notice, ...], Events]:
+) -> tuple[Strata, tuple[Notice, ...], Events | PooledPairs]:
     """The table rows of each stratum, a notice of those in none, and the events that each stratum tabulates."""
     require_count("order", order, 2)
     require_flags(neighbours=neighbours, baseline=baseline)
+    groups, left_out = strata(study, by) if by else ({(): None}, ())
+    shown = range(0 if baseline or not study.levels.ordered else 1, len(study.levels))
+    if study.spec.group or study.spec.time:
+        if order > 2 or neighbours:
+            raise ModelError(
+                "With group= or time=, all pairs are pooled by how far apart they are. For order= or neighbours=, "
+                "leave both out, and name each response of a cluster with unit= (--unit)."
+            )
+        pairs = PooledPairs.of(study, shown)
+        if len(pairs.levels) * len(groups) > most_rows:
+            raise LimitError(
+                f"The ratios are over the limit of {most_rows:,} rows. Use fewer strata or levels."
+            )
+        return groups, left_out, pairs
     units, unit = study.units, study.spec.unit
     assert units is not None
     if order > len(units):
@@ -151,29 +178,29 @@ def planned(
             f"Neighbours need units in order, but '{unit}' holds text: {listing(units.values)}. Use numbers, "
             "dates or an ordered categorical, or stack with ordered=True (--ordered)."
         )
-    groups, left_out = strata(study, by) if by else ({(): None}, ())
-    shown = range(0 if baseline or not study.levels.ordered else 1, len(study.levels))
     return groups, left_out, Events.listed(len(units), shown, int(order), neighbours, len(groups), most_rows)
 
 
-def _require_affordable(study: Study, groups: Strata, events: Events, replicates: int | None) -> None:
-    size, order = events.units.shape
-    member = study.table.clusters.member[study.table.cluster]
-    distinct = sum(len(np.unique(member if rows is None else member[rows])) for rows in groups.values())
-    work, what = (
-        size * order * distinct,
-        f"{size:,} ratios of order {order} in {distinct:,} distinct clusters",
-    )
-    if not events.all_pairs and work > MAX_WORK:
-        raise LimitError(
-            f"{what} is over the limit of {MAX_WORK:,} for their product. Use neighbours=True (--neighbours), a "
-            "lower order or fewer units."
-        )
+def _require_affordable(
+    study: Study, groups: Strata, events: Events | PooledPairs, replicates: int | None
+) -> None:
+    size, order = events.levels.shape
+    if isinstance(events, PooledPairs):
+        distinct, quick = events.tables.shape[-1] * len(groups), False
+        work, mend = 10 * events.tables.size * len(groups), "fewer strata or levels"
+    else:
+        member = study.table.clusters.member[study.table.cluster]
+        distinct = sum(len(np.unique(member if rows is None else member[rows])) for rows in groups.values())
+        work, quick = size * order * distinct, events.all_pairs
+        mend = "neighbours=True (--neighbours), a lower order or fewer units"
+    what = f"{size:,} ratios of order {order} in {distinct:,} distinct clusters"
+    if not quick and work > MAX_WORK:
+        raise LimitError(f"{what} is over the limit of {MAX_WORK:,} for their product. Use {mend}.")
     if replicates is None:
         return
     require_count("replicates", replicates, FEWEST_REPLICATES)
     # All pairs come from matrix products, which are far quicker.
-    budget = MAX_WORK * (100 if events.all_pairs else 10)
+    budget = MAX_WORK * (100 if quick else 10)
     most = min(MAX_REPLICATES // len(groups), MAX_DRAWS // size, budget // work)
     if replicates > most:
         raise LimitError(
@@ -182,20 +209,29 @@ def _require_affordable(study: Study, groups: Strata, events: Events, replicates
         )
 
 
+def _keys(study: Study, events: Events | PooledPairs) -> dict[str, Array]:
+    if isinstance(events, PooledPairs):
+        units = np.array(events.kinds.values, object)[events.kind]
+    else:
+        assert study.units is not None
+        units = _tuples(study.units, events.units)
+    return {"units": units, "levels": _tuples(study.levels, events.levels)}
+
+
 def _tuples(labels: Labels, codes: Array) -> Array:
     values = np.fromiter(labels.values, object)
     return np.fromiter(zip(*values[codes.T], strict=True), object, len(codes))
 
 
-def _resampled(clusters: Profiles, events: Events, generator: np.random.Generator) -> Array:
-    total = clusters.weight.sum()
-    weight = generator.multinomial(int(total), clusters.weight / total)
-    return measures.ratio(tally(clusters.y, weight.astype(float), events))
+def _resampled(count: Counter, weight: Array, rows: Array, generator: np.random.Generator) -> Array:
+    drawn = generator.multinomial(int(weight.sum()), weight / weight.sum())
+    ratios: Array = measures.ratio(count(drawn.astype(float)))[rows]
+    return ratios
 
 
 def _bootstrap(
-    clusters: Profiles,
-    events: Events,
+    count: Counter,
+    weight: Array,
     analytic: dict[str, Array],
     alpha: float,
     replicates: int,
@@ -204,21 +240,21 @@ def _bootstrap(
     """Percentile intervals. Resampling cannot move a ratio of 0, so such rows keep their analytic limits."""
     limits = {name: values.copy() for name, values in analytic.items()}
     if (moves := np.isfinite(analytic["std_error"])).any():
-        task = partial(_resampled, clusters, events.take(moves))
+        task = partial(_resampled, count, weight, moves)
         draws = np.array(replicate(task, replicates, rng=generator, description="Bootstrap").values)
         limits["std_error"][moves] = np.nanstd(draws, axis=0, ddof=1)
         limits["lower"][moves], limits["upper"][moves] = np.nanquantile(draws, [alpha / 2, 1 - alpha / 2], 0)
     return limits
 
 
-def _notices(table: Ratios, possible: int) -> list[Notice]:
+def _notices(table: Ratios, possible: int, pooled: bool) -> list[Notice]:
+    bare = "are 1 with no interval, because a unit always takes its level."
+    if pooled:
+        bare = "have no interval, because they are 0 or the clusters show no spread."
     counted = {
         "no-clusters": (possible - len(table), "have no row, because no cluster has all of their units."),
         "undefined": (table["ratio"].isna().sum(), "are undefined, because a unit never takes its level."),
-        "constant-unit": (
-            (table["ratio"].notna() & table["lower"].isna()).sum(),
-            "are 1 with no interval, because a unit always takes its level.",
-        ),
+        "constant-unit": ((table["ratio"].notna() & table["lower"].isna()).sum(), bare),
         "small-counts": (
             (table["ratio"].notna() & (table["count"] < 5)).sum(),
             "rest on a joint count below 5, so they are unstable and their intervals are rough.",

@@ -57,6 +57,8 @@ class Ratios(pd.DataFrame):  # type: ignore[misc]
         Ratios
             A copy with `ebgm`, the quantiles and `weight`, as in `jointcat.shrink`.
         """
+        if self._row_keys.pooled:
+            raise ModelError("Shrinkage needs counts of independent clusters, and pooled pairs are not such.")
         if not {"count", "expected"} <= set(self.columns):
             raise ModelError("Shrinkage needs the columns count and expected.")
         defined = (self["expected"] > 0).to_numpy()
@@ -142,7 +144,12 @@ class RatioListing(Result):
         wanted = [*table._row_keys.strata, *_SHOWN]
         if "ebgm" in table:
             wanted += table.loc[:, "ebgm":].columns[:3].tolist()
-        body: list[Element] = [Table.of(table.head(self.most).filter(wanted), index=False)]
+        whole = dict.fromkeys(("n", "count"), "{:.15g}".format)
+        body: list[Element] = [Table.of(table.head(self.most).filter(wanted), index=False, formats=whole)]
+        if table._row_keys.pooled:
+            body.insert(
+                0, Text("Pairs are pooled, so the counts are of pairs. The intervals allow for the clusters.")
+            )
         if len(table) > self.most:
             body.append(Text(f"... and {len(table) - self.most:,} more rows."))
         title = f"Observed dependence ratios with {confidence(table.alpha)} {table.interval} intervals"

@@ -40,10 +40,6 @@ class Events:
         cells = np.array(list(product(levels, repeat=order)))
         return cls(sets.repeat(len(cells), 0), np.tile(cells, (n_sets, 1)), order == 2 and not neighbours)
 
-    def take(self, keep: Array) -> "Events":
-        """The events where `keep` is true."""
-        return Events(self.units[keep], self.levels[keep], self.all_pairs)
-
 
 @dataclass(frozen=True)
 class EventCounts:

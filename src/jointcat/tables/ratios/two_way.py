@@ -12,6 +12,7 @@ from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.levels import natural_order
+from jointcat.data.notices import reading_notices
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
 from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.phrases import number, p_phrase
@@ -222,4 +223,5 @@ def _crossed(
     np.add.at(counts, (i[used], j[used]), weight)
     sides = [pd.Index(own.values, name=name) for own, name in zip(labels, variables, strict=True)]
     text = f"{(~used).sum()} rows were left out for a missing value."
-    return pd.DataFrame(counts, *sides), [] if used.all() else [Notice("left-out", text)]
+    read = reading_notices(data, [*variables, *filter(None, [weights])])
+    return pd.DataFrame(counts, *sides), read if used.all() else [*read, Notice("left-out", text)]
