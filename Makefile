@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The work is many small array operations, which BLAS threads only slow down.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: setup demo test lowest lint bench stress coverage
+.PHONY: setup demo test lowest lint docs bench stress coverage
 
 setup: .venv/installed
 
@@ -30,6 +30,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
+
+docs: setup
+	$(BIN)/mkdocs build
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed

@@ -1,40 +1,40 @@
 """Every example in the README and the manual runs, and every link leads somewhere."""
 
 import re
-import shlex
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from jointcat.cli import jointcat
+from docs.hooks.examples import with_output
+from jointcat.model import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
-    for language, block in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S):
-        assert language in ("python", "sh", "text"), f"a block in {page.name} does not say how it runs"
-        if language == "python":
-            exec(compile(block, page.name, "exec"), namespace)
-        for line in block.replace("\\\n", " ").splitlines() if language == "sh" else []:
-            if line.startswith("jointcat "):
-                words = shlex.split(line, comments=True)[1:]
-                words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
-                result = CliRunner().invoke(jointcat, words, catch_exceptions=False)
-                assert result.exit_code == 0, f"{line}\n{result.output}"
-                if target:
-                    Path(target).write_text(result.stdout, "utf-8")
+    monkeypatch.setattr(registry, "_KINDS", registry._KINDS.copy())  # a page may register a structure
+    languages = re.findall(r"^```(\w*)\n.*?^```$", page.read_text("utf-8"), re.M | re.S)
+    assert set(languages) <= {"python", "sh", "text"}, "a block does not say how it runs"
+    with_output(page, tmp_path)
 
 
-def test_links_resolve_and_the_readme_lists_every_page():
-    for page in PAGES:
+def test_a_false_claim_fails_its_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 1\nprint(x + 41)\n```\n\n<!-- assert x == 1 -->\n")
+    assert "42" in with_output(page, tmp_path)
+    page.write_text("```python\nx = 2\n```\n\n<!-- assert x == 1 -->\n")
+    with pytest.raises(AssertionError):
+        with_output(page, tmp_path)
+
+
+def test_links_resolve_and_the_readme_leads_to_every_page():
+    links = {}
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", prose):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+        links[page] = {(page.parent / target).resolve() for target in re.findall(r"\]\(([^)#:]+)[)#]", prose)}
+        assert [target for target in links[page] if not target.exists()] == [], page.name
+    listed = links[PAGES[0]]
+    reached = listed.union(*(links.get(page, ()) for page in listed))
+    assert [page.name for page in PAGES[1:] if page not in reached] == []

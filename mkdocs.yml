@@ -1,0 +1,97 @@
+site_name: jointcat
+site_description: Regression and association models for clustered categorical responses
+site_dir: build/site
+use_directory_urls: false
+strict: true
+exclude_docs: hooks/
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # so that a page requests nothing from another site
+  features: [content.code.copy, navigation.footer, navigation.prune, navigation.tabs, search.highlight]
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+hooks: [docs/hooks/pages.py]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 1
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+# The hook adds the README as index.md, the pages of "About", and a page for each public name under "Reference".
+nav:
+  - Start:
+      - jointcat: index.md
+      - choosing.md
+      - peers.md
+      - performance.md
+  - Tutorials:
+      - Two eyes: tutorial-eyes.md
+      - Seven raters: tutorial-raters.md
+      - Visits with dropout: tutorial-visits.md
+      - Two eyes at many visits: tutorial-clinic.md
+      - A nominal response: tutorial-nominal.md
+      - 28 hand joints: tutorial-hands.md
+      - Paired scores: tutorial-paired-scores.md
+  - Guide:
+      - Data and models:
+          - data.md
+          - models.md
+          - gee.md
+          - bayes.md
+      - Study designs:
+          - groups-and-time.md
+          - missing-data.md
+          - surveys.md
+          - responses.md
+      - After the fit:
+          - intervals.md
+          - effects.md
+          - predictions.md
+          - checking.md
+          - selection.md
+          - simulation.md
+          - report.md
+      - Counts and scores:
+          - ratios.md
+          - square-tables.md
+          - bayes-tables.md
+          - paired-scores.md
+  - Methods:
+      - methods/errors.md
+      - methods/checks.md
+      - methods/likelihoods.md
+      - methods/search.md
+      - methods/gee.md
+  - Reference:
+      - interface.md
+  - About:
+      - development.md
+      - changelog.md
+      - credits.md
+      - Licence: licence.md

@@ -1,0 +1,68 @@
+"""Everything that `jointcat` exports is documented, in its docstring and in the manual."""
+
+import inspect
+import re
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jointcat as jc
+
+INDEX = (Path(__file__).parents[1] / "docs" / "interface.md").read_text("utf-8")
+
+
+def is_ours(value):
+    return (getattr(value, "__module__", None) or "").startswith("jointcat")
+
+
+def members(name):
+    """What users reach through an exported name: itself, and the public members that the package defines."""
+    value = getattr(jc, name)
+    found = {name: value}
+    if inspect.ismodule(value):
+        found |= {f"{name}.{key}": own for key, own in vars(value).items() if is_in(own, value)}
+    for base in filter(is_ours, value.__mro__ if inspect.isclass(value) else ()):
+        for key, own in vars(base).items():
+            if isinstance(own, property | cached_property) or (inspect.isroutine(own) and is_ours(own)):
+                found[f"{name}.{key}"] = getattr(value, key)
+    return {key: own for key, own in found.items() if "._" not in key}
+
+
+def is_in(value, module):
+    return getattr(value, "__module__", None) == module.__name__
+
+
+def section(docstring, title):
+    """The entries of a numpydoc section that have a description."""
+    found = re.search(rf"^(?:{title})\n-+\n(.*?)(?=^\w[\w ]*\n-+$|\Z)", docstring, re.M | re.S)
+    lines = re.findall(r"^(\S.*)\n +\S", found[1], re.M) if found else []
+    return {name.strip(" *") for line in lines for name in line.partition(" :")[0].split(",")}
+
+
+def faults(value):
+    docstring = inspect.getdoc(value) or ""
+    if not docstring or re.match(r"\w+\(.*\)$", docstring):  # a dataclass makes up one of that form
+        yield "has no docstring"
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception | pd.DataFrame)):
+        return
+    signature = inspect.signature(value)
+    taken = {name for name in signature.parameters if name not in ("self", "cls")}
+    documented = section(docstring, "Parameters")
+    if stale := documented - taken:
+        yield f"documents {sorted(stale)}, which it does not take"
+    if inspect.isclass(value):
+        documented |= section(docstring, "Attributes")
+    elif signature.return_annotation is not None and not re.search(r"^(Returns|Yields)\n-", docstring, re.M):
+        yield "does not say what it returns"
+    if lacking := {name for name in taken - documented if not name.startswith("_")}:
+        yield f"does not document {sorted(lacking)}"
+
+
+@pytest.mark.parametrize("name", jc.__all__)
+def test_a_public_name_is_documented(name):
+    found = [f"{key} {fault}" for key, value in members(name).items() for fault in faults(value)]
+    if name.islower() and f"`jc.{name}`" not in INDEX:
+        found.append(f"{name} is not in docs/interface.md")
+    assert not found, "\n".join(found)
