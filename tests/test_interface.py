@@ -11,6 +11,7 @@ import pytest
 import jointcat as jc
 
 INDEX = (Path(__file__).parents[1] / "docs" / "interface.md").read_text("utf-8")
+BUILT_ELSEWHERE = (Exception, pd.DataFrame, jc.Summary)  # their constructors are not the package's
 
 
 def is_ours(value):
@@ -45,7 +46,7 @@ def faults(value):
     docstring = inspect.getdoc(value) or ""
     if not docstring or re.match(r"\w+\(.*\)$", docstring):  # a dataclass makes up one of that form
         yield "has no docstring"
-    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception | pd.DataFrame)):
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, BUILT_ELSEWHERE)):
         return
     signature = inspect.signature(value)
     taken = {name for name in signature.parameters if name not in ("self", "cls")}

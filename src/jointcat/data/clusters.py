@@ -17,20 +17,30 @@ _FEWEST_CLUSTERS = 16
 
 @dataclass(frozen=True)
 class Block:
-    """n clusters of like size, padded at the end to q units. Clusters are always the last axis."""
+    """n clusters of like size, padded at the end to q units. Clusters are always the last axis.
+
+    Attributes
+    ----------
+    y : ndarray
+        (q, n) observed level; -1 at a unit without a response, and 0 at padding.
+    row : ndarray
+        (q, n) the table row that each unit came from; -1 at padding.
+    unit : ndarray
+        (q, n) the unit's code, or its position where units have no names.
+    weight : ndarray
+        (n,) how often the cluster occurs.
+    designs : dict of ndarray
+        Standardised columns, each (p, q, n), under "margins" or an association parameter's name.
+    columns : dict of ndarray
+        Further values of the units, each (q, n): those of "offset", "time", "group", "count" and "psu".
+    """
 
     y: Array
-    """(q, n) observed level; -1 at a unit without a response, and 0 at padding."""
     row: Array
-    """(q, n) the table row that each unit came from; -1 at padding."""
     unit: Array
-    """(q, n) the unit's code, or its position where units have no names."""
     weight: Array
-    """(n,) how often the cluster occurs."""
     designs: Mapping[str, Array]
-    """Standardised columns, each (p, q, n), under "margins" or an association parameter's name."""
     columns: Mapping[str, Array] = field(default_factory=dict)
-    """Further values of the units, each (q, n): those of "offset", "time", "group", "count" and "psu"."""
 
     @property
     def offset(self) -> Array | None:
@@ -68,7 +78,18 @@ class Block:
         return result
 
     def group_sums(self, values: Array) -> Array:
-        """(..., q, n) at each unit, the sum of the values over its group."""
+        """Sum values over each group.
+
+        Parameters
+        ----------
+        values : ndarray
+            (..., q, n)
+
+        Returns
+        -------
+        ndarray
+            (..., q, n) at each unit, its group's sum.
+        """
         (q, n), position = self.y.shape, np.arange(len(self.y))[:, None]
         closes = np.vstack([~self.linked, self.present[:1]])
         first = position - self.place_in_group
@@ -80,22 +101,67 @@ class Block:
         return result
 
     def evidence(self, n_levels: int) -> Array:
-        """(f, q, n) the levels that agree with what was seen: one at a response, all at a gap."""
+        """Mark the levels that agree with what was seen.
+
+        Parameters
+        ----------
+        n_levels : int
+            f, the number of levels.
+
+        Returns
+        -------
+        ndarray
+            (f, q, n) true at one level of a response, and at all levels of a gap.
+        """
         result: Array = (self.y == np.arange(n_levels, dtype=np.int8)[:, None, None]) | (self.y < 0)
         return result
 
     def mapped(self, change: Callable[[Array], Array], weight: Array) -> "Block":
-        """The block with the last two axes of every array of the units changed alike."""
+        """Change every array of the units alike.
+
+        Parameters
+        ----------
+        change : callable
+            From an array to one with other last two axes.
+        weight : ndarray
+            The new clusters' weights.
+
+        Returns
+        -------
+        Block
+        """
         designs = {name: change(values) for name, values in self.designs.items()}
         columns = {name: change(values) for name, values in self.columns.items()}
         return Block(change(self.y), change(self.row), change(self.unit), weight, designs, columns)
 
     def take(self, index: Array) -> "Block":
-        """The clusters at `index`, which may repeat."""
+        """Pick clusters.
+
+        Parameters
+        ----------
+        index : ndarray
+            Their places, which may repeat.
+
+        Returns
+        -------
+        Block
+        """
         return self.mapped(lambda values: values.take(index, -1), self.weight[index])
 
     def cut_to(self, position: Array, cluster: Array) -> "Block":
-        """Clusters made of the units at `position` (m, k) of the clusters (k,). A position of -1 is padding."""
+        """Make k clusters, each of m units of one of these.
+
+        Parameters
+        ----------
+        position : ndarray
+            (m, k) the units; -1 is padding.
+        cluster : ndarray
+            (k,) the cluster that each is cut from.
+
+        Returns
+        -------
+        Block
+        """
         block = self.mapped(lambda values: values[..., position, cluster], self.weight[cluster])
         present = position >= 0
         return replace(
@@ -103,13 +169,33 @@ class Block:
         )
 
     def keeping(self, units: Array) -> "Block":
-        """The same clusters with only the units marked (q, n), closed up."""
+        """Drop units, and close up the rest.
+
+        Parameters
+        ----------
+        units : ndarray
+            (q, n) true at those that stay.
+
+        Returns
+        -------
+        Block
+        """
         order = np.argsort(~units, axis=0, kind="stable")[: max(units.sum(0).max(), 1)]
         position = np.where(np.take_along_axis(units, order, 0), order, -1)
         return self.cut_to(position, np.arange(len(self.weight)))
 
     def split(self, cells: float) -> Iterator["Block"]:
-        """Pieces of at most about `cells` units, and at least one cluster."""
+        """Cut the block into pieces of at least one cluster.
+
+        Parameters
+        ----------
+        cells : float
+            About the most units in a piece.
+
+        Yields
+        ------
+        Block
+        """
         q, n = self.y.shape
         step = max(1, int(cells // q))
         if step >= n:

@@ -87,30 +87,45 @@ class Specification:
 
 @dataclass(frozen=True)
 class Needs:
-    """What an association asks of the data."""
+    """What an association asks of the data.
+
+    Attributes
+    ----------
+    chain : bool
+        Units follow each other, so a gap between two responses gets a row.
+    ordered : bool
+        Units have an order, though gaps need no row.
+    ordinal : bool
+        Levels have an order.
+    positions : bool
+        Parameters belong to named units, so new data can have no others.
+    dropout : bool
+        Clusters start at the first unit and never return after leaving.
+    first_missed : bool
+        The first unit after a cluster leaves gets a row.
+    real_time : bool
+        Given times, the chain links each response to the last one seen, and a gap needs no row.
+    timed : bool
+        Each response needs a time, or else an ordered unit.
+    counted : bool
+        A row may stand for several responses, or have a sampling weight of its own.
+    formulas : dict
+        The covariates of each association parameter.
+    by_unit : frozenset
+        The parameters whose covariates may vary within a cluster.
+    """
 
     chain: bool = False
-    """Units follow each other, so a gap between two responses gets a row."""
     ordered: bool = False
-    """Units have an order, though gaps need no row."""
     ordinal: bool = False
-    """Levels have an order."""
     positions: bool = False
-    """Parameters belong to named units, so new data can have no others."""
     dropout: bool = False
-    """Clusters start at the first unit and never return after leaving."""
     first_missed: bool = False
-    """The first unit after a cluster leaves gets a row."""
     real_time: bool = False
-    """Given times, the chain links each response to the last one seen, and a gap needs no row."""
     timed: bool = False
-    """Each response needs a time, or else an ordered unit."""
     counted: bool = False
-    """A row may stand for several responses, or have a sampling weight of its own."""
     formulas: dict[str, str] = field(default_factory=dict)
-    """The covariates of each association parameter."""
     by_unit: frozenset[str] = frozenset()
-    """The parameters whose covariates may vary within a cluster."""
 
     def __or__(self, other: "Needs") -> "Needs":
         joined: dict[str, Any] = {
@@ -119,7 +134,17 @@ class Needs:
         return Needs(**joined)
 
     def given(self, spec: Specification) -> "Needs":
-        """The needs that remain, once it is known whether there are times and counts."""
+        """Settle the needs that depend on whether there are times and counts.
+
+        Parameters
+        ----------
+        spec : Specification
+            The user's arguments.
+
+        Returns
+        -------
+        Needs
+        """
         real_time = self.real_time and bool(spec.time)
         counted = self.counted and bool(spec.trials or spec.survey)
         return replace(self, real_time=real_time, chain=self.chain and not real_time, counted=counted)

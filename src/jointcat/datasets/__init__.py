@@ -75,12 +75,24 @@ _NOUNS = {
 
 
 def names() -> list[str]:
-    """The names that `load` takes."""
+    """List the bundled data sets.
+
+    Returns
+    -------
+    list of str
+        The names that `load` takes.
+    """
     return list(_CATALOGUE)
 
 
 def catalogue() -> pd.DataFrame:
-    """One row per data set: `name`, `content` and `credit`."""
+    """Describe the bundled data sets.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row each, with its `name`, `content` and `credit`.
+    """
     rows = [(name, *entry) for name, entry in _CATALOGUE.items()]
     return pd.DataFrame(rows, columns=["name", "content", "credit"])
 

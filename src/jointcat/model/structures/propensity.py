@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Propensity(Structure):
     """
 
     xi: str | None = None
-    letter: str = field(default="D", compare=False, repr=False, kw_only=True)
+    letter: Literal["D", "B"] = field(default="D", compare=False, repr=False, kw_only=True)
     layer: ClassVar[int] = 2
 
     @property
