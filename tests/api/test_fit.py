@@ -174,7 +174,9 @@ def test_one_misfit_far_in_a_thin_tail_is_not_given_up(association):
         return -(data["w"] * np.where(data["y"], np.log(-np.expm1(-hazard)), -hazard)).sum()
 
     best = optimize.minimize(loss, [-1, 0], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-9})
-    assert not fit.converged or fit.llf == pytest.approx(-best.fun, abs=1e-5)
+    assert fit.converged == (fit.llf == pytest.approx(-best.fun, abs=1e-5))
+    if association != "M":  # a chain finds the misfit's cell by subtraction, which loses it
+        assert fit.converged
     assert fit.llf == pytest.approx(-loss(fit.params.to_numpy()), abs=1e-6)
 
 

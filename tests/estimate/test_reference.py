@@ -1,4 +1,4 @@
-"""Fits against ../shared/reference: R's drm, mvord, VGAM and polycor, and independent SciPy fits."""
+"""Fits against R's drm, mvord, VGAM and polycor, and independent SciPy fits."""
 
 from functools import partial
 

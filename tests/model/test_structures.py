@@ -9,13 +9,9 @@ import pytest
 from scipy import stats
 
 import jointcat as jc
-from jointcat.data.prepare import prepare
-from jointcat.data.specification import Specification
-from jointcat.model.joint import Model
-from jointcat.model.registry import resolve
-from jointcat.model.scales import SCALES
 
 from support import brute
+from support.kernels import assert_gradient, build, coefficients, log_likelihood, margins
 
 TAU = {"tau[1,1]": 1.4, "tau[1,2]": 0.7, "tau[2,1]": 0.9, "tau[2,2]": 1.6}
 L2, L3 = {"share": 0.6, "kappa": 0.4}, {"share": 0.5, "kappa[1]": 1.3, "kappa[2]": 0.4}
@@ -29,6 +25,11 @@ binary_lm = partial(brute.latent_chains, w=[0.6, 0.4], kappa=[[1, 1], [1, 0.4]],
 second_order = partial(brute.markov2, near=1.3, apart=1.2, three=1.9)
 beta, dirichlet = partial(brute.propensity, xi=[3, 1.5]), partial(brute.propensity, xi=[3, 1.5, 2])
 FREE = {"tau[0,1]": 1.2, "tau[0,2]": 0.9, "tau[1,2]": 1.3, "tau[0,1,2]": 1.5}
+PSI = {"odds_ratio[1,1]": 3.0, "odds_ratio[1,2]": 0.6, "odds_ratio[2,1]": 2.0, "odds_ratio[2,2]": 9.0}
+CLASS_ODDS = {"share": 0.4, "class_odds[1]": 1.8, "class_odds[2]": 0.1}
+LINE = {"sd_intercept": 1.1, "sd_slope": 0.4, "correlation": -0.5}
+odds_m = partial(brute.odds_chain, psi=[[3, 0.6], [2, 9]])
+odds_l = partial(brute.odds_classes, w=[0.4, 0.6], odds=[[1.8, 0.1]])
 
 
 def within_n(inner):
@@ -92,6 +93,22 @@ CASES = {
     "gaussian-pair": ("gaussian", 3, 2, {"rho": 0.6}, partial(brute.gaussian, rho=0.6)),
     "odds-ratio": ("odds-ratio", 3, 4, {"odds_ratio": 6.0}, partial(brute.plackett, odds_ratio=6)),
     "odds-ratio-low": ("odds-ratio", 3, 2, {"odds_ratio": 0.2}, partial(brute.plackett, odds_ratio=0.2)),
+    "L-odds": ("L-odds", 3, 3, CLASS_ODDS, odds_l),
+    "L3-odds": (
+        "L3-odds",
+        2,
+        5,
+        {"share": 0.4, "share[class=2]": 0.35, "class_odds[class=2]": 0.3, "class_odds[class=3]": 0.02},
+        partial(brute.odds_classes, w=[0.4, 0.35, 0.25], odds=[[0.3], [0.02]]),
+    ),
+    "M-odds": ("M-odds", 3, 4, PSI, odds_m),
+    "M-odds-symmetric": ("M-odds-symmetric", 3, 3, PSI, partial(brute.odds_chain, psi=[[3, 0.6], [0.6, 9]])),
+    "M-odds-uniform": ("M-odds-uniform", 3, 3, {"odds_ratio": 2}, partial(odds_m, psi=[[2, 4], [4, 16]])),
+    "LM-odds": ("LM-odds", 3, 3, CLASS_ODDS | PSI, partial(odds_l, inner=odds_m)),
+    "NL-odds": ("NL-odds", 3, 3, {"nu": 0.7} | CLASS_ODDS, within_n(odds_l)),
+    "NM-odds": ("NM-odds", 3, 3, {"nu": 0.7} | PSI, within_n(odds_m)),
+    "NLM-odds": ("NLM-odds", 3, 3, {"nu": 0.7} | CLASS_ODDS | PSI, within_n(partial(odds_l, inner=odds_m))),
+    "gaussian-slope": ("gaussian-slope", 3, 4, LINE, partial(brute.random_line, times=range(4), **LINE)),
 }
 
 
@@ -106,38 +123,11 @@ def sample(f, q, n=14, missing=0.25, seed=0):
     return frame
 
 
-def build(association, frame, **options):
-    association = resolve(association)
-    study = prepare(Specification("y ~ x", "id", "t", **options), frame, association.needs)
-    return study, Model.of(study, association)
-
-
 def stated(name, **options):
     association, f, q, params, table = CASES[name]
     frame = sample(f, q, **options)
     study, model = build(association, frame)
-    values = params | {"Intercept": -0.9, "0|1": 0.5, "1|2": 1.5, "x": 0.3}
-    theta = np.linalg.solve(model.to_user, [SCALES[p.scale].to(values[p.name]) for p in model.parameters])
-    return frame, study, model, theta, table
-
-
-def margins(x, f):
-    below = stats.logistic.cdf(np.array([0.9] if f == 2 else [0.5, 1.5]) - 0.3 * np.asarray(x)[:, None])
-    return np.diff(below, prepend=0, append=1)
-
-
-def log_likelihood(model, theta, study):
-    parts = [(model.at(theta, block).scores(), block.weight) for block in study.blocks]
-    return sum(logp @ w for (logp, _), w in parts), sum(scores @ w for (_, scores), w in parts)
-
-
-def assert_gradient(model, theta, study):
-    assert all(c.value.min() >= 0 for block in study.blocks for c in model.at(theta, block).conditions())
-    steps = 1e-6 * np.eye(len(theta))
-    rises = [
-        log_likelihood(model, theta + h, study)[0] - log_likelihood(model, theta - h, study)[0] for h in steps
-    ]
-    assert log_likelihood(model, theta, study)[1] == pytest.approx(np.array(rises) / 2e-6, rel=1e-6, abs=1e-6)
+    return frame, study, model, coefficients(model, params), table
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -147,7 +137,7 @@ def test_likelihood_is_the_sum_over_profiles(name):
     for _, rows in frame.groupby("id"):
         seen = tuple(slice(None) if np.isnan(y) else int(y) for y in rows["y"])
         expected += np.log(table(margins(rows["x"], model.shape.f))[seen].sum())
-    assert log_likelihood(model, theta, study)[0] == pytest.approx(expected, abs=1e-9)
+    assert log_likelihood(model, theta, study)[0] == pytest.approx(expected, abs=1e-9 + model.kernel.error)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -165,12 +155,16 @@ def test_profiles_sum_to_one_and_give_back_the_margins(name):
     state = model.at(theta, every)
     table = np.exp(state.log_probability(every.evidence(f))).reshape([f] * q)
     assert all(condition.value.min() >= 0 for condition in state.conditions())
-    assert table.sum() == pytest.approx(1, abs=1e-10)
+    assert table.sum() == pytest.approx(1, abs=1e-10 + model.kernel.error)
     for k in range(q):
         margin = np.moveaxis(table, k, 0).reshape(f, -1).sum(1)
-        assert margin == pytest.approx(model.population(theta, every)[:, k, 0], abs=1e-10)
+        assert margin == pytest.approx(
+            model.population(theta, every)[:, k, 0], abs=1e-10 + model.kernel.error
+        )
     counts = model.kernel.counts(state.mu, state.values, every, f - 1)[:, 0]
-    assert counts == pytest.approx(np.bincount((every.y == f - 1).sum(0), table.ravel()), abs=1e-9)
+    assert counts == pytest.approx(
+        np.bincount((every.y == f - 1).sum(0), table.ravel()), abs=1e-9 + model.kernel.error
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -200,6 +194,9 @@ WITH_COVARIATES = [
     (jc.Gaussian("unstructured"), 2),
     (jc.Gaussian(likelihood="pairwise"), 3),
     (jc.OddsRatio(odds_ratio="z"), 4),
+    (jc.Latent(3, share="z", scale="odds", class_odds="x"), 4),
+    (jc.Markov(scale="odds", pattern="symmetric", odds_ratio="z"), 4),
+    (jc.Latent(scale="odds", class_odds="x") + jc.Markov(scale="odds", pattern="uniform", odds_ratio="z"), 3),
 ]
 
 
@@ -262,7 +259,10 @@ def test_dropout_likelihood_sums_over_what_was_not_seen(mechanism):
     assert_gradient(model, theta, study)
 
 
-@pytest.mark.parametrize("name", [*(name for name in CASES if name != "M-function"), "pairwise"])
+SLOW_TO_FIT = {"M-function", "L3-odds", "LM-odds", "NL-odds", "NM-odds", "NLM-odds", "gaussian-slope"}
+
+
+@pytest.mark.parametrize("name", [*(name for name in CASES if name not in SLOW_TO_FIT), "pairwise"])
 def test_order_ids_and_expanded_weights_change_nothing(name):
     association, f, q = CASES[name][:3] if name in CASES else ("gaussian-ar1", 3, 3)
     frame = sample(f, q, n=60, missing=0.1).assign(w=lambda d: 1 + d["id"] % 3)
@@ -309,11 +309,11 @@ def test_b_stays_exact_in_large_clusters(xi):
     assert logp == pytest.approx(rising[0][q - events] + rising[1][events] - rising[2][q], abs=1e-7)
 
 
-def test_a_class_that_holds_all_of_a_level_but_no_clusters_still_gives_probabilities():
+def test_a_class_that_holds_all_of_a_level_but_no_clusters_is_invalid():
     study, model = build("L3", sample(3, 4))
     values = {"share": [5.6e-15, 1 + 7e-16], "kappa": [2e-15, 1, 4.4, 1]}
     state = model.at(model.theta(model.margins.flat(model.shape.frequencies), values), study.blocks[0])
-    assert min(c.value.min() for c in state.conditions()) < -1e-14 or state.scores()[0].max() < 0
+    assert min(c.value.min() for c in state.conditions()) < -1e-14
     assert min(p[1:].min() for _, p in model.kernel.class_margins(state.mu, state.values).values()) >= 0
 
 

@@ -110,3 +110,61 @@ def gaussian(mu, rho):
     given = np.diff(stats.norm.cdf((cuts - np.sqrt(rho) * nodes[:, None, None]) / np.sqrt(1 - rho)))
     cells = [weights @ given[:, range(q), cell].prod(1) for cell in np.ndindex(*[f] * q)]
     return np.reshape(cells, [f] * q) / weights.sum()
+
+
+def with_odds_ratios(rows, columns, psi):
+    """The table with these margins and odds ratios, by proportional fitting."""
+    table = np.array(psi, float)
+    for _ in range(100_000):
+        table *= (rows / table.sum(1))[:, None]
+        table *= columns / table.sum(0)
+        if np.abs(table.sum(1) / rows - 1).max() < 1e-14:
+            return table
+    raise AssertionError("Proportional fitting did not settle.")
+
+
+def odds_chain(mu, psi, powers=None):
+    """psi is (f - 1, f - 1), and step k raises it to powers[k]."""
+    psi = np.pad(np.array(psi, float), (1, 0), constant_values=1)
+    return chain(mu, lambda k, pair: with_odds_ratios(*pair, psi ** (1 if powers is None else powers[k])))
+
+
+def odds_classes(mu, w, odds, inner=independent):
+    """odds is (classes - 1, f - 1)."""
+    w, psi = np.array(w), np.pad(np.array(odds, float), (1, 0), constant_values=1)
+    joint = np.stack([with_odds_ratios(w, own, psi) for own in mu], axis=1)
+    return sum(share * inner(own / share) for share, own in zip(w, joint, strict=True))
+
+
+def normal_cuts(mu):
+    return np.pad(
+        stats.norm.ppf(np.cumsum(mu, 1)[:, :-1]), ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)
+    )
+
+
+def normal_factors(mu, loadings, nodes=40):
+    """Scores are loadings (q, d) times d standard normal factors, plus noise that brings their variance to 1."""
+    (q, f), d = mu.shape, loadings.shape[1]
+    x, w = special.roots_hermitenorm(nodes)
+    index = np.indices([nodes] * d).reshape(d, -1)
+    centre, noise = loadings @ x[index], np.sqrt(1 - (loadings**2).sum(1))
+    given = np.diff(
+        special.ndtr((normal_cuts(mu)[..., None] - centre[:, None]) / noise[:, None, None]), axis=1
+    )
+    table = (w / w.sum())[index].prod(0)
+    for own in given[:-1]:
+        table = table[..., None, :] * own
+    return (table @ given[-1].T).reshape([f] * q)
+
+
+def random_line(mu, times, sd_intercept, sd_slope, correlation):
+    root = np.array([[sd_intercept, 0], [sd_slope * correlation, sd_slope * np.sqrt(1 - correlation**2)]])
+    loadings = np.column_stack([np.ones(len(times)), times]) @ root
+    return normal_factors(mu, loadings / np.sqrt(1 + (loadings**2).sum(1, keepdims=True)), nodes=60)
+
+
+def normal_box(mu, y, correlation):
+    """The probability of one profile, by SciPy's multivariate normal integral."""
+    lower, upper = (normal_cuts(mu)[np.arange(len(y)), np.add(y, side)] for side in (0, 1))
+    normal = stats.multivariate_normal(cov=correlation, seed=0, abseps=2e-6, releps=1e-5)
+    return normal.cdf(upper, lower_limit=lower)

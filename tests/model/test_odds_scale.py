@@ -1,0 +1,86 @@
+"""The table with given margins and odds ratios, and the models that the odds scale must reproduce."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jointcat as jc
+from jointcat.model.kernels.odds_table import odds_table
+
+from support import shared
+from support.visits import kinds, visits
+
+SHAPES = pytest.mark.parametrize("shape", [(2, 2), (2, 5), (4, 2), (3, 3), (6, 6)], ids=str)
+
+
+def tables(shape, n, odds, least):
+    """Margins that reach down to `least`, and odds ratios between 1 / `odds` and `odds`, with the ends included."""
+    rng = np.random.default_rng(0)
+    rows, columns = (
+        least ** (rng.uniform(0, 1.2, (k, n)).clip(0, 1) * rng.integers(0, 2, (k, n))) for k in shape
+    )
+    psi = np.ones((*shape, n))
+    psi[1:, 1:] = odds ** rng.uniform(-1.2, 1.2, psi[1:, 1:].shape).clip(-1, 1)
+    return rows / rows.sum(0), columns / columns.sum(0), psi
+
+
+@SHAPES
+def test_extreme_tables_keep_their_margins_and_odds_ratios(shape):
+    rows, columns, psi = tables(shape, 2000, odds=1e6, least=1e-10)
+    cells = odds_table(rows, columns, psi)[0]
+    assert_allclose(cells.sum(1), rows, rtol=1e-9)
+    assert_allclose(cells.sum(0), columns, rtol=1e-9)
+    assert_allclose(cells * cells[0, 0] / (cells[:, :1] * cells[:1]), psi, rtol=1e-9)
+
+
+@SHAPES
+def test_the_tables_gradient_equals_finite_differences(shape):
+    rng, (rows, columns, psi) = np.random.default_rng(1), tables(shape, 200, odds=1e6, least=1e-4)
+    weights = rng.normal(size=psi.shape)
+    moves = [x * rng.normal(size=x.shape) for x in (rows, columns)]
+    moves = [move - x * move.sum(0) for move, x in zip(moves, (rows, columns), strict=True)]
+    turn = rng.normal(size=psi.shape)
+
+    def value(h):
+        cells = odds_table(rows + h * moves[0], columns + h * moves[1], psi * np.exp(h * turn))[0]
+        return (weights * cells).sum((0, 1))
+
+    by_rows, by_columns, by_log_psi = odds_table(rows, columns, psi)[1](weights)
+    slope = (by_rows * moves[0]).sum(0) + (by_columns * moves[1]).sum(0) + (by_log_psi * turn).sum((0, 1))
+    assert_allclose(slope, (value(1e-7) - value(-1e-7)) / 2e-7, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "last", "codes", "options"),
+    [
+        ("b ~ x + arm", 4, ("M-odds", "odds-ratio"), {}),
+        ("b ~ 1", 4, ("L-odds", "L"), {}),
+        ("y ~ 1", 4, ("M-odds", "M"), {}),
+        ("y ~ C(visit)", 2, ("M-odds", "saturated"), {"margins": "nominal"}),
+    ],
+)
+def test_the_same_model_under_another_code(formula, last, codes, options):
+    fit = partial(jc.fit, formula, visits().query("visit <= @last"), cluster="id", unit="visit", **options)
+    odds, other = (fit(association=code) for code in codes)
+    assert (odds.llf, odds.n_params) == (pytest.approx(other.llf, abs=1e-6), other.n_params)
+    assert_allclose(odds.dependence_ratios()["ratio"], other.dependence_ratios()["ratio"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("flip", "end"), [(0, "infinity"), (1, "0")])
+def test_an_odds_ratio_that_runs_off_is_reported(flip, end):
+    pairs = visits().query("visit <= 2")
+    pairs["b"] = (pairs["id"] + flip * pairs["visit"]) % 2
+    fit = jc.fit("b ~ 1", pairs, cluster="id", unit="visit", association="M-odds")
+    assert "unbounded" in kinds(fit)
+    assert f"'odds_ratio' runs to {end}." in " ".join(fit.notices)
+    assert np.isnan(fit.bse["odds_ratio"])
+
+
+def test_distorted_margins_name_the_twin_which_agrees_with_gee():
+    model, keys = ("symptom ~ month", shared.data("madras.csv")), {"cluster": "id", "unit": "month"}
+    assert "try M-odds, its twin" in " ".join(jc.fit(*model, association="M", **keys).notices)
+    twin, plain = jc.fit(*model, association="M-odds", **keys), jc.gee(*model, **keys)
+    assert not twin.notices
+    assert abs(twin.params["month"] - plain.params["month"]) < plain.bse["month"]
