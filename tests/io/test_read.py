@@ -486,3 +486,12 @@ def test_the_command_reads_a_workbook_with_a_title(workbook):
     clean = jc.fit("grade ~ diab + bmi", long, cluster="cluster", levels=levels, association="independent")
     assert json.loads(result.stdout)["params"] == pytest.approx(clean.params.to_dict(), rel=1e-9)
     assert "'WESDR baseline'" in result.stderr
+
+
+def test_a_first_record_taken_for_names_is_said(read):
+    assert "--no-header" in said(read("P01,1,2\nP02,1,1\nP03,2,2\n"))
+    assert not said(read("id,2019,2020\n1,0,1\n2,1,1\n"))
+
+
+def test_signs_alone_are_a_row_of_units(read):
+    assert read("id,cost,share\n-,$,%\n1,2.5,10\n2,3.5,20\n")["cost"].tolist() == [2.5, 3.5]

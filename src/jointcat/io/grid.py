@@ -72,13 +72,14 @@ def _header(text: pd.DataFrame, given: int | None, notes: list[str]) -> int:
             f"The column names are in row {top + 1}; the rows above, from {_quote(above.iloc[0])}, were skipped."
         )
     names = text.loc[top]
-    if given is None and names.str.fullmatch(_FIGURE).all():
-        row = f"row {top + 1}, {listing(names, 4)},"
-        if len(above) or not names.is_unique:
-            raise DataError(
-                f"{row} holds only numbers. {_NO_HEADER} If it has one, give its row with header= (--header)."
-            )
-        notes.append(f"The column names were taken from {row} which holds only numbers. {_NO_HEADER}")
+    figures = names[names.str.fullmatch(_FIGURE)]
+    row, only = f"row {top + 1}, {listing(names, 4)},", len(figures) == len(names)
+    if given is None and only and (len(above) or not names.is_unique):
+        raise DataError(
+            f"{row} holds only numbers. {_NO_HEADER} If it has one, give its row with header= (--header)."
+        )
+    if given is None and (only or (text.loc[top + 1 :, figures.index] == figures).any(axis=None)):
+        notes.append(f"The column names were taken from {row} which could be data. {_NO_HEADER}")
     return top
 
 
@@ -136,7 +137,7 @@ def _without_units(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         or not all(_all_figures(below[j]) for j in given.index)
     ):
         return body
-    if given.str.fullmatch(r"(?:[(\[].*[)\]]|-+)").all():
+    if given.str.fullmatch(r"(?:[(\[].*[)\]]|[-%$€£¥]+)").all():
         notes.append(f"Row {row}, {listing(given, 4)}, was skipped as a row of units.")
         return body.iloc[1:]
     notes.append(

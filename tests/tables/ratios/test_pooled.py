@@ -73,6 +73,8 @@ def test_refusals(visits):
         jc.ratios(visits, "y", **KEYS, order=3)
     with pytest.raises(jc.ModelError, match="independent clusters"):
         jc.ratios(visits, "y", **KEYS).shrink()
+    first = jc.ratios(visits.drop_duplicates(["id", "eye"]), "y", **KEYS)
+    assert set(first["units"]) == {"different groups"}
     with pytest.raises(jc.DataError, match="no pairs"):
         jc.ratios(visits.drop_duplicates("id"), "y", **KEYS)
     with pytest.raises(jc.DataError, match="one at a time"):

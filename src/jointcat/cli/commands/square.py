@@ -1,6 +1,6 @@
 """The command `square`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,9 @@ from jointcat.cli.inputs import cluster_options, clustered, file_options, items,
 from jointcat.cli.output import show
 from jointcat.cli.response import response_column
 from jointcat.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @click.command()
@@ -38,7 +41,7 @@ def square(response: str | None, table: bool, as_json: bool, **options: Any) -> 
     show(result, as_json, result.notices)
 
 
-def _counts(frame: Any) -> Any:
+def _counts(frame: "pd.DataFrame") -> "pd.DataFrame":
     """A file's table of counts under the row labels in its first column."""
     from jointcat.io.spelling import number
 

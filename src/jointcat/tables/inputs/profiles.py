@@ -13,6 +13,7 @@ from jointcat.data.frames import Frame, as_frame, column, columns
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.notices import reading_notices
 from jointcat.data.prepare import prepare
+from jointcat.data.rows import placed
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.stack import stack
 from jointcat.data.study import Study
@@ -96,9 +97,14 @@ def studied(
             "cluster and its eye, rater or visit."
         )
     formula = f"`{response.strip('`')}` ~ 1"
+    # Times alone order the responses, and two at one time would have no first and second.
+    unit = None if time else unit
     spec = Specification(formula, cluster, unit, weights, levels, margins="nominal", group=group, time=time)
-    # Two responses at one time would have no first and second.
-    study = prepare(spec, data, Needs(real_time=True))
+    study = prepare(spec, data)
+    if time:
+        codes = np.full(len(study.frame), -1)
+        codes[study.table.source] = study.table.cluster
+        placed(study.frame, spec, Needs(real_time=True), codes, None, codes >= 0)
     return replace(study, notices=(*read, *study.notices))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from jointcat.tables.square import goodness, homogeneity
 from jointcat.tables.square.base import MatchedResult
 from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.matched_models import matched_fits
+
+ModelName = Literal["marginal_homogeneity", "complete_symmetry", "quasi_symmetry"]
 
 
 def matched(
@@ -79,7 +81,7 @@ class Matched(MatchedResult):
         counts = pd.DataFrame(self._rated.unit_counts(), self.units, self._rated.levels.values)
         return counts.div(counts.sum(axis=1), axis=0).reindex(columns=self.levels, fill_value=0.0)
 
-    def fitted(self, model: str) -> pd.Series:
+    def fitted(self, model: ModelName) -> pd.Series:
         """Give a model's fitted counts.
 
         Parameters
@@ -94,7 +96,7 @@ class Matched(MatchedResult):
         """
         return self._by_profile(self._fit(model).fitted, "fitted")
 
-    def residuals(self, model: str, kind: goodness.ResidualKind = "pearson") -> pd.Series:
+    def residuals(self, model: ModelName, kind: goodness.ResidualKind = "pearson") -> pd.Series:
         """Give a model's residuals.
 
         Parameters

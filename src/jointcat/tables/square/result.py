@@ -17,6 +17,7 @@ from jointcat.tables.square.base import MatchedResult
 from jointcat.tables.square.differences import differences
 from jointcat.tables.square.goodness import ResidualKind, TableFit
 from jointcat.tables.square.homogeneity import Row
+from jointcat.tables.square.square_models import ModelName
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ class Square(MatchedResult):
         """The counts of the complete pairs, with the same levels on both sides."""
         return self._labelled(self._counts.astype(np.int64))
 
-    def fitted(self, model: str) -> pd.DataFrame:
+    def fitted(self, model: ModelName) -> pd.DataFrame:
         """Give a model's fitted counts.
 
         Parameters
@@ -45,7 +46,7 @@ class Square(MatchedResult):
         """
         return self._labelled(self._fit(model).fitted)
 
-    def residuals(self, model: str, kind: ResidualKind = "pearson") -> pd.DataFrame:
+    def residuals(self, model: ModelName, kind: ResidualKind = "pearson") -> pd.DataFrame:
         """Give a model's residuals.
 
         Parameters
@@ -62,7 +63,7 @@ class Square(MatchedResult):
         """
         return self._labelled(goodness.residuals(self._counts, self._fit(model), kind))
 
-    def dependence_ratios(self, model: str | None = None) -> pd.DataFrame:
+    def dependence_ratios(self, model: ModelName | None = None) -> pd.DataFrame:
         """Give each cell's dependence ratio.
 
         Parameters
@@ -129,7 +130,7 @@ class Square(MatchedResult):
         return table.iloc[1:] if len(table) == 2 else table
 
     def plot_residuals(
-        self, model: str = "symmetry", kind: ResidualKind = "standardised", ax: "Axes | None" = None
+        self, model: ModelName = "symmetry", kind: ResidualKind = "standardised", ax: "Axes | None" = None
     ) -> "Axes":
         """Draw a model's residuals, cell by cell. Cells with fewer cases than fitted are hatched.
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from jointcat.tables.monte_carlo import large_enough
 from jointcat.tables.square.goodness import TableFit
 from jointcat.tables.square.loglinear import fit_loglinear
 
-NAMES = (
+ModelName = Literal[
     "independence",
     "marginal_homogeneity",
     "symmetry",
@@ -33,7 +34,8 @@ NAMES = (
     "quasi_uniform_association",
     "proportional_odds",
     "proportional_odds_symmetric",
-)
+]
+NAMES: tuple[str, ...] = get_args(ModelName)
 MAX_MARGINAL_LEVELS = 15
 
 
