@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The work is many small array operations, which BLAS threads only slow down.
-export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: setup demo test lowest lint docs bench stress coverage
 

@@ -10,6 +10,9 @@ from jointcat.errors import ModelError
 Array = npt.NDArray[Any]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
+# Freeing one large array makes glibc keep smaller ones in its heap. Mapping each afresh doubles a kernel's time.
+np.empty(30 * 2**20, np.uint8)
+
 
 def seeded(rng: Seed) -> np.random.Generator:
     """The generator that `rng` stands for."""

@@ -114,10 +114,12 @@ class Model:
         cells = 16 * BLOCK_CELLS / self.kernel.width
         return tuple(piece for block in blocks for piece in block.split(cells))
 
-    def at(self, theta: Array, block: Block) -> "State":
-        """The model at coefficients (size,), or (size, n) for a set per cluster."""
+    def at(self, theta: Array, block: Block, nudge: Array | None = None) -> "State":
+        """The model at coefficients (size,), or (size, n) for a set per cluster. `nudge` moves the predictors."""
         theta = theta.reshape(self.size, -1)
         eta = self.margins.predictors(theta[: self.margins.size], block)
+        if nudge is not None:
+            eta += nudge
         mu, vjp = self.margins.probabilities(eta)
         padding = ~block.present if block.row[-1].min() < 0 else None
         if padding is not None:

@@ -18,6 +18,7 @@ from jointcat.model.registry import AssociationLike, candidates, resolve
 from jointcat.model.structure import Association, Structure
 from jointcat.progress import tracked
 from jointcat.selection.search import Entry, Search
+from jointcat.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,7 @@ class Ranking:
         return codes
 
 
+@one_blas_thread()
 def rank(
     spec: Specification, data: Frame, associations: Sequence[AssociationLike] | None, covariance: str
 ) -> Ranking:

@@ -9,7 +9,12 @@ from jointcat.data.prepare import prepare
 from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.errors import JointcatError
+from jointcat.estimate.likelihood.maximum import Outdone, maximise
+from jointcat.estimate.likelihood.multistart import Contest
+from jointcat.estimate.likelihood.objective import Likelihood
+from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.model.structures.necessary import Necessary
 from jointcat.selection.pull import pull
@@ -18,6 +23,9 @@ _SLACK = 6.0
 """In AIC: what chance may add to any fit."""
 _SHARE = 0.6
 """A structure seldom gains more than this over its only part."""
+_FEW_CELLS = 400
+_CHEAP, _COSTLY, _COSTLY_RESPONSE = 12_000, 1e6, 250
+"""In `Likelihood.work`."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Entry:
     association: Association
     fit: LikelihoodRecord | None = None
     reason: str = ""
+    gain: float = -np.inf
+    """In AIC over independence, as far as its search went."""
 
 
 class Search:
@@ -35,40 +45,59 @@ class Search:
     def __init__(self, independent: LikelihoodRecord) -> None:
         self.independent, self.studies = independent, [independent.study]
         self.entries: dict[Association, Entry] = {}
+        self._fitted = {Association(): independent.model.to_user @ independent.theta}
 
     def consider(self, association: Association, builds_on: Sequence[Association]) -> None:
-        """Fit a candidate, unless its parts or the number of clusters speak against it."""
-        if reason := self._unearned(builds_on) or self._too_rich(association):
-            self.entries[association] = Entry(association, None, f"Not tried: {reason}")
-        else:
-            self.fit(association)
-
-    def fit(self, association: Association) -> None:
-        """Fit a candidate. A failure becomes its reason."""
+        """Fit a candidate, unless its parts, its cost or the number of clusters speak against it."""
+        parts = [self.entries[part] for part in builds_on]
         try:
-            fit = self.independent
+            model: Model | None = self.independent.model.using(association)
+        except JointcatError:
+            model = None  # the fit will say why
+        if reason := self._unearned(parts) or (model and self._too_rich(model, parts)):
+            self.entries[association] = Entry(association, None, f"Not tried: {reason}")
+            return
+        self.fit(association, self._least_gain(model, parts) if model else -np.inf)
+        if parts and (entry := self.entries[association]).fit is None and entry.gain > -np.inf:
+            self.entries[association] = replace(entry, gain=max(entry.gain, *(part.gain for part in parts)))
+
+    def fit(self, association: Association, least_gain: float = -np.inf) -> None:
+        """Fit a candidate, for as long as it may gain enough. A failure becomes its reason."""
+        fit, added = self.independent, 0
+        try:
             if association.parts:
                 study = self._study(association.needs)
-                fit = LikelihoodRecord.of(
-                    study, association, covariance="robust" if study.sampling else "model"
-                )
+                model = Model.of(study, association)
+                added, alike = model.size - fit.model.size, study.nobs == fit.study.nobs
+                # A survey's penalty is not the number of parameters, and is known only afterwards.
+                goal = least_gain / 2 + (0 if study.sampling else added)
+                contest = Contest(self._fitted, goal) if alike else None
+                estimate = maximise(model, study.blocks, Space.of(model), contest=contest)
+                fit = LikelihoodRecord.at(study, model, estimate, (), "robust" if study.sampling else "model")
+                if alike:
+                    self._fitted[association] = model.to_user @ fit.theta
+        except Outdone as ended:
+            self._fitted[association] = ended.coefficients
+            self.entries[association] = Entry(
+                association, None, str(ended), 2 * (ended.llf - fit.llf - added)
+            )
         except JointcatError as error:
             self.entries[association] = Entry(association, None, str(error))
-            return
-        reason = pull(fit, self.independent) if fit.status.stationary else "The fit did not converge."
-        self.entries[association] = Entry(association, fit, reason)
+        else:
+            reason = pull(fit, self.independent) if fit.status.stationary else "The fit did not converge."
+            self.entries[association] = Entry(association, fit, reason, self.independent.aic - fit.aic)
 
     def fit_marginal_twins(self) -> None:
         """Where a fit of the susceptible is among the leaders, fit its structure for the whole population."""
-        for entry in sorted(self.entries.values(), key=lambda entry: -self._gain(entry)):
-            leading = self._gain(entry) > self._lead - _SLACK
-            if entry.fit and entry.fit.model.conditional and entry.reason and leading:
+        for entry in sorted(self.entries.values(), key=lambda entry: -entry.gain):
+            fit, least_gain = entry.fit, self._lead - _SLACK
+            if fit and fit.model.conditional and entry.reason and entry.gain > least_gain:
                 parts = entry.association.parts
                 twin = Association(
                     tuple(replace(p, marginal=True) if isinstance(p, Necessary) else p for p in parts)
                 )
-                if twin not in self.entries:
-                    self.fit(twin)
+                if twin not in self.entries and "nu" not in fit.status.pinned:
+                    self.fit(twin, least_gain)
 
     def _study(self, needs: Needs) -> Study:
         first = self.studies[0]
@@ -77,33 +106,42 @@ class Search:
             self.studies.append(prepare(first.spec, first.given, needs))
         return next(study for study in self.studies if study.needs == needs)
 
-    def _gain(self, entry: Entry) -> float:
-        """In AIC, over independence."""
-        return self.independent.aic - entry.fit.aic if entry.fit else -np.inf
-
     @property
     def _lead(self) -> float:
-        return max((self._gain(entry) for entry in self.entries.values() if not entry.reason), default=0)
+        return max((entry.gain for entry in self.entries.values() if not entry.reason), default=0)
 
-    def _unearned(self, builds_on: Sequence[Association]) -> str:
-        parts = [self.entries[association] for association in builds_on]
+    def _unearned(self, parts: Sequence[Entry]) -> str:
         if not parts:
             return ""
-        if any(part.fit is None for part in parts):
+        if any(part.gain == -np.inf for part in parts):
             return "a part of it was not fitted."
-        gain = sum(max(self._gain(part), 0) for part in parts)
+        gain = sum(max(part.gain, 0) for part in parts)
         if gain + _SLACK < (_SHARE if len(parts) == 1 else 1) * self._lead:
             return "its simpler parts are too far behind."
+        if len(parts) > 1 and any(
+            part.gain < -1.999 and part.fit and part.fit.status.active for part in parts
+        ):
+            return "a part of it adds nothing."
         return ""
 
-    def _too_rich(self, association: Association) -> str:
-        model = self.independent.model
-        try:
-            count = sum(len(slot.tags) for part in association.parts for slot in part.slots(model.shape))
-        except JointcatError:
-            return ""
-        return (
-            "it has too many parameters for so few clusters."
-            if count > max(3, self.independent.study.n_clusters / 2)
-            else ""
-        )
+    def _too_rich(self, model: Model, parts: Sequence[Entry]) -> str:
+        if model.size - self.independent.model.size > max(3, self.independent.study.n_clusters / 2):
+            return "it has too many parameters for so few clusters."
+        costly = model.kernel.width * model.kernel.nodes > _COSTLY_RESPONSE and self._work(model) > _COSTLY
+        if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
+            return "it is costly, and its simpler parts do not lead."
+        return ""
+
+    def _least_gain(self, model: Model, parts: Sequence[Entry]) -> float:
+        """Small tables and simple structures are finished, and cheap ones if they come close. The rest must lead."""
+        if sum(block.y.size for block in self.independent.study.blocks) <= _FEW_CELLS:
+            return -np.inf
+        cheap = self._work(model) < _CHEAP
+        if not parts and (
+            cheap or all(len(part.starts(model.shape)) < 2 for part in model.association.parts)
+        ):
+            return -np.inf
+        return self._lead - _SLACK if cheap else self._lead
+
+    def _work(self, model: Model) -> float:
+        return Likelihood(model, self.independent.study.blocks, Space.of(model)).work

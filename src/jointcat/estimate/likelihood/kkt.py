@@ -54,11 +54,14 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     constraint_hessian = _constraint_hessian(
         working_set, point, moves, multipliers[: len(working_set.places)]
     )
+    hessian = _hessian(working_set, point, moves, central=likelihood.cells < _CHEAP)
+    curvatures, turn = np.linalg.eigh(-hessian - constraint_hessian)
     # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
-    for central in [True] if likelihood.cells < _CHEAP else [False, True]:
-        curvatures, turn = np.linalg.eigh(-_hessian(working_set, point, moves, central) - constraint_hessian)
-        if not len(curvatures) or curvatures[0] > 1e-4 * curvatures[-1]:
-            break
+    if likelihood.cells >= _CHEAP and (weak := curvatures < 1e-4 * curvatures.max(initial=0)).any():
+        axes = turn[:, weak]
+        finer = -_hessian(working_set, point, moves @ axes, central=True) - axes.T @ constraint_hessian @ axes
+        curvatures[weak], within = np.linalg.eigh(finer)
+        turn[:, weak] = axes @ within
     axes, threshold = tangent @ turn, max(FLAT, 1e-10 * curvatures.max(initial=0))
 
     across = np.eye(len(scale)) - tangent @ tangent.T
@@ -79,21 +82,31 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
 
 def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool) -> Array:
     """By differences of the analytic gradient. Moves along the edge keep clear of what lies beyond it."""
+    likelihood = working_set.likelihood
+    space, model = likelihood.space, likelihood.model
 
     def gradient(move: Array) -> Array:
-        return working_set.likelihood.at(point.z + move, validate=False).gradient
+        return likelihood.at(point.z + move, validate=False).gradient
 
-    space, parameters = working_set.likelihood.space, working_set.likelihood.model.parameters
-    real = [parameters[i].scale == "identity" for i in space.edges[1]]
+    columns, by_theta, size = np.zeros(moves.shape[::-1]), space.basis @ moves, model.margins.size
+    # Many coefficients, as of a factor, act through the few predictors of a cluster.
+    shared = ~by_theta[size:].any(0)
+    if working_set.places or shared.sum() < 4 * model.margins.cuts * max(len(b.y) for b in likelihood.blocks):
+        shared[:] = False
+    else:
+        columns[shared] = (likelihood.margin_hessian(point.z) @ by_theta[:size, shared]).T @ space.basis
+    real = [model.parameters[i].scale == "identity" for i in space.edges[1]]
     room, rows = (part[real] for part in space.room(point.z))
-    columns, error = [], working_set.likelihood.model.kernel.error
-    for move in moves.T:
+    for i in np.flatnonzero(~shared):
         # A parameter close to its limit, such as a rare class's share, needs a step to match.
-        speed = np.abs(rows @ move)
+        speed = np.abs(rows @ moves[:, i])
         reach = (room[speed > 1e-6] / speed[speed > 1e-6]).min(initial=1)
-        h = max(1e-5 if central else 1e-7, 100 * error) * float(np.clip(30 * reach, 1e-3, 1))
-        columns.append((gradient(h * move) - (gradient(-h * move) if central else point.gradient)) / h)
-    hessian = np.reshape(columns, (moves.shape[1], len(moves))) @ moves / (2 if central else 1)
+        h = max(1e-5 if central else 1e-7, 100 * model.kernel.error) * float(np.clip(30 * reach, 1e-3, 1))
+        ahead = gradient(h * moves[:, i])
+        columns[i] = (
+            (ahead - gradient(-h * moves[:, i])) / (2 * h) if central else (ahead - point.gradient) / h
+        )
+    hessian = columns @ moves
     result: Array = (hessian + hessian.T) / 2
     return result
 

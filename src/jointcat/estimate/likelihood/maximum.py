@@ -8,14 +8,15 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, subsample, total_weight
 from jointcat.errors import ModelError
 from jointcat.estimate.likelihood.kkt import KktCheck, kkt_check
-from jointcat.estimate.likelihood.multistart import Multistart, average_values, carried, valid_starts
+from jointcat.estimate.likelihood.multistart import Contest, Multistart, average_values, carried, valid_starts
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
 from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
+from jointcat.threads import one_blas_thread
 
-_SUBSAMPLE_CELLS, _SUBSAMPLE_CLUSTERS = 15_000, 100
+_SUBSAMPLE_CELLS, _SUBSAMPLE_WORK, _SUBSAMPLE_CLUSTERS = 15_000, 40_000, 100
 _FINELY, _CONVERGED = 1e-11, 1e-5
 
 
@@ -52,20 +53,35 @@ class Estimate:
         return result
 
 
-def maximise(model: Model, blocks: Blocks, space: Space, start: Array | None = None) -> Estimate:
+class Outdone(ModelError):
+    """A search that ended early, since it could not meet its contest's goal."""
+
+    def __init__(self, llf: float, coefficients: Array) -> None:
+        super().__init__("Ended early: it could not beat the best.")
+        self.llf, self.coefficients = llf, coefficients
+        """As in `Contest.fitted`."""
+
+
+@one_blas_thread()
+def maximise(
+    model: Model, blocks: Blocks, space: Space, start: Array | None = None, contest: Contest | None = None
+) -> Estimate:
     """The best valid optimum from the fixed starts, or the one that `start` leads to."""
+    contest = contest or Contest()
     with np.errstate(all="ignore"):
-        if (estimate := _recentred(model, blocks, space, start)) is not None:
+        if (estimate := _recentred(model, blocks, space, start, contest)) is not None:
             return estimate
         likelihood = Likelihood(model, blocks, space)
-        optimum = _search(likelihood, blocks) if start is None else _from(likelihood, start)
+        optimum = _search(likelihood, blocks, contest) if start is None else _from(likelihood, start)
         optimum = trust_region_sqp(
             optimum.point, optimum.working_set, optimum.metric, _FINELY + 1e-4 * likelihood.noise
         )
         return _estimate(*_settled(_relabelled(optimum)))
 
 
-def _recentred(model: Model, blocks: Blocks, space: Space, start: Array | None) -> Estimate | None:
+def _recentred(
+    model: Model, blocks: Blocks, space: Space, start: Array | None, contest: Contest
+) -> Estimate | None:
     """The optimum by way of easier coefficients, if the innermost structure has some and its own are free."""
     parts = model.association.parts
     if not parts or (easier := parts[-1]._recentred(model.shape)) is None:
@@ -76,7 +92,7 @@ def _recentred(model: Model, blocks: Blocks, space: Space, start: Array | None) 
     if np.linalg.matrix_rank(moves) < len(moves) or space.basis[: own.start, moves.any(0)].any():
         return None
     start = None if start is None else np.r_[start[: own.start], there(start[own])]
-    found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start)
+    found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start, contest)
     jacobian, steps = np.eye(model.size), 1e-6 * np.eye(len(moves))
     jacobian[own, own] = (
         np.transpose([back(found.theta[own] + h) - back(found.theta[own] - h) for h in steps]) / 2e-6
@@ -97,27 +113,45 @@ def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:
     """The optimum nearest to theta, which need not be valid."""
     point = restore(likelihood, likelihood.space.nearest(theta))
     if point is None:
-        return _search(likelihood, likelihood.blocks)
+        return _search(likelihood, likelihood.blocks, Contest())
     return trust_region_sqp(point, WorkingSet(likelihood), None, 1e-6)
 
 
-def _search(likelihood: Likelihood, blocks: Blocks) -> LocalOptimum:
+def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOptimum:
     """Try the starts, on a subsample where the data are large."""
-    model, space = likelihood.model, likelihood.space
-    cells = sum(len(block.y) * block.weight.sum() for block in blocks)
-    share = max(_SUBSAMPLE_CELLS / cells, max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / total_weight(blocks))
-    if likelihood.cells < 2 * share * cells:
-        return Multistart(blocks).optima(model, space)[0]
+    model, space, whole = likelihood.model, likelihood.space, Multistart(blocks, contest)
+    floor, found = whole.floor(model), list[LocalOptimum]()
+    for z, metric in _subsample_optima(likelihood, blocks, contest):
+        if (point := restore(likelihood, z)) is not None:
+            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, 1e-6, found, floor))
+    best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
+    if best.point.llf < floor:
+        raise Outdone(best.point.llf, model.to_user @ space.theta(best.point.z))
+    return best
 
-    optima = Multistart(subsample(blocks, share)).optima(model, space)
-    # The subsample cannot rank optima that lie within its own noise of each other.
-    noise = model.size + 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
-    found: list[LocalOptimum] = []
-    for optimum in [s for s in optima[:3] if s.point.llf > optima[0].point.llf - noise]:
-        metric = kkt_check(optimum.point, optimum.working_set).metric + np.diag(0.1 / optimum.point.scale**2)
-        if (point := restore(likelihood, optimum.point.z)) is not None:
-            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric / share, 1e-6, found))
-    return max(found, key=lambda s: s.point.llf) if found else Multistart(blocks).optima(model, space)[0]
+
+def _subsample_optima(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> list[tuple[Array, Array]]:
+    """The leading optima of a subsample, each with a metric for the whole; none where the data are too few."""
+    model, clusters = likelihood.model, total_weight(blocks)
+    cells = sum(len(block.y) * block.weight.sum() for block in blocks)
+    small = max(_SUBSAMPLE_WORK / (model.kernel.width * model.kernel.nodes), 150 * model.size)
+    fewest = max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / clusters
+    for share in sorted(
+        {max(size / cells, fewest) for size in (min(small, _SUBSAMPLE_CELLS), _SUBSAMPLE_CELLS)}
+    ):
+        if likelihood.cells < 3 * share * cells:
+            break
+        # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
+        goal = contest.goal * share * (1 - 3 / np.sqrt(share * clusters))
+        optima = Multistart(subsample(blocks, share), replace(contest, goal=goal)).optima(
+            model, likelihood.space
+        )
+        lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
+        checks = [(s.point, kkt_check(s.point, s.working_set)) for s in optima[:3] if s.point.llf > lowest]
+        # A parameter that runs off in a small subsample, as for an empty cell, may never come back.
+        if share * cells > 0.99 * _SUBSAMPLE_CELLS or not checks[0][1].flat.any():
+            return [(point.z, (kkt.metric + np.diag(0.1 / point.scale**2)) / share) for point, kkt in checks]
+    return []
 
 
 def _relabelled(optimum: LocalOptimum) -> LocalOptimum:

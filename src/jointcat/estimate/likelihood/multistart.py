@@ -3,8 +3,9 @@
 Each model starts from the fits of the models nested in it, so it never scores below them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,18 +22,37 @@ from jointcat.model.terms import Functional
 
 _ROUGHLY = 1e-6
 _FAR = 10
+_BUDGET = 3e6
+"""In `Likelihood.work`: what the starts of a model may spend while none of them reaches its goal."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What the fits of other associations, with the same margins and responses, tell a search."""
+
+    fitted: Mapping[Association, Array] = field(default_factory=dict)
+    """Their coefficients, times `Model.to_user`."""
+    goal: float = -np.inf
+    """The log-likelihood that makes a fit worth finishing, less that of independence."""
 
 
 class Multistart:
     """The local optima of models that share their margins and data."""
 
-    def __init__(self, blocks: Blocks) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: Blocks, contest: Contest) -> None:
+        self.blocks, self.contest = blocks, contest
         self._best: dict[Association, tuple[Model, Array]] = {}
+
+    def floor(self, model: Model) -> float:
+        """The log-likelihood of these blocks that meets the contest's goal."""
+        if self.contest.goal == -np.inf:
+            return -np.inf
+        independent, theta = self._fit(model, ())
+        return self.contest.goal + Likelihood(independent, self.blocks, Space.of(independent)).at(theta).llf
 
     def optima(self, model: Model, space: Space) -> list[LocalOptimum]:
         """The distinct optima found, the highest first."""
-        likelihood = Likelihood(model, self.blocks, space)
+        likelihood, floor = Likelihood(model, self.blocks, space), self.floor(model)
         found: list[LocalOptimum] = []
         tried: set[bytes] = set()
         for theta, safe, optional in self._starts(model):
@@ -42,8 +62,16 @@ class Multistart:
                     optional and found and found[0].point.llf >= point.llf
                 ):
                     tried.add(key)
-                    found.append(trust_region_sqp(point, WorkingSet(likelihood), None, _ROUGHLY, found))
+                    found.append(
+                        trust_region_sqp(point, WorkingSet(likelihood), None, _ROUGHLY, found, floor)
+                    )
                     found.sort(key=lambda optimum: -optimum.point.llf)
+            if (
+                len(found) > 1
+                and found[0].point.llf < floor
+                and likelihood.evaluations * likelihood.work > _BUDGET
+            ):
+                break
         if not found:
             raise ModelError(
                 f"No valid distribution of {model.association.code} was found at these data. Check the "
@@ -60,8 +88,12 @@ class Multistart:
         association = Association(parts)
         if association not in self._best:
             nested = model.using(association)
-            space = Space.of(nested)
-            self._best[association] = nested, space.theta(self.optima(nested, space)[0].point.z)
+            if len(known := self.contest.fitted.get(association, ())) == nested.size:
+                theta = np.linalg.solve(nested.to_user, known)
+            else:
+                space = Space.of(nested)
+                theta = space.theta(self.optima(nested, space)[0].point.z)
+            self._best[association] = nested, theta
         return self._best[association]
 
     def _starts(self, model: Model) -> Iterator[tuple[Array, Array, bool]]:
@@ -81,6 +113,10 @@ class Multistart:
                 yield given, same, False
         # Dropout hardly moves the other parameters, so the fit without it is start enough.
         for i, part in enumerate(parts[:1] if parts[0].layer < 0 else parts):
+            fitted = self._fit(model, parts[:i] + parts[i + 1 :])
+            without = carried(model, *fitted, {})
+            for values in part.starts(model.shape):
+                yield carried(model, *fitted, values), without, False
             if (smaller := part.special_case()) is not None and part.constant() == part:
                 with suppress(ModelError):
                     fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
@@ -91,10 +127,6 @@ class Multistart:
                     )
                     for values in extended:
                         yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False
-            fitted = self._fit(model, parts[:i] + parts[i + 1 :])
-            without = carried(model, *fitted, {})
-            for values in part.starts(model.shape):
-                yield carried(model, *fitted, values), without, False
             yield without, without, len(parts) == 1
 
 

@@ -17,8 +17,8 @@ _MARGIN = 1e-11
 """How far inside a condition a step aims, so that rounding leaves it valid."""
 _WIDEST = 8.0
 _PATIENCE = 20
-
-
+_HOPE = 6.0
+"""A search seldom goes on to gain more than so many times its predicted or its latest increase."""
 _IDLE_STEPS = 5
 """A condition leaves the working set after so many steps at a distance."""
 
@@ -38,8 +38,12 @@ def trust_region_sqp(
     metric: Array | None,
     tolerance: float,
     known: Sequence[LocalOptimum] = (),
+    floor: float = -np.inf,
 ) -> LocalOptimum:
-    """Ascend from a valid point until the predicted increase is under `tolerance`, or a known optimum is near."""
+    """Ascend from a valid point until the predicted increase is under `tolerance`.
+
+    The search ends early where a `known` optimum is near, or where the log-likelihood `floor` is out of reach.
+    """
     likelihood, point, radius = working_set.likelihood, start, 1.0
     fresh = metric is None
     metric = outer_metric(likelihood, point) if metric is None else metric
@@ -48,7 +52,12 @@ def trust_region_sqp(
     heights, blocked = [point.llf], 0
     for _ in range(300 + 25 * len(start.z) if len(start.z) else 0):
         problem = _Subproblem(point, metric, values, slopes, len(working_set.places))
-        if problem.predicted_increase() < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
+        increase = problem.predicted_increase()
+        if increase < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
+            break
+        # Until the metric has had a few updates, it says little of what is left to gain.
+        lately = point.llf - heights[-3:][0]
+        if len(heights) > (3 if fresh else 1) and floor - point.llf > _HOPE * max(increase, lately):
             break
         move, multipliers = problem.within(radius)
         length = float(np.linalg.norm(move / point.scale))

@@ -1,6 +1,7 @@
 """Probabilities of boxes under correlated standard normal scores, in logs and with derivatives."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,13 @@ from jointcat.arrays import Array
 FAR = 1e3
 """Stands for an infinite limit, which would make 0 * inf in the formulas."""
 _LOG_ROOT = np.log(2 * np.pi) / 2
-_DROP = 30.0
+_DROP = 25.0
 _INTERVALS, _MOST_INTERVALS = 32, 2**14
-_CHUNK = 2**16
+_CHUNK = 2**14
+_TABLED, _TABLE_STEPS, _LOST = 30, 2048, 1e-100
+_ROUNDER = np.float64(1.5 * 2**52 / _TABLE_STEPS)
+"""Adding this rounds a number to the table's nearest node, and the last bits of the sum then count the nodes."""
+_FIRST_NODE = (_ROUNDER - _TABLED).view(np.int64)
 
 
 class Box(NamedTuple):
@@ -62,78 +67,119 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     """Boxes of q scores with one correlation: limits (q, n) and correlations (n,) of 0 or more.
 
     The scores are independent given a common factor, and the integrand over that factor is log-concave. The
-    trapezoid rule covers the range where it is within e^-30 of its peak, and doubles its nodes for each
+    trapezoid rule covers the range where it is within e^-25 of its peak, and doubles its nodes for each
     cluster until the sum settles: a Gauss-Hermite rule would miss the cliff that a high rho makes.
     """
     q, n = low.shape
     s = np.sqrt(1 - rho)
-    low, high, load = low / s, high / s, np.sqrt(rho) / s
-    start, end, peak = _support(low, high, load)
+    # Mirrored so that every open end is the lower one, which two levels then never evaluate.
+    sign = np.where(low + high > 0, -1.0, 1.0)
+    low, high, load = np.minimum(low, -high) / s, np.minimum(high, -low) / s, np.sqrt(rho) / s
+    start, end, peak = _support(low, high, load * sign)
 
     def sums(fractions: Array, index: Array) -> Array:
         """(2 q + 2, clusters) the integrand, and its products with each derivative, summed over nodes."""
         total = np.zeros((2 * q + 2, len(index)))
-        a, b = low[:, index], high[:, index]
-        for part in np.array_split(fractions, min(len(fractions), -(-a.size * len(fractions) // _CHUNK))):
-            u = start[index] + part[:, None] * (end - start)[index]
-            shift = (load[index] * u)[:, None]
-            logs, at_low, at_high = interval_terms(a - shift, b - shift)
-            weight, net = np.exp(logs.sum(1) - u * u / 2 - peak[index]), at_high - at_low
+        a, b, side = low[:, index], high[:, index], sign[:, index]
+        nodes = start[index] + fractions[:, None] * (end - start)[index]
+        for first in range(0, len(nodes), step := max(_CHUNK // a.size, 1)):
+            u = nodes[first : first + step]
+            shift = (load[index] * u)[:, None] * side
+            logs, at_low, at_high = interval_terms(a - shift, np.subtract(b, shift, out=shift))
+            weight = np.exp(logs.sum(1) - u * u / 2 - peak[index])
             total[0] += weight.sum(0)
-            # Plackett's identity, which unlike the chain rule holds at rho = 0.
-            total[1] += (weight * (net.sum(1) ** 2 - np.einsum("mqn,mqn->mn", net, net))).sum(0) / 2
-            total[2 : q + 2] -= np.einsum("mn,mqn->qn", weight, at_low)
+            total[2 : q + 2] += np.einsum("mn,mqn->qn", weight, at_low)
             total[q + 2 :] += np.einsum("mn,mqn->qn", weight, at_high)
+            # Plackett's identity, which unlike the chain rule holds at rho = 0.
+            net = np.subtract(at_high, at_low, out=logs)
+            pairs = np.einsum("mqn,qn->mn", net, side) ** 2 - np.einsum("mqn,mqn->mn", net, net)
+            total[1] += np.einsum("mn,mn->n", weight, pairs) / 2
         return total
 
     count, todo = _INTERVALS // 2, np.arange(n)
     mean = sums(np.arange(1, count) / count, todo) / count
     while len(todo) and count < _MOST_INTERVALS:
         between = sums((np.arange(count) + 0.5) / count, todo) / count
-        settled = ~(np.abs(between[0] - mean[0, todo]) > 2e-6 * between[0])
+        settled = ~(np.abs(between[0] - mean[0, todo]) > 2e-5 * between[0])
         # Two coarse sums can agree by chance across a cliff that both miss.
         settled &= ~(((end - start) * load)[todo] > 2 * count)
         mean[:, todo] = (mean[:, todo] + between) / 2
         count, todo = 2 * count, todo[~settled]
     logp = peak + np.log(mean[0] * (end - start)) - _LOG_ROOT
     mean /= mean[0] * s
-    return Box(logp, mean[2 : q + 2], mean[q + 2 :], mean[1] / s)
+    at_low, at_high = mean[2 : q + 2], mean[q + 2 :]
+    return Box(logp, -np.where(sign > 0, at_low, at_high), np.where(sign > 0, at_high, at_low), mean[1] / s)
 
 
 def interval_terms(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """An interval's log-probability, and the density at each of its ends over that probability."""
-    near, far = np.minimum(b, -a), np.minimum(a, -b)
-    p = special.ndtr(near)
-    if far.max() > -40:
-        p -= special.ndtr(far)
-    logs = np.log(np.maximum(p, 1e-300), out=near)
-    if (lost := p < 1e-250).any():
-        logs[lost] = log_interval(a[lost], b[lost])
-    scale = np.add(logs, _LOG_ROOT, out=p)
-    return logs, _density_over(a, scale), _density_over(b, scale)
+    p, at_high, above = _tail(b)
+    if a.max() > -_TABLED:
+        lower, at_low, both_above = _tail(a)
+        p -= lower
+        above ^= both_above
+    else:
+        at_low = np.zeros_like(p)
+    p += above
+    lost = None if p.min() > _LOST else ~(p > _LOST)
+    if lost is not None:
+        p[lost] = 1
+    logs, scale = np.log(p), np.reciprocal(p, out=p)
+    at_low *= scale
+    at_high *= scale
+    if lost is not None:
+        logs[lost] = exact = log_interval(a[lost], b[lost])
+        for at, x in ((at_low, a[lost]), (at_high, b[lost])):
+            at[lost] = np.exp(-x * x / 2 - _LOG_ROOT - exact)
+    return logs, at_low, at_high
 
 
-def _density_over(x: Array, log_scale: Array) -> Array:
-    exponent = x * x
-    exponent *= -0.5
-    exponent -= log_scale
-    # The floor spares exp its slow path on underflow.
-    result: Array = np.exp(np.maximum(exponent, -300, out=exponent), out=exponent)
-    return result
+@cache
+def _table() -> tuple[Array, Array]:
+    x = np.arange(-_TABLED * _TABLE_STEPS, _TABLED * _TABLE_STEPS + 1) / _TABLE_STEPS
+    return np.where(x > 0, -special.ndtr(-x), special.ndtr(x)), np.exp(-x * x / 2 - _LOG_ROOT)
+
+
+def _tail(x: Array) -> tuple[Array, Array, Array]:
+    """Phi(x), less 1 where the third result is true so that both tails keep their digits; and the density.
+
+    One step from the nearest entry of a table takes a third of the time of ndtr and exp. The relative errors are
+    under 3e-12 (1 + |x|)^3.
+    """
+    x = x.clip(-_TABLED, _TABLED)
+    node = x + _ROUNDER
+    index = node.view(np.int64) - _FIRST_NODE
+    node -= _ROUNDER
+    half = x - node
+    half *= 0.5
+    # The density falls by the factor exp(-s) = 1 - s + s^2 / 2 from the node, where s = (x + node) half.
+    s = np.add(x, node, out=x)
+    s *= half
+    density = np.multiply(s, 0.5, out=node)
+    density -= 1
+    density *= s
+    density += 1
+    tails, densities = _table()
+    heights = densities.take(index, mode="clip", out=s)
+    density *= heights
+    heights += density
+    half *= heights
+    half += tails.take(index, mode="clip", out=heights)
+    return half, density, index > _TABLED * _TABLE_STEPS
 
 
 def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]:
     """The ends of the range that holds the factor's mass, and the log of the integrand near its peak."""
 
     def shape(u: Array) -> tuple[Array, Array, Array]:
-        shift = (load * u)[..., None, :]
+        shift = load * u[..., None, :]
         a, b = low - shift, high - shift
         logs, at_low, at_high = interval_terms(a, b)
         net = at_low - at_high
         bend = np.clip(net * net + b * at_high - a * at_low, 0, 1).sum(-2)
-        return logs.sum(-2) - u * u / 2, load * net.sum(-2) - u, 1 + load * load * bend
+        return logs.sum(-2) - u * u / 2, (load * net).sum(-2) - u, 1 + load[0] ** 2 * bend
 
-    u = np.zeros(len(load))
+    u = np.zeros(load.shape[1])
     left, right = np.full_like(u, -np.inf), np.full_like(u, np.inf)
     for _ in range(60):
         peak, slope, bend = shape(u)

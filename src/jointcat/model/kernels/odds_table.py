@@ -10,10 +10,12 @@ import numpy as np
 
 from jointcat.arrays import Array
 
-_SETTLED = 1e-7
+_SETTLED = 1e-6
 """A Newton step this short leaves an error of about its square."""
 _MOST_STEPS = 200
 _LONGEST = 6.0
+_SWEEPS, _SHARED_SWEEPS = 5, 14
+"""Before the first Newton step. Where the tables share their odds ratios, a sweep is two matrix products."""
 
 TableVjp = Callable[[Array], tuple[Array, Array, Array]]
 """From the derivative by the cells to those by the rows' margin, the columns' margin and log psi."""
@@ -63,36 +65,50 @@ def _newton(rows: Array, columns: Array, psi: Array) -> Array:
     """P(column | row), by Newton's method on log v. A table leaves the iteration once it has settled."""
     batch = np.broadcast_shapes(rows.shape[1:], columns.shape[1:], psi.shape[2:])
     r, c = (np.broadcast_to(x, (len(x), *batch)).reshape(len(x), -1) for x in (rows, columns))
-    given = _normalised(np.broadcast_to(psi, (len(r), len(c), *batch)).reshape(len(r), len(c), -1) * c)
-    result, todo = given, np.arange(r.shape[1])
+    shared = psi[0, 0].size == 1
+    psi = (psi if shared else np.broadcast_to(psi, (len(r), len(c), *batch))).reshape(len(r), len(c), -1)
+    v = _swept(psi, r, c, c, _SHARED_SWEEPS if shared else _SWEEPS)
+    whole, result, todo = psi, np.empty_like(v), np.arange(r.shape[1])
     reach, last = np.full(len(todo), _LONGEST), np.zeros_like(c)
     for _ in range(_MOST_STEPS):
-        # A sweep of proportional fitting is slow but sure, and puts the rare columns in their place.
-        given = _normalised(given * (c / np.einsum("abn,an->bn", given, r)))
-        cells = given * r[:, None]
-        sums = cells.sum(0)
+        given = _given(psi, v)
+        sums = np.einsum("abn,an->bn", given, r)
         error = np.log(c / sums)
-        error[np.abs(error) < 1e-15] = (
-            0  # between columns that are barely linked, rounding would ask for a long step
-        )
-        step = _solve(cells, given, sums * error, c)
+        # Between columns that are barely linked, rounding would ask for a long step.
+        error *= np.abs(error) > 1e-15
+        step = _solve(given * r[:, None], given, sums * error, c)
         # A step that turns back has overshot, so the next may go only half as far.
         reach = np.where((step * last).sum(0) < 0, np.minimum(reach, np.abs(last).max(0)) / 2, reach * 1.2)
-        length = np.abs(step).max(0)
-        last = step * (np.minimum(reach, _LONGEST) / np.maximum(length, np.minimum(reach, _LONGEST)))
-        given = _normalised(given * np.exp(last))
+        length, longest = np.abs(step).max(0), np.minimum(reach, _LONGEST)
+        last = step * (longest / np.maximum(length, longest))
+        v = _swept(psi, r, c, v * np.exp(last), 1)
         moving = length > _SETTLED
         if 4 * moving.sum() < 3 * len(moving):
-            result[..., todo] = given
-            given, r, c, last, reach, todo = (x[..., moving] for x in (given, r, c, last, reach, todo))
+            result[:, todo] = v
+            kept = np.flatnonzero(moving)
+            v, r, c, last, reach, todo = (x.take(kept, -1) for x in (v, r, c, last, reach, todo))
+            psi = psi if shared else psi.take(kept, -1)
         if not len(todo):
             break
-    result[..., todo] = given
-    return result.reshape(*result.shape[:2], *batch)
+    result[:, todo] = v
+    return _given(whole, result).reshape(*psi.shape[:2], *batch)
 
 
-def _normalised(table: Array) -> Array:
-    table /= table.sum(1, keepdims=True)
+def _swept(psi: Array, rows: Array, columns: Array, v: Array, sweeps: int) -> Array:
+    """v after proportional fitting, which is slow but sure and cheap, and puts the rare columns in their place."""
+    for _ in range(sweeps):
+        v = columns / _product(psi.swapaxes(0, 1), rows / _product(psi, v))
+    return v
+
+
+def _product(psi: Array, v: Array) -> Array:
+    result: Array = psi[..., 0] @ v if psi.shape[2] == 1 else np.einsum("abn,bn->an", psi, v)
+    return result
+
+
+def _given(psi: Array, v: Array) -> Array:
+    table: Array = psi * v
+    table *= (1 / _product(psi, v))[:, None]
     return table
 
 
@@ -107,18 +123,18 @@ def _solve(cells: Array, given: Array, target: Array, columns: Array) -> Array:
         free = np.stack([columns[0] < columns[1], columns[0] >= columns[1]])
         result: Array = target * free / weight
         return result
-    weights = np.einsum("ab...,ac...->bc...", cells, given)
     grounded = np.arange(count).reshape(-1, *[1] * (columns.ndim - 1)) == columns.argmax(0)
-    leak, x = np.where(grounded, 1e100, 1e-300) + np.zeros_like(target), target.copy()
+    leak, x = (grounded * 1e100 + 1e-300) + np.zeros_like(target), target.copy()
+    weights, pivots = np.empty((count, *x.shape)), np.empty_like(x)
     for j in range(count):
-        later = weights[j, j + 1 :]
-        pivot = leak[j] + later.sum(0)
-        share = later / pivot
-        weights[j + 1 :, j + 1 :] += share[:, None] * later
-        leak[j + 1 :] += share * leak[j]
-        x[j + 1 :] += share * x[j]
-        x[j] /= pivot
-        later[...] = share
-    for j in reversed(range(count - 1)):
-        x[j] += (weights[j, j + 1 :] * x[j + 1 :]).sum(0)
+        later = np.einsum("a...,ac...->c...", cells[:, j], given[:, j + 1 :], out=weights[j, j + 1 :])
+        if j:
+            share = weights[:j, j] / pivots[:j]
+            later += np.einsum("i...,ic...->c...", share, weights[:j, j + 1 :])
+            leak[j] += np.einsum("i...,i...->...", share, leak[:j])
+            x[j] += np.einsum("i...,i...->...", share, x[:j])
+        pivots[j] = leak[j] + later.sum(0)
+    for j in reversed(range(count)):
+        x[j] += np.einsum("c...,c...->...", weights[j, j + 1 :], x[j + 1 :])
+        x[j] /= pivots[j]
     return x
