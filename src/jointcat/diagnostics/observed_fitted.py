@@ -26,6 +26,7 @@ from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
+from jointcat.predict.ratios import on_own_scales
 from jointcat.replicates import replicate
 
 REPLICATES = 99
@@ -170,9 +171,9 @@ def _missing_notices(fit: Record, layout: Layout, plan: Plan | None = None) -> t
     if plan is not None and "margins" in plan.drawn:
         return (Notice("dropout", "The fitted values describe the responses that are seen before dropout."),)
     sizes = np.concatenate([block.observed.sum(0) for block in fit.study.blocks])
-    if (
-        fit.study.spec.trials or sizes.min() == sizes.max()
-    ) and "a missing response" not in fit.study.left_out:
+    # Without units or times, clusters may simply differ in size.
+    absent = (fit.study.units or fit.study.spec.time) and not fit.study.spec.trials and np.ptp(sizes)
+    if not absent and "a missing response" not in fit.study.left_out:
         return ()
     text = (
         "The fitted values are for the units that have a response. If responses are missing for reasons that "
@@ -247,5 +248,7 @@ def _tables(
         counts["fitted"] = expected.counts
     counts = counts[: len(counts) if fit.study.needs.dropout else layout.largest + 1]
     counts = counts[:0] if fit.study.counted else counts
-    ratios, markov = (rows[rows["n"] > 0].reset_index(drop=True) for rows in (ratios, markov))
+    ratios, markov = (
+        on_own_scales(fit, rows[rows["n"] > 0]).reset_index(drop=True) for rows in (ratios, markov)
+    )
     return margins, ratios, counts, markov

@@ -35,7 +35,8 @@ def goodness(fit: Record, blocks: Blocks) -> Goodness | None:
     if named and f ** max(int(block.observed.sum(0).max()) for block in blocks) > MAX_CELLS:
         return None
     pieces = fit.model.sized(blocks)
-    parts = zip(*(_cells(block, f, named) for block in pieces), strict=True)
+    scales = f - fit.lacks.sum(1)
+    parts = zip(*(_cells(block, scales[block.unit * named], named) for block in pieces), strict=True)
     stratum, cell, log_orders, log_cells = map(np.concatenate, parts)
     weight = np.concatenate([block.weight for block in pieces])
     _, strata, stratum = np.unique(stratum, return_index=True, return_inverse=True)
@@ -53,10 +54,11 @@ def goodness(fit: Record, blocks: Blocks) -> Goodness | None:
     return Goodness(max(float(g2), 0.0), float(x2), count - len(strata), bool(dense))
 
 
-def _cells(block: Block, f: int, named: bool) -> tuple[Array, Array, Array, Array]:
+def _cells(block: Block, f: Array, named: bool) -> tuple[Array, Array, Array, Array]:
     """Each cluster's stratum and cell as hashes, and the logs of its cell's profiles and its stratum's cells.
 
-    Unnamed units with equal covariates cannot be told apart, so a cell joins all the orders of their responses.
+    `f` (q, n) counts each unit's levels. Unnamed units with equal covariates cannot be told apart, so a cell joins
+    all the orders of their responses.
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]
     fields += block.columns.values()

@@ -20,6 +20,7 @@ _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _MOST_DF = 60
 _CLUSTERS_PER_DF = 2
 _CELLS = 2**22
+_EMPTY = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,16 @@ class _Departure:
         """(df, f - 1, q, n) how each term moves the predictors."""
         moves = self.columns(block)[:, None, None] * self.patterns[:, :, None, None]
         return moves.reshape(self.df, *moves.shape[2:])
+
+
+def _moves(fit: Record, departures: list[_Departure], block: Block) -> Array:
+    """Those of all the departures. Two thresholds that enclose an empty level can only move together."""
+    moves, margins = np.concatenate([d.moves(block) for d in departures]), fit.model.margins
+    if margins.kind == "cumulative" and margins.cuts > 1:
+        mu = fit.model.population(fit.theta, block, susceptible=fit.model.conditional)
+        for cut in range(1, margins.cuts):
+            np.copyto(moves[:, cut], moves[:, cut - 1], where=mu[cut] < _EMPTY)
+    return moves
 
 
 def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
@@ -63,7 +74,8 @@ def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
 def score_test(total: Array, variance: Array, residual: float) -> tuple[float, int, float]:
     """The chi-square statistic, its degrees of freedom and its p-value; Hotelling's, given a survey's `residual` df."""
     variances, axes = np.linalg.eigh(np.nan_to_num(variance))
-    kept = variances > max(1e-8 * variances[-1], 1e-6)
+    # A direction that the model already has keeps only the error of the finite differences.
+    kept = variances > max(1e-5 * variances[-1], 1e-6)
     statistic, df = float(((total @ axes[:, kept]) ** 2 / variances[kept]).sum()), int(kept.sum())
     if not 0 < df <= residual:
         return np.nan, df, np.nan
@@ -161,7 +173,7 @@ def _likelihood_scores(fit: LikelihoodRecord, departures: list[_Departure]) -> l
     slopes, parts, h = np.zeros((count, root.shape[1])), [], 1e-3
     for whole in model.sized(fit.study.blocks):
         for block in whole.split(_CELLS / (count * model.margins.cuts)):
-            moves = np.concatenate([d.moves(block) for d in departures])
+            moves = _moves(fit, departures, block)
             with np.errstate(all="ignore"):
                 _, by_eta, scores = model.at(fit.theta, block).derivatives()
                 for j, axis in enumerate(root.T):
@@ -183,7 +195,7 @@ def _gee_scores(fit: GeeRecord, departures: list[_Departure]) -> list[tuple[Bloc
     slopes, parts = np.zeros((count, root.shape[1])), []
     for residuals in replace(equations, blocks=tuple(pieces)).residuals(fit.theta):
         block = residuals.block
-        system = equations.working.whitened(residuals, np.concatenate([d.moves(block) for d in departures]))
+        system = equations.working.whitened(residuals, _moves(fit, departures, block))
         system = system.reshape(len(system), -1, len(block.weight))
         design, extra, residual = np.tensordot(root.T, system[:size], 1), system[size:-1], system[-1]
         slopes += np.tensordot(extra * block.weight, design, ([1, 2], [1, 2]))

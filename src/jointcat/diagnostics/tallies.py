@@ -138,6 +138,10 @@ class Layout:
             kind = np.where(paired, np.searchsorted(self.edges, distance), -1)
             for k in np.unique(kind[paired]):
                 tables[k] += np.einsum("aqn,bqn->abn", p[:, :-offset] * (kind == k), p[:, offset:])
+            if (tied := paired & (distance == 0)).any():
+                # Neither of two responses at one time is the first.
+                own = np.einsum("aqn,bqn->abn", p[:, :-offset] * tied, p[:, offset:])
+                tables[0] += (own.swapaxes(0, 1) - own) / 2
         return list(tables)
 
     def run_tables(self, p: Array, block: Block) -> Array:

@@ -36,7 +36,8 @@ def cluster_bootstrap(
     draws = pd.DataFrame(found.values, columns=fit.model.names, dtype=float)
     # Resampling cannot move what the constraints fix, nor bring back what the data leave open.
     to_user = fit.model.to_user
-    draws.loc[:, fit.uncertainty.fixed(to_user) | fit.uncertainty.unidentified(to_user)] = np.nan
+    held = fit.uncertainty.fixed(to_user) | np.isinf(fit.natural[0])
+    draws.loc[:, held | fit.uncertainty.unidentified(to_user)] = np.nan
     return draws, found.failures
 
 

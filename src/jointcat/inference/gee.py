@@ -7,6 +7,7 @@ from typing import Self, get_args
 import numpy as np
 
 from jointcat.arguments import require_choice
+from jointcat.arrays import Array
 from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.errors import ModelError
@@ -106,8 +107,12 @@ class GeeRecord(Record):
 
     @property
     def n_params(self) -> int:
-        """The number of coefficients."""
-        return self.model.size
+        """The number of coefficients, less the thresholds that lie outside a unit's own scale."""
+        return self.model.size - int(self.lacks.sum())
+
+    @property
+    def row_weights(self) -> Array:
+        return self.study.weights * (self.weights.by_row(self.study) if self.weights else 1)
 
     @cached_property
     def cic(self) -> float:

@@ -33,11 +33,13 @@ def _optimum(fit: Record) -> Iterator[Notice]:
         text = f"The fit did not converge ({left}), so its results should not be used. Try {simpler}."
         yield Notice("not-converged", text)
     if status.separated:
-        yield Notice(
-            "separation",
+        text = (
             f"Separation: some fitted probabilities reach 0 or 1, so {listing(status.separated)} have no finite "
-            "estimates and no standard errors. Merge rare levels or drop the term.",
+            "estimates and no standard errors. Merge rare levels or drop the term."
         )
+        if (spec := fit.study.spec).unit and spec.thresholds == spec.unit and spec.margins == "adjacent":
+            text += " Units with scales of their own need margins='cumulative'."
+        yield Notice("separation", text)
     if status.unbounded:
         ends = ", ".join(f"'{name}' runs to {_end(fit, name)}" for name in status.unbounded[:12])
         yield Notice(
@@ -54,11 +56,16 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     if status.active:
         more = f"; and {len(status.active) - 8} more" if len(status.active) > 8 else ""
         none = f", and there is none for {listing(status.pinned)}" if status.pinned else ""
-        yield Notice(
-            "boundary",
+        text = (
             f"The optimum is on the boundary of the valid region: {'; '.join(status.active[:8])}{more}. Standard "
-            f"errors are taken along these constraints{none}.",
+            f"errors are taken along these constraints{none}."
         )
+        if fit.model.margins.link in ("log", "identity") and any("P(level" in edge for edge in status.active):
+            text += (
+                " The most extreme rows then set the coefficients, and intervals may be too narrow. The logit link "
+                "has no such edge, and risk_ratios() and risk_differences() give its effects on these scales."
+            )
+        yield Notice("boundary", text)
     if status.fixed:
         yield Notice(
             "fixed", f"Fixed by the constraints, and so without a standard error: {listing(status.fixed)}."
@@ -146,8 +153,9 @@ def _working(fit: GeeRecord) -> Iterator[Notice]:
     if fit.weights and (unsettled := fit.weights.unsettled):
         yield Notice(
             "not-identified",
-            f"In the model of leaving, {listing(unsettled)} cannot be estimated: nobody leaves, or everybody does, at "
-            "some of their values. Drop those terms; if nobody leaves at all, leave out dropout=.",
+            f"In the model of leaving, {listing(unsettled)} have no finite estimates, as nobody leaves at some of "
+            "their values, or everybody does. Where nobody leaves the weight is 1, and the regression holds. Those "
+            "who all leave have nobody to stand for them: then use fit(), which needs no weights.",
         )
     if fit.weights and (largest := fit.weights.spread["max"]) > _HEAVY:
         yield Notice(

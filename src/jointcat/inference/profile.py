@@ -32,7 +32,7 @@ def profile_intervals(fit: LikelihoodRecord, names: str | Sequence[str] | None, 
     model = fit.model
     wanted = model.names if names is None else names if pd.api.types.is_list_like(names) else [names]
     chosen = [parameter_index(model.names, str(name)) for name in wanted]
-    fixed, rows = fit.uncertainty.fixed(model.to_user), []
+    fixed, rows = fit.uncertainty.fixed(model.to_user) | np.isinf(fit.natural[0]), []
     for i in tracked(chosen, len(chosen), "Profiling"):
         ends = (
             [np.nan] * 2

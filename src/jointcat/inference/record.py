@@ -33,6 +33,18 @@ class Record:
         """The response's levels, lowest first."""
         return list(self.study.declared.values)
 
+    @property
+    def row_weights(self) -> Array:
+        """How much each of the study's `used` rows counts in an average over the data."""
+        return self.study.weights
+
+    @property
+    def lacks(self) -> Array:
+        """(units or 1, f) true for the levels that lie outside a unit's own scale."""
+        study, lacking = self.study, self.model.margins.lacking
+        units, absent = study.units.values if study.units else (None,), lacking.levels if lacking else {}
+        return np.array([[level in absent.get(unit, ()) for level in study.levels.values] for unit in units])
+
     @cached_property
     def natural(self) -> tuple[Array, Array]:
         """The reported parameters and their covariance; NaN for one that is fixed, pinned or not identified."""

@@ -42,7 +42,7 @@ class Comparison:
 
 def covariates_of(fit: Record) -> Covariates:
     """The columns that the fit's marginal probabilities depend on."""
-    return Covariates.of(fit.study, fit.model.population_designs)
+    return replace(Covariates.of(fit.study, fit.model.population_designs), weight=fit.row_weights)
 
 
 def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, alpha: float) -> pd.DataFrame:

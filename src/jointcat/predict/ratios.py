@@ -222,9 +222,20 @@ def _table(
     ends = interval(ratio, se, "log", alpha, fit.uncertainty.df(root))
     named = [tuple(levels[a] for a in cell) for cell in cells]
     table = pd.DataFrame(list(product(labels, range(count), named)), columns=["units", "row", "levels"])
-    return table.assign(
+    table = table.assign(
         ratio=ratio, std_error=se, lower=ends[:, 0], upper=ends[:, 1], bound=np.concatenate(bounds)
     )
+    return on_own_scales(fit, table)
+
+
+def on_own_scales(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows whose `levels` lie outside the scales of their named `units`."""
+    if not (lacking := fit.model.margins.lacking):
+        return table
+    lacked = {(unit, level) for unit, levels in lacking.levels.items() for level in levels}
+    rows = zip(table["units"], table["levels"], strict=True)
+    kept = [isinstance(units, str) or lacked.isdisjoint(zip(units, own, strict=True)) for units, own in rows]
+    return table.loc[kept]
 
 
 def _sets(
@@ -288,7 +299,7 @@ class _Ratio:
             together = np.exp(self.model.at(theta, block).log_probability(seen))
             joint += np.bincount(cell, block.weight * together, self.count)
             apart += np.bincount(cell, block.weight * margins, self.count)
-        return joint / apart
+        return joint / np.where(apart > 0, apart, np.nan)
 
     def bound(self, theta: Array) -> Array:
         """The highest ratios that the margins allow: the joint event is at most as likely as its rarest part."""
@@ -297,7 +308,7 @@ class _Ratio:
             margins = (self.model.population(theta, block) * block.evidence(self.model.shape.f)).sum(0)
             joint += np.bincount(cell, block.weight * margins.min(0), self.count)
             apart += np.bincount(cell, block.weight * margins.prod(0), self.count)
-        return joint / apart
+        return joint / np.where(apart > 0, apart, np.nan)
 
 
 def restricted(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -> Parts:

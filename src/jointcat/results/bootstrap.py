@@ -42,10 +42,16 @@ class Bootstrap(IntervalResult):
             reason = pd.Series(self.failures).mode()[0]
             text = f"{failed} of {failed + len(self.draws)} replicates failed. Most often: {reason}"
             notices.append(Notice("failed", text))
+        if len(partly := self.draws.columns[self.draws.isna().any() & self.draws.notna().any()]):
+            text = (
+                f"Up to {self.draws[partly].isna().sum().max()} replicates do not identify {listing(partly)}, whose "
+                "intervals rest on the other replicates."
+            )
+            notices.append(Notice("not-identified", text))
         if pinned := self._fit.status.pinned:
             text = f"On an edge, percentiles are too narrow: profile {listing(pinned)} instead."
             notices.append(Notice("boundary", text))
-        if len(self.draws) < 39:
+        if min(self.draws.count().loc[lambda n: n > 0], default=0) < 39:
             notices.append(Notice("too-few", "A 95% percentile interval needs 39 replicates or more."))
         return tuple(notices)
 

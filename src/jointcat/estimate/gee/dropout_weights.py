@@ -7,6 +7,7 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
+from jointcat.data.frames import column
 from jointcat.data.study import Study
 from jointcat.errors import DataError
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
@@ -44,6 +45,17 @@ class DropoutWeights:
             blocks.append(replace(block, columns={**block.columns, "count": weight}))
             scores.append(state.scores()[1][model.margins.size :])
         return cls(model, estimate, tuple(blocks), np.hstack(scores))
+
+    def by_row(self, study: Study) -> Array:
+        """The weight of each of the study's `used` rows."""
+        assert study.units and study.spec.unit
+        table, grids = study.table, []
+        for block in self.blocks:
+            grid, (k, i) = np.zeros((len(block.weight), len(study.units))), np.nonzero(block.observed)
+            grid[i, block.unit[k, i]] = block.count[k, i]
+            grids.append(grid)
+        distinct = table.clusters.member[table.cluster[: len(table.source)]]
+        return np.vstack(grids)[distinct, study.units.codes(column(study.used, study.spec.unit))]
 
     @property
     def unsettled(self) -> list[str]:
