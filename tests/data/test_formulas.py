@@ -71,6 +71,8 @@ def test_sound_uses_of_those_operators_stay(data, terms, plain):
         ("b ~ x + (1|centre:id)", "cluster=['centre', 'id']"),
         ("b ~ x + (1 + x | id)", "gaussian-slope"),
         ("b ~ x | id", "cluster="),
+        ("cbind(y, 1 - y) ~ x", 'write "y ~ x".'),
+        ("y ~ . - id", "List the terms"),
         ("cbind(events, failures) ~ x", '"events ~ x" and give trials= (--trials)'),
         ("cbind(events, n - events) ~ x", "\"events ~ x\" and give trials='n' (--trials n)"),
         ("events | trials(n) ~ x", "--trials n"),

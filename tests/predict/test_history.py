@@ -1,5 +1,7 @@
 """Predictions from the history of both eyes, and dependence ratios at chosen covariates."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +89,11 @@ def test_ratios_at_covariates_have_the_models_table_and_its_bound():
     curves = [line.get_xydata() for line in fit.plot_dependence_ratio("x", at={"x": x}).lines]
     for name in ("ratio", "bound"):
         assert any(len(curve) == 3 and np.allclose(curve, found[["x", name]]) for curve in curves)
+
+
+@pytest.mark.parametrize(("association", "order"), [("gaussian", 2), ("M-odds", 2), ("M-odds", 3)])
+def test_ratios_of_many_sets_at_once_are_those_of_each_set_in_order(association, order):
+    data = visits().query("id < 60 and (visit > 1 or id % 3 > 0)")
+    fit = jc.fit("y ~ arm", data, cluster="id", unit="visit", association=association)
+    each = [fit.dependence_ratios(order, units=units) for units in combinations([1, 2, 3, 4], order)]
+    pd.testing.assert_frame_equal(fit.dependence_ratios(order), pd.concat(each, ignore_index=True), rtol=1e-5)

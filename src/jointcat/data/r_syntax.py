@@ -31,6 +31,10 @@ _CALL = re.compile(rf"{TEXT}|(?<![\w.])({_NAME})\(")
 def require_terms(terms: str) -> None:
     """Refuse random effects and R's functions in a right-hand side."""
     text = without_backticks(terms)
+    if re.search(r"(^|[-+*:(])\s*\.\s*($|[-+*:)^])", re.sub(TEXT, "", text)):
+        raise ModelError(
+            "R's '.' for all other columns is not known here. List the terms, as in 'y ~ age + sex'."
+        )
     if effects := re.findall(rf"(?:^|\+)\s*\(([\w. +*]+)\|\|?\s*({_NAME}(?:\s*[/:]\s*{_NAME})*)\s*\)", text):
         raise ModelError(f"A formula takes no random effects, as in '{terms}'. {_clustering(effects)}")
     calls = [match for match in _CALL.finditer(text) if match[1]]
@@ -62,6 +66,10 @@ def require_response(response: str, terms: str) -> None:
         events, failures, trials = counts[1] or counts[3], counts[2], counts[4]
         if failures and (total := re.fullmatch(rf"({_NAME})\s*-\s*{re.escape(events)}", failures)):
             trials = total[1]
+        if trials == "1":
+            raise ModelError(
+                with_backticks(f'A response of 0 or 1 stands alone: write "{events} ~ {terms}".')
+            )
         mend = f"trials='{trials}' (--trials {trials})"
         if not trials:
             mend = f"trials= (--trials), the name of a column that holds {events} + {failures}"

@@ -186,7 +186,7 @@ def _summed(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -
         for block in blocks
     )
     total = np.zeros(len(cells))
-    for block, cell in restricted(fit, answered, members, cells):
+    for block, cell in restricted(fit, answered, np.array([members]), cells):
         logp = fit.model.at(fit.theta, block).log_probability(block.evidence(fit.model.shape.f))
         total += np.bincount(cell, block.weight * np.exp(logp), len(cells))
     return total

@@ -28,6 +28,7 @@ from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
 from jointcat.predict.ratios import on_own_scales
 from jointcat.replicates import replicate
+from jointcat.threads import one_blas_thread
 
 REPLICATES = 99
 QUICK_WORK = 6e5
@@ -50,6 +51,7 @@ class CheckRecord:
     notices: tuple[Notice, ...]
 
 
+@one_blas_thread()
 def check_margins(fit: LikelihoodRecord | GeeRecord, alpha: float = 0.05) -> CheckRecord:
     """The part of a check that needs no model of the association."""
     require_alpha(alpha)
@@ -68,6 +70,7 @@ def check_margins(fit: LikelihoodRecord | GeeRecord, alpha: float = 0.05) -> Che
     )
 
 
+@one_blas_thread()
 def check(
     fit: LikelihoodRecord, replicates: int | None, alpha: float, rng: Seed, n_jobs: int | None
 ) -> CheckRecord:

@@ -20,7 +20,7 @@ _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _MOST_DF = 60
 _CLUSTERS_PER_DF = 2
 _CELLS = 2**22
-_EMPTY = 1e-8
+_EMPTY, _NUDGE = 1e-8, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +176,15 @@ def _likelihood_scores(fit: LikelihoodRecord, departures: list[_Departure]) -> l
             moves = _moves(fit, departures, block)
             with np.errstate(all="ignore"):
                 _, by_eta, scores = model.at(fit.theta, block).derivatives()
-                for j, axis in enumerate(root.T):
-                    change = model.at(fit.theta + h * axis, block).derivatives()[1] - by_eta
-                    slopes[:, j] += np.tensordot(moves, change * block.weight, 3) / h
+                # The cross-derivatives are symmetric, so differ along the fewer directions that stay valid.
+                if count < root.shape[1] and not (fit.status.active or model.margins.lacking):
+                    for j, move in enumerate(moves):
+                        change = model.at(fit.theta, block, _NUDGE * move).scores()[1] - scores
+                        slopes[j] += root.T @ (change @ block.weight) / _NUDGE
+                else:
+                    for j, axis in enumerate(root.T):
+                        change = model.at(fit.theta + h * axis, block).derivatives()[1] - by_eta
+                        slopes[:, j] += np.tensordot(moves, change * block.weight, 3) / h
             parts.append((block, np.einsum("maqn,aqn->mn", moves, by_eta), root.T @ scores))
     return [(block, own + slopes @ scores) for block, own, scores in parts]
 

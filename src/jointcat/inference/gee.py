@@ -22,6 +22,7 @@ from jointcat.inference.status import Status, named
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
+from jointcat.threads import one_blas_thread
 
 
 def gee_needs(working: str, dropout: Dropout | None) -> Needs:
@@ -52,6 +53,7 @@ class GeeRecord(Record):
     weights: DropoutWeights | None
 
     @classmethod
+    @one_blas_thread()
     def of(
         cls,
         study: Study,

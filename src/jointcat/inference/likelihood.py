@@ -17,6 +17,7 @@ from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, requ
 from jointcat.inference.status import likelihood_status
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
+from jointcat.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class LikelihoodRecord(Record):
         return cls.at(study, model, estimate, tuple(constraints), covariance)
 
     @classmethod
+    @one_blas_thread()
     def at(
         cls, study: Study, model: Model, estimate: Estimate, constraints: tuple[str, ...], covariance: str
     ) -> Self:

@@ -17,11 +17,13 @@ from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.uncertainty import quantile
 from jointcat.model.scales import SCALES
 from jointcat.progress import tracked
+from jointcat.threads import one_blas_thread
 
 _HIGHER = 1e-3
 """A gain in log-likelihood that shows another optimum."""
 
 
+@one_blas_thread()
 def profile_intervals(fit: LikelihoodRecord, names: str | Sequence[str] | None, alpha: float) -> pd.DataFrame:
     """The values at which the best valid fit is within a cut-off of the maximum."""
     require_alpha(alpha)

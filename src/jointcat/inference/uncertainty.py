@@ -11,6 +11,7 @@ from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.model.scales import SCALES
+from jointcat.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Uncertainty:
         root, back = scale[:, None] * axes * sizes, inverse[:, None] * axes / sizes
         return np.pad(root, ((0, 0), (0, 1))), np.pad(back, ((0, 0), (0, 1))).T
 
+    @one_blas_thread()
     def delta(self, function: Callable[[Array], Array], theta: Array) -> tuple[Array, Array]:
         """A function's values (m,), and a root R (m, k) of their covariance R R'.
 

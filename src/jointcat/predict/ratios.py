@@ -1,6 +1,6 @@
 """The dependence ratios that a fit of any family implies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from math import comb
@@ -22,11 +22,12 @@ from jointcat.predict.clusters import arranged, invalid_clusters, single_trials,
 from jointcat.predict.scenarios import At, Covariates
 
 MAX_RATIOS = 20_000
-_MOST_WORK = 2e9
-"""About three minutes."""
+_MOST_WORK, _LINK_COST = 1.5e9, 4
+"""About three minutes, and how much more a unit costs in a chain."""
 _MOST_SETS = 400
 _MOST_WINDOWS = 2000
 _POINTS = 41
+_UNITS_AT_ONCE = 2**17
 
 Parts = list[tuple[Block, Array]]
 """Clusters cut down to some units that have given levels, each with the code of the ratio that it adds to."""
@@ -183,11 +184,11 @@ def _require_affordable(fit: Record, blocks: Blocks, order: int, chosen: list[in
     sets = comb(count, order) if _named(fit) else min(comb(count, order), _MOST_SETS)
     span = order
     if _named(fit) and _linked(fit):
-        span = round((chosen[-1] - chosen[0] + 2) * (order - 1) / (order + 1)) + 1
+        span = _LINK_COST * (round((chosen[-1] - chosen[0] + 2) * (order - 1) / (order + 1)) + 1)
     clusters = sum(len(block.weight) for block in blocks) * (fit.model.shape.f - 1) ** order
     nodes = kernel.nodes if order > 2 or kernel.error else min(kernel.nodes, 4)
-    each = len(blocks) * (2500 + 400 * span) + clusters * span * max(kernel.width, 2) * nodes
-    if (_named(fit) or not _windowed(fit)) and sets * each * 2 * (fit.model.size + 1) > _MOST_WORK:
+    work = sets * clusters * span * max(kernel.width, 2) * nodes * 2 * (fit.model.size + 1)
+    if (_named(fit) or not _windowed(fit)) and work > _MOST_WORK:
         raise LimitError(
             f"The ratios of {sets:,} sets of units, in these clusters, would take over a few minutes. Choose fewer "
             "units with units=[...], or give a few clusters or sets of covariates as new=."
@@ -203,28 +204,32 @@ def _table(
 ) -> pd.DataFrame:
     """The ratios of each set of units: of all clusters together, or given each table row's `owner` of each."""
     _require_affordable(fit, blocks, order, chosen)
-    levels, tables = fit.study.levels.values, []
+    levels, tables, keys = fit.study.levels.values, [], []
     cells = np.array(list(product(range(1, len(levels)), repeat=order)))
+    named = [tuple(levels[a] for a in cell) for cell in cells]
     count = 1 if owner is None else int(owner.max()) + 1
-    for label, parts in _sets(fit, blocks, order, chosen, cells, sampled=owner is None):
-        if not parts:
-            continue
+    for labels, parts in _sets(fit, blocks, order, chosen, cells, sampled=owner is None):
         if owner is not None:
-            parts = [(block, cell + len(cells) * owner[block.row[0]]) for block, cell in parts]
-        function = _Ratio(fit, parts, count * len(cells))
-        ratio, root = fit.uncertainty.delta(function, fit.theta)
-        tables.append((label, ratio, root, function.bound(fit.theta)))
+            parts = [(block, code * count + owner[block.row[0]]) for block, code in parts]
+        function = _Ratio(fit, parts, len(labels) * len(cells) * count)
+        found = np.unique(np.concatenate([np.zeros(0, int), *(code for _, code in parts)]))
+        if len(found):
+            ratio, root = fit.uncertainty.delta(function, fit.theta)
+            label, cell, row = np.unravel_index(found, (len(labels), len(cells), count))
+            keys += [(labels[s], i, named[c]) for s, i, c in zip(label, row, cell, strict=True)]
+            tables.append((ratio[found], root[found], function.bound(fit.theta)[found]))
     if not tables:
         raise DataError(f"No cluster has {order} of these units together.")
-    labels, ratios, roots, bounds = zip(*tables, strict=True)
-    ratio, root = np.concatenate(ratios), np.vstack(roots)
+    ratio, root, bound = map(np.concatenate, zip(*tables, strict=True))
     se = np.linalg.norm(root, axis=1)
     ends = interval(ratio, se, "log", alpha, fit.uncertainty.df(root))
-    named = [tuple(levels[a] for a in cell) for cell in cells]
-    table = pd.DataFrame(list(product(labels, range(count), named)), columns=["units", "row", "levels"])
-    table = table.assign(
-        ratio=ratio, std_error=se, lower=ends[:, 0], upper=ends[:, 1], bound=np.concatenate(bounds)
-    )
+    table = pd.DataFrame(keys, columns=["units", "row", "levels"])
+    table = table.assign(ratio=ratio, std_error=se, lower=ends[:, 0], upper=ends[:, 1], bound=bound)
+    if _named(fit):
+        place = {unit: i for i, unit in enumerate(fit.model.shape.positions)}
+        table = table.sort_values(
+            "units", key=lambda own: own.map(lambda units: tuple(map(place.get, units))), kind="stable"
+        )
     return on_own_scales(fit, table)
 
 
@@ -240,22 +245,31 @@ def on_own_scales(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
 
 def _sets(
     fit: Record, blocks: Blocks, order: int, chosen: list[int], cells: Array, *, sampled: bool
-) -> Iterator[tuple[Any, Parts]]:
-    """Each set of units by its label."""
+) -> Iterator[tuple[list[Any], Parts]]:
+    """Batches of sets of units: their labels, and parts whose codes count the cells of one set after another."""
     study, labels = fit.study, fit.model.shape.positions
     if _named(fit):
-        for members in combinations(chosen, order):
-            yield tuple(labels[u] for u in members), restricted(fit, blocks, members, cells)
+        for sets in _batches(fit, blocks, combinations(chosen, order), len(cells)):
+            yield [tuple(labels[u] for u in own) for own in sets], restricted(fit, blocks, sets, cells)
     elif _windowed(fit):
-        in_order = study.follows_time or study.needs.chain
-        yield (
-            "neighbours" if in_order else "same group",
-            _windows(fit, blocks, cells, apart=False, sampled=sampled),
-        )
-        yield "different groups", _windows(fit, blocks, cells, apart=True, sampled=sampled)
+        near = "neighbours" if study.follows_time or study.needs.chain else "same group"
+        yield [near], _windows(fit, blocks, cells, apart=False, sampled=sampled)
+        yield ["different groups"], _windows(fit, blocks, cells, apart=True, sampled=sampled)
     else:
-        sets = _any_units(max(len(block.y) for block in blocks), order)
-        yield labels[:order], [part for members in sets for part in restricted(fit, blocks, members, cells)]
+        batches = _batches(fit, blocks, _any_units(max(len(block.y) for block in blocks), order), len(cells))
+        parts = (part for sets in batches for part in restricted(fit, blocks, sets, cells))
+        yield [labels[:order]], [(block, code % len(cells)) for block, code in parts]
+
+
+def _batches(fit: Record, blocks: Blocks, sets: Iterable[tuple[int, ...]], cells: int) -> Iterator[Array]:
+    """(s, order) sets that can be evaluated together. Those of a chain must be spaced alike."""
+    alike: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
+    for own in sets:
+        alike.setdefault(tuple(u - own[0] for u in own) if _linked(fit) else (len(own),), []).append(own)
+    clusters = sum(len(block.weight) for block in blocks)
+    for spacing, members in alike.items():
+        step = max(1, _UNITS_AT_ONCE // (clusters * cells * (spacing[-1] + 1)))
+        yield from (np.array(members[i : i + step]) for i in range(0, len(members), step))
 
 
 def _windows(fit: Record, blocks: Blocks, cells: Array, *, apart: bool, sampled: bool) -> Parts:
@@ -286,7 +300,7 @@ def _any_units(size: int, order: int) -> list[tuple[int, ...]]:
 
 
 class _Ratio:
-    """The ratios of one set of units, as a function of theta."""
+    """The ratios of a batch of sets of units, as a function of theta."""
 
     def __init__(self, fit: Record, parts: Parts, count: int) -> None:
         self.model, self.parts, self.count = fit.model, parts, count
@@ -311,25 +325,33 @@ class _Ratio:
         return joint / np.where(apart > 0, apart, np.nan)
 
 
-def restricted(fit: Record, blocks: Blocks, members: Sequence[int], cells: Array) -> Parts:
-    """A copy, for each cell, of the clusters with these units, cut down to them and any links between them."""
-    kept = list(range(members[0], members[-1] + 1)) if _linked(fit) else list(members)
-    y = np.full((len(kept), len(cells)), -1, np.int8)
-    y[[kept.index(u) for u in members]] = cells.T
+def restricted(fit: Record, blocks: Blocks, sets: Array, cells: Array) -> Parts:
+    """A copy, for each of a batch of sets and each cell, of its clusters, cut down to its units and their links."""
+    places = sets[0] - sets[0, 0] if _linked(fit) else np.arange(sets.shape[1])
+    kept = sets[:, :1] + np.arange(places[-1] + 1) if _linked(fit) else sets
+    y = np.full((kept.shape[1], len(cells)), -1, np.int8)
+    y[places] = cells.T
+    units, kept = np.unique(kept, return_inverse=True)
     parts = []
     for block in blocks:
-        wanted = block.present & np.isin(block.unit, kept)
-        whole = np.flatnonzero(wanted.sum(0) == len(kept))
-        position = np.nonzero(wanted[:, whole].T)[1].reshape(len(whole), len(kept)).T
-        parts += _at_cells(fit, block.cut_to(position, whole), y)
+        grid, (k, i) = (
+            np.full((len(units), len(block.weight)), -1),
+            np.nonzero(block.present & np.isin(block.unit, units)),
+        )
+        grid[np.searchsorted(units, block.unit[k, i]), i] = k
+        position = grid[kept.reshape(len(sets), -1).T]
+        which, cluster = np.nonzero((position >= 0).all(0))
+        parts += _at_cells(fit, block.cut_to(position[:, which, cluster], cluster), y, which * len(cells))
     return parts
 
 
-def _at_cells(fit: Record, block: Block, y: Array) -> Parts:
-    """The clusters with each column of `y` (q, cells) as their responses."""
+def _at_cells(fit: Record, block: Block, y: Array, first: Array | int = 0) -> Parts:
+    """The clusters with each column of `y` (q, cells) as their responses. Their codes count from `first`."""
     n, parts = len(block.weight), []
-    step = max(1, int(2**17 / (len(y) * fit.model.kernel.width)))
+    step = max(1, int(_UNITS_AT_ONCE / (len(y) * fit.model.kernel.width)))
     for start in range(0, n * y.shape[1], step):
         cell, i = np.divmod(np.arange(start, min(start + step, n * y.shape[1])), n)
-        parts.append((replace(block.take(i), y=y[:, cell].astype(np.int8)), cell))
+        parts.append(
+            (replace(block.take(i), y=y[:, cell].astype(np.int8)), cell + np.broadcast_to(first, n)[i])
+        )
     return parts
