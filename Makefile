@@ -30,7 +30,7 @@ lint: setup
 	$(BIN)/mypy --strict src
 
 docs: setup
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed
