@@ -182,3 +182,27 @@ def test_the_root_and_every_covariance(model, working):
         assert fit.wald_tests()["p_value"][1] == pytest.approx(stats.f.sf(hotelling, 2, eta - 1), rel=1e-4)
     if working in ("exchangeable", "ar1", "unstructured"):
         check_correlations(fit, [part[-1] for part in parts])
+
+
+@pytest.mark.parametrize("working", ["nested", "ar1"])
+def test_groups_and_real_time(working):
+    data = synthetic(2, n=80).assign(o=0, eye=lambda d: d["id"] % 2, id=lambda d: d["id"] // 2)
+    data["day"] = data["t"] ** 2 + data["eye"] * data["t"] / 2
+    fit = jc.gee("y ~ g + x", data, cluster="id", group="eye", time="day", working=working)
+    assert fit.converged and not fit.notices
+    p = probabilities(fit.params.to_numpy(), data, 2, {})[:, 1]
+    spread, y = np.sqrt(p * (1 - p)), data["y"].to_numpy()
+    residual, design = (y - p) / spread, np.c_[np.ones(len(y)), data[["g", "x"]]] * spread[:, None]
+    together, same = (np.equal.outer(*[data[name].to_numpy()] * 2) for name in ("id", "eye"))
+    gap = np.abs(np.subtract.outer(*[data["day"].to_numpy()] * 2))
+    products, within = np.outer(residual, residual) / np.mean(residual**2), together & same & (gap > 0)
+    if working == "nested":
+        rho = [products[together & ~same].mean(), products[within].mean()]
+        matrix = np.where(within, rho[1], rho[0] * (together & ~same)) + np.eye(len(y))
+    else:
+        rho = optimize.least_squares(lambda r: (r**gap - products)[within], 0.5, ftol=1e-15, xtol=1e-15).x
+        matrix = rho**gap * (together & same)
+    assert_allclose(fit.working_params, rho, atol=1e-6)
+    weighted = np.linalg.solve(matrix, design)
+    assert_allclose(residual @ weighted, 0, atol=1e-4)
+    assert_allclose(fit.with_covariance("model").cov_params(), np.linalg.inv(design.T @ weighted), rtol=1e-5)
