@@ -40,6 +40,7 @@ def command(frame, line):
     jointcat(line.split(), standalone_mode=False)
 
 scattered = long(20_010, 2).assign(t=np.arange(40_020) % 9_999)
+graded = long(2600, 9).assign(y=rng.integers(50, size=23_400))
 cases = {
     "rows of ratios": lambda: ratios(3, 3163),
     "printed rows": lambda: command(long(3, 1001), "ratios data.csv y --cluster id --unit t"),
@@ -49,11 +50,13 @@ cases = {
     "bootstrap of pairs": lambda: bootstrap(5100, 100, 10_000),
     "bootstrap above pairs": lambda: bootstrap(1000, 48, 1000, order=3),
     "clusters by units": lambda: jc.matched(scattered.assign(y=rng.integers(50, size=40_020)), "y", **KEYS),
+    "pooled pairs": lambda: jc.ratios(graded, "y", cluster="id", time="t"),
     "crossed cells": lambda: jc.two_way(pd.DataFrame({"a": range(5001), "b": range(5001)}), ["a", "b"]),
     "levels": lambda: jc.square(np.ones((51, 51))),
     "counts": lambda: jc.bayes_table(n11=10**10, n10=1, n01=0, n00=0),
     "strata": lambda: command(long(102, 1).eval("s = id // 2"), "bayes-table data.csv y t --strata s"),
     "shared margins": lambda: jc.bayes_table(strata(11), shared="mu"),
+    "shared tau": lambda: jc.bayes_table(strata(201), shared="tau"),
     "one shared margin": lambda: jc.bayes_table(strata(41), shared="mu", homogeneous=True),
     "shared margins, prior 7": lambda: jc.bayes_table(strata(4), 7, shared="mu"),
     "shared margins, SciPy": lambda: jc.bayes_table(strata(6), jc.TablePrior(tau=stats.f(3, 3)), shared="mu"),
@@ -82,7 +85,7 @@ print(len(cases), "refused")
 def test_limits_refuse_within_half_a_gigabyte(tmp_path):
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.endswith("21 refused\n")
+    assert done.stdout.endswith("23 refused\n")
 
 
 def test_models_over_their_limits_are_left_out_and_the_rest_stay():

@@ -16,6 +16,7 @@ from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
 from jointcat.tables.bayes.shared_ratio import SharedRatio
 from jointcat.tables.inputs.options import name_list
 
+MAX_SHARING_RATIO = 200
 _MARGINS = {"mu", "margins", "mu1", "mu2"}
 
 
@@ -60,6 +61,11 @@ class TableModel:
             raise LimitError(
                 f"{len(self.tables.counts)} strata share their margins but not tau, and the limit for that under "
                 f"{self.prior.name.lower()} is {most}. Merge strata, share tau too, or use jointcat.bayes."
+            )
+        if self.shared_ratio and not self.shared_margins and len(self.tables.counts) > MAX_SHARING_RATIO:
+            raise LimitError(
+                f"{len(self.tables.counts)} strata share tau but not their margins, and the limit for that is "
+                f"{MAX_SHARING_RATIO}. Merge strata, or use jointcat.bayes."
             )
 
     @property

@@ -15,7 +15,7 @@ from jointcat.errors import DataError, LimitError
 from jointcat.tables.ratios import measures
 from jointcat.tables.ratios.tallies import EventCounts
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 25_000_000
 
 
 @dataclass(frozen=True)
