@@ -26,6 +26,7 @@ from jointcat.cli import jointcat
 
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```$|^<!-- (assert .*?) -->$", re.M | re.S)
 WIDTH = 110
+FILL = textwrap.TextWrapper(WIDTH, break_long_words=False, break_on_hyphens=False).fill
 
 
 def run_python(code: str, filename: str, names: dict[str, object]) -> str:
@@ -34,11 +35,11 @@ def run_python(code: str, filename: str, names: dict[str, object]) -> str:
         warnings.simplefilter("error", RuntimeWarning)
         exec(compile(code, filename, "exec"), names)
     ours = (f"{w.category.__name__}: {w.message}" for w in caught if issubclass(w.category, JointcatWarning))
-    return "".join(textwrap.fill(line, WIDTH) + "\n" for line in dict.fromkeys(ours)) + printed.getvalue()
+    return "".join(f"{line}\n" for line in dict.fromkeys(ours)) + printed.getvalue()
 
 
 def run_commands(script: str) -> str:
-    """What the script's jointcat commands print. Its other lines, such as those that install, are not run."""
+    """The standard output of the script's jointcat commands. Other lines, such as pip's, are not run."""
     printed = []
     for line in re.findall(r"^jointcat (.*)", script.replace("\\\n", " "), re.M):
         words = shlex.split(line, comments=True)
@@ -49,8 +50,14 @@ def run_commands(script: str) -> str:
         if target:
             Path(target).write_text(result.stdout, "utf-8")
         else:
-            printed.append(result.output)
+            printed.append(result.stdout)
     return "\n".join(printed)
+
+
+def wrapped(printed: str) -> str:
+    """Long sentences are wrapped. The rows of a table, which have runs of spaces, are not."""
+    lines = printed.rstrip().splitlines()
+    return "\n".join(line if "  " in line else FILL(line) for line in lines)
 
 
 def collect_files(folder: Path) -> list[str]:
@@ -79,7 +86,7 @@ def with_output(page: Path, folder: Path) -> str:
             run_python(padding + claim, str(page), names)
             return ""
         printed = run_commands(code) if language == "sh" else run_python(padding + code, str(page), names)
-        output = [f"```{{.text .output .no-copy}}\n{printed.rstrip()}\n```"] if printed.strip() else []
+        output = [f"```{{.text .output .no-copy}}\n{wrapped(printed)}\n```"] if printed.strip() else []
         if language == "sh" and output:
             output = ["<details><summary>Output</summary>", *output, "</details>"]
         return "\n\n".join([example[0], *output, *collect_files(folder)])
