@@ -127,6 +127,14 @@ def test_events_of_trials_equal_a_row_for_each_trial(method):
     )
 
 
+def test_trials_take_a_survey_and_a_working_correlation():
+    data = counts().assign(w=lambda d: 1 + d["herd"] % 3)
+    model = partial(jc.gee, "events ~ late", cluster="herd", trials="n", working="exchangeable")
+    assert_allclose(model(data, survey=jc.Survey("w")).params, model(data, weights="w").params, atol=1e-6)
+    with pytest.raises(jc.ModelError, match="vary within clusters"):
+        model(data.assign(w=1 + data["late"]), survey=jc.Survey("w"))
+
+
 def test_billions_of_trials_are_not_expanded():
     model = partial(jc.gee, "events ~ late", cluster="herd", trials="n")
     huge = model(counts().assign(n=lambda d: d["n"] * 10**9, events=lambda d: d["events"] * 10**9))

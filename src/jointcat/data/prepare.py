@@ -82,7 +82,7 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         sampling, psu = sampling_units(frame, spec.survey, spec.cluster, cluster, used)
         others["psu"] = psu[pick]
         weight, relative = _by_cluster(spec, needs, frame, source, cluster[pick], weight)
-        size = _product(size, relative)
+        sampling, size = replace(sampling, uneven=relative is not None), _product(size, relative)
     elif weight is not None:
         n_clusters = round((weight / np.bincount(cluster[pick])[cluster[pick]]).sum())
     if size is not None:

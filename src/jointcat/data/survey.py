@@ -55,6 +55,9 @@ class Sampling:
     df: int
     """The PSUs that have a response in the fit, less their strata (Korn and Graubard), and at least 1."""
 
+    uneven: bool = False
+    """Whether the weights vary within some cluster."""
+
     @property
     def strata(self) -> int:
         """The number of strata."""

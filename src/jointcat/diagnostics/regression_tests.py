@@ -19,7 +19,7 @@ from jointcat.inference.uncertainty import f_p_value
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _MOST_DF = 60
 _CLUSTERS_PER_DF = 2
-_CELLS = 2**22
+_CELLS = 2**20
 _EMPTY, _NUDGE = 1e-8, 1e-5
 
 

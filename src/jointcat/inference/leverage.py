@@ -4,7 +4,7 @@ All work in coordinates where the working information is the identity. A cluster
 and residual e. Its score is W'e, and its share of the information is H = W'W.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +18,7 @@ WHOLE = 1 - 1e-6
 """A cluster with this leverage is fitted exactly."""
 _LIGHT = 0.02
 _MOST_EXACT_CLUSTERS, _MOST_EXACT_WORK = 1000, 2e7
-_CELLS = 2**22
+_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,16 @@ class Leverage:
         crossed = np.zeros((m, q * k, q * k) if exact else 0)
         for block, design, _ in self.pieces():
             step = max(1, _CELLS // (q * max(q, k, design.shape[1]) * design.shape[2]))
+            inflate = inflation(design) if exact else None
             for start in range(0, m, step):
                 part, weight = slice(start, start + step), block.weight
                 # C'HC, and HC with the inflation of the cluster's residuals.
                 loads = np.tensordot(contrasts[part], design, 1)
-                if exact:
+                if inflate:
                     moved = np.einsum("kdn,mqdn->mqkn", design, loads)
-                    inflated = inflate(design, moved.reshape(-1, k, len(weight)), 0.5).reshape(moved.shape)
+                    inflated = inflate(moved, 0.5)
                     others = np.einsum("mskn,mtkn->mstn", inflated, inflated)
-                    own = np.einsum("msk,mtkn->mstn", contrasts[part], _restored(design, inflated))
+                    own = np.einsum("msk,mtkn->mstn", contrasts[part], inflate(inflated, -0.5))
                     flat = inflated.reshape(len(moved), q * k, -1)
                     crossed[part] += (flat * weight) @ flat.mT
                     variance[part] += (_wishart(own) - _wishart(others)) @ weight
@@ -95,33 +96,41 @@ class Leverage:
         return result
 
 
-def inflate(design: Array, vectors: Array, power: float) -> Array:
-    """(m, k, n) each cluster's vectors times (I - H) to minus the `power`; 0 where the cluster is fitted exactly."""
-    result, term = vectors.copy(), vectors
+def inflation(design: Array) -> Callable[[Array, float], Array]:
+    """A map of each cluster's vectors (..., k, n) by (I - H) to minus a power; to 0 where it is fitted exactly."""
     bound = np.einsum("kdn,kdn->n", design, design)
     heavy = bound > _LIGHT
-    # The binomial series is far quicker than a decomposition for each cluster.
-    remainder, j = bound[~heavy].max(initial=0), 0
-    while remainder ** (j + 1) > 1e-10:
-        term = _shrunk(design, term) * ((power + j) / (j + 1))
-        result, j = result + term, j + 1
-    if heavy.any():
-        leverages, axes = spectrum(design[..., heavy])
+    leverages, axes = _spectrum(design[..., heavy])
+
+    def inflate(vectors: Array, power: float) -> Array:
+        flat = vectors.reshape(-1, *vectors.shape[-2:])
+        result, term = flat.copy(), flat
+        # The binomial series is far quicker than a decomposition for each cluster.
+        remainder, j = bound[~heavy].max(initial=0), 0
+        while remainder ** (j + 1) > 1e-10:
+            term = _shrunk(design, term) * ((power + j) / (j + 1))
+            result, j = result + term, j + 1
         factor = np.where(leverages > WHOLE, 0, np.maximum(1 - leverages, 1 - WHOLE) ** -power)
-        own = vectors[..., heavy].transpose(2, 0, 1)
+        own = flat[..., heavy].transpose(2, 0, 1)
         result[..., heavy] = (own + (own @ axes.mT * (factor - 1)[:, None]) @ axes).transpose(1, 2, 0)
-    return result
+        return result.reshape(vectors.shape)
+
+    return inflate
 
 
-def spectrum(design: Array) -> tuple[Array, Array]:
+def _spectrum(design: Array) -> tuple[Array, Array]:
     """The eigenvalues (n, r) of each H, and their directions (n, r, k)."""
-    _, sizes, axes = np.linalg.svd(design.T, full_matrices=False)
+    each = np.ascontiguousarray(design.T)
+    if len(design) <= design.shape[1]:
+        leverages, axes = np.linalg.eigh(each.mT @ each)
+        return leverages, axes.mT
+    _, sizes, axes = np.linalg.svd(each, full_matrices=False)
     return sizes**2, axes
 
 
 def lone_directions(design: Array) -> Array:
     """(k, m) the directions that one of these clusters fixes by itself, so that its residual is 0 along them."""
-    leverages, axes = spectrum(design[..., np.einsum("kdn,kdn->n", design, design) > WHOLE])
+    leverages, axes = _spectrum(design[..., np.einsum("kdn,kdn->n", design, design) > WHOLE])
     result: Array = axes[leverages > WHOLE].T
     return result
 
@@ -130,11 +139,6 @@ def _shrunk(design: Array, vectors: Array) -> Array:
     """(..., k, n) H times the vectors."""
     result: Array = np.einsum("kdn,...dn->...kn", design, np.einsum("kdn,...kn->...dn", design, vectors))
     return result
-
-
-def _restored(design: Array, vectors: Array) -> Array:
-    """(m, q, k, n) the root of I - H times the vectors."""
-    return inflate(design, vectors.reshape(-1, *vectors.shape[2:]), -0.5).reshape(vectors.shape)
 
 
 def _along(design: Array, loads: Array) -> Array:

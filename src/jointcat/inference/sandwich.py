@@ -18,7 +18,7 @@ from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import Solution, free_directions
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
-from jointcat.inference.leverage import Leverage, inflate, lone_directions
+from jointcat.inference.leverage import Leverage, inflation, lone_directions
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 
@@ -89,7 +89,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
     for block, design, _ in leverage.pieces():
         part = corrected[:size, start : start + len(block.weight)]
         whitened = to_whitened @ part
-        part += leverage.root @ (inflate(design, whitened[None], 0.5)[0] - whitened)
+        part += leverage.root @ (inflation(design)(whitened, 0.5) - whitened)
         start += len(block.weight)
         lone.append(lone_directions(design))
     variance = _larger(estimate.sandwich, _larger((corrected * weight) @ corrected.T, bread))
@@ -167,7 +167,7 @@ def gee_uncertainty(
             if covariance == "fay-graubard":
                 own = _fay_graubard(leverage, design, own)
             elif covariance in _POWERS and not study.sampling:
-                own = inflate(design, own[None], _POWERS[covariance])[0]
+                own = inflation(design)(own, _POWERS[covariance])
             scores.append(own)
             lone = np.hstack([lone, lone_directions(design)])
         if dropout:

@@ -112,12 +112,14 @@ def _structure(study: Study, margins: Margins, blocks: Blocks, working: str) -> 
             f"Every cluster of {listing(study.spec.cluster)} has one response, so there is no working "
             "association to estimate. Check cluster=, or use working='independence'."
         )
-    if study.counted and (study.spec.survey or working not in ("exchangeable", "nested")):
+    if study.sampling and study.sampling.uneven:
         raise ModelError(
             "The survey weights vary within clusters, where any correlation would bias the estimates. Use "
             "working='independence'."
-            if study.spec.survey
-            else "The trials of a row are exchangeable. Use working='independence', 'exchangeable' or 'nested'."
+        )
+    if study.counted and working not in ("exchangeable", "nested"):
+        raise ModelError(
+            "The trials of a row are exchangeable. Use working='independence', 'exchangeable' or 'nested'."
         )
     if working == "odds-ratio":
         named = study.units is not None and not study.spec.group
