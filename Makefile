@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lowest lint docs bench stress coverage
+.PHONY: setup demo test lowest lint docs bench stress calibration
 
 setup: .venv/installed
 
@@ -37,6 +37,7 @@ bench: setup
 
 stress: setup
 	$(BIN)/python -m benchmarks.stress --every 4
+	$(BIN)/python -m benchmarks.pruning
 
-coverage: setup
-	$(BIN)/python -m benchmarks.coverage
+calibration: setup
+	$(BIN)/python -m benchmarks.calibration

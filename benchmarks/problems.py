@@ -11,7 +11,8 @@ from jointcat.model.joint import Model
 from jointcat.model.registry import resolve
 
 ANY = ["I", "N", "N-marginal", "L", "L3", "D", "NL", "ND", "M", "NM", "LM", "NLM", "saturated"]
-ORDINAL = ["gaussian", "odds-ratio", "gaussian-ar1"]
+ANY += ["L-odds", "L3-odds", "M-odds", "M-odds-symmetric", "LM-odds", "NL-odds", "NM-odds"]
+ORDINAL = ["gaussian", "odds-ratio", "gaussian-ar1", "gaussian-nested", "gaussian-slope", "M-odds-uniform"]
 BINARY = ["M2", "NM2"]
 
 
@@ -45,9 +46,18 @@ def random_values(model, rng):
         "kappa": lambda slot: rng.uniform(0, 1.2, len(slot.tags)) ** 2,
         "xi": lambda slot: np.exp(rng.normal(0.3, 1.2, len(slot.tags))),
         "rho": lambda slot: rng.uniform(0, 0.95, len(slot.tags)),
-        "odds_ratio": lambda slot: np.exp(rng.normal(1.5, 1.5, 1)),
+        "rho_group": lambda slot: rng.uniform(0, 0.95, 1),
+        "odds_ratio": lambda slot: np.exp(rng.normal(1.5, 1.5, len(slot.tags))),
+        "class_odds": lambda slot: np.exp(rng.normal(-1.5, 1.5, len(slot.tags))),
+        "decay": lambda slot: rng.uniform(0, 1.5, 1),
+        "sd_intercept": lambda slot: np.exp(rng.normal(0, 0.6, 1)),
+        "sd_slope": lambda slot: np.exp(rng.normal(-0.7, 0.6, 1)) / model.shape.times[1],
+        "correlation": lambda slot: rng.uniform(-0.8, 0.8, 1),
     }
-    return {name: draw.get(name, ratios)(term.slot) for name, term in model.terms.items()}
+    values = {name: draw.get(name, ratios)(term.slot) for name, term in model.terms.items()}
+    if "rho_group" in values:
+        values["rho"], values["rho_group"] = np.sort([values["rho"], values["rho_group"]], axis=0)
+    return values
 
 
 def is_valid(model, theta, blocks, tolerance=0.0):
@@ -64,8 +74,14 @@ def generate(seed):
     codes = ANY + ORDINAL * (margins != "nominal") + BINARY * (f == 2)
     fitted = str(rng.choice(codes))
     true = fitted if rng.random() < 0.6 else str(rng.choice(codes))
+    true = "L" if {fitted, true} == {"gaussian-nested", "saturated"} else true
     q = int(rng.choice([2, 3, 4, 5, 7, 12] if f == 2 else [2, 3, 4, 5]))
     q = min(q, 5 - f + (f > 2)) if "saturated" in (fitted, true) else q
+    q = (
+        max(q, 3)
+        if {"gaussian-nested", "gaussian-slope"} & {fitted, true} and "saturated" not in (fitted, true)
+        else q
+    )
     n = int(10 * 500 ** (rng.random() ** 1.5))
 
     data = pd.DataFrame({"id": np.repeat(np.arange(n), q), "t": np.tile(np.arange(q), n)})
@@ -75,6 +91,12 @@ def generate(seed):
     data["g"] = np.repeat(np.arange(n) % 3 == 0, q).astype(int)
     formula = "y ~ " + str(rng.choice(["1", "g", "x", "x + g", "x + g + t", "g + C(t)"]))
     options = {"cluster": "id", "unit": "t", "margins": margins, "link": link, "levels": list(range(f))}
+    if "gaussian-nested" in (fitted, true) or (
+        q > 3 and "saturated" not in (fitted, true) and rng.random() < 0.1
+    ):
+        data["eye"], options["group"] = (data["t"] >= q // 2).astype(int), "eye"
+    if "odds" in fitted and rng.random() < 0.3:
+        data["day"], options["time"] = 30 * (data["t"] + rng.uniform(0, 0.8, len(data))), "day"
 
     affected = rng.choice([0.02, 0.1, 0.3, 0.5, 0.9])
     frequencies = np.r_[1 - affected, affected * rng.dirichlet(np.full(f - 1, 4))]
@@ -106,5 +128,7 @@ def generate(seed):
     elif trouble != "none":
         y[rng.random(len(y)) < (0.15 if trouble == "missing" else 0.6)] = np.nan
     description = f"{fitted} on {true}, {n} x {q}, {f} levels, {margins} {link}, {formula}"
-    description += f", events {affected}, {trouble}"
+    description += f", events {affected}, {trouble}" + "".join(
+        f", {k}" for k in ("group", "time") if k in options
+    )
     return Problem(formula, data.assign(y=y), options, fitted, truth, description)

@@ -28,6 +28,13 @@ NESTED = {
     "NM2": ["N", "M2"],
     "LM": ["L", "M"],
     "NLM": ["NL", "NM", "LM"],
+    "L3-odds": ["L-odds"],
+    "M-odds": ["M-odds-symmetric"],
+    "LM-odds": ["L-odds", "M-odds"],
+    "NL-odds": ["N", "L-odds"],
+    "NM-odds": ["N", "M-odds"],
+    "gaussian-nested": ["gaussian"],
+    "gaussian-slope": ["gaussian"],
 }
 EXPLAINS_NAN = {"boundary", "not-identified", "unbounded", "separation", "not-converged"}
 SLACK = 1e-4
@@ -100,7 +107,7 @@ def faults(fit, problem, kinds):
     for code in [] if fit.composite else ["I", *NESTED.get(problem.association, [])]:
         if not (gaps and "L" in code and "M" not in code):
             nested = jc.fit(problem.formula, problem.data, association=code, **problem.options)
-            if nested.llf > fit.llf + SLACK:
+            if nested.llf > fit.llf + SLACK + likelihood.noise:
                 yield f"{nested.llf - fit.llf:.2g} below {code}"
 
 

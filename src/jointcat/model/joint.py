@@ -195,7 +195,12 @@ class State:
 
     def log_probability(self, seen: Array) -> Array:
         """(n,) the log-probability that each unit takes a level in `seen` (f, q, n)."""
-        return self.model.kernel.log_probability(self.mu, self.values, seen, self.block)
+        # A level that a unit's scale lacks is impossible, and no kernel need handle that.
+        possible = (self.mu * seen).sum(0) > 0
+        if self.model.conditional:
+            possible |= seen[0]
+        logp = self.model.kernel.log_probability(self.mu, self.values, seen | ~possible, self.block)
+        return np.where(possible.all(0), logp, np.log(TINY) * len(possible) + logp)
 
     def conditions(self) -> list[Condition]:
         """Everything that must be at least 0 for the distribution to be valid, besides `Model.limits`."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.errors import JointcatError
 from jointcat.estimate.likelihood.maximum import Outdone, maximise
@@ -21,9 +20,11 @@ from jointcat.selection.pull import pull
 
 _SLACK = 6.0
 """In AIC: what chance may add to any fit."""
+_CLOSE = 2.0
+"""In AIC: a cheap fit is finished if it comes this close to the best."""
 _SHARE = 0.6
 """A structure seldom gains more than this over its only part."""
-_FEW_CELLS = 400
+_FEW_CELLS = 150
 _CHEAP, _COSTLY, _COSTLY_RESPONSE = 12_000, 1e6, 250
 """In `Likelihood.work`."""
 
@@ -45,29 +46,36 @@ class Search:
     def __init__(self, independent: LikelihoodRecord) -> None:
         self.independent, self.studies = independent, [independent.study]
         self.entries: dict[Association, Entry] = {}
+        self._models = {Association(): (independent.study, independent.model)}
         self._fitted = {Association(): independent.model.to_user @ independent.theta}
 
     def consider(self, association: Association, builds_on: Sequence[Association]) -> None:
         """Fit a candidate, unless its parts, its cost or the number of clusters speak against it."""
         parts = [self.entries[part] for part in builds_on]
         try:
-            model: Model | None = self.independent.model.using(association)
-        except JointcatError:
-            model = None  # the fit will say why
-        if reason := self._unearned(parts) or (model and self._too_rich(model, parts)):
+            reason = self._unearned(parts) or self._too_rich(association, parts)
+            least_gain = -np.inf if reason else self._least_gain(association, parts)
+        except JointcatError as error:
+            self.entries[association] = Entry(association, None, str(error))
+            return
+        conditional = any(part.conditional for part in association.parts)
+        if conditional and parts and self.independent.model.margins.effects and least_gain > -np.inf:
+            self.fit(_marginal_twin(association), least_gain)
+            reason = "it describes only the susceptible, so its marginal twin was tried instead."
+        if reason:
             self.entries[association] = Entry(association, None, f"Not tried: {reason}")
             return
-        self.fit(association, self._least_gain(model, parts) if model else -np.inf)
-        if parts and (entry := self.entries[association]).fit is None and entry.gain > -np.inf:
-            self.entries[association] = replace(entry, gain=max(entry.gain, *(part.gain for part in parts)))
+        self.fit(association, least_gain)
+        if (entry := self.entries[association]).fit is None and entry.gain > -np.inf:
+            # It would have reached its parts at least.
+            self.entries[association] = replace(entry, gain=max(e.gain for e in (entry, *parts)))
 
     def fit(self, association: Association, least_gain: float = -np.inf) -> None:
         """Fit a candidate, for as long as it may gain enough. A failure becomes its reason."""
         fit, added = self.independent, 0
         try:
             if association.parts:
-                study = self._study(association.needs)
-                model = Model.of(study, association)
+                study, model = self._model(association)
                 added, alike = model.size - fit.model.size, study.nobs == fit.study.nobs
                 # A survey's penalty is not the number of parameters, and is known only afterwards.
                 goal = least_gain / 2 + (0 if study.sampling else added)
@@ -92,19 +100,19 @@ class Search:
         for entry in sorted(self.entries.values(), key=lambda entry: -entry.gain):
             fit, least_gain = entry.fit, self._lead - _SLACK
             if fit and fit.model.conditional and entry.reason and entry.gain > least_gain:
-                parts = entry.association.parts
-                twin = Association(
-                    tuple(replace(p, marginal=True) if isinstance(p, Necessary) else p for p in parts)
-                )
+                twin = _marginal_twin(entry.association)
                 if twin not in self.entries and "nu" not in fit.status.pinned:
                     self.fit(twin, least_gain)
 
-    def _study(self, needs: Needs) -> Study:
-        first = self.studies[0]
-        needs = needs.given(first.spec)
-        if not any(study.needs == needs for study in self.studies):
-            self.studies.append(prepare(first.spec, first.given, needs))
-        return next(study for study in self.studies if study.needs == needs)
+    def _model(self, association: Association) -> tuple[Study, Model]:
+        if association not in self._models:
+            first = self.studies[0]
+            needs = association.needs.given(first.spec)
+            if not any(study.needs == needs for study in self.studies):
+                self.studies.append(prepare(first.spec, first.given, needs))
+            study = next(study for study in self.studies if study.needs == needs)
+            self._models[association] = study, Model.of(study, association)
+        return self._models[association]
 
     @property
     def _lead(self) -> float:
@@ -124,24 +132,35 @@ class Search:
             return "a part of it adds nothing."
         return ""
 
-    def _too_rich(self, model: Model, parts: Sequence[Entry]) -> str:
-        if model.size - self.independent.model.size > max(3, self.independent.study.n_clusters / 2):
+    def _too_rich(self, association: Association, parts: Sequence[Entry]) -> str:
+        study, model = self._model(association)
+        if model.size - self.independent.model.size > max(3, study.n_clusters / 2):
             return "it has too many parameters for so few clusters."
-        costly = model.kernel.width * model.kernel.nodes > _COSTLY_RESPONSE and self._work(model) > _COSTLY
+        costly = model.kernel.width * model.kernel.nodes > _COSTLY_RESPONSE and _work(study, model) > _COSTLY
         if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
             return "it is costly, and its simpler parts do not lead."
         return ""
 
-    def _least_gain(self, model: Model, parts: Sequence[Entry]) -> float:
-        """Small tables and simple structures are finished, and cheap ones if they come close. The rest must lead."""
-        if sum(block.y.size for block in self.independent.study.blocks) <= _FEW_CELLS:
+    def _least_gain(self, association: Association, parts: Sequence[Entry]) -> float:
+        """Small tables and structures with one start are finished. The rest must come close, or if costly lead."""
+        study, model = self._model(association)
+        if sum(block.y.size for block in study.blocks) <= _FEW_CELLS:
             return -np.inf
-        cheap = self._work(model) < _CHEAP
         if not parts and (
-            cheap or all(len(part.starts(model.shape)) < 2 for part in model.association.parts)
+            model.conditional or all(len(p.starts(model.shape)) < 2 for p in association.parts)
         ):
             return -np.inf
-        return self._lead - _SLACK if cheap else self._lead
+        return self._lead - (_CLOSE if _work(study, model) < _CHEAP else 0)
 
-    def _work(self, model: Model) -> float:
-        return Likelihood(model, self.independent.study.blocks, Space.of(model)).work
+
+def _work(study: Study, model: Model) -> float:
+    return Likelihood(model, study.blocks, Space.of(model)).work
+
+
+def _marginal_twin(association: Association) -> Association:
+    return Association(
+        tuple(
+            replace(part, marginal=True) if isinstance(part, Necessary) else part
+            for part in association.parts
+        )
+    )

@@ -90,7 +90,7 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
 
     columns, by_theta, size = np.zeros(moves.shape[::-1]), space.basis @ moves, model.margins.size
     # Many coefficients, as of a factor, act through the few predictors of a cluster.
-    shared = ~by_theta[size:].any(0)
+    shared: Array = np.abs(by_theta[size:]).sum(0) == 0
     if working_set.places or shared.sum() < 4 * model.margins.cuts * max(len(b.y) for b in likelihood.blocks):
         shared[:] = False
     else:

@@ -1,5 +1,6 @@
 """Maximum likelihood over the valid region."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
 
 _SUBSAMPLE_CELLS, _SUBSAMPLE_WORK, _SUBSAMPLE_CLUSTERS = 15_000, 40_000, 100
+_LOST = 2.5
 _FINELY, _CONVERGED = 1e-11, 1e-5
 
 
@@ -124,34 +126,35 @@ def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOp
     for z, metric in _subsample_optima(likelihood, blocks, contest):
         if (point := restore(likelihood, z)) is not None:
             found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, 1e-6, found, floor))
+            if floor > -np.inf:
+                floor = max(floor, found[-1].point.llf)
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
     if best.point.llf < floor:
         raise Outdone(best.point.llf, model.to_user @ space.theta(best.point.z))
     return best
 
 
-def _subsample_optima(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> list[tuple[Array, Array]]:
+def _subsample_optima(
+    likelihood: Likelihood, blocks: Blocks, contest: Contest
+) -> Iterator[tuple[Array, Array | None]]:
     """The leading optima of a subsample, each with a metric for the whole; none where the data are too few."""
     model, clusters = likelihood.model, total_weight(blocks)
     cells = sum(len(block.y) * block.weight.sum() for block in blocks)
-    small = max(_SUBSAMPLE_WORK / (model.kernel.width * model.kernel.nodes), 150 * model.size)
-    fewest = max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / clusters
-    for share in sorted(
-        {max(size / cells, fewest) for size in (min(small, _SUBSAMPLE_CELLS), _SUBSAMPLE_CELLS)}
-    ):
-        if likelihood.cells < 3 * share * cells:
-            break
-        # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
-        goal = contest.goal * share * (1 - 3 / np.sqrt(share * clusters))
-        optima = Multistart(subsample(blocks, share), replace(contest, goal=goal)).optima(
-            model, likelihood.space
-        )
-        lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
-        checks = [(s.point, kkt_check(s.point, s.working_set)) for s in optima[:3] if s.point.llf > lowest]
-        # A parameter that runs off in a small subsample, as for an empty cell, may never come back.
-        if share * cells > 0.99 * _SUBSAMPLE_CELLS or not checks[0][1].flat.any():
-            return [(point.z, (kkt.metric + np.diag(0.1 / point.scale**2)) / share) for point, kkt in checks]
-    return []
+    size = max(_SUBSAMPLE_WORK / (model.kernel.width * model.kernel.nodes), 150 * model.size)
+    share = max(min(size, _SUBSAMPLE_CELLS) / cells, max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / clusters)
+    if likelihood.cells < 3 * share * cells:
+        return
+    # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
+    goal = contest.goal * share * (1 - 3 / np.sqrt(share * clusters))
+    multistart = Multistart(subsample(blocks, share), replace(contest, goal=goal), tolerance=1e-3)
+    optima = multistart.optima(model, likelihood.space)
+    lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
+    for optimum in [optimum for optimum in optima[:3] if optimum.point.llf > lowest]:
+        z, metric = optimum.point.z, kkt_check(optimum.point, optimum.working_set).metric
+        metric = metric + np.diag(0.1 / optimum.point.scale**2)
+        # A coefficient that has run off in the subsample, as for an empty cell, might never come back.
+        lost = (np.diag(np.linalg.pinv(metric, hermitian=True)) > _LOST**2) & (np.abs(z) > _LOST)
+        yield np.where(lost, z.clip(-_LOST, _LOST), z), None if lost.any() else metric / share
 
 
 def _relabelled(optimum: LocalOptimum) -> LocalOptimum:

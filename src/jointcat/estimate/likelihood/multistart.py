@@ -20,10 +20,9 @@ from jointcat.model.kernel import Values
 from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
-_ROUGHLY = 1e-6
 _FAR = 10
-_BUDGET = 3e6
-"""In `Likelihood.work`: what the starts of a model may spend while none of them reaches its goal."""
+_BUDGET = 4e6
+"""In `Likelihood.work`: what a model that meets its contest's goal may spend on starts beyond the second."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class Contest:
 class Multistart:
     """The local optima of models that share their margins and data."""
 
-    def __init__(self, blocks: Blocks, contest: Contest) -> None:
-        self.blocks, self.contest = blocks, contest
+    def __init__(self, blocks: Blocks, contest: Contest, tolerance: float = 1e-6) -> None:
+        self.blocks, self.contest, self.tolerance = blocks, contest, tolerance
         self._best: dict[Association, tuple[Model, Array]] = {}
 
     def floor(self, model: Model) -> float:
@@ -62,15 +61,13 @@ class Multistart:
                     optional and found and found[0].point.llf >= point.llf
                 ):
                     tried.add(key)
+                    # In a contest, a start must also be able to pass the earlier ones.
+                    least = max(floor, found[0].point.llf) if found and floor > -np.inf else floor
                     found.append(
-                        trust_region_sqp(point, WorkingSet(likelihood), None, _ROUGHLY, found, floor)
+                        trust_region_sqp(point, WorkingSet(likelihood), None, self.tolerance, found, least)
                     )
                     found.sort(key=lambda optimum: -optimum.point.llf)
-            if (
-                len(found) > 1
-                and found[0].point.llf < floor
-                and likelihood.evaluations * likelihood.work > _BUDGET
-            ):
+            if len(found) > 1 and floor > -np.inf and _spent(likelihood, floor - found[0].point.llf):
                 break
         if not found:
             raise ModelError(
@@ -80,7 +77,10 @@ class Multistart:
         distinct = found[:1]
         for optimum in found[1:]:
             point, last = optimum.point, distinct[-1].point
-            if last.llf - point.llf > 1e-3 and np.abs((point.z - last.z) / point.scale).max() > 0.02:
+            if (
+                last.llf - point.llf > max(1e-3, 100 * self.tolerance)
+                and np.abs((point.z - last.z) / point.scale).max() > 0.02
+            ):
                 distinct.append(optimum)
         return distinct
 
@@ -128,6 +128,11 @@ class Multistart:
                     for values in extended:
                         yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False
             yield without, without, len(parts) == 1
+
+
+def _spent(likelihood: Likelihood, shortfall: float) -> bool:
+    """The further a model is from its goal, the less likely another start is to get there."""
+    return likelihood.evaluations * likelihood.work * (1 + max(shortfall, 0)) ** 2 > _BUDGET
 
 
 def carried(model: Model, source: Model, theta: Array, values: Values) -> Array:

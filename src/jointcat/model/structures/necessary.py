@@ -64,9 +64,7 @@ class Necessary(Structure):
     def candidates(cls, shape: Shape) -> Iterator[Candidate]:
         # Exchangeable binary units have one ratio for each order from 2 to q, and so q - 1 parameters to spend.
         chain = "odds-ratio" if shape.f == 2 else "M-odds"
-        fewest_units = {"I": 2, "M": 3, chain: 3} | dict.fromkeys(
-            ["L", "L-odds", "D", "M2", "LM", "LM-odds"], 4
-        )
+        fewest_units = {"I": 2, "M": 3, chain: 3} | dict.fromkeys(["L", "L-odds", "D", "M2", "LM"], 4)
         for inner, fewest in fewest_units.items():
             if shape.largest >= fewest:
                 yield Candidate(f"N + {inner}", () if inner == "I" else (inner, "N"))
