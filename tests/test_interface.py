@@ -67,3 +67,32 @@ def test_a_public_name_is_documented(name):
     if name.islower() and f"`jc.{name}`" not in INDEX:
         found.append(f"{name} is not in docs/interface.md")
     assert not found, "\n".join(found)
+
+
+def signatures():
+    for name in jc.__all__:
+        for key, value in members(name).items():
+            value = getattr(value, "fget", None) or getattr(value, "func", value)
+            if callable(value) and not (inspect.isclass(value) and issubclass(value, BUILT_ELSEWHERE)):
+                yield key, value, inspect.signature(value)
+
+
+def test_every_class_that_a_user_can_hold_is_exported():
+    held = {}
+    for key, value, signature in signatures():
+        fields = signature.parameters.values() if inspect.isclass(value) else ()
+        for annotation in [signature.return_annotation, *(f.annotation for f in fields if f.name[0] != "_")]:
+            held |= dict.fromkeys(re.findall(r"jointcat\.[\w.]+\.(\w+)", str(annotation)), key)
+    assert {"Fit", "Check", "Loo"} <= held.keys()
+    assert {name: key for name, key in held.items() if name not in jc.__all__} == {}
+
+
+def test_an_argument_that_lists_its_options_has_a_literal_type():
+    options = {
+        f"{key}({name}=)": str(parameter.annotation)
+        for key, value, signature in signatures()
+        for name, parameter in signature.parameters.items()
+        if re.search(rf"^{name} : {{", inspect.getdoc(value) or "", re.M)
+    }
+    assert "gee(working=)" in options
+    assert [name for name, annotation in options.items() if "Literal" not in annotation] == []

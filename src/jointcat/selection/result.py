@@ -25,8 +25,8 @@ class Selection(IntervalResult):
     ----------
     best : Fit or GeeFit
         The chosen fit.
-    criterion : {"aic", "bic", "qic", "lr"}
-        What the steps were judged by.
+    criterion : str
+        What the steps were judged by: "aic", "bic", "qic" or "lr".
     """
 
     best: Fit | GeeFit

@@ -57,7 +57,7 @@ class Markov(Structure):
     'M-odds-symmetric'
     """
 
-    order: int = 1
+    order: Literal[1, 2] = 1
     tau: str | Form | Mapping[tuple[Any, Any], Form] | None = field(default=None, hash=False)
     stationary: bool = True
     scale: Literal["ratio", "odds"] = "ratio"
@@ -121,7 +121,7 @@ class Markov(Structure):
     @classmethod
     def spellings(cls) -> dict[str, Callable[..., Structure]]:
         return {
-            "m([12]?)": lambda order: cls(int(order or 1)),
+            "m([12]?)": lambda order: cls(2 if order == "2" else 1),
             f"m-odds(?:-({'|'.join(_PATTERNS)}))?": lambda pattern: cls(
                 scale="odds", pattern=pattern or "free"
             ),
