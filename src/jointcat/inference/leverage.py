@@ -6,6 +6,7 @@ and residual e. Its score is W'e, and its share of the information is H = W'W.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -103,7 +104,7 @@ def inflation(design: Array) -> Callable[[Array, float], Array]:
     leverages, axes = _spectrum(design[..., heavy])
 
     def inflate(vectors: Array, power: float) -> Array:
-        flat = vectors.reshape(-1, *vectors.shape[-2:])
+        flat = vectors.reshape(prod(vectors.shape[:-2]), *vectors.shape[-2:])
         result, term = flat.copy(), flat
         # The binomial series is far quicker than a decomposition for each cluster.
         remainder, j = bound[~heavy].max(initial=0), 0
