@@ -95,6 +95,9 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
     for source, path in OUTSIDE.items():
         markdown = re.sub(rf"\]\((\.\./)?{source}", f"]({path}", markdown)
 
+    # In a table, GitHub needs a bar escaped even inside code, where Python-Markdown would show the backslash.
+    markdown = re.sub(r"`[^`\n]*`", lambda code: code[0].replace(r"\|", "|"), markdown)
+
     def linked(found: re.Match[str]) -> str:
         if found[1] not in jc.__all__:
             return found[0]
