@@ -86,7 +86,7 @@ def imputations(m=4):
 def test_pooled_coefficients_and_effects_follow_rubins_rules(method, options):
     fits = [method("b ~ arm + x", data, cluster="id", **options) for data in imputations()]
     pooled = jc.pool(fits)
-    for table in (lambda fit: fit.tidy(), lambda fit: fit.marginal_effects()):
+    for table in (lambda fit: fit.tidy(), lambda fit: fit.risk_differences("arm")):
         estimates, errors, complete = np.array(
             [table(fit)[["estimate", "std_error", "df"]] for fit in fits]
         ).T

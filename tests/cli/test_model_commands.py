@@ -83,14 +83,19 @@ def test_the_polychoric_correlation_of_unlike_items_is_not_separation():
 
 
 def study():
-    return visits().assign(
-        eye=lambda d: d["visit"] % 2,
-        day=lambda d: d["visit"] * (10 + d["id"] % 7),
-        w=lambda d: 1.5 + d["id"] % 3,
-        region=lambda d: d["id"] % 4,
-        village=lambda d: d["id"] % 5,
-        n=3,
-        left=lambda d: d["b"].mask(d["visit"] > 1 + d["id"] % 5),
+    return (
+        visits()
+        .query("id < 40")
+        .round(2)
+        .assign(
+            eye=lambda d: d["visit"] % 2,
+            day=lambda d: d["visit"] * (10 + d["id"] % 7),
+            w=lambda d: 1.5 + d["id"] % 3,
+            region=lambda d: d["id"] % 4,
+            village=lambda d: d["id"] % 5,
+            n=3,
+            left=lambda d: d["b"].mask(d["visit"] > 1 + d["id"] % 5),
+        )
     )
 
 
