@@ -98,9 +98,8 @@ def _column(
     if isinstance(result, Analysis):
         subject = result._subject.reworded(labels, nouns, title)
         effects = Effects.of(subject.fit, subject.words, alpha, points=points)
-        return Column(
-            name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=caveats(subject)
-        )
+        doubts = [*caveats(subject), *(notice for notice in subject.notices if notice.kind == "gee")]
+        return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=doubts)
     if isinstance(result, Posterior):
         fit, draws = result._mean, result._thetas()
         fault = "" if result.converged else "the chains did not converge"

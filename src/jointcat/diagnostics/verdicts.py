@@ -20,6 +20,11 @@ def failed(tests: pd.DataFrame) -> pd.DataFrame:
     return tests[tests["p_value"] * family < LEVEL]
 
 
+def parallel_name(fit: Record) -> str:
+    """What the assumption is called that an effect is the same at each step."""
+    return "proportional odds" if fit.model.margins.link == "logit" else "parallel lines"
+
+
 def regression_notices(fit: Record, tests: pd.DataFrame) -> Iterator[Notice]:
     """One for each test that fails."""
     spec = fit.study.spec
@@ -31,7 +36,7 @@ def regression_notices(fit: Record, tests: pd.DataFrame) -> Iterator[Notice]:
             wider = " + ".join(filter(None, [spec.thresholds, terms.get(term, term)]))
             yield Notice(
                 "non-proportional",
-                f"The effect of '{term}' differs between the steps of '{spec.response}' (test of proportional odds, "
+                f"The effect of '{term}' differs between the steps of '{spec.response}' (test of {parallel_name(fit)}, "
                 f"{_p(p)}). Its reported size is an average over the steps, too large at some and too small at others. "
                 f"The option thresholds={wider!r} (--thresholds) gives each step its own.",
             )

@@ -1,7 +1,7 @@
 """Where output may go, and writing it whole or not at all.
 
 Only a file that jointcat wrote is replaced. Each ends with a comment that holds the checksum of the rest, so
-a file that was edited since counts as the user's. CSV has no comments, and is known by its header.
+a file that was edited since counts as the user's. In CSV, that is a last row.
 """
 
 import hashlib
@@ -20,13 +20,12 @@ CSV = (".csv",)
 WORD = (".docx",)
 LATEX = (".tex",)
 MARKDOWN = (".md",)
-CSV_START = "\ufefftable,name,estimate,std_error,lower,upper,p_value,"
-"""How an export begins. The byte-order mark tells Excel that it is UTF-8."""
 
 _COMMENTS = {
     **dict.fromkeys(HTML + MARKDOWN, "\n\n<!-- {} -->\n"),
     **dict.fromkeys(LATEX, "\n% {}\n"),
     **dict.fromkeys(WORD, "{}"),
+    **dict.fromkeys(CSV, "checksum,{}" + "," * 15 + "\r\n"),
 }
 
 
@@ -87,8 +86,6 @@ def _marker(body: bytes, suffix: str) -> bytes:
 
 
 def _marked(body: bytes, suffix: str) -> bytes:
-    if suffix in CSV:
-        return body
     if suffix in WORD:
         # A zip archive without a comment ends with that comment's length, in two bytes.
         body = body[:-2] + len(_marker(b"", suffix)).to_bytes(2, "little")
@@ -96,12 +93,7 @@ def _marked(body: bytes, suffix: str) -> bytes:
 
 
 def _is_marked(file: Path) -> bool:
-    suffix = file.suffix.lower()
-    if suffix in CSV:
-        start = CSV_START.encode()
-        with file.open("rb") as opened:
-            return opened.read(len(start)) == start
-    content = file.read_bytes()
+    suffix, content = file.suffix.lower(), file.read_bytes()
     body = content[: -len(_marker(b"", suffix))]
     return content == body + _marker(body, suffix)
 

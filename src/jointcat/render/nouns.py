@@ -21,10 +21,22 @@ _IRREGULAR = {
     "vertebrae": "vertebra",
 }
 _ENDINGS = ((r"(?<=..)ies$", "y"), (r"(ss|x|(?<!a)ch|sh|(?<![ao])us)es$", r"\1"), (r"(?<!s)s$", ""))
+RATERS = (
+    "raters",
+    "readers",
+    "judges",
+    "critics",
+    "observers",
+    "graders",
+    "examiners",
+    "assessors",
+    "ologists",
+)
+"""How the plurals end of those who rate what they are shown."""
 _COMMON = (
     "people patients subjects participants respondents children women men mothers infants students families "
     "households couples pairs twins schools clinics hospitals centres centers sites villages communities herds "
-    "litters animals slides images raters readers judges critics observers eyes ears hands knees hips teeth joints "
+    "litters animals slides images eyes ears hands knees hips teeth joints "
     "lesions visits waves periods items bottles"
 )
 
@@ -63,4 +75,4 @@ def noun_of(column: str | None, declared: Mapping[str, str]) -> Noun | None:
     if plural := {fold(name): plural for name, plural in declared.items()}.get(fold(column)):
         return Noun.of(plural)
     name = re.sub(r"[_. ]?id$", "", fold(column))
-    return next((noun for noun in map(Noun.of, _COMMON.split()) if noun.one == name), None)
+    return next((noun for noun in map(Noun.of, [*_COMMON.split(), *RATERS]) if noun.one == name), None)

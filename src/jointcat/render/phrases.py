@@ -40,8 +40,9 @@ def with_interval(estimate: float, lower: float, upper: float, *, ratio: bool = 
     """An estimate and its interval, with decimals enough to tell the ends apart and a ratio from 0."""
     if not 0 < upper - lower < math.inf:
         return f"{estimate:.3g}", ""
-    finest = min(upper - lower, lower) if ratio and lower > 0 else upper - lower
-    digits = max(1 if abs(estimate) >= 10 else 2, 1 - math.floor(math.log10(finest)))
+    finest = min(upper - lower, 0.6 * lower) if ratio and lower > 0 else upper - lower
+    usual = 0 if abs(estimate) >= 100 else 1 if abs(estimate) >= 10 else 2
+    digits = max(usual, -math.floor(math.log10(finest / 5)))
     vast = max(abs(lower), abs(upper)) >= 1e6 or (ratio and lower < 1e-3) or digits > 12
     shown = [f"{value:.3g}" if vast else f"{value:z.{digits}f}" for value in (estimate, lower, upper)]
     return shown[0], f"{shown[1]} to {shown[2]}"
@@ -71,5 +72,7 @@ def counted(n: int, noun: str) -> str:
 
 
 def capital(text: str) -> str:
-    """Text as it starts a sentence. A word such as "eGFR" keeps its spelling."""
-    return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text
+    """Text as it starts a sentence. Words such as "eGFR", and names such as "y" or "bmi_class", stay."""
+    first = text.partition(" ")[0]
+    is_word = first.islower() and "_" not in first and (len(first) > 1 or text.startswith("a "))
+    return text[:1].upper() + text[1:] if is_word else text

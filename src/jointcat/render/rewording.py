@@ -22,7 +22,7 @@ def rewording(words: Wording, fit: Record) -> Callable[[str], str]:
     """The function that rewords a sentence about this fit."""
     spec, margins, shape = words.spec, fit.model.margins, fit.model.shape
     names = {name: words.name(name) for name in (spec.response, *margins.design.variables)}
-    names = term_names(words) | names | coefficient_names(words, margins)
+    names = coefficient_names(words, margins) | term_names(words) | names
     known = {f"'{name}'": text for name, text in names.items()}
     known |= {
         f"{start}evel {level}": f"{start}evel {words.level(level)}"
@@ -33,6 +33,8 @@ def rewording(words: Wording, fit: Record) -> Callable[[str], str]:
     if shape.longest == 2 and not (shape.ordered or spec.time):
         # A chain of two eyes has no before and after.
         known |= {"after": f"with the other {words.unit.one} at", "at the next": "at the other"}
+    if spec.time and words.measure(spec.time):
+        known["apart in time"] = f"{words.measure(spec.time)} apart"
     literal = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w=])(?P<known>{literal})(?!\w)|{_CODE}|{_NOT_A_NOUN}|{_NOUN}")
 

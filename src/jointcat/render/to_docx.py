@@ -8,7 +8,7 @@ from jointcat.render.document import Table
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _POINTS = 9
-_CHARACTER, _PADDING = 0.53 * _POINTS, 12
+_CHARACTER, _PADDING = 0.62 * _POINTS, 12
 """The widths, in points, of a character and of a cell's margins."""
 _MARGIN, _LONGEST_NAME = 64, 44
 
@@ -53,7 +53,8 @@ def _widths(table: Table, section: Any) -> list[float]:
     from docx.shared import Pt
 
     lengths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
-    widths = [min(length, _LONGEST_NAME) * _CHARACTER + _PADDING for length in lengths]
+    # A p-value cannot wrap, so it has room to spare, also in a wider font than Arial.
+    widths = [min(max(length, 8), _LONGEST_NAME) * _CHARACTER + _PADDING for length in lengths]
     widths[0] += _PADDING
     section.left_margin = section.right_margin = Pt(_MARGIN)
     if sum(widths[1:]) + min(widths[0], 130) > section.page_width.pt - 2 * _MARGIN:

@@ -61,8 +61,8 @@ def _layout(table: Table) -> tuple[str, str]:
         widths = [
             max(len(part) for cell in column for part in re.split(r" (?=\()", cell)) for column in cells
         ]
-    shares = [(max(width, 6) + _GAP) / line for width in widths[1:]]
-    shares = [share * min(1, 0.8 / sum(shares)) for share in shares]
+    shares = [(max(width, 5) + _GAP) / line for width in widths[1:]]
+    shares = [share * min(1, 0.84 / sum(shares)) for share in shares]
     columns = (rf"p{{\dimexpr{share:.3f}\linewidth-2\tabcolsep}}" for share in (0.995 - sum(shares), *shares))
     return r"\footnotesize\setlength{\tabcolsep}{3pt}", "".join(columns)
 

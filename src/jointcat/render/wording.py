@@ -11,12 +11,13 @@ from jointcat.data.specification import Specification
 from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.spelling import fold, number
-from jointcat.render.nouns import Noun, noun_of
+from jointcat.render.nouns import RATERS, Noun, noun_of
 from jointcat.render.phrases import capital, joined
 
 _COUNTED = "years|months|weeks|days|hours|minutes|seconds|points|letters|units|dioptres|diopters|decades"
 _SYMBOLS = r"%|°[CF]|mmHg|dB|k?Pa|Gy|D|[kmµμn]?g|[kcmµμn]?m[²³23]?|[dm]?[lL]|[\wµμ²]+/[\wµμ²/. ]+"
 _MEASURED = re.compile(rf"(.+?)(?: *[(\[]|, )({_COUNTED}|{_SYMBOLS})[)\]]?")
+_SIDED = ("eye", "ear", "hand", "foot", "knee", "hip", "side")
 _PRESENT = ("1", "true", "yes", "y", "present")
 _ABSENT = ("0", "false", "no", "n", "absent")
 
@@ -31,6 +32,8 @@ class Wording:
     cluster: Noun
     group: Noun
     unit: Noun
+    rater: Noun | None
+    """Who gave the units, where those are ratings."""
     title: str | None
     as_written: bool
     """Whether labels keep their capitals in mid-sentence."""
@@ -63,7 +66,9 @@ class Wording:
             for key, text in (stacked | own).items()
         }
         arguments = {"labels": labels and dict(labels), "nouns": nouns and tuple(nouns), "title": title}
-        return cls(spec, own | given, cluster, group, unit, title, as_written, arguments)
+        # Seven raters of 118 slides give 826 ratings, and are not 826 raters.
+        rater, unit = (unit, Noun.of("ratings")) if unit.many.endswith(RATERS) else (None, unit)
+        return cls(spec, own | given, cluster, group, unit, rater, title, as_written, arguments)
 
     def has(self, name: str) -> bool:
         """Whether a column or a term has a label."""
@@ -110,7 +115,7 @@ class Wording:
 
     def step(self, name: str, size: float) -> str:
         """Such as "per year", "per 10 mmHg" or "per increase of 1"."""
-        text, measure = f"{size:.3g}", self.measure(name).replace("%", "percentage points")
+        text, measure = f"{float(f'{size:.3g}'):.10g}", self.measure(name).replace("%", "percentage points")
         if not measure:
             return f"per increase of {text}"
         if text != "1":
@@ -122,8 +127,14 @@ class Wording:
         amount = self.amount(name, value)
         if fold(amount).startswith(f"{fold(self.name(name))} "):
             return amount
+        if fold(amount) in ("left", "right") and fold(self.name(name)) in _SIDED:
+            return f"{amount} {self.name(name)}"
         bare = number(amount) is not None or fold(amount) in _PRESENT + _ABSENT
         return f"{self.name(name)}{' = ' if bare else ' '}{amount}"
+
+    def subgroup(self, name: str, value: Any) -> str:
+        """Such as "at age 9 years" or "with treatment B"."""
+        return f"{'with' if number(self.value(name, value)) is None else 'at'} {self.setting(name, value)}"
 
     def is_flag(self, name: str, levels: Sequence[Any]) -> bool:
         """Whether two levels say no and yes, so that the column's name can stand for the second."""

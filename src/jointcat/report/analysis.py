@@ -12,7 +12,8 @@ from jointcat.errors import ModelError, Notice
 from jointcat.render import destination
 from jointcat.render.document import Document, Element, Heading
 from jointcat.render.result import Result
-from jointcat.report import checks, export, findings, methods, models, page
+from jointcat.report import checks, export, findings, models, page
+from jointcat.report.figures import ONE_AT_A_TIME
 from jointcat.report.subject import Subject
 from jointcat.results.check import Check
 from jointcat.results.fit import Fit
@@ -115,7 +116,9 @@ class Analysis(Result):
             Shown in place of the Python call that reproduces the analysis.
         """
         file = destination.checked(path, destination.HTML, ())
-        destination.write(file, page.render(self._subject, file.name, command))
+        with ONE_AT_A_TIME:
+            html = page.render(self._subject, file.name, command)
+        destination.write(file, html)
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the findings, notices, effects, ranking and coefficients as one table that is safe in a spreadsheet.
@@ -133,9 +136,13 @@ class Analysis(Result):
         body: list[Element] = [
             block for title, blocks in first.values() for block in (Heading(title), *blocks)
         ]
-        if subject.ranking.gee and subject.effects.covariates and not methods.fault(subject.fit):
+        if subject.gee_effects:
             body += [Heading("A second method"), *checks.beside_gee(subject)]
-        body += [Heading(f"Association within {subject.words.cluster.many}"), *models.association(subject)]
+        if subject.clustered:
+            body += [
+                Heading(f"Association within {subject.words.cluster.many}"),
+                *models.association(subject),
+            ]
         body += [Heading("Coefficients"), *models.coefficients(subject)]
         values: dict[str, Any] = {
             "findings": page.sentences(first),

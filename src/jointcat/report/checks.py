@@ -12,13 +12,11 @@ import pandas as pd
 from jointcat.diagnostics.verdicts import failed
 from jointcat.errors import ModelError
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import capital, p_value, with_interval
+from jointcat.render.phrases import capital, counted, p_value, with_interval
 from jointcat.render.plot_style import COLOURS, literal, ratio_axis
 from jointcat.render.term_names import term_names
 from jointcat.report.blocks import MOST_ROWS, shortened
-from jointcat.report.effects import Effects
 from jointcat.report.figures import ABOVE, plotted
-from jointcat.report.methods import fault
 from jointcat.report.paper_layout import Column, effects_table
 from jointcat.report.subject import Subject
 from jointcat.results.effect_plots import forest
@@ -37,8 +35,12 @@ def checks(subject: Subject) -> Iterator[Element]:
     yield from _ratios(subject, check.ratios)
     if "fitted" in check.counts and len(check.counts) > 2:
         yield from _counts(subject, check.counts)
-    say = subject.rewording()
-    yield from (Text(say(n), "note") for n in check.notices if n.kind in ("missing", "dropout"))
+    if subject.clustered and any(notice.kind in ("missing", "dropout") for notice in check.notices):
+        yield Text(
+            "What is expected refers to the responses that were seen. If being seen depends on the responses, even a "
+            "right model will differ from what is observed.",
+            "note",
+        )
 
 
 def _tests(subject: Subject, regression: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Element]:
@@ -82,10 +84,12 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
         return
     inside = known[model].between(known["lower"], known["upper"]).sum()
     source = "the model" if model == "fitted" else "the covariates alone"
+    scale = subject.fit.study.levels.values
+    levels = "two given levels" if len(scale) > 2 else f"{words.event(scale, scale[1])} together"
     yield Text(
         f"A dependence ratio says how many times more often two {words.unit.many} from the same {words.cluster.one} "
-        f"have two given levels than they would if they were unrelated. The ratio expected from {source} lies within "
-        f"the 95% interval of the observed one for {inside:,} of {len(known):,}."
+        f"have {levels} than they would if they were unrelated. The ratio expected from {source} lies within "
+        f"the 95% interval of the observed one for {inside:,} of {counted(len(known), 'kind')} of pair."
     )
     caption = "Dependence ratios" + (", with the survey weights" if subject.fit.study.sampling else "")
     if len(known) > _MOST_PLOTTED:
@@ -131,11 +135,13 @@ def _pair(subject: Subject, units: Any, levels: tuple[Any, Any]) -> str:
                 if isinstance(units[0], str)
                 else f"{first} at {words.name(str(spec.unit))} {a}, {second} at {b}"
             )
-        return capital(f"{words.name(str(spec.unit))} {a} and {words.amount(str(spec.unit), units[1])}")
-    kind = f"any two {words.unit.many}" if units == "all" else subject.rewording()(units)
+        return capital(
+            f"{words.setting(str(spec.unit), units[0])} and {words.amount(str(spec.unit), units[1])}"
+        )
+    kind = f"any two {words.unit.many}" if units == "all" else subject.say(units)
     if spec.time and (gap := re.search(r"up to (\S+) in ", units)):
         apart = f"{float(gap[1]):g} {words.measure(spec.time) or f'in {words.name(spec.time)}'}"
-        kind = f"{subject.rewording()(units[: gap.start()])}up to {apart} apart"
+        kind = f"{subject.say(units[: gap.start()])}up to {apart} apart"
     return capital(f"{kind}: {first} with {second}" if len(subject.fit.study.levels) > 2 else kind)
 
 
@@ -171,21 +177,17 @@ def _plot_counts(subject: Subject, counts: pd.DataFrame, ax: "Axes") -> None:
 
 def beside_gee(subject: Subject) -> Iterator[Element]:
     """The effects of the best fit beside those of GEE."""
-    gee, words = subject.ranking.gee, subject.words
-    if gee is None:
-        raise ModelError(subject.rewording()(subject.ranking.gee_failure))
-    about = (
-        "Generalised estimating equations (GEE) fit the same regression with no model of how "
-        f"{words.unit.many} from the same {words.cluster.one} go together."
-    )
-    if not subject.fit.model.association.parts:
-        yield Text(f"{about} The chosen model has none either, so the two give the same estimates.")
+    words = subject.words
+    if not subject.gee_effects:
         return
-    differ = next((notice for notice in subject.notices if notice.kind == "gee"), "")
-    same = "Here the two agree: they reach the same conclusions, and no estimate differs by over one standard error."
-    yield Text(f"{about} {'Here the two differ: the notices say how.' if differ else same}")
+    same = "agree: they reach the same conclusions, and no effect differs by over one standard error"
+    yield Text(
+        f"Generalised estimating equations (GEE) fit the same regression with no model of how {words.unit.many} from "
+        f"the same {words.cluster.one} go together. Here the two methods "
+        f"{'differ, as the notices say' if subject.has_notice('gee') else same}."
+    )
     columns = [
-        Column("Chosen model", subject.effects, subject.sample, fault=fault(subject.fit)),
-        Column("GEE", Effects.of(gee, words), subject.sample, fault=fault(gee)),
+        Column("Chosen model", subject.effects, subject.sample),
+        Column("GEE", subject.gee_effects, subject.sample),
     ]
     yield from shortened(effects_table(columns, "The effects by the two methods", 0.05))

@@ -121,6 +121,9 @@ def _compared(
     ):
         # I(age / 10) and scale(age) ask for the effect of a step of their own.
         step = 1 / abs(slope[0, main][0]) if main.sum() == 1 and slope[0, main].any() else 1.0
+        if step == 1 and not 0.05 < (spread := covariates.frame[name].std()) < 100:
+            # Per day over some years, an odds ratio would read 1.00.
+            step = 10.0 ** floor(log10(spread))
         return Comparisons(name, "line", [words.step(name, step)], None, within, step * slope[:, None], slope)
     if len(_runs(x)) < min(len(probes), MOST_LISTED_VALUES):
         every = raw(distinct)

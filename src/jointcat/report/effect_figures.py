@@ -15,7 +15,6 @@ from jointcat.render.phrases import capital, series
 from jointcat.render.plot_style import ratio_axis
 from jointcat.report.effects import Effect, Effects
 from jointcat.report.figures import ABOVE, plotted
-from jointcat.report.findings import comparison
 from jointcat.results import effect_plots
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
         caption += f" in groups of similar {words.name(name)}"
     if numbers := [words.name(group) for group in groups if group not in covariates.levels]:
         caption += f", at the nearest {series(numbers)}"
-    caption += ", not adjusted." if others else "."
+    caption += ". They are not adjusted, and so may differ from a right fit." if others else "."
     columns = max(1, min(3, 44 // (8 + max(len(own.legend) for own in found.series))))
     found = found._replace(axis_title=found.axis_title.removesuffix(", 95% interval"))
     return plotted(
@@ -129,7 +128,7 @@ def forest(effects: Effects) -> Iterator[Element]:
     ):
         return
     names = [
-        fill(f"{capital(effects.words.name(effect.compared.name))}, {comparison(effect, row)}", 32)
+        fill(f"{capital(effects.words.name(effect.compared.name))}, {effect.comparison(row)}", 32)
         for effect, row in rows
     ]
 

@@ -24,10 +24,13 @@ from jointcat.report.comparisons import Comparisons, Points, comparisons, subgro
 class Size(NamedTuple):
     """An effect on the scale that is reported; NaN where the fit does not determine it."""
 
-    estimate: float
-    lower: float
-    upper: float
-    p_value: float
+    estimate: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    p_value: float = np.nan
+    coefficient: float = np.nan
+    """The estimate on the scale of the link, as is its `std_error`."""
+    std_error: float = np.nan
 
     @property
     def known(self) -> bool:
@@ -40,9 +43,15 @@ class Row(NamedTuple):
 
     value: str
     subgroup: str
+    """Such as "at age 9 years"."""
     event: str
     """What the effect is on, where a covariate has several effects."""
     size: Size
+
+    @property
+    def context(self) -> list[str]:
+        """The subgroup and the event, where there are any."""
+        return list(filter(None, [self.subgroup, self.event and f"for {self.event}"]))
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,12 @@ class Effect:
     def reference(self) -> str:
         """The value that the others are compared with; empty for a line."""
         return "" if self.compared.reference is None else self.compared.values[self.compared.reference]
+
+    def comparison(self, row: Row) -> str:
+        """Such as "B against A, at time 3 months"."""
+        return ", ".join(
+            [f"{row.value} against {self.reference}" if self.reference else row.value, *row.context]
+        )
 
 
 class Interaction(NamedTuple):
@@ -119,7 +134,7 @@ def _effect(
     fit: Record, words: Wording, compared: Comparisons, sizes: Callable[[Array], list[Size]], *, tested: bool
 ) -> Effect:
     cells = subgroups(compared.within).astype(object).to_dict("records") or [{}]
-    groups = [", ".join(words.setting(*pair) for pair in cell.items()) for cell in cells]
+    groups = [", ".join(words.subgroup(*pair) for pair in cell.items()) for cell in cells]
     shown = [k for k in range(len(compared.values)) if k != compared.reference]
     changes = compared.changes[:, shown].reshape(-1, compared.changes.shape[2])
     events = _events(fit, words) if _by_cut(fit, changes) else [""]
@@ -170,7 +185,7 @@ def _sizes(fit: Record, changes: Array, alpha: float, draws: Array | None) -> li
     if not len(changes):
         return []
     rows, uncertainty = _contrasts(fit, changes), fit.uncertainty
-    table = np.full((len(rows), 4), np.nan)
+    table = np.full((len(rows), len(Size._fields)), np.nan)
     if draws is None:
         known = _determined(fit, changes, rows)
         free = known & ~uncertainty.pinned(rows)
@@ -180,7 +195,7 @@ def _sizes(fit: Record, changes: Array, alpha: float, draws: Array | None) -> li
         value, df = rows[free] @ fit.theta, uncertainty.df_of(rows[free])
         se = np.sqrt(((rows[free] @ uncertainty.covariance) * rows[free]).sum(1))
         table[free] = np.column_stack(
-            [value, interval(value, se, "identity", alpha, df), p_values(value / se, df)]
+            [value, interval(value, se, "identity", alpha, df), p_values(value / se, df), value, se]
         )
     else:
         known = np.repeat(fit.model.margins.design.estimable(changes), len(rows) // len(changes))

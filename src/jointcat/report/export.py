@@ -9,7 +9,6 @@ import pandas as pd
 from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
 from jointcat.inference.record import Record
 from jointcat.report.effects import Effects
-from jointcat.report.findings import comparison
 from jointcat.report.methods import fault
 from jointcat.report.subject import Subject
 
@@ -31,7 +30,7 @@ def as_csv(subject: Subject, findings: Sequence[str]) -> str:
             | {"table": "effects", "name": f"{row['covariate']}, {row['comparison']}", "note": row["measure"]}
         )
     models = subject.ranking.table.rename(columns={"association": "name"})
-    reasons = models["reason"].map(subject.rewording())
+    reasons = models["reason"].map(subject.say)
     rows += models.assign(table="ranking", note=(models["flags"] + " " + reasons).str.strip()).to_dict(
         "records"
     )
@@ -48,9 +47,9 @@ def effect_rows(effects: Effects) -> list[dict[str, Any]]:
     return [
         {
             "covariate": effects.words.name(effect.compared.name),
-            "comparison": comparison(effect, row),
+            "comparison": effect.comparison(row),
             "measure": effects.measure,
-            **row.size._asdict(),
+            **dict(zip(("estimate", "lower", "upper", "p_value"), row.size, strict=False)),
         }
         for effect in effects.covariates
         for row in effect.rows

@@ -1,14 +1,11 @@
 """Plots as images inside the page."""
 
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from io import StringIO
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from jointcat.render.document import Element, Picture
-from jointcat.render.to_docx import NOT_XML
 from jointcat.report.blocks import attempted
 
 if TYPE_CHECKING:
@@ -23,17 +20,16 @@ ABOVE: dict[str, Any] = {
 """Where a legend goes, so that a plot fits a narrow screen."""
 _ENLARGED = 1.15
 _STYLE: dict[str, Any] = {
-    # The browser sets the letters, so a label may be in any script.
     "svg.fonttype": "none",
     "svg.hashsalt": "jointcat",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "0.4",
-    "savefig.transparent": True,
+    "axes.facecolor": "none",
 }
-# matplotlib's settings are global, and contexts that overlap would restore each other's.
-_ONE_AT_A_TIME = Lock()
+# matplotlib's settings and the warning filters are global, and contexts that overlap would restore each other's.
+ONE_AT_A_TIME = RLock()
 
 
 def plotted(caption: str, draw: Callable[["Axes"], object], width: float, height: float) -> Iterator[Element]:
@@ -45,17 +41,12 @@ def _picture(caption: str, draw: Callable[["Axes"], object], width: float, heigh
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    # For this module alone, so it need not be undone: undoing a filter would undo other threads' too.
-    warnings.filterwarnings(
-        "ignore", "Glyph .* missing|Matplotlib currently does not support", module=__name__
-    )
-    with _ONE_AT_A_TIME, style.context(["default", _STYLE]):
-        figure, out = Figure((width, height)), StringIO()
+    from jointcat.report.svg import as_svg
+
+    with ONE_AT_A_TIME, style.context(["default", _STYLE]):
+        figure = Figure((width, height), dpi=72, frameon=False)
         draw(figure.subplots(gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1}))
-        blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(out, format="svg", bbox_inches="tight", pad_inches=0.08, metadata=blank)
-    svg = NOT_XML.sub(" ", "".join(out.getvalue().partition("<svg")[1:]))
-    points = float(svg.partition('width="')[2].partition("pt")[0])
+        svg, points = as_svg(figure)
     return Picture(caption, data_url("image/svg+xml", svg), _ENLARGED * points)
 
 

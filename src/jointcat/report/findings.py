@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jointcat.data.design import formula_variables
+from jointcat.diagnostics.verdicts import LEVEL, failed
+from jointcat.io.spelling import number
 from jointcat.render.document import Text
 from jointcat.render.phrases import capital, counted, p_phrase, series
 from jointcat.report import methods
 from jointcat.report.effects import Effect, Effects, Interaction, Row
 from jointcat.report.subject import Subject
 
-LEVEL = 0.05
 _MOST_COVARIATES, _MOST_LISTED, _MOST_LEVELS = 8, 8, 7
 
 
@@ -43,7 +45,7 @@ def found(subject: Subject) -> Iterator[Text]:
     shown = sorted(effects.covariates, key=lambda effect: not effect.p_value < LEVEL)[:_MOST_COVARIATES]
     for effect in effects.covariates:
         if any(effect is other for other in shown):
-            yield _finding(effects, effect)
+            yield _finding(effects, effect, _simplified(subject, effect))
     for interaction in effects.interactions[:_MOST_COVARIATES]:
         if not np.isnan(interaction.p_value):
             yield _interaction(effects, interaction)
@@ -58,7 +60,7 @@ def found(subject: Subject) -> Iterator[Text]:
     if len(effects.covariates) > 1:
         notes.append("Each effect is adjusted for the others.")
     notes.append("Brackets hold 95% confidence intervals (CI).")
-    if any(effect.p_value >= LEVEL for effect in shown):
+    if any(effect.p_value >= LEVEL and not _simplified(subject, effect) for effect in shown):
         notes.append("No clear link means p of 0.05 or more, which does not show that there is none.")
     yield Text(" ".join(notes), "note")
 
@@ -66,12 +68,12 @@ def found(subject: Subject) -> Iterator[Text]:
 def whom(subject: Subject) -> Iterator[Text]:
     """The numbers analysed and left out, and what they showed."""
     sample, words = subject.sample, subject.words
-    sentences = [f"{methods.numbers(sample, words)}.", *methods.losses(sample, words)]
+    sentences = [f"{methods.numbers(sample, words)} were analysed."]
     if sample.study.sampling:
         sentences.append("Effects and percentages are weighted to the population of the survey.")
     if subject.fit.model.margins.design.variables:
         sentences.append(_distribution(subject))
-    yield Text(" ".join(sentences))
+    yield Text(" ".join([*sentences, *methods.selection(sample), *methods.losses(sample, words)]))
 
 
 def likeness(subject: Subject) -> str:
@@ -88,11 +90,10 @@ def likeness(subject: Subject) -> str:
 
 def _distribution(subject: Subject) -> str:
     words, levels, shares = subject.words, subject.fit.study.levels.values, subject.sample.shares
-    among = words.cluster if subject.sample.sizes[1] == 1 and words.cluster.one != "cluster" else words.unit
+    among = methods.counted_as(subject.sample, words)
     if len(levels) == 2:
-        return (
-            f"{capital(words.event(levels, levels[1]))} was recorded for {shares[1]:.1%} of the {among.many}."
-        )
+        state = "present" if words.event(levels, levels[1]) == words.response else words.level(levels[1])
+        return f"{capital(words.response)} was {state} in {shares[1]:.1%} of the {among.many}."
     if len(levels) > _MOST_LEVELS:
         top = int(shares.argmax())
         commonest = f"{words.level(levels[top])} ({shares[top]:.0%})"
@@ -101,20 +102,37 @@ def _distribution(subject: Subject) -> str:
     return f"{capital(words.response)} was {series([f'{parts[0]} of the {among.many}', *parts[1:]])}."
 
 
-def _finding(effects: Effects, effect: Effect) -> Text:
+def _simplified(subject: Subject, effect: Effect) -> str:
+    """What a failed check shows of the effect. Then an average near none does not mean that there is no link."""
+    tests = failed(subject.check.regression)[["term", "test"]].to_numpy() if subject.check else []
+    for term, test in tests:
+        if effect.compared.name == term or (
+            test != "linearity" and [effect.compared.name] == formula_variables(term)
+        ):
+            return (
+                "not in the shape that was fitted"
+                if test == "linearity"
+                else "not alike at each of its steps"
+            )
+    return ""
+
+
+def _finding(effects: Effects, effect: Effect, simplified: str) -> Text:
     name, rows = effects.words.name(effect.compared.name), [row for row in effect.rows if row.size.known]
     if not rows:
         return Text("See the notices.", "finding", f"The effect of {name} cannot be estimated.")
     lead, measure = _lead(effects, effect, rows), capital(effects.measure)
+    if simplified and effect.p_value >= LEVEL:
+        lead = f"{capital(name)} seems linked to {effects.words.response}, but {simplified}."
     tested = "" if np.isnan(effect.p_value) else p_phrase(effect.p_value, 3)
     if len(effect.rows) == 1:
         size = effects.shown(rows[0].size, "95% CI ")
-        how = f"for {comparison(effect, rows[0])}" if effect.reference else rows[0].value
+        how = f"for {_contrast(effects, effect, rows[0])}" if effect.reference else rows[0].value
         return Text(f"{measure} {size} {how}{tested and f'; {tested}'}.", "finding", lead)
     start = f"Overall {tested}. " if tested else ""
     if len(rows) > _MOST_LISTED:
         low, *_, high = sorted(rows, key=lambda row: row.size.estimate)
-        ends = [f"{effects.shown(row.size, '95% CI ')} for {comparison(effect, row)}" for row in (low, high)]
+        ends = [f"{effects.shown(row.size, '95% CI ')} for {effect.comparison(row)}" for row in (low, high)]
         return Text(
             f"{start}The {len(rows):,} {effects.measure}s run from {ends[0]} to {ends[1]}.", "finding", lead
         )
@@ -126,28 +144,22 @@ def _finding(effects: Effects, effect: Effect) -> Text:
     return Text(f"{start}{measure}{heading}", "finding", lead, items)
 
 
-def comparison(effect: Effect, row: Row) -> str:
-    """Such as "B against A, at time 3 months"."""
-    what = f"{row.value} against {effect.reference}" if effect.reference else row.value
-    return ", ".join([what, *_context(row)])
-
-
-def _context(row: Row) -> list[str]:
-    return [f"{word} {text}" for word, text in (("at", row.subgroup), ("for", row.event)) if text]
-
-
 def _listed(effects: Effects, effect: Effect, rows: Sequence[Row]) -> tuple[str, list[str]]:
     """What the rows share, and then what tells each apart."""
     if not effect.reference:
-        return f" {rows[0].value},", [", ".join(_context(row)) for row in rows]
+        return f" {rows[0].value},", [", ".join(row.context) for row in rows]
     if len({row.value for row in rows}) == 1:
-        return f" of {rows[0].value} against {effect.reference},", [", ".join(_context(row)) for row in rows]
+        return f" for {_contrast(effects, effect, rows[0])},", [", ".join(row.context) for row in rows]
     if effect.compared.form == "curve":
-        return f" against {effect.reference},", [
-            ", ".join([f"at {row.value}", *_context(row)]) for row in rows
-        ]
-    names = [", ".join([f"{row.value} against {effect.reference}", *_context(row)]) for row in rows]
+        return f" against {effect.reference},", [", ".join([f"at {row.value}", *row.context]) for row in rows]
+    names = [", ".join([f"{row.value} against {effect.reference}", *row.context]) for row in rows]
     return "s:", [f"{_named(effects, effect, names[0])}", *names[1:]]
+
+
+def _contrast(effects: Effects, effect: Effect, row: Row) -> str:
+    """Such as "male against female"; a bare code needs its covariate's name, as in "arm 2 against 1"."""
+    value = row.value if number(row.value) is None else _named(effects, effect, row.value)
+    return f"{value} against {effect.reference}"
 
 
 def _named(effects: Effects, effect: Effect, value: str) -> str:

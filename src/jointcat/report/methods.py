@@ -7,22 +7,30 @@ from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.pooling import PooledRecord
 from jointcat.inference.record import Record
+from jointcat.model.structure import Association
+from jointcat.model.structures.dropout import Dropout
+from jointcat.render.nouns import Noun
 from jointcat.render.phrases import capital, counted, series
 from jointcat.render.rewording import rewording
 from jointcat.render.term_names import term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
-from jointcat.report.sample import Sample
+from jointcat.report.sample import Sample, shared_units
 
 _REGRESSIONS = {
     ("binary", "logit"): "logistic regression",
     ("binary", "log"): "log-binomial regression",
-    ("binary", "identity"): "binomial regression with the identity link",
+    ("binary", "identity"): "identity-link binomial regression",
     ("cumulative", "logit"): "proportional-odds regression",
     ("adjacent", "logit"): "adjacent-category logistic regression",
     ("nominal", "logit"): "multinomial logistic regression",
 }
 _CORRECTIONS = {"mancl-derouen": "Mancl and DeRouen's", "fay-graubard": "Fay and Graubard's"}
+_DROPOUT = {
+    "mcar": ([], "completely at random"),
+    "mar": (["the previous response"], "at random"),
+    "mnar": (["the previous response", "the unseen response"], "not at random"),
+}
 _WORKING = {"ar1": "first-order autoregressive", "odds-ratio": "local odds-ratio"}
 
 
@@ -33,6 +41,11 @@ def fault(fit: Record) -> str:
     if not fit.status.stationary:
         return "the fit did not converge"
     return "the association has distorted the regression" if fit.status.distortion else ""
+
+
+def linked(fit: Record) -> bool:
+    """Whether the fit models how a cluster's responses go together. A model of dropout alone does not."""
+    return any(part.layer > 0 for part in fit.model.association.parts)
 
 
 def regression_name(fit: Record) -> str:
@@ -47,16 +60,32 @@ def regression_name(fit: Record) -> str:
 
 def association_name(fit: Record, words: Wording) -> str:
     """Such as "2 latent classes"."""
-    return rewording(words, fit)(fit.model.association.name)
+    parts = tuple(part for part in fit.model.association.parts if not isinstance(part, Dropout))
+    return rewording(words, fit)(Association(parts).name)
+
+
+def counted_as(sample: Sample, words: Wording) -> Noun:
+    """What the responses are called. Where each person gives one, they are people."""
+    return words.cluster if sample.sizes[1] == 1 and words.cluster.one != "cluster" else words.unit
 
 
 def numbers(sample: Sample, words: Wording) -> str:
     """Such as "4,098 eyes of 2,049 people"."""
     study = sample.study
     if sample.sizes[1] == 1:
-        return (words.unit if words.cluster.one == "cluster" else words.cluster).counted(study.nobs)
+        return counted_as(sample, words).counted(study.nobs)
+    if words.rater and not sample.groups and (raters := shared_units(study)):
+        rated = f"{words.unit.counted(study.nobs)} of {words.cluster.counted(study.n_clusters)}"
+        return f"{rated} by {words.rater.counted(raters)}"
     parts = [words.unit.counted(study.nobs), *([words.group.counted(sample.groups)] if sample.groups else [])]
     return f"{' of '.join(parts)} from {words.cluster.counted(study.n_clusters)}"
+
+
+def selection(sample: Sample) -> list[str]:
+    """The rows that the command's --where chose, which it records among its notes on reading."""
+    return [
+        str(note) for note in sample.study.given.attrs.get("reading", ()) if str(note).endswith("were kept.")
+    ]
 
 
 def losses(sample: Sample, words: Wording) -> list[str]:
@@ -66,8 +95,9 @@ def losses(sample: Sample, words: Wording) -> list[str]:
     reasons = series([f"{n:,} with {why}" for why, n in sample.left_out.items()])
     was = "was" if sum(sample.left_out.values()) == 1 else "were"
     if sample.sizes[1] == 1 and sample.given == sample.given_clusters:
-        noun = words.unit if words.cluster.one == "cluster" else words.cluster
-        return [f"Of {noun.counted(sample.given)} in the data, {reasons} {was} left out."]
+        return [
+            f"Of {counted_as(sample, words).counted(sample.given)} in the data, {reasons} {was} left out."
+        ]
     given = f"{words.unit.counted(sample.given)} from {words.cluster.counted(sample.given_clusters)}"
     effects = (
         [f"removed {words.cluster.counted(sample.lost_clusters)} altogether"] if sample.lost_clusters else []
@@ -141,8 +171,21 @@ def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
         yield f"The effect of {names} was free to differ between the steps of {words.response}."
     if spec.offset:
         yield f"{capital(words.name(spec.offset))} was an offset."
+    if spec.trials:
+        yield f"The response counted events out of a number of {words.unit.many} ({words.name(spec.trials)})."
+    if spec.weights:
+        yield f"Each record counted as often as its frequency ({words.name(spec.weights)})."
     if spec.survey:
-        yield f"The estimates use the survey weights ({words.name(spec.survey.weights)})."
+        yield f"The estimates used the survey weights ({words.name(spec.survey.weights)})."
+    if spec.time and fit.study.follows_time:
+        yield f"The association followed the actual {words.name(spec.time)} of each {words.unit.one}."
+    first = fit.records[0] if isinstance(fit, PooledRecord) else fit
+    for part in [first.dropout] if isinstance(first, GeeRecord) else fit.model.association.parts:
+        if isinstance(part, Dropout):
+            causes, assumed = _DROPOUT[part.mechanism]
+            terms = series([*causes, *map(words.name, formula_variables(part.covariates or "1"))])
+            model = f"was modelled by logistic regression on {terms}" if terms else "had a constant chance"
+            yield f"Leaving the study {model}, so that the later responses were taken as missing {assumed}."
 
 
 def estimation(fit: Record, words: Wording) -> str:
@@ -156,7 +199,9 @@ def estimation(fit: Record, words: Wording) -> str:
             ", weighted by the inverse probability of remaining in the study" if fit.weights else ""
         )
     how = f"by {likelihood_name(fit)}" if isinstance(fit, LikelihoodRecord) else "by Bayesian sampling"
-    if not fit.model.association.parts:
+    if fit.study.nobs == fit.study.n_clusters:
+        return how
+    if not linked(fit):
         return f"{how}, with no model of the association within {words.cluster.many}"
     return (
         f"{how} with a model of the association within {words.cluster.many} ({association_name(fit, words)})"
@@ -180,13 +225,13 @@ def errors(fit: Record, words: Wording) -> str:
             f"Standard errors were design-based, from {counted(len(sampling.stratum), 'primary sampling unit')}"
             f"{f' in {strata:,} strata' if strata > 1 else ''}, with t on {sampling.df:,} degrees of freedom."
         )
-    robust = f"Standard errors were robust to clustering within {words.cluster.many}"
+    robust = f"Standard errors were robust to correlation within {words.cluster.many}"
     if fit.covariance == "robust":
         return f"{robust} (the plain sandwich estimator)."
     if fit.covariance == "model" and fit.model.kernel.composite:
         return "Standard errors came from the Godambe information."
     if fit.covariance == "model":
-        return f"Standard errors were model-based, and hold only if that describes the {words.unit.many} rightly."
+        return "Standard errors were model-based, and hold only if the model of the association is right."
     if fit.covariance in _CORRECTIONS:
         df = f"t on {fit.uncertainty.degrees:g} degrees of freedom"
         return f"{robust} (a sandwich estimator with {_CORRECTIONS[fit.covariance]} correction), with {df}."

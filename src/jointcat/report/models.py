@@ -6,7 +6,7 @@ import numpy as np
 
 from jointcat.inference.coefficients import parameter_table
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import capital, number, p_value, series, span, with_interval
+from jointcat.render.phrases import capital, counted, number, p_value, series, span, with_interval
 from jointcat.render.term_names import coefficient_names
 from jointcat.report import findings, methods
 from jointcat.report.blocks import shortened
@@ -41,7 +41,7 @@ def association(subject: Subject) -> Iterator[Element]:
     fit, words, table = subject.fit, subject.words, subject.ranking.table.dropna(subset="rank")
     text = f"The model used is: {methods.association_name(fit, words)} (code {fit.model.association.code})."
     if close := table["association"][1:][table["delta_aic"][1:] < _CLOSE].tolist():
-        text += f" The data support {series(close)} about as well."
+        text += f" The data support {counted(len(close), 'other')} about as well."
     yield Text(f"{findings.likeness(subject)} {text}".strip())
     yield from ranked(subject)
     yield from _parameters(subject)
@@ -49,7 +49,7 @@ def association(subject: Subject) -> Iterator[Element]:
 
 def ranked(subject: Subject) -> Iterator[Element]:
     """Every candidate, and why any has no rank."""
-    words, say, entries, rows = subject.words, subject.rewording(), subject.ranking.entries, []
+    words, say, entries, rows = subject.words, subject.say, subject.ranking.entries, []
     for row in subject.ranking.table.itertuples():
         if entries[row.association].fit:
             numbers = [f"{v:.2f}".replace("nan", "") for v in (row.llf, row.aic, row.delta_aic)]
@@ -83,11 +83,13 @@ def ranked(subject: Subject) -> Iterator[Element]:
             code if name == code or len(codes) > 3 else f"{name} ({code})"
             for name, code in zip(names, codes, strict=True)
         ]
-        yield Text(say(reason), "item", f"{capital(series(listed))}:")
+        yield Text(
+            say(reason), "item", f"{'Each of ' + series(listed) if len(codes) > 1 else capital(listed[0])}:"
+        )
 
 
 def _parameters(subject: Subject) -> Iterator[Element]:
-    fit, say = subject.fit, subject.rewording()
+    fit, say = subject.fit, subject.say
     table = parameter_table(fit).iloc[fit.model.margins.size :]
     if not len(table) or methods.fault(fit):
         return
@@ -129,8 +131,10 @@ def coefficients(subject: Subject) -> Iterator[Element]:
     # Covariates first: the thresholds are seldom of interest, and may be many.
     constant = [margins.design.names[j] == "Intercept" for j in margins.columns]
     for name, row in table.iloc[np.argsort(constant, kind="stable")].iterrows():
-        # A coefficient that is exactly 0 comes back from the standardised columns as rounding error.
-        estimate = number(0 if abs(row["estimate"]) < 1e-14 else row["estimate"])
+        # A coefficient that is exactly 0 comes back from the search as rounding error.
+        estimate = number(
+            0 if abs(row["estimate"]) < np.fmax(1e-14, 1e-6 * row["std_error"]) else row["estimate"]
+        )
         cells = [
             estimate,
             number(row["std_error"]),

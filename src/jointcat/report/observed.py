@@ -23,6 +23,7 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
     sample, words, study = subject.sample, subject.words, subject.fit.study
     spec, attrs = study.spec, study.given.attrs
     sizes = " to ".join(f"{size:,}" for size in dict.fromkeys(sample.sizes))
+    each = f"; {sizes} per {words.cluster.one}" if subject.clustered else ""
     order = ", " if spec.margins == "nominal" else " < "
     roles = {
         "the response": spec.response,
@@ -30,7 +31,7 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
         words.group.many: spec.group,
     }
     roles |= {
-        words.unit.many: spec.unit,
+        (words.rater or words.unit).many: spec.unit,
         "times": spec.time,
         "trials": spec.trials,
         "frequencies": spec.weights,
@@ -38,7 +39,7 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
     facts = {
         "Source": origin or str(attrs.get("credit", "")),
         "Reading": " ".join(map(str, attrs.get("reading", ()))),
-        "Analysed": methods.numbers(sample, words) + (f", with {sizes} each" if sample.sizes[1] > 1 else ""),
+        "Analysed": methods.numbers(sample, words) + each,
         "Left out": " ".join(methods.losses(sample, words)) or "Nothing",
         "Levels": f"{words.heading(spec.response)}: {order.join(map(words.level, study.declared.values))}",
         "Columns": "; ".join(f"{name} for {role}" for role, name in roles.items() if name),
@@ -52,7 +53,7 @@ def _levels(subject: Subject) -> Table:
     levels, split = [words.level(level) for level in study.levels.values], study.spec.group
     if shared_units(study) > 1:
         split = study.spec.unit
-    subsets = []
+    subsets, counted_as = [], capital(methods.counted_as(sample, words).many)
     if split and len(labels := natural_order(values := column(study.used, split))) <= _MOST_UNITS:
         # Groups may have labels of their own in each cluster, which are ids.
         named = split == study.spec.unit or len(labels) <= 2 * subject.fit.model.shape.groups
@@ -61,7 +62,7 @@ def _levels(subject: Subject) -> Table:
             subsets = [
                 (capital(words.value(split, label)), codes == k) for k, label in enumerate(labels.values)
             ]
-    cells = [[words.heading(str(split)) if subsets else capital(words.unit.many), *levels, "Total"]]
+    cells = [[words.heading(str(split)) if subsets else counted_as, *levels, "Total"]]
     for name, own in [*subsets, ("All", np.ones(len(sample.y), bool))]:
         n, weight = (
             np.bincount(sample.y[own], each[own], len(levels)) for each in (sample.count, study.weights)
@@ -76,7 +77,7 @@ def _levels(subject: Subject) -> Table:
     if len(levels) > max(len(cells) - 1, 3):
         cells = [list(turned) for turned in zip(*cells, strict=True)]
         cells[0][0] = words.heading(study.spec.response)
-    caption = f"{capital(words.unit.many)} at each level of {words.response}"
+    caption = f"{counted_as} by {words.response}"
     caption += ": numbers as sampled, with percentages weighted to the population" if study.sampling else ""
     return Table(caption, cells[0], cells[1:])
 
@@ -99,13 +100,14 @@ def agreement(subject: Subject) -> Iterator[Element]:
     arguments: dict[str, Any] = {
         name: getattr(study.spec, name) for name in ("cluster", "unit", "weights", "levels")
     }
+    sides = (words.rater or words.unit).many
     about = (
         "Kappa is 1 for perfect agreement, and 0 for no more than chance would give. This section takes no account "
         "of covariates."
     )
     if shared_units(study) > 2:
         row = matched(study.used, study.spec.response, **arguments).agreement().loc["fleiss_kappa"]
-        lead = f"Two {words.unit.many} agree in {row['observed']:.1%} of their pairs within {words.cluster.many}."
+        lead = f"Two {words.unit.many} from the same {words.cluster.one} agree {row['observed']:.1%} of the time."
         yield Text(f"Fleiss' kappa is {in_words(*row[['estimate', 'lower', 'upper']])}.", lead=lead)
         yield Text(about, "note")
         return
@@ -121,7 +123,7 @@ def agreement(subject: Subject) -> Iterator[Element]:
     pairs = counted(result.n_clusters, "complete pair")
     yield Text(
         f"{sizes}.",
-        lead=f"The two {words.unit.many} agree in {kappas.loc['kappa', 'observed']:.1%} of {pairs}.",
+        lead=f"The two {sides} agree in {kappas.loc['kappa', 'observed']:.1%} of {pairs}.",
     )
     test, row = (
         ("Exact McNemar", "mcnemar_exact")
@@ -132,7 +134,7 @@ def agreement(subject: Subject) -> Iterator[Element]:
         verb = "differs" if p < 0.05 else "does not clearly differ"
         yield Text(
             f"{test} test, {p_phrase(p, 3)}.",
-            lead=f"{capital(words.response)} {verb} between the two {words.unit.many}.",
+            lead=f"{capital(words.response)} {verb} between the two {sides}.",
         )
     counts = [[words.level(level), *(f"{n:,}" for n in row)] for level, row in result.table.iterrows()]
     caption = f"{capital(words.cluster.many)} by {words.response}: {first} in rows, {second} in columns"

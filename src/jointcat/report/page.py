@@ -50,8 +50,10 @@ def render(subject: Subject, name: str, command: str | None) -> str:
         "data": ("The data", partial(observed.data, origin=origin)),
         "agreement": ("Agreement", observed.agreement) if observed.has_agreement(subject) else None,
         "checks": ("Checks", checks.checks) if sound else None,
-        "second-method": ("A second method", checks.beside_gee) if covariates else None,
-        "association": (f"Association within {words.cluster.many}", models.association),
+        "second-method": ("A second method", checks.beside_gee),
+        "association": (f"Association within {words.cluster.many}", models.association)
+        if subject.clustered
+        else None,
         "coefficients": ("Coefficients", models.coefficients),
         "methods": ("Methods", paragraph),
         "to-reproduce": ("To reproduce", partial(reproduction, name=name, command=command)),

@@ -87,12 +87,12 @@ def reading_notes(columns: Sequence[Column]) -> list[str]:
         notes.append("A curved effect is shown at a few values across the data.")
     if any(effect.df > 1 and not np.isnan(effect.p_value) for own in every for effect in own.covariates):
         notes.append("The p beside a covariate's name tests its whole effect.")
-    sized = [own for own in every if any(term.size for term in own.interactions)]
-    notes += [
-        f"The size of an interaction is the {'ratio of' if own.ratio else 'difference between'} the {own.measure}s "
-        "in the two subgroups."
-        for own in sized
-    ]
+    if hows := {
+        "ratio of" if own.ratio else "difference between"
+        for own in every
+        if any(t.size for t in own.interactions)
+    }:
+        notes.append(f"An interaction is the {' or '.join(sorted(hows))} the effects in its two subgroups.")
     return list(dict.fromkeys(notes))
 
 
@@ -135,7 +135,7 @@ def _covariate_cells(effects: Effects, effect: Effect, event: str) -> Iterator[t
     if effect.reference:
         yield (block, name, capital(effect.reference)), ("Reference", "")
     for row in rows:
-        parts = [row.value if effect.reference else "", row.subgroup and f"at {row.subgroup}"]
+        parts = [row.value if effect.reference else "", row.subgroup]
         parts.append(f"for {row.event}" if row.event and not event else "")
         yield (block, name, capital(", ".join(filter(None, parts)))), cells(row.size)
 
@@ -186,6 +186,7 @@ def _method(column: Column) -> list[str]:
         f"{regression}, fitted {methods.estimation(fit, words)}.",
         *methods.design_sentences(fit, words),
         posterior if column.bayesian else methods.errors(fit, words),
+        *methods.selection(column.sample),
         *methods.losses(column.sample, words),
         *column.caveats,
     ]

@@ -11,8 +11,9 @@ from jointcat.render.phrases import capital
 from jointcat.render.rewording import rewording
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
+from jointcat.report.methods import fault, linked
+from jointcat.report.notices import analysis_notices, disagreement
 from jointcat.report.sample import Sample, shared_units
-from jointcat.selection.findings import analysis_notices
 from jointcat.selection.ranking import Ranking
 
 
@@ -55,17 +56,35 @@ class Subject:
         return None if isinstance(self.checked, str) else self.checked
 
     @cached_property
+    def gee_effects(self) -> Effects | None:
+        """The same effects by GEE, where that is a second method with something to compare."""
+        gee = self.ranking.gee
+        if gee and linked(self.fit) and not (fault(self.fit) or fault(gee)) and self.effects.covariates:
+            return Effects.of(gee, self.words)
+        return None
+
+    @cached_property
     def notices(self) -> tuple[Notice, ...]:
         """The one set of notices. Those on reading are about the file, and keep its names."""
-        say = self.rewording()
-        return tuple(
-            notice if notice.kind == "reading" else Notice(notice.kind, capital(say(notice)))
+        found = [
+            notice if notice.kind == "reading" else Notice(notice.kind, capital(self.say(notice)))
             for notice in analysis_notices(self.ranking, self.check)
-        )
+        ]
+        return (*found, *(disagreement(self.effects, self.gee_effects) if self.gee_effects else ()))
 
-    def rewording(self) -> Callable[[str], str]:
+    def has_notice(self, kind: str) -> bool:
+        """Whether there is a notice of this kind."""
+        return any(notice.kind == kind for notice in self.notices)
+
+    @cached_property
+    def say(self) -> Callable[[str], str]:
         """The function that puts a finished sentence into the study's words."""
         return rewording(self.words, self.fit)
+
+    @property
+    def clustered(self) -> bool:
+        """Whether any cluster has two responses."""
+        return self.sample.sizes[1] > 1
 
     def reworded(
         self, labels: Mapping[str, str] | None, nouns: Sequence[str] | None, title: str | None

@@ -8,7 +8,7 @@ from jointcat.diagnostics.verdicts import failed
 from jointcat.render.document import Text
 from jointcat.render.phrases import capital, series
 from jointcat.render.term_names import term_names
-from jointcat.report.methods import fault
+from jointcat.report.methods import fault, linked
 from jointcat.report.subject import Subject
 
 _FEW_CLUSTERS = 20
@@ -25,15 +25,21 @@ def verdicts(subject: Subject) -> list[Text]:
     """One for each check, styled "doubt", "passed" or "untested". The doubts come first."""
     if fault(subject.fit):
         return [Text("The checks mean nothing until the model can be fitted.", "doubt")]
-    found = [*_regression(subject), *_second_method(subject), *_association(subject), *_others(subject)]
+    found = [
+        t for make in (_regression, _second_method, _association, _others, _missing) for t in make(subject)
+    ]
     return sorted(found, key=lambda text: ("doubt", "passed", "untested").index(text.style))
 
 
 def trust(subject: Subject) -> Iterator[Text]:
     """The verdicts, and what no check can show."""
     yield from (found := verdicts(subject))
+    if subject.fit.study.sampling and not fault(subject.fit):
+        yield Text("The intervals allow for the design of the survey.", "passed")
+    elif not found:
+        yield Text("This model has no assumption that could be checked.", "untested")
     notes = (
-        ["The notices say what mends each doubt."]
+        ["The notices give the details, and the formula or option that mends a doubt."]
         if any(text.style == "doubt" for text in found) and subject.notices
         else []
     )
@@ -46,11 +52,10 @@ def trust(subject: Subject) -> Iterator[Text]:
 
 
 def caveats(subject: Subject) -> list[str]:
-    """The doubts that bear on the effects, for a footnote or the Methods."""
+    """The doubts that bear on the effects, for a footnote or the Methods. GEE's verdict is said apart."""
     if fault(subject.fit):
         return []
-    found = (*_regression(subject), *_second_method(subject), *_others(subject))
-    return [text.plain for text in found if text.style == "doubt"]
+    return [text.plain for text in (*_regression(subject), *_others(subject)) if text.style == "doubt"]
 
 
 def _regression(subject: Subject) -> Iterator[Text]:
@@ -79,11 +84,13 @@ def _regression(subject: Subject) -> Iterator[Text]:
                     "It is a smoothed summary.", style, f"The curve in {curves} misses part of the pattern."
                 )
             continue
-        terms = series(list(dict.fromkeys(names.get(term, words.name(term)) for term in rows["term"])))
+        listed = list(dict.fromkeys(names.get(term, words.name(term)) for term in rows["term"]))
+        terms, several = series(listed), len(listed) > 1
+        effect = f"The {'effects' if several else 'effect'} of {terms}"
         if style == "doubt":
-            lead = f"The effect of {terms} differs between {steps}."
+            lead = f"{effect} {'differ' if several else 'differs'} between {steps}."
             yield Text(
-                f"Each {measure} for it is an average: too large at some steps, too small at others.",
+                f"Each {measure} averages over the steps between levels: too large at some, too small at others.",
                 style,
                 lead,
             )
@@ -93,7 +100,7 @@ def _regression(subject: Subject) -> Iterator[Text]:
                 if test == "linearity"
                 else f"the effect of {terms} is the same at all {steps}"
             )
-            yield Text(f"The data are too few to test whether {what}.", style)
+            yield Text(f"It could not be tested whether {what}.", style)
         elif test == "linearity":
             shapes = [
                 f"the {'curve' if term in curved else 'straight line'} in {words.name(term)}"
@@ -103,30 +110,29 @@ def _regression(subject: Subject) -> Iterator[Text]:
                 shapes = [f"the lines or curves in {terms}"]
             yield Text(f"The data show no clear departure from {series(shapes)}.", style)
         else:
-            yield Text(f"The effect of {terms} does not clearly differ between {steps}.", style)
+            yield Text(f"{effect} {'do' if several else 'does'} not clearly differ between {steps}.", style)
 
 
 def _second_method(subject: Subject) -> Iterator[Text]:
-    """Under independence the second method solves the same equations, and so confirms nothing."""
-    words, kinds = subject.words, {notice.kind for notice in subject.notices}
+    words = subject.words
     how = f"which assumes nothing about how {words.unit.many} from the same {words.cluster.one} go together"
-    if "no-gee" in kinds:
+    if subject.has_notice("no-gee"):
         yield Text("The findings could not be compared with those of a second method.", "untested")
-    elif "gee" in kinds:
+    elif subject.has_notice("gee"):
         lead = f"A second method, {how}, does not give the same answer."
         yield Text("Treat the findings that differ as unsettled.", "doubt", lead)
-    elif subject.fit.model.association.parts and subject.fit.model.margins.effects:
+    elif subject.gee_effects:
         yield Text(f"A second method, {how}, gives the same conclusions.", "passed")
 
 
 def _association(subject: Subject) -> Iterator[Text]:
     words, fit = subject.words, subject.fit
-    if subject.sample.sizes[1] < 2 or subject.check is None:
+    if not subject.clustered or subject.check is None:
         return
     model = f"model of how {words.unit.many} from the same {words.cluster.one} go together"
     p = subject.check.tests["p_value"].get("association", np.nan)
     safe = "The intervals above do not rest on it." if fit.covariance != "model" else ""
-    if not any(part.layer > 0 for part in fit.model.association.parts):
+    if not linked(fit):
         if safe and not p >= 0.05:
             yield Text(f"No {model} was used, but the intervals allow for their being alike.", "passed")
             return
@@ -140,8 +146,8 @@ def _association(subject: Subject) -> Iterator[Text]:
 
 
 def _others(subject: Subject) -> Iterator[Text]:
-    words, sample = subject.words, subject.sample
-    if subject.fit.covariance == "model" and sample.sizes[1] > 1:
+    words = subject.words
+    if subject.fit.covariance == "model" and subject.clustered:
         yield Text(
             "They are too narrow if it is wrong.",
             "doubt",
@@ -150,6 +156,10 @@ def _others(subject: Subject) -> Iterator[Text]:
     for kind in dict.fromkeys(notice.kind for notice in subject.notices):
         if kind in _DOUBTS:
             yield Text("", "doubt", capital(_DOUBTS[kind].format(clusters=words.cluster.many)))
+
+
+def _missing(subject: Subject) -> Iterator[Text]:
+    sample = subject.sample
     missing = sum(n for why, n in sample.left_out.items() if "missing" in why)
     if missing > 0.05 * sample.given:
         lead = f"{missing / sample.given:.0%} of the data were left out for missing values."
