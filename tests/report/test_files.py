@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 import zipfile
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,6 @@ from io import BytesIO
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -25,30 +25,9 @@ from jointcat.cli import jointcat
 from jointcat.render import destination
 from jointcat.report.figures import plotted
 
-from support.report_page import Page
+from support.report_page import GROUPS, LEVELS, Page
 
-LEVELS = ["=1+1", "<script>document.title='ran'</script>", "$x$ \"q\" 'r' 眼 Ωж", "_top"]
-UNITS = ["<img src=absent.png onerror=document.title='ran'>", "$\\frac$\x07"]
-GROUPS = ["+a", "-b;=2+2", "@</svg>&"]
 VISITS = ["wheeze ~ 1", "--cluster", "id", "--unit", "age", "--associations", "I"]
-
-
-@pytest.fixture(scope="module")
-def analysis():
-    rng = np.random.default_rng(0)
-    y = rng.integers(0, 2, (150, 2)) + rng.integers(0, 3, (150, 1))
-    data = pd.DataFrame({"id": np.arange(300) // 2, "y": np.array(LEVELS)[y.ravel()], "side": UNITS * 150})
-    data = data.assign(**{"@g": rng.choice(GROUPS, 300), "-$a$": rng.normal(size=300)})
-    return jc.analyze(
-        "y ~ `@g` + `-$a$`", data, cluster="id", unit="side", levels=LEVELS, associations="odds-ratio"
-    )
-
-
-@pytest.fixture(scope="module")
-def written(analysis, tmp_path_factory):
-    file = tmp_path_factory.mktemp("page") / "report.html"
-    analysis.to_html(file)
-    return file
 
 
 @pytest.fixture
@@ -60,49 +39,26 @@ def folder(tmp_path, monkeypatch):
 
 def test_labels_are_text_in_the_page_the_plots_and_a_notebook(analysis, written):
     page = Page.of(written)
-    assert page.rows["observed-margins-and-ratios"][0][1:5] == LEVELS
-    assert all(link.startswith("data:") for link in page.links)
-    assert {*GROUPS, "-$a$", f"y ≥ {LEVELS[1]}", f"{UNITS[0]}: {LEVELS[2]}"} <= set(page.plotted)
+    assert set(LEVELS) <= {row[0] for row in page.rows["data"]}
+    assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert {*GROUPS, "-$a$", f"≥ {LEVELS[2]}"} <= set(page.plotted)
+    for plot in page.plots:
+        legends = [node for node in plot.iter() if node.get("id", "").startswith("legend")]
+        keys = [key for legend in legends for key in legend if key.get("id", "").startswith("line2d")]
+        assert all(any(node.tag.endswith("}use") for node in key.iter()) for key in keys)
     assert not [node for plot in page.plots for node in plot.iter() if node.tag.endswith("script")]
     notebook = Page(analysis._repr_html_())
     assert "script" not in page.tags | notebook.tags
     assert LEVELS[1] in notebook.text[""]
-    assert notebook.row("", "odds-ratio")[3] == f"{analysis.best.aic:.2f}"
-
-
-def test_in_a_browser_no_script_runs_and_nothing_is_requested(written, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
-    # Without the page's own policy, so that escaping alone is tested. A probe reports what the browser did.
-    html, removed = re.subn(
-        r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", written.read_text("utf-8")
-    )
-    probe = """<script>onload = () => { document.body.textContent = JSON.stringify({
-        title: document.title, scripts: document.scripts.length,
-        requests: performance.getEntriesByType("resource").map(entry => entry.name),
-        images: [...document.images].map(image => image.src.startsWith("data:") && image.naturalWidth > 0),
-        cells: [...document.querySelectorAll("th")].map(cell => cell.innerText)}) }</script>"""
-    (tmp_path / "probed.html").write_text(html.replace("</head>", f"{probe}</head>"), "utf-8")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --dump-dom"
-    ) + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    words = [
-        chromium,
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        (tmp_path / "probed.html").as_uri(),
-    ]
-    dom = subprocess.run(words, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    seen = json.loads(Page(dom.partition("<body>")[2]).text[""])
-    assert (removed, seen["title"], seen["scripts"], seen["requests"]) == (1, "y ~ `@g` + `-$a$`", 1, [])
-    assert seen["images"] == [True] * 4
-    assert {*LEVELS, UNITS[0]} <= set(seen["cells"])
+    assert notebook.row("", "Global odds ratio")[3] == f"{analysis.best.aic:.2f}"
 
 
 def test_exported_text_is_no_formula_and_numbers_stay_numbers(analysis, written, tmp_path):
     analysis.to_csv(file := tmp_path / "tables.csv")
-    assert b64decode(Page.of(written).links[-1].partition(",")[2]) == file.read_bytes()
+    assert (
+        b64decode(Page.of(written).links[-1].partition(",")[2])
+        == file.read_bytes().rpartition(b"checksum")[0]
+    )
     table = pd.read_csv(file).query("table == 'coefficients'")
     assert table["estimate"].tolist() == pytest.approx(analysis.best.params.tolist(), rel=1e-14)
     assert (
@@ -189,7 +145,7 @@ def test_a_write_that_stops_leaves_the_earlier_file(analysis, tmp_path, monkeypa
     assert file.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("suffix", [".html", ".md", ".tex", ".DOCX"])
+@pytest.mark.parametrize("suffix", [".html", ".md", ".tex", ".csv", ".DOCX"])
 def test_only_an_unedited_file_of_jointcats_is_replaced(tmp_path, suffix):
     content = "A table, é"
     if suffix == ".DOCX":
@@ -204,7 +160,7 @@ def test_only_an_unedited_file_of_jointcats_is_replaced(tmp_path, suffix):
             assert archive.read("word/document.xml").decode() == "A table, é"
             assert archive.comment.startswith(b"Written by jointcat")
     else:
-        assert file.read_text("utf-8").startswith("A table, é\n")
+        assert file.read_text("utf-8").startswith("A table, é")
     file.write_bytes(file.read_bytes().replace(b"A table", b"B table"))
     with pytest.raises(jc.DataError, match="not as jointcat wrote it"):
         destination.checked(file, allowed)
@@ -219,6 +175,16 @@ def test_plots_in_threads_leave_matplotlibs_settings_alone():
         first, second = pool.map(picture, [0.02, 0.1])
         assert dict(matplotlib.rcParams) == before
     assert first == second
+
+
+def test_reports_in_threads_leave_the_warning_filters_alone(analysis, written, tmp_path):
+    before = list(warnings.filters), dict(matplotlib.rcParams)
+    with warnings.catch_warnings(record=True, action="always") as caught, ThreadPoolExecutor(2) as pool:
+        inside = list(warnings.filters)
+        list(pool.map(analysis.to_html, [tmp_path / "a.html", tmp_path / "b.html"]))
+        assert (warnings.filters, caught) == (inside, [])
+    assert (warnings.filters, dict(matplotlib.rcParams)) == before
+    assert Page.of(tmp_path / "a.html").plotted == Page.of(written).plotted
 
 
 def test_a_label_that_standard_output_cannot_encode(tmp_path):

@@ -2,10 +2,8 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,7 +36,7 @@ def synthetic(n, q):
     return pd.DataFrame({"cluster": cluster, "unit": unit, "x": rng.normal(size=n * q), "y": y.ravel() * 1})
 
 
-def test_the_installed_command_turns_a_workbook_with_a_title_into_a_correct_report(tmp_path):
+def test_the_command_turns_a_workbook_with_a_title_into_a_correct_report(tmp_path):
     wide, levels = shared.data("wesdr_baseline.csv"), ["None", "Mild", "Moderate", "Proliferative"]
     with pd.ExcelWriter(tmp_path / "clinic eyes.xlsx", engine="openpyxl") as book:
         wide.to_excel(book, sheet_name="Eyes", index=False, startrow=2)
@@ -47,37 +45,41 @@ def test_the_installed_command_turns_a_workbook_with_a_title_into_a_correct_repo
         "'grade ~ diab + gh + dbp + prot + me' --stack grade=rerl,lerl --stack me=rme,lme --link probit "
         f"--levels {','.join(levels)} --associations I,gaussian --out report.html"
     )
-    program = shutil.which("jointcat", path=Path(sys.executable).parent)
     done = subprocess.run(
-        [program, "analyze", tmp_path / "clinic eyes.xlsx", *words], cwd=tmp_path, capture_output=True
+        [sys.executable, "-m", "jointcat", "analyze", tmp_path / "clinic eyes.xlsx", *words],
+        cwd=tmp_path,
+        capture_output=True,
     )
     assert done.returncode == 0, done.stderr
     page = Page.of(tmp_path / "report.html")
 
     cases = shared.reference("gaussian_odds_ratio.json")["cases"]
     known = next(case["values"] for case in cases if case["name"] == "A_probit_wesdr_baseline_scipy")
-    names = ["None|Mild", "Mild|Moderate", "Moderate|Proliferative", "diab", "gh", "dbp", "prot", "me"]
-    shown = np.array([page.row("effects", name)[:2] for name in names], float)
+    names = ["Threshold between None and Mild", "Threshold between Mild and Moderate"]
+    names += ["Threshold between Moderate and Proliferative", "Diab", "Gh", "Dbp", "Prot", "Me"]
+    shown = np.array([page.row("coefficients", name)[:2] for name in names], float)
     # Within people oedema has half its effect between them, so the Gaussian fit is pulled, and is set aside.
     eyes = jc.stack(wide, {"grade": ["rerl", "lerl"], "me": ["rme", "lme"]})
     plain = jc.fit(words[0], eyes, association="I", link="probit", levels=levels, **STACKED)
     assert shown == pytest.approx(np.c_[plain.params, plain.bse], abs=1e-4)
-    assert page.row("ranked-models", "gaussian")[1:4] == [
+    assert page.row("association", "Correlated normal scores")[1:4] == [
         "9",
         f"{known['loglik']:.2f}",
         f"{18 - 2 * known['loglik']:.2f}",
     ]
-    assert "pulled its coefficients" in page.text["ranked-models"]
-    assert "Higher diab goes with higher grade. Probit coefficient 0.068 " in page.text["findings"]
+    assert "pulled its coefficients" in page.text["association"]
+    assert "Higher diab goes with a higher grade. Probit coefficient 0.068 " in page.text["findings"]
 
     counts = pd.crosstab(wide["rerl"], wide["lerl"]).loc[levels, levels]
-    assert [page.row("square-table", level) for level in levels] == counts.astype(str).to_numpy().tolist()
-    assert page.row("observed-margins-and-ratios", "rerl")[:4] == [
+    assert [page.row("agreement", level) for level in levels] == counts.astype(str).to_numpy().tolist()
+    assert [page.row("data", level)[0] for level in levels] == [
         f"{n} ({n / 720:.1%})" for n in counts.sum(axis=1)
     ]
-    assert f"{counts.iloc[3, 3] * 720 / counts.iloc[3].sum() / counts.iloc[:, 3].sum():.3g}" in page.plotted
-    assert f"agree in {(wide['rerl'] == wide['lerl']).mean():.1%} of 720 pairs" in page.text["square-table"]
-    assert "1,440 responses of grade in 720 clusters" in page.text["methods"]
+    assert (
+        f"agree in {(wide['rerl'] == wide['lerl']).mean():.1%} of 720 complete pairs"
+        in page.text["agreement"]
+    )
+    assert "grade in 1,440 responses from 720 clusters" in page.text["methods"]
     assert "Retinopathy at baseline" in page.row("data", "Reading")[0]
     assert shlex.split(page.styled["pre"][-1]) == ["jointcat", "analyze", "clinic eyes.xlsx", *words]
     assert tmp_path.name not in (tmp_path / "report.html").read_text("utf-8")
@@ -90,18 +92,20 @@ def test_odds_ratios_in_words_are_those_of_the_table_of_counts(report):
     (a, b), (c, d) = pd.crosstab(data["home"], data["wheeze"]).to_numpy()
     ratio, half = a * d / (b * c), 1.959964 * np.sqrt(1 / a + 1 / b + 1 / c + 1 / d)
     assert page.styled["finding"][0].startswith(
-        "home = smoky goes with a higher probability of wheeze = 1 than home = clear. "
+        "Home smoky goes with a higher chance of wheeze than home clear. "
         f"Odds ratio {ratio:.2f} (95% CI {ratio / np.exp(half):.2f} to {ratio * np.exp(half):.2f})"
     )
     # That interval ignores the clusters.
     assert "use covariance='auto'" in page.text["notices"]
-    assert "square-table" not in page.text
+    assert "agreement" not in page.text
 
 
-def test_a_covariate_in_two_terms_gets_no_single_odds_ratio(report):
-    page = report(jc.analyze("wheeze ~ age * smoking", WHEEZE, associations="odds-ratio", **VISITS))
-    assert page.text["findings"].count("No single number") == 3
-    assert not re.search("Odds ratio|No clear link", page.text["findings"])
+def test_an_interaction_is_given_in_each_subgroup(report):
+    analysis = jc.analyze("wheeze ~ age * smoking", WHEEZE, associations="odds-ratio", **VISITS)
+    age, _, interaction = report(analysis).styled["finding"]
+    slopes = np.exp(analysis.best.params[["age", "age:smoking"]].cumsum())
+    assert re.search(r"per year, with maternal smoking = No: {:.2f} .* = Yes: {:.2f} ".format(*slopes), age)
+    assert interaction.startswith("The effect of age does not clearly depend on maternal smoking.")
 
 
 def test_a_distorted_fit_gives_way_to_independence(report):
@@ -109,13 +113,14 @@ def test_a_distorted_fit_gives_way_to_independence(report):
     data = shared.data("housing.csv")
     analysis = jc.analyze("y ~ time + sec", data, associations="M", **visits)
     page, gee = report(analysis), jc.gee("y ~ time + sec", data, **visits)
-    assert "The AIC is lower for 'M'" in page.text["notices"]
-    assert "distorted the regression" in page.text["ranked-models"]
+    assert "the AIC is lower for 'M'" in page.text["notices"]
+    assert "distorted the regression" in page.text["association"]
     for level in (1, 2):
         own, robust = (np.exp(fit.params[f"{level}:sec"]) for fit in (analysis.fits["M"], gee))
-        assert re.search(rf"{robust:.2f} \([^;]*sec = 0, on y = {level} against 0", page.text["findings"])
+        assert re.search(
+            rf"sec 1 against 0, .*for y = {level} against 0: {robust:.2f} \(", page.text["findings"]
+        )
         assert f"{own:.2f} (" not in page.text["findings"]
-    assert "as likely" not in page.text["findings"] + page.text["association"]
 
 
 def test_separation_leaves_no_findings(report):
@@ -126,18 +131,101 @@ def test_separation_leaves_no_findings(report):
     assert "There are no findings" in page.text["findings"]
 
 
-def test_conditional_n_with_missing_values(report):
+def test_the_methods_count_who_was_given_left_out_and_analysed(report):
     data = WHEEZE.assign(
         wheeze=WHEEZE["wheeze"].mask(WHEEZE.index % 100 == 99),
         smoking=WHEEZE["smoking"].mask(WHEEZE.index < 8),
     )
-    page = report(jc.analyze("wheeze ~ smoking", data, associations="N", **VISITS))
-    assert page.row("data", "Left out") == [
-        "21 rows with a missing response; 8 rows with a missing covariate; 2 clusters altogether"
-    ]
-    assert "susceptible clusters only" not in page.text["findings"] + page.text["methods"]
-    gee = jc.gee("wheeze ~ smoking", data, **VISITS)
-    assert page.row("comparison-with-gee", "smoking")[2] == f"{gee.params['smoking']:.4f}"
+    text = report(jc.analyze("wheeze ~ smoking", data, associations=["N", "M"], **VISITS)).text["methods"]
+    for phrase in (
+        "in 2,119 visits from 535 children",
+        "Of 2,148 visits from 537 children in the data, 21 with a missing response and 8 with a missing covariate",
+        "removed 2 children altogether and left 21 children in the analysis",
+        "(Markov chain and susceptible subgroup)",
+        "set aside 1 fit",
+        "CR2",
+    ):
+        assert phrase in text
+
+
+def test_under_selective_dropout_the_effects_are_said_to_rest_on_the_association():
+    women = shared.data("amenorrhea.csv")
+    said = " ".join(
+        jc.analyze(
+            "amenorrhea ~ dose + time", women, cluster="id", unit="time", associations="M-odds"
+        ).findings
+    )
+    assert "so the effects rest on the model of how" in said
+    assert "do not rest" not in said
+
+
+def test_a_survey_of_one_response_each_says_nothing_of_association(report):
+    people = shared.data("nhanes.csv").reset_index(names="person")
+    survey = jc.Survey("weight", "stratum", "psu")
+    page = report(jc.analyze("high_cholesterol ~ C(sex)", people, cluster="person", survey=survey))
+    seen = people.dropna()
+    assert (
+        f"{np.average(seen['high_cholesterol'], weights=seen['weight']):.1%} of the people"
+        in page.text["whom"]
+    )
+    assert "31 primary sampling units in 15 strata, with t on 16 degrees" in page.text["methods"]
+    assert not re.search(
+        "association|second method|cluster(?!=)", " ".join(page.text.values()), re.IGNORECASE
+    )
+
+
+def test_eyes_at_visits_are_counted_and_a_curve_is_not_called_no_link(report):
+    visits = jc.datasets.load("macular_oedema").query("patient <= 100").dropna(subset="vision")
+    analysis = jc.analyze(
+        "vision ~ day", visits, cluster="patient", group="eye", time="day", associations="I"
+    )
+    eyes = len(visits.groupby(["patient", "eye"]))
+    assert f"{len(visits):,} visits of {eyes} eyes from 100 people" in report(analysis).text["methods"]
+    assert analysis.best.pvalues["day"] > 0.05
+    assert analysis.findings[0].startswith(
+        "Time since first injection seems linked to vision band, but not in the"
+    )
+
+
+def test_every_form_has_the_same_findings_and_notices_and_the_mend_works(report, tmp_path):
+    eyes = jc.stack(jc.datasets.load("wesdr")[:700], {"grade": ["right", "left"]})
+    words = {
+        "labels": {"duration": "Time with diabetes (years)"},
+        "nouns": ("adults", "retinas"),
+        "title": "T",
+    }
+    analysis = jc.analyze("grade ~ duration", eyes, associations="gaussian", **STACKED, **words)
+    assert {"non-linear", "non-proportional"} <= {notice.kind for notice in analysis.notices}
+    page, values = report(analysis), analysis.to_dict()
+    analysis.to_csv(tmp_path / "a.csv")
+    exported = pd.read_csv(tmp_path / "a.csv").query("table in ('findings', 'notices')")["note"].tolist()
+    said = [*analysis.findings, *analysis.notices]
+    assert exported == values["findings"] + values["notices"] == said
+    for text in (analysis.summary(), " ".join(page.text.values())):
+        assert all(sentence in " ".join(text.split()) for sentence in said)
+    prose = " ".join(
+        [*page.plotted, *(text for name, text in page.text.items() if name not in ("data", "to-reproduce"))]
+    )
+    assert not re.search(r"people|\beyes?\b|\bclusters?\b|\bunits?\b|[Dd]uration of", prose)
+
+    formula = re.search("The formula '(.*?)' lets it bend", page.text["notices"])[1]
+    mended = jc.analyze(formula, eyes, associations="I", **STACKED)
+    assert "non-linear" not in {notice.kind for notice in mended.notices}
+
+
+@pytest.mark.parametrize(("terms", "agree"), [("C(period)", False), ("period", True)])
+def test_agree_is_said_only_when_the_conclusions_agree(report, terms, agree):
+    herds = shared.data("cbpp.csv")
+    analysis = jc.analyze(f"incidence ~ {terms}", herds, cluster="herd", trials="size", associations="L")
+    page, names = report(analysis), analysis.gee.params.index[1:]
+    assert ((analysis.best.pvalues[names] < 0.05) == (analysis.gee.pvalues[names] < 0.05)).all() == agree
+    assert ("methods agree" in page.text["second-method"]) == agree
+    assert (
+        ("the same conclusions" in page.text["trust"])
+        == ("the same conclusions" in page.text["methods"])
+        == agree
+    )
+    assert ("another conclusion" in page.text["notices"]) != agree
 
 
 def test_seven_weighted_raters(report):
@@ -145,10 +233,12 @@ def test_seven_weighted_raters(report):
     slides = jc.stack(wide, {"y": list("ABCDEFG")})
     page = report(jc.analyze("y ~ unit", slides, weights="count", associations=["NL", "M"], **STACKED))
     positive = wide["A"] @ wide["count"]
-    assert page.row("observed-margins-and-ratios", "A")[1:] == [f"{positive} ({positive / 118:.1%})", "118"]
-    assert "y varies with unit" in page.styled["finding"][0]
-    assert page.row("ranked-models", "NL")[-1].startswith("set aside")
-    assert "needs units in order" in page.text["ranked-models"]
+    assert page.row("data", "A")[1:] == [f"{positive} ({positive / 118:.1%})", "118"]
+    assert "826 ratings of 118 slides by 7 raters" in page.text["whom"]
+    assert "rater B against A" in page.styled["finding"][0]
+    assert not re.search(r"\b20 slides|unit\[", " ".join(page.text.values()))
+    assert page.row("association", "Susceptible subgroup + 2 latent classes")[-1].startswith("set aside")
+    assert "in order" in page.text["association"]
 
 
 def test_nominal_pairs_without_covariates_get_nothing_ordinal(report):
@@ -156,8 +246,8 @@ def test_nominal_pairs_without_covariates_get_nothing_ordinal(report):
     page = report(jc.analyze("y ~ 1", eyes, weights="count", margins="nominal", associations="I", **STACKED))
     assert "No covariates" in page.text["findings"]
     assert "does not fully describe" in page.text["notices"]
-    assert page.row("square-table", "symmetry")[:2] == ["19.25", "6"]  # as published for Stuart's table
-    assert not re.search("ordinal|weights", page.text["square-table"])
+    assert "Stuart-Maxwell test, p = 0.008" in page.text["agreement"]  # his 11.96 on 3 degrees of freedom
+    assert not re.search("ordinal|weights", page.text["agreement"])
 
 
 @pytest.mark.parametrize(("n", "q"), [(80, 28), (12, 1000)])
@@ -169,12 +259,12 @@ def test_large_clusters_give_a_short_page(report, n, q):
     assert not re.search(r"level 1\.0|\.0 responses", page.text["checks"])
 
 
-def test_pairs_without_a_unit_have_pooled_ratios_and_a_reason_for_no_table(report):
+def test_pairs_without_a_unit_have_pooled_ratios_and_no_table(report):
     data = synthetic(300, 2)
     page = report(jc.analyze("y ~ 1", data, cluster="cluster", associations="odds-ratio"))
     ratio = data.groupby("cluster")["y"].min().mean() / data["y"].mean() ** 2
-    assert float(page.row("observed-margins-and-ratios", "all")[2]) == pytest.approx(ratio, abs=0.03)
-    assert "could not be made. It needs a unit column" in page.text["square-table"]
+    assert float(page.row("checks", "Any two responses")[0].split()[0]) == pytest.approx(ratio, abs=0.03)
+    assert "agreement" not in page.text
 
 
 def test_too_few_clusters_for_gee_is_a_notice_and_a_reason(report):
@@ -187,8 +277,7 @@ def test_too_few_clusters_for_gee_is_a_notice_and_a_reason(report):
             **STACKED,
         )
     )
-    assert "could not be checked by GEE" in page.text["notices"]
-    assert "Too few clusters" in page.text["comparison-with-gee"]
+    assert "could not be checked by a second method, GEE. Too few clusters" in page.text["notices"]
     assert "estimating equations" not in page.text["methods"]
 
 
@@ -216,7 +305,8 @@ def test_the_python_call_makes_the_same_page(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("values", "shown"),
     [
-        ((1.000042, 1.000011, 1.000073), ("1.000042", "1.000011 to 1.000073")),
+        ((1.000042, 1.000011, 1.000073), ("1.00004", "1.00001 to 1.00007")),
+        ((1.1597, 1.1223, 1.1984), ("1.16", "1.12 to 1.20")),
         ((52.58, 44.09, 62.72), ("52.6", "44.1 to 62.7")),
         ((0.02, 0.0014, 0.3), ("0.0200", "0.0014 to 0.3000")),
         ((1e-20, 1e-30, 1e-10), ("1e-20", "1e-30 to 1e-10")),
@@ -225,8 +315,3 @@ def test_the_python_call_makes_the_same_page(tmp_path, monkeypatch):
 )
 def test_rounding_keeps_what_an_interval_says(values, shown):
     assert with_interval(*values, ratio=True) == shown
-
-
-def test_a_term_in_braces_shares_its_covariate(report):
-    analysis = jc.analyze("wheeze ~ age + {age ** 2}", WHEEZE, **VISITS, associations="I")
-    assert report(analysis).text["findings"].count("No single number gives this effect") == 2

@@ -28,7 +28,7 @@ def test_curves(fit):
     ax = plt.subplots()[1]
     assert fit.plot_probabilities("dose", by="sex", at={"arm": "a"}, ax=ax) is ax
     x, y = ax.lines[5].get_data()
-    assert ax.lines[5].get_label() == "sex = m, grade = 2"
+    assert ax.lines[5].get_label() == "Sex m, 2"
     assert (x[0], x[-1]) == (DATA["dose"].min(), DATA["dose"].max())
     assert_allclose(y, fit.predict(DATA[: len(x)].assign(dose=x, sex="m", arm="a"))[2])
 
@@ -38,7 +38,15 @@ def test_interaction(fit):
     ax.figure.draw_without_rendering()
     table = fit.marginal_probabilities(["arm", "sex"], level=1, cumulative=True)
     assert_allclose(np.ravel([line.get_ydata() for line in ax.lines]), table["estimate"])
-    assert "P(grade ≥ 1)" in ax.get_ylabel()
+    assert "Probability of grade ≥ 1" in ax.get_ylabel()
+
+
+def test_observed_shares_stand_beside_the_fit_and_unordered_levels_are_not_joined(fit):
+    ax = fit.plot_interaction("sex", level=1, cumulative=True)
+    observed = (DATA["grade"] >= 1).groupby(DATA["sex"]).mean()
+    assert_allclose(ax.collections[-1].get_offsets()[:, 1], observed)
+    assert ax.lines[0].get_linestyle() == "None"
+    assert fit.plot_coefficients(odds_ratios=True).get_xscale() == "log"
 
 
 def test_refusals(fit):

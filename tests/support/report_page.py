@@ -5,6 +5,11 @@ from collections import defaultdict
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+LEVELS = ["=1+1", "<script>document.title='ran'</script>", "$x$ \"q\" 'r' 眼 Ωж", "_top"]
+UNITS = ["<img src=absent.png onerror=document.title='ran'>", "$\\frac$\x07"]
+GROUPS = ["+a", "-b;=2+2", "@</svg>&"]
+TITLE = "</title><b>=1+1 & $x$"
+
 
 class Page(HTMLParser):
     def __init__(self, html):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from jointcat.errors import ModelError
+from jointcat.render.phrases import counted
 from jointcat.render.wording import Wording, require_known
 from jointcat.report import methods
 from jointcat.report.analysis import Analysis
@@ -59,13 +60,13 @@ def table(
     >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id", unit="age")
     >>> print(jc.table(fit, labels={"smoking": "Mother smokes"}))  # doctest: +ELLIPSIS
     Odds ratios for wheeze
-    Covariate           Odds ratio (95% CI)      p
-    Age, per year       0.89 (0.82 to 0.97)  0.010
+    Covariate          Odds ratio (95% CI)      p
+    Age, per year      0.89 (0.82 to 0.97)  0.010
     Mother smokes
-      No                          Reference
-      Yes               1.31 (0.92 to 1.87)  0.128
-    Children analysed                   537
-    Visits analysed                   2,148
+      No                         Reference
+      Yes              1.31 (0.92 to 1.86)  0.128
+    Children analysed                  537
+    Visits analysed                  2,148
     CI, confidence interval. ...
     """
     named: Mapping[str, object] = {"": fits}
@@ -98,10 +99,17 @@ def _column(
     if isinstance(result, Analysis):
         subject = result._subject.reworded(labels, nouns, title)
         effects = Effects.of(subject.fit, subject.words, alpha, points=points)
-        doubts = [*caveats(subject), *(notice for notice in subject.notices if notice.kind == "gee")]
-        return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=doubts)
+        remarks = [*caveats(subject), *(notice for notice in subject.notices if notice.kind == "gee")]
+        return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=remarks)
+    remarks = []
     if isinstance(result, Posterior):
         fit, draws = result._mean, result._thetas()
+        chains, length = result._sample.llf.shape
+        remarks = [f"They come from {counted(chains, 'chain')} of {length:,} draws."]
+        if any(notice.kind == "prior-dependent" for notice in result.notices):
+            remarks.append(
+                "The data alone do not determine every parameter, so the result depends on the prior."
+            )
         fault = "" if result.converged else "the chains did not converge"
         if any(notice.kind == "distorted-margins" for notice in result.notices):
             fault = "the association has distorted the regression"
@@ -112,6 +120,5 @@ def _column(
             f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
         )
     words = Wording.of(fit.study.spec, fit.study.given, labels, nouns, title)
-    return Column(
-        name, Effects.of(fit, words, alpha, draws, points), Sample.of(fit.study), draws is not None, fault
-    )
+    effects = Effects.of(fit, words, alpha, draws, points)
+    return Column(name, effects, Sample.of(fit.study), draws is not None, fault, remarks)

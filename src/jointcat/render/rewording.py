@@ -34,7 +34,7 @@ def rewording(words: Wording, fit: Record) -> Callable[[str], str]:
         # A chain of two eyes has no before and after.
         known |= {"after": f"with the other {words.unit.one} at", "at the next": "at the other"}
     if spec.time and words.measure(spec.time):
-        known["apart in time"] = f"{words.measure(spec.time)} apart"
+        known |= {f"apart in {name}": f"{words.measure(spec.time)} apart" for name in ("time", spec.time)}
     literal = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w=])(?P<known>{literal})(?!\w)|{_CODE}|{_NOT_A_NOUN}|{_NOUN}")
 

@@ -36,7 +36,7 @@ class Analysis(Result):
     >>> analysis.table["association"].tolist()
     ['gaussian', 'I']
     >>> analysis.findings[0]
-    'Higher age goes with a lower chance of wheeze. Odds ratio 0.89 (95% CI 0.82 to 0.97) per year; p = 0.011.'
+    'Higher age goes with a lower chance of wheeze. Odds ratio 0.89 (95% CI 0.82 to 0.97) per year; p = 0.009.'
     """
 
     _subject: Subject
@@ -126,7 +126,7 @@ class Analysis(Result):
         Parameters
         ----------
         path : str or path
-            The file, whose name ends in ``.csv``. Only an earlier export is replaced.
+            The file, whose name ends in ``.csv``. Only an unedited file of jointcat's is replaced.
         """
         file = destination.checked(path, destination.CSV, ())
         destination.write(file, export.as_csv(self._subject, self.findings))

@@ -1,6 +1,5 @@
 """The best fit against the data, and beside GEE."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from textwrap import fill
@@ -139,9 +138,6 @@ def _pair(subject: Subject, units: Any, levels: tuple[Any, Any]) -> str:
             f"{words.setting(str(spec.unit), units[0])} and {words.amount(str(spec.unit), units[1])}"
         )
     kind = f"any two {words.unit.many}" if units == "all" else subject.say(units)
-    if spec.time and (gap := re.search(r"up to (\S+) in ", units)):
-        apart = f"{float(gap[1]):g} {words.measure(spec.time) or f'in {words.name(spec.time)}'}"
-        kind = f"{subject.say(units[: gap.start()])}up to {apart} apart"
     return capital(f"{kind}: {first} with {second}" if len(subject.fit.study.levels) > 2 else kind)
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_FIGURES, _MOST_SERIES, _MOST_LEVELS, _MOST_ROWS = 3, 6, 30, 24
-_POINTS, _STAND_INS = 41, 100
+_POINTS, _POINTS_OF_LINE, _STAND_INS = 33, 15, 100
 
 
 def drawn_effects(effects: Effects) -> list[Effect]:
@@ -59,7 +59,8 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
     groups, discrete = list(at), name in covariates.levels
     outcome = _outcome(effects, _MOST_SERIES // int(np.prod([len(values) for values in at.values()])))
     if not discrete:
-        at[name] = np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), _POINTS).tolist()
+        points = _POINTS_OF_LINE if effect.compared.form == "line" else _POINTS
+        at[name] = np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), points).tolist()
     others = [other for other in covariates.frame if other not in (name, *groups)]
     over = _population(outcome, covariates, others, name)
     found = effect_plots.curves(outcome, words, name, groups, at, over, 0.05, discrete=discrete)

@@ -140,6 +140,8 @@ def _effect(
     events = _events(fit, words) if _by_cut(fit, changes) else [""]
     names = [(compared.values[k], subgroup, event) for subgroup in groups for k in shown for event in events]
     rows = [Row(*name, size) for name, size in zip(names, sizes(changes), strict=True)]
+    if len(rows) == 1 and compared.form != "curve":
+        return Effect(compared, rows, 1, rows[0].size.p_value)
     return Effect(compared, rows, *(_test(fit, compared.span) if tested else (0, np.nan)))
 
 

@@ -19,6 +19,8 @@ ABOVE: dict[str, Any] = {
 }
 """Where a legend goes, so that a plot fits a narrow screen."""
 _ENLARGED = 1.15
+_ROOM = 8
+"""Inches around the axes, for labels and the legend. What is not used is cut off."""
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "jointcat",
@@ -44,8 +46,9 @@ def _picture(caption: str, draw: Callable[["Axes"], object], width: float, heigh
     from jointcat.report.svg import as_svg
 
     with ONE_AT_A_TIME, style.context(["default", _STYLE]):
-        figure = Figure((width, height), dpi=72, frameon=False)
-        draw(figure.subplots(gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1}))
+        figure = Figure((width + 2 * _ROOM, height + 2 * _ROOM), dpi=72, frameon=False)
+        across, up = figure.get_size_inches()
+        draw(figure.add_axes((_ROOM / across, _ROOM / up, width / across, height / up)))
         svg, points = as_svg(figure)
     return Picture(caption, data_url("image/svg+xml", svg), _ENLARGED * points)
 

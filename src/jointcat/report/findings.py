@@ -132,10 +132,11 @@ def _finding(effects: Effects, effect: Effect, simplified: str) -> Text:
     start = f"Overall {tested}. " if tested else ""
     if len(rows) > _MOST_LISTED:
         low, *_, high = sorted(rows, key=lambda row: row.size.estimate)
-        ends = [f"{effects.shown(row.size, '95% CI ')} for {effect.comparison(row)}" for row in (low, high)]
-        return Text(
-            f"{start}The {len(rows):,} {effects.measure}s run from {ends[0]} to {ends[1]}.", "finding", lead
-        )
+        ends = [
+            f"the {end}, {effects.shown(row.size, '95% CI ')}, is for {effect.comparison(row)}"
+            for end, row in (("lowest", low), ("highest", high))
+        ]
+        return Text(f"{start}Of {len(rows):,} {effects.measure}s,", "finding", lead, ends)
     heading, names = _listed(effects, effect, rows)
     items = [
         f"{text}: {effects.shown(row.size, '' if i else '95% CI ')}"

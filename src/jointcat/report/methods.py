@@ -147,7 +147,8 @@ def covariate_phrases(effects: Effects) -> list[str]:
         name = effect.compared.name
         written = [label for label, names in alone.items() if names == [name]]
         form = ""
-        if effect.compared.form == "curve":
+        cut = effect.compared.form == "levels" and any(label.startswith(("I(", "{")) for label in written)
+        if effect.compared.form == "curve" or cut:
             spline = any(label.startswith(("bs(", "cr(", "cs(")) for label in written)
             form = (
                 f" (a spline with {effect.compared.curve_df} degrees of freedom)"

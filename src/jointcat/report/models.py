@@ -1,5 +1,6 @@
 """The candidates, the association of the best one, and its coefficients."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -101,6 +102,7 @@ def _parameters(subject: Subject) -> Iterator[Element]:
         meaning = (
             say(sentence.removeprefix(f"{name}: ")) if interval else "It has no interval: see the notices."
         )
+        meaning = re.sub(r"[\d.]+e\+0[345]\b", lambda large: f"{float(large[0]):,.0f}", meaning)
         rows.append([name, f"{value} ({interval})" if interval else value, meaning])
     caption = "The parameters of the model used" + (
         ", given the covariates" if fit.model.margins.design.variables else ""

@@ -87,12 +87,9 @@ def reading_notes(columns: Sequence[Column]) -> list[str]:
         notes.append("A curved effect is shown at a few values across the data.")
     if any(effect.df > 1 and not np.isnan(effect.p_value) for own in every for effect in own.covariates):
         notes.append("The p beside a covariate's name tests its whole effect.")
-    if hows := {
-        "ratio of" if own.ratio else "difference between"
-        for own in every
-        if any(t.size for t in own.interactions)
-    }:
-        notes.append(f"An interaction is the {' or '.join(sorted(hows))} the effects in its two subgroups.")
+    sized = [own for own in every if any(term.size for term in own.interactions)]
+    if hows := sorted({"ratio of" if own.ratio else "difference between" for own in sized}):
+        notes.append(f"An interaction is the {' or '.join(hows)} the effects in its two subgroups.")
     return list(dict.fromkeys(notes))
 
 
@@ -186,7 +183,7 @@ def _method(column: Column) -> list[str]:
         f"{regression}, fitted {methods.estimation(fit, words)}.",
         *methods.design_sentences(fit, words),
         posterior if column.bayesian else methods.errors(fit, words),
+        *column.caveats,
         *methods.selection(column.sample),
         *methods.losses(column.sample, words),
-        *column.caveats,
     ]

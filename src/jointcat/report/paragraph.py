@@ -76,7 +76,12 @@ def _choice(subject: Subject) -> Iterator[str]:
             f"We fitted the regression by {methods.likelihood_name(fit)} with each of {len(fitted)} models of the "
             f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
         )
-    if unfitted := len(entries) - len(fitted):
+    ended = [
+        subject.say(entry.association.name) for entry in entries if entry.reason.startswith("Ended early")
+    ]
+    if ended:
+        yield f"We tried {len(ended)} more ({'; '.join(ended)}), but stopped once it was clear that none would be best."
+    if unfitted := len(entries) - len(fitted) - len(ended):
         yield f"We left {counted(unfitted, 'further candidate')} unfitted, as unpromising or unsuited to the data."
     if len(fitted) == 1:
         return

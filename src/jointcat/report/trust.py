@@ -131,7 +131,15 @@ def _association(subject: Subject) -> Iterator[Text]:
         return
     model = f"model of how {words.unit.many} from the same {words.cluster.one} go together"
     p = subject.check.tests["p_value"].get("association", np.nan)
-    safe = "The intervals above do not rest on it." if fit.covariance != "model" else ""
+    safe = (
+        "The intervals above do not rest on it."
+        if fit.covariance != "model" and subject.effects.covariates
+        else ""
+    )
+    if fit.status.selective and linked(fit):
+        lead = f"Being seen depends on earlier responses, so the effects rest on the {model}."
+        yield Text("That model could not be tested." if np.isnan(p) else "", "doubt", lead)
+        return
     if not linked(fit):
         if safe and not p >= 0.05:
             yield Text(f"No {model} was used, but the intervals allow for their being alike.", "passed")
