@@ -1,14 +1,8 @@
 """Time jointcat beside its peers, from data frame to standard errors, and check that the answers agree."""
 
 import argparse
-import shutil
-import subprocess
-import tempfile
-import time
-import tracemalloc
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,16 +12,29 @@ from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import jointcat as jc
+from benchmarks import analyses
+from benchmarks.analyses import EYE_FORMULA, ORDERED, clinic, eyes, ordered_model, shared
+from benchmarks.timing import absent, in_r, peak_memory, row, tenfold, timed
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5"
 COEFFICIENTS = np.array([-2.2, 0.2, -0.15, 0.1, 0.05, 0.0])
 TRUE = {"L": {"share": 0.35, "kappa": 0.2}, "N": {"nu": 0.6}, "M": {"tau": 2.5}, "gaussian": {"rho": 0.5}}
-EYE_FORMULA = "grade ~ duration + hba1c + age"
 
 GEEPACK = """
-suppressMessages(library(geepack)); d <- read.csv(commandArgs(TRUE)[1])
+suppressMessages(library(geepack))
 t <- system.time(f <- summary(geeglm(y ~ x1 + x2 + x3 + x4 + x5, binomial, d, id = id, corstr = "exchangeable")))
 cat(t[["elapsed"]], coef(f)[, 1], coef(f)[, 2])
+"""
+GLMER = """
+suppressMessages(library(lme4))
+t <- replicate(3, system.time(summary(glmer(y ~ treatment * time + (1 | id), d, binomial, nAGQ = 25)))[["elapsed"]])
+cat(min(t))
+"""
+SVYGLM = """
+suppressMessages(library(survey))
+work <- function() summary(svyglm(high_cholesterol ~ age + factor(race) + sex, family = quasibinomial,
+  design = svydesign(~psu, strata = ~stratum, weights = ~weight, nest = TRUE, data = d)))
+cat(min(replicate(5, system.time(work())[["elapsed"]])), sort(coef(work())[, 1]))
 """
 JAGS = """
 suppressMessages(library(rjags))
@@ -66,58 +73,6 @@ def synthetic(code, n, q):
     return frame.assign(id=np.repeat(np.arange(n), q), t=np.tile(np.arange(q), n), y=y.ravel().astype(int))
 
 
-def timed(work):
-    """The best time of up to five runs, stopping once they have taken three seconds."""
-    times = []
-    while len(times) < 5 and sum(times) < 3:
-        began = time.perf_counter()
-        result = work()
-        _ = result.bse if hasattr(result, "bse") else None
-        times.append(time.perf_counter() - began)
-    return min(times), result
-
-
-def peak_memory(work):
-    tracemalloc.start()
-    result = work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak, result
-
-
-def in_r(package, script, *arguments):
-    """The seconds and the numbers that a script prints, or None where R or the package is absent."""
-    if (
-        not shutil.which("Rscript")
-        or subprocess.run(["Rscript", "-e", f"library({package})"], capture_output=True).returncode
-    ):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "peer.R").write_text(script)
-        out = subprocess.run(["Rscript", path, *arguments], capture_output=True, text=True, check=True).stdout
-    seconds, *numbers = map(float, out.split())
-    return seconds, np.array(numbers)
-
-
-def row(work, peer, ours, theirs, limit, agree, unit="s"):
-    """`limit` is the most that ours may be of theirs."""
-    ratio = ours / theirs
-    result, target = (f"{ratio:.2f} x", f"at most {limit:g} x")
-    if limit < 1:
-        result, target = f"{1 / ratio:.0f} x faster", f"{1 / limit:.0f} x faster"
-    verdict = "ANSWERS DIFFER" if not agree else "met" if ratio <= limit else "MISSED"
-    print(
-        f"| {work} | {peer} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {result} | {target} | {verdict} |",
-        flush=True,
-    )
-    return verdict == "met"
-
-
-def absent(work, peer):
-    print(f"| {work} | {peer} | | | | | the peer is not installed |", flush=True)
-    return True
-
-
 def fit(code, data):
     return jc.fit(FORMULA, data, cluster="id", unit="t", association=code)
 
@@ -128,16 +83,20 @@ def recovered(result, code):
 
 
 def against_glm():
-    for code, n, limit in [("L", 386, 10), ("L", 30_000, 2), ("N", 30_000, 2), ("M", 30_000, 2)]:
-        data = synthetic(code, n, 28)
+    for code, n, limit in [
+        ("L", 386, 10),
+        ("L", 30_000, 2),
+        ("N", 30_000, 2),
+        ("M", 30_000, 2),
+        ("L-odds", 30_000, 1),
+    ]:
+        data = synthetic(code.removesuffix("-odds"), n, 28)
         ours, result = timed(lambda code=code, data=data: fit(code, data))
         theirs, glm = timed(lambda data=data: smf.glm(FORMULA, data, family=sm.families.Binomial()).fit())
-        agree = recovered(result, code) and np.abs(result.predict()[1] - glm.fittedvalues).mean() < 0.005
+        agree = (code not in TRUE or recovered(result, code)) and np.abs(
+            result.predict()[1] - glm.fittedvalues
+        ).mean() < 0.005
         yield row(f"{code}, {n:,} clusters of 28", "statsmodels GLM", ours, theirs, limit, agree)
-
-
-def eyes():
-    return jc.stack(jc.datasets.load("wesdr"), {"grade": ["right", "left"]})
 
 
 def against_ordered_model():
@@ -158,7 +117,7 @@ def against_ordered_model():
 def against_gee():
     data, work = synthetic("gaussian", 20_000, 8), "Exchangeable GEE, 20,000 clusters of 8"
     ours, result = timed(lambda: jc.gee(FORMULA, data, cluster="id", working="exchangeable"))
-    numbers = np.r_[result.params, result.bse]
+    numbers = np.r_[result.params, result.with_covariance("robust").bse]
     theirs, peer = timed(
         lambda: smf.gee(
             FORMULA, "id", data, family=sm.families.Binomial(), cov_struct=sm.cov_struct.Exchangeable()
@@ -172,9 +131,7 @@ def against_gee():
         1 / 30,
         np.allclose(numbers, np.r_[peer.params, peer.bse], atol=1e-5),
     )
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(path := Path(folder) / "data.csv", index=False)
-        found = in_r("geepack", GEEPACK, path)
+    found = in_r("geepack", GEEPACK, data)
     yield (
         row(work, "geepack", ours, found[0], 1 / 10, np.allclose(numbers, found[1], atol=1e-5))
         if found
@@ -226,31 +183,68 @@ def against_counts():
     yield row("`vision_women` as 7,477 clusters", "its 16 counts", ours, theirs, 3, abs(a.llf - b.llf) < 1e-6)
 
 
+def against_glm_with_a_factor():
+    data = synthetic("gaussian", 5000, 4).assign(site=lambda d: d["id"] % 500)
+    data["y"] = np.where(data["id"] < 500, data["t"] % 2, data["y"])  # no level is separated
+    ours, result = timed(lambda: jc.fit("y ~ x1 + C(site)", data, cluster="id", association="I"))
+    theirs, glm = timed(lambda: smf.glm("y ~ x1 + C(site)", data, family=sm.families.Binomial()).fit())
+    yield row(
+        "I, a factor of 500 levels", "statsmodels GLM", ours, theirs, 1, abs(result.llf - glm.llf) < 1e-5
+    )
+
+
+def against_ordered_model_with_new_structures():
+    data, keys = eyes(), {"cluster": "cluster", "unit": "unit"}
+    data["kind"] = np.digitize(data["grade"], [15, 45])
+    formula = EYE_FORMULA.replace("grade", "kind")
+    ours, result = timed(lambda: jc.fit(formula, data, association="M-odds", margins="nominal", **keys))
+    yield row("Nominal M-odds, `wesdr`", ORDERED, ours, ordered_model(EYE_FORMULA, data), 2, result.converged)
+    formula, data, keys = clinic()
+    theirs = ordered_model(formula, data)
+    for code, limit in [("gaussian", 2), ("gaussian-nested", 6)]:
+        ours, result = timed(partial(jc.fit, formula, data, association=code, **keys))
+        yield row(f"{code}, `macular_oedema`", ORDERED, ours, theirs, limit, result.converged)
+
+
+def against_glmer():
+    data = shared("toenail")
+    found = None if data is None else in_r("lme4", GLMER, data)
+    for code, limit, keys in [("gaussian", 1 / 30, {}), ("gaussian-slope", 1, {"time": "time"})]:
+        if not found:
+            yield absent(f"{code}, `toenail`", "glmer")
+            continue
+        ours, result = timed(
+            partial(jc.fit, "y ~ treatment * time", data, cluster="id", association=code, **keys)
+        )
+        yield row(f"{code}, `toenail`", "glmer, nAGQ = 25", ours, found[0], limit, result.converged)
+
+
+def against_svyglm():
+    data, work = shared("nhanes"), "Survey GEE, `nhanes`"
+    if data is None or not (found := in_r("survey", SVYGLM, data)):
+        yield absent(work, "svyglm")
+        return
+    design = jc.Survey(weights="weight", strata="stratum", psu="psu")
+    formula, data = "high_cholesterol ~ age + C(race) + sex", data.assign(person=np.arange(len(data)))
+    ours, result = timed(lambda: jc.gee(formula, data, cluster="person", survey=design))
+    yield row(work, "svyglm", ours, found[0], 1, np.allclose(np.sort(result.params), found[1], atol=1e-4))
+
+
 def scaling():
-    for code in TRUE:
+    for code in [*TRUE, "L-odds", "odds-ratio"]:
         n, q = (500, 10) if code == "gaussian" else (3000, 28)
-        measured = []
-        for size in [(n, q), (10 * n, q), (n, 10 * q)]:
-            data = synthetic(code, *size)
-            seconds, result = timed(lambda code=code, data=data: fit(code, data))
-            measured.append(
-                (
-                    seconds,
-                    peak_memory(lambda code=code, data=data: fit(code, data))[0] / 1e6,
-                    recovered(result, code),
-                )
-            )
-        for what, larger in zip(["clusters", "cluster size"], measured[1:], strict=True):
-            for i, unit in enumerate(["s", "MB"]):
-                yield row(
-                    f"{code}, ten times the {what}",
-                    f"itself at {n:,} x {q}",
-                    larger[i],
-                    measured[0][i],
-                    12,
-                    larger[2],
-                    unit,
-                )
+        draw = partial(synthetic, {"L-odds": "L", "odds-ratio": "M"}.get(code, code))
+        larger = {"clusters": draw(10 * n, q), "cluster size": draw(n, 10 * q)}
+        yield from tenfold(code, partial(fit, code), draw(n, q), larger)
+
+    def visits(n, groups, q):
+        data = synthetic("gaussian", n, groups * q)
+        return data.assign(eye=data["t"] // q, t=data["t"] % q)
+
+    for code in ("gaussian-nested", "gaussian-slope"):
+        larger = {"clusters": visits(1000, 2, 4), "groups": visits(100, 20, 4), "visits": visits(100, 2, 40)}
+        work = partial(jc.fit, FORMULA, cluster="id", group="eye", time="t", association=code)
+        yield from tenfold(code, work, visits(100, 2, 4), larger)
 
 
 def memory():
@@ -270,12 +264,19 @@ def memory():
 STUDIES = [
     against_glm,
     against_ordered_model,
+    against_ordered_model_with_new_structures,
+    against_glm_with_a_factor,
+    against_glmer,
+    against_svyglm,
     against_gee,
     against_ordinal_gee,
     against_jags,
     against_counts,
     scaling,
     memory,
+    analyses.against_ordered_model_for_analyze,
+    analyses.analyze_scaling,
+    analyses.report,
 ]
 
 

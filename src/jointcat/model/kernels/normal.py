@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.stats import qmc
 
 from jointcat.arrays import Array
 
@@ -40,20 +39,31 @@ def log_interval(low: Array, high: Array) -> Array:
 
 def pair_box(low: Array, high: Array, rho: Array) -> Box:
     """Rectangles of two scores: limits (2, n) and correlations (n,) of either sign."""
-    s = np.sqrt((1 - rho) * (1 + rho))
-    limits = np.stack([low, high])
-    x, y, sign = limits[:, None, 0], limits[None, :, 1], np.array([[1, -1], [-1, 1]])[:, :, None]
-    p = (sign * _lower_orthant(x, y, rho, s)).sum((0, 1))
+    n, s = len(rho), np.sqrt((1 - rho) * (1 + rho))
+    # Mirrored so that every open end is the lower one. A corner there adds nothing.
+    side = np.where(low + high > 0, -1.0, 1.0)
+    limits, r = np.stack([np.minimum(low, -high), np.minimum(high, -low)]), rho * side[0] * side[1]
+    inside = limits > -_TABLED
+    i, j, pair = np.nonzero(inside[:, None, 0] & inside[None, :, 1])
+    x, y, sign = limits[i, 0, pair], limits[j, 1, pair], 1 - 2 * (i ^ j)
+    p = np.bincount(pair, sign * _lower_orthant(x, y, r[pair], s[pair]), n)
     logp = np.log(np.maximum(p, 1e-300))
     # Owen's T is exact to 1e-16 in absolute terms, which is too little for a small probability.
     if (small := p < 1e-5).any():
         a, b, mirror = low[:, small], high[:, small], rho[small] < 0
         a[1], b[1] = np.where(mirror, -b[1], a[1]), np.where(mirror, -a[1], b[1])
         logp[small] = exchangeable_box(a, b, np.abs(rho[small])).logp
-    given = log_interval((low[::-1] - rho * limits) / s, (high[::-1] - rho * limits) / s)
-    edge = np.exp(given - limits**2 / 2 - _LOG_ROOT - logp)
-    corner = np.exp(-(((x - rho * y) / s) ** 2 + y * y) / 2 - 2 * _LOG_ROOT - logp) / s
-    return Box(logp, -edge[0], edge[1], (sign * corner).sum((0, 1)))
+        inside[..., small] = True
+        i, j, pair = np.nonzero(inside[:, None, 0] & inside[None, :, 1])
+        x, y, sign = limits[i, 0, pair], limits[j, 1, pair], 1 - 2 * (i ^ j)
+    corner = np.exp(-(((x - r[pair] * y) / s[pair]) ** 2 + y * y) / 2 - 2 * _LOG_ROOT - logp[pair])
+    by_rho = np.bincount(pair, sign * corner, n) / s * side[0] * side[1]
+
+    edge, (end, k, pair) = np.zeros_like(limits), np.nonzero(inside)
+    x = limits[end, k, pair]
+    given = interval_terms(*(limits[:, 1 - k, pair] - r[pair] * x) / s[pair])[0]
+    edge[end, k, pair] = np.exp(given - x * x / 2 - _LOG_ROOT - logp[pair])
+    return Box(logp, -np.where(side > 0, *edge), np.where(side < 0, *edge), by_rho)
 
 
 def _lower_orthant(x: Array, y: Array, rho: Array, s: Array) -> Array:
@@ -203,6 +213,8 @@ def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]
 
 def sobol(dimensions: int, log2_points: int) -> Array:
     """(dimensions, points) fixed quasi-random numbers."""
+    from scipy.stats import qmc  # slow to import, and seldom needed
+
     result: Array = qmc.Sobol(dimensions, rng=0).random_base2(log2_points).T.clip(1e-12, 1 - 1e-12)
     return result
 
@@ -229,22 +241,30 @@ def general_box(low: Array, high: Array, correlation: Array) -> Array:
 def cut_points(mu: Array) -> Array:
     """(f + 1, q, n) the scores' cut points, from whichever tail is smaller."""
     below, above = np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
+    far = np.full_like(mu[:1], FAR)
+    return np.concatenate([-far, _quantile(below, above), far])
+
+
+def _quantile(below: Array, above: Array) -> Array:
     z = np.maximum(special.ndtri(np.maximum(np.minimum(below, above), 0)), -FAR)
-    far = np.full_like(z[:1], FAR)
-    return np.concatenate([-far, np.where(below < above, z, -z), far])
+    result: Array = np.copysign(z, below - above)
+    return result
 
 
 def score_limits(mu: Array, seen: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
     """The scores' limits (q, n), and the way from derivatives by them to the derivative by mu."""
-    cuts, level = cut_points(mu), np.arange(len(mu))[:, None, None]
-    first, after = seen.argmax(0), len(mu) - seen[::-1].argmax(0)
-    low, high = (np.take_along_axis(cuts, i[None], axis=0)[0] for i in (first, after))
+    # The levels under each unit's lower limit, and under its upper one.
+    under = np.empty((2, *seen.shape), bool)
+    under[0, 0], under[1, -1] = ~seen[0], seen[-1]
+    for a in range(1, len(mu)):
+        under[0, a], under[1, -1 - a] = under[0, a - 1] & ~seen[a], under[1, -a] | seen[-1 - a]
+    masks = under.astype(float)
+    z = _quantile(np.einsum("eaqn,aqn->eqn", masks, mu), np.einsum("eaqn,aqn->eqn", 1 - masks, mu))
 
     def vjp(by_low: Array, by_high: Array) -> Array:
-        by_mu = np.zeros_like(mu)
-        for z, by_z, cut in ((low, by_low, first), (high, by_high, after)):
-            inside = np.abs(z) < 37
-            by_mu += (level < cut) * (inside * by_z * np.exp(inside * z * z / 2) * np.sqrt(2 * np.pi))
-        return by_mu
+        inside = np.abs(z) < 37
+        by_tail = inside * np.stack([by_low, by_high]) * np.exp(inside * z * z / 2 + _LOG_ROOT)
+        result: Array = np.einsum("eaqn,eqn->aqn", masks, by_tail)
+        return result
 
-    return low, high, vjp
+    return z[0], z[1], vjp

@@ -20,7 +20,7 @@ _STEP = 1.15
 _SPACING = np.sqrt(4 / 3)
 """Along a row of a triangular lattice whose rows are 1 apart."""
 _ANGLES = np.linspace(0, 2 * np.pi, 8, endpoint=False)
-_CHUNK = 2**15
+_CHUNK = 2**14
 
 
 class FactorBox(NamedTuple):
@@ -138,13 +138,13 @@ class _Integrand(NamedTuple):
             shift += np.multiply(second, w[1], out=second)
             logs, at_low, at_high = interval_terms(np.subtract(a, shift, out=a), np.subtract(b, shift, out=b))
             weight = np.exp(logs.sum(0) - (w * w).sum(0) / 2 - peak[own])
-            # One column for each cluster in the chunk turns the sums into matrix products.
-            columns = np.zeros((3, len(own), len(first)))
-            columns[:, np.arange(len(own)), own - own[0]] = weight, weight * w[0], weight * w[1]
-            by_low, by_high = at_low @ columns, at_high @ columns
-            total[own[first]] += columns[0].sum(0)
-            moments[..., own[first]] += np.concatenate([-by_low[:1], by_high[:1], by_low[1:] - by_high[1:]])
-        return total, moments[0], moments[1], moments[2:]
+            total[own[first]] += np.add.reduceat(weight, first)
+            at_low *= weight
+            at_high *= weight
+            net = np.subtract(at_low, at_high, out=logs)
+            for moment, terms in zip(moments, (at_low, at_high, net * w[0], net * w[1]), strict=True):
+                moment[:, own[first]] += np.add.reduceat(terms, first, axis=1)
+        return total, -moments[0], moments[1], moments[2:]
 
 
 def _inverse_root(matrices: Array) -> Array:
