@@ -78,6 +78,7 @@ nav:
           - selection.md
           - simulation.md
           - report.md
+          - paper-tables.md
       - Counts and scores:
           - ratios.md
           - square-tables.md

@@ -6,6 +6,7 @@ from textwrap import fill
 from jointcat.render.document import Element, Heading, Table, Text
 
 WIDTH = 100
+_BULLETS = {"item": "- ", "finding": "- ", "doubt": "! ", "passed": "+ ", "untested": "? "}
 
 
 def write(elements: Iterable[Element]) -> str:
@@ -28,13 +29,14 @@ def write(elements: Iterable[Element]) -> str:
 
 
 def _paragraph(text: Text) -> str:
-    bullet = "- " if text.style == "item" else ""
+    bullet = _BULLETS.get(text.style, "")
     return fill(text.plain, WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _aligned(table: Table) -> list[str]:
     rows = [[f"  {row[0]}", *row[1:]] if kind == "indented" else row for kind, row in table.marked_rows]
-    rows = [row for row in (table.flat_header, *rows) if row]
+    above = [cell for text, count in table.spans for cell in [text, *[""] * (count - 1)]]
+    rows = [row for row in (above, table.header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     left = {0, *table.words}
     padded = (
