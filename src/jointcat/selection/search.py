@@ -142,9 +142,9 @@ class Search:
         return ""
 
     def _least_gain(self, association: Association, parts: Sequence[Entry]) -> float:
-        """Small tables and structures with one start are finished. The rest must come close, or if costly lead."""
+        """The gain below which a fit is not worth finishing. Without chains, a small table has few candidates."""
         study, model = self._model(association)
-        if sum(block.y.size for block in study.blocks) <= _FEW_CELLS:
+        if sum(block.y.size for block in study.blocks) <= _FEW_CELLS and not model.shape.sequence:
             return -np.inf
         if not parts and (
             model.conditional or all(len(p.starts(model.shape)) < 2 for p in association.parts)
