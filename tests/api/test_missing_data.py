@@ -67,11 +67,12 @@ def test_a_likelihood_with_gaps_is_that_of_the_responses_times_that_of_leaving()
         ({"working": "exchangeable"}, "Use working='independence'"),
         ({"dropout": "mnar"}, r"Use fit\(dropout='mnar'\)"),
         ({"unit": None}, "needs unit="),
+        ({"unit": "x"}, "the scheduled visit"),
         ({"survey": jc.Survey("age")}, r"fit\(\) takes both"),
     ],
 )
 def test_weighted_gee_names_what_it_does_not_support(options, message):
-    with pytest.raises(jc.ModelError, match=message):
+    with pytest.raises(jc.JointcatError, match=message):
         jc.gee("b ~ visit", leaving(), **OPTIONS | options)
 
 

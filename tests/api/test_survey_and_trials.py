@@ -60,6 +60,14 @@ def test_estimates_and_averages_are_those_of_repeated_clusters_at_any_scale_of_t
     assert fit.check().margins["observed"].item() == pytest.approx(np.average(data["b"], weights=data["w"]))
 
 
+def test_a_weight_of_0_keeps_a_row_in_the_design():
+    data, model = surveyed(), partial(jc.gee, "b ~ x", cluster="id", survey=DESIGN)
+    kept = data["psu"] > 1
+    assert_allclose(
+        model(data.assign(w=data["w"] * kept)).bse, model(data.assign(b=data["b"].where(kept))).bse
+    )
+
+
 def test_a_survey_is_ranked_and_compared_by_its_design():
     model = partial(INDEPENDENT, data=surveyed(), cluster="id", survey=DESIGN)
     small, big = model("b ~ x"), model("b ~ x + arm")

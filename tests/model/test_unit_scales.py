@@ -36,10 +36,11 @@ def test_two_outcomes_in_one_model_are_their_own_regressions(method, options):
     assert (test["df"], test["statistic"]) == (2, pytest.approx(own, abs=0.5))
 
 
-@pytest.fixture(scope="module")
-def items():
+@pytest.fixture(scope="module", params=["logit", "probit", "cloglog"])
+def items(request):
     data = jc.stack(pd.read_csv(shared.CASES / "poly_4_by_3.csv"), {"y": ["a", "b"]})
-    return jc.fit("y ~ 1", data, cluster="cluster", unit="unit", thresholds="unit", association="odds-ratio")
+    keys = {"cluster": "cluster", "unit": "unit", "thresholds": "unit"}
+    return jc.fit("y ~ 1", data, association="gaussian", link=request.param, **keys)
 
 
 def test_a_level_outside_a_scale_has_no_probability_no_ratio_and_no_cell(items):

@@ -206,10 +206,13 @@ def with_gaps(
     if gaps == 0:
         return rows
     if gaps > _MOST_GAPS_PER_RESPONSE * len(rows.y) or (end - first).max() >= keys.MAX_UNITS:
+        mend = (
+            f"{_IN_REAL_TIME} Or number each cluster's visits 1, 2, 3, ... and use that column as the unit."
+        )
         raise DataError(
             f"This model steps through every value of '{spec.unit}', and these {len(units)} values leave {gaps} "
-            f"gaps between {len(rows.y)} responses. {_IN_REAL_TIME} Or number each cluster's visits 1, 2, 3, ... "
-            "and use that column as the unit."
+            f"gaps between {len(rows.y)} responses. "
+            + ("A dropout model needs the scheduled visit as its unit." if needs.dropout else mend)
         )
     wanted = lacking(own, rows.unit, first, end)
     key = own * np.int64(len(units)) + rows.unit
