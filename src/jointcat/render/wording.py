@@ -115,7 +115,7 @@ class Wording:
 
     def step(self, name: str, size: float) -> str:
         """Such as "per year", "per 10 mmHg" or "per increase of 1"."""
-        text, measure = f"{float(f'{size:.3g}'):.10g}", self.measure(name).replace("%", "percentage points")
+        text, measure = f"{float(f'{size:.3g}'):,.10g}", self.measure(name).replace("%", "percentage points")
         if not measure:
             return f"per increase of {text}"
         if text != "1":
@@ -129,7 +129,7 @@ class Wording:
             return amount
         if fold(amount) in ("left", "right") and fold(self.name(name)) in _SIDED:
             return f"{amount} {self.name(name)}"
-        bare = number(amount) is not None or fold(amount) in _PRESENT + _ABSENT
+        bare = len(self.name(name)) == 1 or number(amount) is not None or fold(amount) in _PRESENT + _ABSENT
         return f"{self.name(name)}{' = ' if bare else ' '}{amount}"
 
     def subgroup(self, name: str, value: Any) -> str:

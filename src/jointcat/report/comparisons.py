@@ -141,6 +141,7 @@ def _runs(x: Array) -> Array:
 
 
 def _range(words: Wording, name: str, low: Any, high: Any) -> str:
+    low, high = (float(f"{end:.6g}") if end % 1 else end for end in (low, high))
     return (
         words.amount(name, high) if low == high else f"{words.value(name, low)} to {words.amount(name, high)}"
     )
@@ -161,7 +162,7 @@ def _chosen(covariates: Covariates, name: str, count: int, points: Points) -> li
         if len(values) < 3:
             values = np.unique(np.quantile(distinct, _QUANTILES[count], method="inverted_cdf"))
     if len(distinct) > MOST_LISTED_VALUES:
-        rounded = values.round(-floor(log10(np.ptp(values) / 4)))
+        rounded = values.round(-floor(log10(np.ptp(values) / 4))) + 0  # which leaves no -0.0
         values = np.unique(np.where((distinct[0] <= rounded) & (rounded <= distinct[-1]), rounded, values))
     points.setdefault((name, count), chosen := values.tolist())
     return list(chosen)
