@@ -22,6 +22,7 @@ _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
 _FEWEST_COPIES, _MOST_COPIES = 4, 200
 _MOST_PAIRS = 21
+_USUAL_SIZE = 50
 
 
 class AssociationTest(NamedTuple):
@@ -41,6 +42,7 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     blocks = model.sized(study.blocks)
     weight = np.concatenate([block.weight for block in blocks])
     cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
+    cells *= max(1, model.size / _USUAL_SIZE)  # each draw keeps a score for every parameter
     copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), _FEWEST_COPIES).astype(int)
     seen, drawn, start = [], [], 0
     for block in blocks:
