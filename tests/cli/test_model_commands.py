@@ -138,3 +138,14 @@ def test_imputations_in_one_file_are_pooled_without_the_incomplete_data(tmp_path
     pooled = jc.pool([jc.gee("b ~ x", own, cluster="id") for own in sets[1:]])
     assert found["n_imputations"] == 3
     assert found["bse"] == pytest.approx(pooled.bse.to_dict())
+
+
+def test_where_keeps_the_psus_outside_a_surveys_subgroup(tmp_path):
+    data = study()
+    data.to_csv(tmp_path / "study.csv", index=False)
+    words = f"'b ~ x' --cluster id {SURVEY[0]} --where 'village < 3 and visit > 0'"
+    inside = data.eval("village < 3 and visit > 0")
+    domain = jc.gee("b ~ x", data.assign(b=data["b"].where(inside)), cluster="id", **SURVEY[1])
+    dropped = jc.gee("b ~ x", data[inside], cluster="id", **SURVEY[1])
+    assert run("gee", tmp_path / "study.csv", words)["bse"]["x"] == pytest.approx(domain.bse["x"])
+    assert dropped.bse["x"] != pytest.approx(domain.bse["x"], rel=0.01)

@@ -56,3 +56,10 @@ def test_an_infinite_threshold_has_no_interval(items):
     assert items.params[name] == np.inf
     assert items.profile_intervals(name).isna().all(axis=None)
     assert items.bootstrap(2).draws[name].isna().all()
+
+
+@pytest.mark.parametrize("code", ["M-odds", "saturated"])
+def test_the_association_of_a_level_outside_a_scale_is_not_counted(code):
+    data = jc.stack(pd.read_csv(shared.CASES / "poly_4_by_3.csv"), {"y": ["a", "b"]})
+    fit = jc.fit("y ~ 1", data, cluster="cluster", unit="unit", thresholds="unit", association=code)
+    assert fit.aic + 2 * fit.llf == pytest.approx(2 * (4 * 3 - 1))

@@ -147,6 +147,27 @@ def _kept(frame: "pd.DataFrame", tested: "pd.DataFrame", conditions: Sequence[st
     return kept
 
 
+def _with_design(
+    kept: "pd.DataFrame", whole: "pd.DataFrame", cluster: Sequence[str], options: Options
+) -> "pd.DataFrame":
+    """A survey's subgroup, and at weight 0 the clusters outside it, whose PSUs still count in its errors."""
+    from jointcat.data.frames import column, columns
+    from jointcat.io.names import position
+
+    inside, imputation = whole.index.isin(kept.index), options.get("imputation")
+    ids = columns(whole, [*cluster, *filter(None, [imputation])])
+    code = ids.groupby(list(ids), dropna=False, observed=True).ngroup()
+    outside = ~code.isin(code[inside])
+    if imputation:
+        outside &= column(whole, imputation).isin(column(kept, imputation))
+    weight = column(whole, options["survey_weights"], "survey weights column")
+    frame = whole.copy()
+    frame.isetitem(position(whole, options["survey_weights"]), weight.mask(outside, 0))
+    frame = frame[inside | outside]
+    frame.attrs = kept.attrs
+    return frame
+
+
 def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
     """The long frame, and the arguments that `cluster_options` stand for.
 
@@ -170,7 +191,10 @@ def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
         # A condition may name the stacked columns too.
         stacked = wide.loc[:, ~wide.columns.isin(frame.columns)]
         tested = frame.join(stacked.take(frame["cluster"] - 1).set_axis(frame.index))
+    whole = frame
     frame = _kept(frame, tested, options["where"])
+    if options.get("survey_weights") and len(frame) < len(whole):
+        frame = _with_design(frame, whole, cluster, options)
     return frame, {"cluster": cluster, "unit": unit, "weights": options["weights"], "levels": levels}
 
 

@@ -72,7 +72,13 @@ class LikelihoodRecord(Record):
     @property
     def n_params(self) -> int:
         """The number of parameters that the constraints leave free."""
-        return self.estimate.n_free
+        flat = self.estimate.flat
+        if not self.model.margins.lacking:
+            return self.estimate.n_free
+        # The association of a level that a unit's scale lacks moves no cluster's probability.
+        return self.estimate.n_free - int(
+            (np.linalg.eigvalsh(flat.T @ self.estimate.outer @ flat) < 1e-12).sum()
+        )
 
     @property
     def composite(self) -> bool:
