@@ -46,6 +46,8 @@ def test_observed_shares_stand_beside_the_fit_and_unordered_levels_are_not_joine
     observed = (DATA["grade"] >= 1).groupby(DATA["sex"]).mean()
     assert_allclose(ax.collections[-1].get_offsets()[:, 1], observed)
     assert ax.lines[0].get_linestyle() == "None"
+    coded = jc.gee("y ~ C(site)", DATA.assign(site=DATA["id"] % 3), cluster="id")
+    assert coded.plot_interaction("site").lines[0].get_linestyle() == "None"
     assert fit.plot_coefficients(odds_ratios=True).get_xscale() == "log"
 
 

@@ -3,20 +3,23 @@
 import re
 from functools import cache
 from itertools import accumulate
+from math import ceil
 from typing import Any
 
 from jointcat.render.document import Table
 
 _LINE = 72
 """The characters of small type that fit across the narrowest common page."""
-_MOST_ROWS = 40
+_MOST_LINES = 52
+"""The lines of small type that fit down such a page. A float that is taller loses its end."""
 _GAP = 2
 """The space between two columns, in characters."""
 
 
 def write(table: Table) -> str:
     """A floating table, or a longtable where the rows would not fit on a page."""
-    head = [r"\toprule", *_spans(table), _row(list(map(_escaped, table.header))), r"\midrule"]
+    shares = _shares(table)
+    head = [r"\toprule", *_spans(table, shares), _row(list(map(_escaped, table.header))), r"\midrule"]
     body = []
     for i, (kind, row) in enumerate(table.marked_rows):
         name, *cells = map(_escaped, row)
@@ -27,8 +30,10 @@ def write(table: Table) -> str:
     body.append(r"\bottomrule")
     caption = rf"\caption{{{_escaped(table.caption)}}}"
     notes = [rf"\par\smallskip\noindent{{\footnotesize {_escaped(note)}\par}}" for note in table.notes]
-    size, columns = _layout(table)
-    if len(table.rows) > _MOST_ROWS:
+    size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if shares else r"\small"
+    aligned = ["l" if j in (0, *table.words) else "r" for j in range(len(table.header))]
+    columns = "".join(map(_wrapping, shares) if shares else aligned)
+    if _height(table, shares) > _MOST_LINES:
         start = [
             r"% Needs \usepackage{booktabs,longtable}",
             rf"{{{size}",
@@ -48,11 +53,12 @@ def write(table: Table) -> str:
     return "\n".join([*start, *head, *body, *end]) + "\n"
 
 
-def _layout(table: Table) -> tuple[str, str]:
-    """The size of the type and the columns. Where the table would pass the margin, its cells wrap."""
+def _shares(table: Table) -> list[float]:
+    """Each column's share of the line, where the table would pass the margin unless its cells wrap."""
     widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
-    if sum(widths) + _GAP * len(widths) <= _LINE:
-        return r"\small", "".join("l" if j in (0, *table.words) else "r" for j in range(len(widths)))
+    names = sum(len(text) + _GAP for text, _ in table.spans)
+    if max(sum(widths) + _GAP * len(widths), widths[0] + names) <= _LINE:
+        return []
     widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
     line = 1.15 * _LINE
     if sum(widths[1:]) + _GAP * len(widths) > 0.75 * line:
@@ -63,15 +69,31 @@ def _layout(table: Table) -> tuple[str, str]:
         ]
     shares = [(max(width, 5) + _GAP) / line for width in widths[1:]]
     shares = [share * min(1, 0.84 / sum(shares)) for share in shares]
-    columns = (rf"p{{\dimexpr{share:.3f}\linewidth-2\tabcolsep}}" for share in (0.995 - sum(shares), *shares))
-    return r"\footnotesize\setlength{\tabcolsep}{3pt}", "".join(columns)
+    return [0.995 - sum(shares), *shares]
 
 
-def _spans(table: Table) -> list[str]:
+def _height(table: Table, shares: list[float]) -> float:
+    """About how many lines the table and its notes take."""
+    room = [1.15 * _LINE * share for share in shares] or [_LINE] * len(table.header)
+    rows = sum(
+        max(ceil(len(cell) / width) for cell, width in zip(row, room, strict=True)) for row in table.rows
+    )
+    return 6 + rows + sum(1 + len(note) / (1.15 * _LINE) for note in table.notes)
+
+
+def _wrapping(share: float) -> str:
+    return rf"p{{\dimexpr{share:.3f}\linewidth-2\tabcolsep}}"
+
+
+def _spans(table: Table, shares: list[float]) -> list[str]:
     if not table.spans:
         return []
-    ends = accumulate(count for _, count in table.spans)
-    cells = " & ".join(rf"\multicolumn{{{count}}}{{c}}{{{_escaped(text)}}}" for text, count in table.spans)
+    ends = list(accumulate(count for _, count in table.spans))
+    cells = " & ".join(
+        rf"\multicolumn{{{n}}}{{{_wrapping(sum(shares[end - n : end])) if shares else 'c'}}}"
+        rf"{{\centering {_escaped(text)}}}"
+        for (text, n), end in zip(table.spans, ends, strict=True)
+    )
     rules = (
         rf"\cmidrule(lr){{{end - n + 1}-{end}}}"
         for (text, n), end in zip(table.spans, ends, strict=True)

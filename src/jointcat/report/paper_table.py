@@ -50,7 +50,7 @@ class PaperTable(Result):
         destination.write(destination.checked(path, destination.WORD), to_docx.write(self._table))
 
     def to_latex(self, path: str | PathLike[str] | None = None) -> str:
-        """Write the table for a LaTeX document that loads booktabs, and beyond 40 rows longtable.
+        """Write the table for a LaTeX document that loads booktabs, and longtable if it is over a page.
 
         Parameters
         ----------
