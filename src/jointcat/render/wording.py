@@ -101,7 +101,8 @@ class Wording:
         if name == "unit" == self.spec.unit and self.has(text):
             # A stacked unit is named after its column, whose label may instead be that of the response.
             own = self.labels[_key(text)]
-            return own if list(self.labels.values()).count(own) == 1 else text
+            rest = re.sub(rf"^{re.escape(self.response)}\W+(?=\w)", "", own, flags=re.IGNORECASE)
+            return rest if list(self.labels.values()).count(own) == 1 else text
         return text
 
     def amount(self, name: str, value: Any) -> str:
@@ -125,7 +126,7 @@ class Wording:
     def setting(self, name: str, value: Any) -> str:
         """A covariate at a value, such as "age 9 years", "rater B" or "dose = 2"."""
         amount = self.amount(name, value)
-        if fold(amount).startswith(f"{fold(self.name(name))} "):
+        if " " in amount and f" {fold(self.name(name))} " in f" {fold(amount)} ":
             return amount
         if fold(amount) in ("left", "right") and fold(self.name(name)) in _SIDED:
             return f"{amount} {self.name(name)}"

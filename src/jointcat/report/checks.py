@@ -180,7 +180,7 @@ def beside_gee(subject: Subject) -> Iterator[Element]:
     yield Text(
         f"Generalised estimating equations (GEE) fit the same regression with no model of how {words.unit.many} from "
         f"the same {words.cluster.one} go together. Here the two methods "
-        f"{'differ, as the notices say' if subject.has_notice('gee') else same}."
+        f"{'differ, as the notices say' if subject.has_notice('gee', 'gee-size') else same}."
     )
     columns = [
         Column("Chosen model", subject.effects, subject.sample),

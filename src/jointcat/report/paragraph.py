@@ -59,11 +59,12 @@ def _data(subject: Subject) -> Iterator[str]:
 def _choice(subject: Subject) -> Iterator[str]:
     fit, words, entries = subject.fit, subject.words, subject.ranking.entries.values()
     fitted = [entry for entry in entries if entry.fit]
-    if len(fitted) == 1:
+    tried = [entry for entry in entries if entry.fit or entry.reason.startswith("Ended early")]
+    if len(tried) == 1:
         yield f"We fitted the regression {methods.estimation(fit, words)}."
     else:
         parts = [
-            [part.name for part in entry.association.parts] or [entry.association.name] for entry in fitted
+            [part.name for part in entry.association.parts] or [entry.association.name] for entry in tried
         ]
         names = series(sorted({subject.say(name) for own in parts for name in own}, key=str.casefold))
         names += ", alone or combined" if max(map(len, parts)) > 1 else ""
@@ -73,17 +74,14 @@ def _choice(subject: Subject) -> Iterator[str]:
                 "the design-based AIC of Lumley and Scott" if fit.study.sampling else "the composite AIC"
             )
         yield (
-            f"We fitted the regression by {methods.likelihood_name(fit)} with each of {len(fitted)} models of the "
+            f"We fitted the regression by {methods.likelihood_name(fit)} with each of {len(tried)} models of the "
             f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
         )
-    ended = [
-        subject.say(entry.association.name) for entry in entries if entry.reason.startswith("Ended early")
-    ]
-    if ended:
-        yield f"We tried {len(ended)} more ({'; '.join(ended)}), but stopped once it was clear that none would be best."
-    if unfitted := len(entries) - len(fitted) - len(ended):
+    if ended := len(tried) - len(fitted):
+        yield f"We stopped {ended} of the fits early, once it was clear that none would be the best."
+    if unfitted := len(entries) - len(tried):
         yield f"We left {counted(unfitted, 'further candidate')} unfitted, as unpromising or unsuited to the data."
-    if len(fitted) == 1:
+    if len(tried) == 1:
         return
     if aside := sum(bool(entry.reason) for entry in fitted):
         yield f"We set aside {counted(aside, 'fit')} that gave no sound population effects or no comparable AIC."
@@ -108,8 +106,9 @@ def _checks(subject: Subject) -> Iterator[str]:
         yield "The model did not fully describe the association."
     yield from caveats(subject)
     if subject.gee_effects:
-        differs = subject.has_notice("gee")
+        verdict = f"reached {'other' if subject.has_notice('gee') else 'the same'} conclusions"
+        verdict += ", but with effects of another size" if subject.has_notice("gee-size") else ""
         yield (
             "As a second method we used generalised estimating equations with an independence working correlation, "
-            f"which {'did not give the same answer' if differs else 'gave the same conclusions'}."
+            f"which {verdict}."
         )

@@ -72,9 +72,9 @@ class Subject:
         ]
         return (*found, *(disagreement(self.effects, self.gee_effects) if self.gee_effects else ()))
 
-    def has_notice(self, kind: str) -> bool:
-        """Whether there is a notice of this kind."""
-        return any(notice.kind == kind for notice in self.notices)
+    def has_notice(self, *kinds: str) -> bool:
+        """Whether there is a notice of one of these kinds."""
+        return any(notice.kind in kinds for notice in self.notices)
 
     @cached_property
     def say(self) -> Callable[[str], str]:

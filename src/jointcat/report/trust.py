@@ -121,6 +121,9 @@ def _second_method(subject: Subject) -> Iterator[Text]:
     elif subject.has_notice("gee"):
         lead = f"A second method, {how}, does not give the same answer."
         yield Text("Treat the findings that differ as unsettled.", "doubt", lead)
+    elif subject.has_notice("gee-size"):
+        lead = f"A second method, {how}, gives effects of another size."
+        yield Text("Its conclusions are the same.", "doubt", lead)
     elif subject.gee_effects:
         yield Text(f"A second method, {how}, gives the same conclusions.", "passed")
 
