@@ -162,7 +162,9 @@ def test_under_selective_dropout_the_effects_are_said_to_rest_on_the_association
 def test_stacked_columns_lend_their_labels_to_the_units():
     wide = jc.datasets.load("wesdr")[:200]
     wide.attrs["labels"] = {"right": "Grade, right eye", "left": "Grade, left eye"}
-    analysis = jc.analyze("grade ~ unit", jc.stack(wide, {"grade": ["right", "left"]}), associations="I", **STACKED)
+    analysis = jc.analyze(
+        "grade ~ unit", jc.stack(wide, {"grade": ["right", "left"]}), associations="I", **STACKED
+    )
     assert "for left eye against right eye;" in analysis.findings[0]
 
 

@@ -99,7 +99,10 @@ def _column(
     if isinstance(result, Analysis):
         subject = result._subject.reworded(labels, nouns, title)
         effects = Effects.of(subject.fit, subject.words, alpha, points=points)
-        remarks = [*caveats(subject), *(notice for notice in subject.notices if notice.kind in ("gee", "gee-size"))]
+        remarks = [
+            *caveats(subject),
+            *(notice for notice in subject.notices if notice.kind in ("gee", "gee-size")),
+        ]
         return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=remarks)
     remarks = []
     if isinstance(result, Posterior):

@@ -63,7 +63,9 @@ def disagreement(own: Effects, gee: Effects) -> Iterator[Notice]:
         return
     if own.fit.status.selective:
         how += " Being seen depends on earlier responses here, which biases GEE and not a likelihood that is right."
-    yield Notice("gee" if differing else "gee-size", f"A second method, generalised estimating equations (GEE), {how}")
+    yield Notice(
+        "gee" if differing else "gee-size", f"A second method, generalised estimating equations (GEE), {how}"
+    )
 
 
 def _claims(effects: Effects) -> Iterator[tuple[str, Size]]:
