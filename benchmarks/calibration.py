@@ -18,7 +18,7 @@ DROPOUT = jc.Dropout("mar", covariates="treated")
 # Each truth's sizes, its methods, the size at which `analyze` runs, and the method whose model is true.
 GRID = {
     "Gaussian": (SIZES, USUAL, LARGE, "gaussian"),
-    "Odds-ratio chain": (SIZES, USUAL, LARGE, "odds-ratio"),
+    "Odds-ratio chain": (SIZES, ("odds-ratio",), None, "odds-ratio"),
     "Random trends": (SIZES, USUAL, LARGE, None),
     "Eyes within visits": (SIZES, USUAL, LARGE, None),
     "Serial correlation": (SIZES, USUAL, LARGE, None),

@@ -10,7 +10,6 @@ from jointcat.data.study import Study
 from jointcat.errors import JointcatError
 from jointcat.estimate.likelihood.maximum import Outdone, maximise
 from jointcat.estimate.likelihood.multistart import Contest
-from jointcat.estimate.likelihood.objective import Likelihood
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.joint import Model
@@ -20,12 +19,10 @@ from jointcat.selection.pull import pull
 
 _SLACK = 6.0
 """In AIC: what chance may add to any fit."""
-_CLOSE = 2.0
-"""In AIC: a cheap fit is finished if it comes this close to the best."""
 _SHARE = 0.6
 """A structure seldom gains more than this over its only part."""
 _FEW_CELLS = 150
-_CHEAP, _COSTLY, _COSTLY_RESPONSE = 12_000, 1e6, 250
+_COSTLY, _COSTLY_RESPONSE = 1e6, 250
 """In `Likelihood.work`."""
 
 
@@ -136,7 +133,8 @@ class Search:
         study, model = self._model(association)
         if model.size - self.independent.model.size > max(3, study.n_clusters / 2):
             return "it has too many parameters for so few clusters."
-        costly = model.kernel.width * model.kernel.nodes > _COSTLY_RESPONSE and _work(study, model) > _COSTLY
+        work = model.kernel.width * model.kernel.nodes
+        costly = work > _COSTLY_RESPONSE and work * sum(block.y.size for block in study.blocks) > _COSTLY
         if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
             return "it is costly, and its simpler parts do not lead."
         return ""
@@ -150,11 +148,7 @@ class Search:
             model.conditional or all(len(p.starts(model.shape)) < 2 for p in association.parts)
         ):
             return -np.inf
-        return self._lead - (_CLOSE if _work(study, model) < _CHEAP else 0)
-
-
-def _work(study: Study, model: Model) -> float:
-    return Likelihood(model, study.blocks, Space.of(model)).work
+        return self._lead - (0 if parts else _SLACK)
 
 
 def _marginal_twin(association: Association) -> Association:

@@ -21,7 +21,7 @@ from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
 _FAR = 10
-_BUDGET = 2e6
+_BUDGET = 1.5e6
 """In `Likelihood.work`: what a model that meets its contest's goal may spend on starts beyond the second."""
 
 
