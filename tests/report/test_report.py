@@ -11,6 +11,8 @@ import pytest
 
 import jointcat as jc
 from jointcat.render.phrases import with_interval
+from jointcat.report import effect_figures
+from jointcat.results import effect_plots
 
 from support import shared
 from support.report_page import Page
@@ -68,7 +70,7 @@ def test_the_command_turns_a_workbook_with_a_title_into_a_correct_report(tmp_pat
         f"{18 - 2 * known['loglik']:.2f}",
     ]
     assert "pulled its coefficients" in page.text["association"]
-    assert "Higher diab goes with a higher grade. Probit coefficient 0.068 " in page.text["findings"]
+    assert "a higher grade (towards Proliferative). Probit coefficient 0.068 " in page.text["findings"]
 
     counts = pd.crosstab(wide["rerl"], wide["lerl"]).loc[levels, levels]
     assert [page.row("agreement", level) for level in levels] == counts.astype(str).to_numpy().tolist()
@@ -123,12 +125,62 @@ def test_a_distorted_fit_gives_way_to_independence(report):
         assert f"{own:.2f} (" not in page.text["findings"]
 
 
-def test_separation_leaves_no_findings(report):
+def test_separation_of_every_effect_leaves_no_findings(report):
     data = WHEEZE.assign(z=WHEEZE["wheeze"] * (WHEEZE["id"] % 2))
-    page = report(jc.analyze("wheeze ~ z + age", data, associations="I", **VISITS))
+    page = report(jc.analyze("wheeze ~ z", data, associations="I", **VISITS))
     assert "separation" in page.styled["grave"][0]
     assert page.styled["finding"] == []
     assert "There are no findings" in page.text["findings"]
+
+
+def test_separation_in_a_rare_level_leaves_the_effects_that_the_other_rows_give(report):
+    rare = WHEEZE.groupby("id")["wheeze"].transform("max").eq(0) & (WHEEZE["id"] < 8)
+    data = WHEEZE.assign(site=np.where(rare, "c", np.where(WHEEZE["id"] % 2, "a", "b")))
+    analysis = jc.analyze("wheeze ~ age + site", data, associations="gaussian", **VISITS)
+    page = report(analysis)
+    rest = jc.table(jc.fit("wheeze ~ age + site", data[~rare], association="gaussian", **VISITS)).to_frame()
+    numbers = ["estimate", "lower", "upper"]
+    shown = pd.DataFrame(analysis.to_dict()["effects"])[numbers]
+    assert shown[:2].to_numpy() == pytest.approx(rest[numbers].to_numpy(), rel=1e-3)
+    assert "c against a: not estimable" in page.styled["finding"][1]
+    assert "Some effects have no finite estimate" in page.text["trust"]
+    assert page.row("coefficients", "Site c against a")[0] == "not finite"
+    assert page.row("association", "Correlation (rho)")
+    assert page.styled["absent"] == []
+
+
+@pytest.mark.parametrize(
+    ("levels", "labels", "way", "step"),
+    [
+        ([1, 2, 3], {}, "a higher y.", "y ≥ 2"),
+        ([3, 2, 1], {}, "a higher y.", "y ≤ 2"),
+        ([1, 3, 2], {}, "a higher y (towards 2).", "y = 3 or 2"),
+        ([1, 2, 3], {"y[3]": "weekly"}, "a higher y (towards weekly).", "y ≥ 2"),
+    ],
+)
+def test_directions_are_true_in_any_order_of_the_levels(levels, labels, way, step):
+    keys = {"cluster": "id", "levels": levels, "labels": labels, "thresholds": "sex"}
+    analysis = jc.analyze("y ~ age", shared.data("marijuana.csv"), associations="I", **keys)
+    assert analysis.findings[0].startswith(f"Higher age goes with {way}")  # use rises with age
+    assert f"for {step}:" in analysis.findings[1]
+
+
+def test_a_figure_is_the_average_over_the_data_when_other_covariates_interact(monkeypatch):
+    eyes = jc.stack(shared.data("wesdr_baseline.csv")[:250], {"grade": ["rerl", "lerl"]})
+    eyes["y"] = (eyes["grade"] != "None") * 1
+    analysis = jc.analyze("y ~ diab * (gh + dbp)", eyes, associations="I", **STACKED)
+    effects, drawn = analysis._subject.effects, []
+    monkeypatch.setattr(effect_plots, "draw", lambda _, curves, *__: drawn.append(curves))
+    list(effect_figures.probabilities(effects, effects.covariates[1]))
+    at = {"diab": effects.covariates[1].compared.within["diab"][0], "gh": drawn[0].values[-1]}
+    risk = analysis.best.predict(eyes.assign(**at))[1].mean()
+    assert drawn[0].series[0].fitted[0, -1] == pytest.approx(risk, abs=1e-6)
+
+
+def test_code_in_a_notice_keeps_its_column_names():
+    data = WHEEZE.assign(smoking=WHEEZE["smoking"].mask(WHEEZE.index % 40 == 1))
+    analysis = jc.analyze("wheeze ~ smoking", data, associations="I", **VISITS)
+    assert "[['smoking']]" in analysis.notices[0]
 
 
 def test_the_methods_count_who_was_given_left_out_and_analysed(report):

@@ -67,6 +67,8 @@ def test_likelihood_gee_pooled_and_bayes_side_by_side():
         "2 imputed data sets",
         "Rubin's rules",
         "4 chains of 500 draws",
+        f"for the coefficients, {posterior.priors['age']}",
+        "hold only if visits from the same child are unrelated",
     ):
         assert phrase in notes(table)
 
@@ -131,11 +133,34 @@ def test_the_footnote_names_the_design():
     ]
 
 
-def test_a_fit_that_must_not_be_reported_says_so():
+def test_covariates_with_one_label_keep_their_rows():
+    fit = jc.gee("wheeze ~ age + id", WHEEZE.assign(id=WHEEZE["id"] % 7, child=WHEEZE["id"]), cluster="child")
+    table = jc.table(fit, {"age": "Time (years)", "id": "Time (years)"})
+    assert [row[0] for row in rows(table)[1:3]] == ["Time (age), per year", "Time (id), per year"]
+
+
+def test_the_footnote_gives_constraints_and_doubts():
+    few = WHEEZE[WHEEZE["id"] % 30 == 0]
+    keys = {"association": "I", "constraints": ["age = 0"], "covariance": "robust"}
     with pytest.warns(jc.JointcatWarning):
-        fit = jc.gee("wheeze ~ z + age", WHEEZE.assign(z=WHEEZE["wheeze"] * (WHEEZE["id"] % 2)), **VISITS)
-    assert "Do not report" in notes(table := jc.table(fit))
-    assert rows(table)[4][:2] == ["1", "Not estimable"]
+        text = notes(jc.table(jc.fit("wheeze ~ age + smoking", few, **keys, **VISITS)))
+    assert re.search("constrained by age = 0.*too few children", text)
+
+
+def test_a_survey_domain_keeps_the_number_of_strata():
+    people = shared.data("nhanes.csv").reset_index(names="person")
+    people["high_cholesterol"] = people["high_cholesterol"].where(people["psu"] < 3)
+    survey = jc.Survey("weight", "stratum", "psu")
+    fit = jc.gee("high_cholesterol ~ C(sex)", people, cluster="person", survey=survey)
+    assert "31 primary sampling units in 15 strata, with t on 15 degrees" in notes(jc.table(fit))
+
+
+@pytest.mark.parametrize(("terms", "note"), [("z", "Do not report"), ("z + age", "The other effects stand")])
+def test_separation_is_said(terms, note):
+    with pytest.warns(jc.JointcatWarning):
+        fit = jc.gee(f"wheeze ~ {terms}", WHEEZE.assign(z=WHEEZE["wheeze"] * (WHEEZE["id"] % 2)), **VISITS)
+    assert note in notes(table := jc.table(fit))
+    assert ["1", "Not estimable"] in [row[:2] for row in rows(table)]
 
 
 @pytest.fixture(scope="module")
@@ -211,6 +236,7 @@ def test_labels_in_a_file_are_used_without_asking(tmp_path):
     ("call", "message"),
     [
         (lambda fit: jc.table(fit, {"agee": "Age"}), "'agee'.*neither a column"),
+        (lambda fit: jc.table(fit, {"age[7]": "Young", "age[8]": "Young"}), "several values"),
         (lambda fit: jc.table(fit, nouns="people"), "plurals"),
         (lambda fit: jc.table({"a": fit.params}), "not Series"),
         (lambda fit: jc.table({}), "one fit or more"),

@@ -12,7 +12,7 @@ from jointcat.report.effects import Effects
 from jointcat.report.paper_layout import Column
 from jointcat.report.paper_table import PaperTable
 from jointcat.report.sample import Sample
-from jointcat.report.trust import caveats
+from jointcat.report.trust import caveats, doubts
 from jointcat.results.posterior.result import Posterior
 from jointcat.results.regression import Regression
 
@@ -104,11 +104,26 @@ def _column(
             *(notice for notice in subject.notices if notice.kind in ("gee", "gee-size")),
         ]
         return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=remarks)
-    remarks = []
+    if not isinstance(result, Posterior | Regression):
+        raise ModelError(
+            f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
+        )
+    fit = result._mean if isinstance(result, Posterior) else result._record
+    words, sample = Wording.of(fit.study.spec, fit.study.given, labels, nouns, title), Sample.of(fit.study)
+    draws, fault, remarks = None, methods.fault(fit), []
     if isinstance(result, Posterior):
-        fit, draws = result._mean, result._thetas()
-        chains, length = result._sample.llf.shape
-        remarks = [f"They come from {counted(chains, 'chain')} of {length:,} draws."]
+        draws, (chains, length) = result._thetas(), result._sample.llf.shape
+        remarks = [
+            f"They come from {counted(chains, 'chain')} of {length:,} draws.",
+            methods.priors(fit, words, result.priors),
+        ]
+        if sample.sizes[1] > 1:
+            assumed = (
+                "the model of the association is right"
+                if methods.linked(fit)
+                else (f"{words.unit.many} from the same {words.cluster.one} are unrelated")
+            )
+            remarks.append(f"The intervals hold only if {assumed}.")
         if any(notice.kind == "prior-dependent" for notice in result.notices):
             remarks.append(
                 "The data alone do not determine every parameter, so the result depends on the prior."
@@ -116,12 +131,6 @@ def _column(
         fault = "" if result.converged else "the chains did not converge"
         if any(notice.kind == "distorted-margins" for notice in result.notices):
             fault = "the association has distorted the regression"
-    elif isinstance(result, Regression):
-        fit, draws, fault = result._record, None, methods.fault(result._record)
-    else:
-        raise ModelError(
-            f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
-        )
-    words = Wording.of(fit.study.spec, fit.study.given, labels, nouns, title)
+    remarks += [] if fault else doubts(result.notices, words)
     effects = Effects.of(fit, words, alpha, draws, points)
-    return Column(name, effects, Sample.of(fit.study), draws is not None, fault, remarks)
+    return Column(name, effects, sample, draws is not None, fault, remarks)

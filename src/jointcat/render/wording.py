@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
+from jointcat.data.design import formula_variables
 from jointcat.data.specification import Specification
 from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import DataError, ModelError, listing
@@ -77,7 +79,16 @@ class Wording:
     def label(self, name: str) -> str:
         """A column's label with any unit of measure, such as "duration (years)"."""
         text = self.labels.get(_key(name))
+        if text is not None and name in self._namesakes:
+            text = text.replace(start := _split(text)[0], f"{start} ({name})", 1)
         return str(name) if text is None else text if self.as_written else _lowered(text)
+
+    @cached_property
+    def _namesakes(self) -> set[str]:
+        """The covariates that only their columns' names tell apart."""
+        columns = formula_variables(f"{self.spec.terms} + {self.spec.thresholds or 1}")
+        names = [fold(_split(self.labels.get(_key(name), name))[0]) for name in columns]
+        return {column for column, name in zip(columns, names, strict=True) if names.count(name) > 1}
 
     def heading(self, name: str) -> str:
         """The label as it starts a row or names an axis."""
@@ -85,13 +96,11 @@ class Wording:
 
     def name(self, name: str) -> str:
         """The label without its unit of measure."""
-        match = _MEASURED.fullmatch(self.label(name))
-        return match[1] if match else self.label(name)
+        return _split(self.label(name))[0]
 
     def measure(self, name: str) -> str:
         """The unit of measure that ends the label, such as "years"; empty if there is none."""
-        match = _MEASURED.fullmatch(self.label(name))
-        return match[2] if match else ""
+        return _split(self.label(name))[1]
 
     def value(self, name: str, value: Any) -> str:
         """A value by its label, or else as the data have it."""
@@ -155,8 +164,24 @@ class Wording:
         """Such as "wheeze" or "grade ≥ 2"."""
         if self.is_flag(self.spec.response, levels) and level == levels[1] and len(self.response) > 1:
             return self.response
-        sign = "≥" if or_above and level != levels[-1] else "="
-        return f"{self.response} {sign} {self.level(level)}"
+        if not or_above or level == levels[-1]:
+            return f"{self.response} = {self.level(level)}"
+        if (way := self._way(levels)) == 0:
+            return f"{self.response} = {' or '.join(map(self.level, levels[list(levels).index(level) :]))}"
+        return f"{self.response} {'≤' if way == -1 else '≥'} {self.level(level)}"
+
+    def shift(self, levels: Sequence[Any], *, onward: bool = True) -> str:
+        """A move along ordered levels, such as "a higher grade" or "a lower pain (towards None)"."""
+        way = self._way(levels)
+        text = f"a {'higher' if onward != (way == -1) else 'lower'} {self.response}"
+        return text if way else f"{text} (towards {self.level(levels[-1 if onward else 0])})"
+
+    def _way(self, levels: Sequence[Any]) -> int | None:
+        """1 if the levels read as rising numbers, -1 as falling ones, 0 as jumbled ones, and None as words."""
+        values = [value for level in levels if (value := number(self.level(level))) is not None]
+        if len(values) < len(levels):
+            return None
+        return (values == sorted(values)) - (values == sorted(values, reverse=True))
 
 
 def require_known(labels: Iterable[str], sources: Iterable[tuple[Specification, pd.DataFrame]]) -> None:
@@ -177,6 +202,12 @@ def require_known(labels: Iterable[str], sources: Iterable[tuple[Specification, 
 def _key(name: object) -> str:
     """As a formula finds a column: whatever its letter case, spaces and underscores."""
     return re.sub("[ _`]", "", fold(name))
+
+
+def _split(label: str) -> tuple[str, str]:
+    """The name, and any unit of measure."""
+    match = _MEASURED.fullmatch(label)
+    return (match[1], match[2]) if match else (label, "")
 
 
 def _is_counted(measure: str) -> bool:
@@ -221,6 +252,14 @@ def _require_text(labels: Any, nouns: Any, title: Any) -> None:
         isinstance(labels, Mapping) and all(map(is_text, [*labels, *labels.values()]))
     ):
         raise ModelError(f"labels takes text by column, such as {{'age': 'Age (years)'}}, not {labels!r}.")
+    values = [
+        (_key(name.partition("[")[0]), fold(text)) for name, text in (labels or {}).items() if "[" in name
+    ]
+    if twice := [text for name, text in dict.fromkeys(values) if values.count((name, text)) > 1]:
+        raise ModelError(
+            f"labels= (--label) gives {listing(twice)} to several values of one column. A label does not merge "
+            "values: recode the column for that."
+        )
     if nouns is not None and not (
         isinstance(nouns, list | tuple) and len(nouns) in (2, 3) and all(map(is_text, nouns))
     ):

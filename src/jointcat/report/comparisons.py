@@ -162,7 +162,11 @@ def _chosen(covariates: Covariates, name: str, count: int, points: Points) -> li
         if len(values) < 3:
             values = np.unique(np.quantile(distinct, _QUANTILES[count], method="inverted_cdf"))
     if len(distinct) > MOST_LISTED_VALUES:
-        rounded = values.round(-floor(log10(np.ptp(values) / 4))) + 0  # which leaves no -0.0
-        values = np.unique(np.where((distinct[0] <= rounded) & (rounded <= distinct[-1]), rounded, values))
+        exact, fewest = values, -floor(log10(np.ptp(values) / 4))
+        # Each gets the fewest digits that keep it within the data.
+        for digits in range(fewest + 3, fewest - 1, -1):
+            rounded = exact.round(digits) + 0  # which leaves no -0.0
+            values = np.where((distinct[0] <= rounded) & (rounded <= distinct[-1]), rounded, values)
+        values = np.unique(values)
     points.setdefault((name, count), chosen := values.tolist())
     return list(chosen)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_FIGURES, _MOST_SERIES, _MOST_LEVELS, _MOST_ROWS = 3, 6, 30, 24
-_POINTS, _POINTS_OF_LINE, _STAND_INS = 33, 15, 100
+_POINTS, _POINTS_OF_LINE = 33, 15
+_STAND_INS, _MORE_STAND_INS = 100, 1000
 
 
 def drawn_effects(effects: Effects) -> list[Effect]:
@@ -62,7 +63,11 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
         points = _POINTS_OF_LINE if effect.compared.form == "line" else _POINTS
         at[name] = np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), points).tolist()
     others = [other for other in covariates.frame if other not in (name, *groups)]
-    over = _population(outcome, covariates, others, name)
+    # Few rows can stand for the data only if the other covariates act through one number.
+    drawn = [own.compared for own in effects.covariates if own.compared.name in (name, *groups)]
+    crossed = any(other in compared.within for compared in drawn for other in others)
+    count = _MORE_STAND_INS if crossed or fit.model.margins.specific > 1 else _STAND_INS
+    over = _population(outcome, covariates, others, count)
     found = effect_plots.curves(outcome, words, name, groups, at, over, 0.05, discrete=discrete)
     weighted = " with the survey weights" if fit.study.sampling else ""
     caption = f"{'Filled marks and bars' if discrete else 'Lines and bands'}: fitted probabilities with 95% intervals"
@@ -78,7 +83,9 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
         caption += f" in groups of similar {words.name(name)}"
     if numbers := [words.name(group) for group in groups if group not in covariates.levels]:
         caption += f", at the nearest {series(numbers)}"
-    caption += ". They are not adjusted, and so may differ from a right fit." if others else "."
+    unlike = {"are not adjusted": others, "leave out those who were not seen": fit.status.selective}
+    why = series([text for text, holds in unlike.items() if holds])
+    caption += f". They {why}, and so may differ from a right fit." if why else "."
     columns = max(1, min(3, 44 // (8 + max(len(own.legend) for own in found.series))))
     found = found._replace(axis_title=found.axis_title.removesuffix(", 95% interval"))
     return plotted(
@@ -101,19 +108,20 @@ def _outcome(effects: Effects, most: int) -> Outcome:
     return replace(outcome, labels=[outcome.labels[a] for a in kept], members=outcome.members[kept])
 
 
-def _population(outcome: Outcome, covariates: Covariates, others: list[str], name: str) -> Over:
+def _population(outcome: Outcome, covariates: Covariates, others: list[str], count: int) -> Over:
     """The data; or where their rows are many, rows at even quantiles of the risk that the other covariates give."""
     spec, rows = outcome.fit.study.spec, covariates.frame
     weights = {spec.weights, spec.trials, spec.survey and spec.survey.weights}
-    if not others or weights & set(others) or len(rows[others].drop_duplicates()) <= _STAND_INS:
+    if not others or weights & set(others) or len(rows[others].drop_duplicates()) <= count:
         return "data"
-    block = covariates.block(covariates.encode(rows.assign(**{name: rows[name].iloc[[0] * len(rows)].array})))
+    held = {name: rows[name].iloc[[0] * len(rows)].array for name in rows if name not in others}
+    block = covariates.block(covariates.encode(rows.assign(**held)))
     margins = outcome.fit.model.margins
     order = np.argsort(
         margins.predictors(outcome.fit.theta[: margins.size, None], block).mean(0)[0], kind="stable"
     )
     running = np.cumsum(covariates.weight[order])
-    quantiles = (np.arange(_STAND_INS) + 0.5) / _STAND_INS
+    quantiles = (np.arange(count) + 0.5) / count
     stand_ins: Over = rows[others].take(order[np.searchsorted(running, quantiles * running[-1])])
     return stand_ins
 

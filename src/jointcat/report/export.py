@@ -70,6 +70,7 @@ def _coefficients(label: str, fit: Record) -> list[dict[str, Any]]:
         )
     if fit.model.conditional:
         table.loc[table["part"] == "margins", "note"] = "Susceptible clusters only."
+    table.loc[table["name"].isin(fit.status.separated), "note"] = "Do not report: it has no finite estimate."
     if why := fault(fit):
         table["note"] = f"Do not report: {why}."
     return list(table.to_dict("records"))

@@ -130,17 +130,19 @@ def _finding(effects: Effects, effect: Effect, simplified: str) -> Text:
         how = f"for {_contrast(effects, effect, rows[0])}" if effect.reference else rows[0].value
         return Text(f"{measure} {size} {how}{tested and f'; {tested}'}.", "finding", lead)
     start = f"Overall {tested}. " if tested else ""
-    if len(rows) > _MOST_LISTED:
+    if len(effect.rows) > _MOST_LISTED and len(rows) > 1:
         low, *_, high = sorted(rows, key=lambda row: row.size.estimate)
         ends = [
             f"the {end}, {effects.shown(row.size, '95% CI ')}, is for {effect.comparison(row)}"
             for end, row in (("lowest", low), ("highest", high))
         ]
         return Text(f"{start}Of {len(rows):,} {effects.measure}s,", "finding", lead, ends)
+    rows = rows if len(effect.rows) > _MOST_LISTED else list(effect.rows)
     heading, names = _listed(effects, effect, rows)
+    first = next(row for row in rows if row.size.known)
     items = [
-        f"{text}: {effects.shown(row.size, '' if i else '95% CI ')}"
-        for i, (text, row) in enumerate(zip(names, rows, strict=True))
+        f"{text}: {effects.shown(row.size, '95% CI ' if row is first else '')}"
+        for text, row in zip(names, rows, strict=True)
     ]
     return Text(f"{start}{measure}{heading}", "finding", lead, items)
 
@@ -149,7 +151,7 @@ def _listed(effects: Effects, effect: Effect, rows: Sequence[Row]) -> tuple[str,
     """What the rows share, and then what tells each apart."""
     if not effect.reference:
         return f" {rows[0].value},", [", ".join(row.context) for row in rows]
-    if len({row.value for row in rows}) == 1:
+    if len({row.value for row in effect.rows}) == 1:
         return f" for {_contrast(effects, effect, rows[0])},", [", ".join(row.context) for row in rows]
     if effect.compared.form == "curve":
         return f" against {effect.reference},", [", ".join([f"at {row.value}", *row.context]) for row in rows]
@@ -180,7 +182,9 @@ def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
     null = 1 if effects.ratio else 0
     signs = {np.sign(row.size.estimate - null) for row in rows}
     one_way = len(signs) == 1 and margins.kind != "nominal"
-    way = f"a {'higher' if signs == {1} else 'lower'} {f'chance of {outcome}' if binary else outcome}"
+    way = f"a {'higher' if signs == {1} else 'lower'} chance of {outcome}"
+    if not binary:
+        way = words.shift(margins.levels, onward=signs == {1})
     if one_way and compared.form == "line":
         return f"Higher {name} goes with {way}."
     if one_way and compared.form == "levels" and len(compared.values) == 2:

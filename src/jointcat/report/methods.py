@@ -1,6 +1,6 @@
 """What was done, in sentences that a table's footnote and the report's Methods paragraph share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from jointcat.data.design import formula_variables
 from jointcat.inference.gee import GeeRecord
@@ -12,10 +12,11 @@ from jointcat.model.structures.dropout import Dropout
 from jointcat.render.nouns import Noun
 from jointcat.render.phrases import capital, counted, series
 from jointcat.render.rewording import rewording
-from jointcat.render.term_names import term_factors
+from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.sample import Sample, shared_units
+from jointcat.results.sentences import CORRECTIONS
 
 _REGRESSIONS = {
     ("binary", "logit"): "logistic regression",
@@ -25,7 +26,6 @@ _REGRESSIONS = {
     ("adjacent", "logit"): "adjacent-category logistic regression",
     ("nominal", "logit"): "multinomial logistic regression",
 }
-_CORRECTIONS = {"mancl-derouen": "Mancl and DeRouen's", "fay-graubard": "Fay and Graubard's"}
 _DROPOUT = {
     "mcar": ([], "completely at random"),
     "mar": (["the previous response"], "at random"),
@@ -35,12 +35,21 @@ _WORKING = {"ar1": "first-order autoregressive", "odds-ratio": "local odds-ratio
 
 
 def fault(fit: Record) -> str:
-    """Why a fit's estimates must not be reported; empty if they may be."""
-    if fit.status.separated:
-        return "some coefficients have no finite estimate (separation)"
+    """Why none of a fit's estimates may be reported; empty if they may be."""
+    separated = set(fit.status.separated)
+    # One infinite coefficient leaves the others at the estimates and errors that the remaining rows give.
+    if separated and separated >= set(slopes(fit)):
+        return "no effect has a finite estimate (separation)"
     if not fit.status.stationary:
         return "the fit did not converge"
     return "the association has distorted the regression" if fit.status.distortion else ""
+
+
+def slopes(fit: Record) -> list[str]:
+    """The names of the regression's coefficients, less its intercepts or thresholds."""
+    margins = fit.model.margins
+    pairs = zip(margins.names, margins.columns, strict=True)
+    return [name for name, j in pairs if margins.design.names[j] != "Intercept"]
 
 
 def linked(fit: Record) -> bool:
@@ -120,14 +129,14 @@ def meaning(effects: Effects) -> str:
         base = words.level(margins.levels[margins.reference])
         return f"An odds ratio above 1 makes that level of {words.response} more likely against {base}."
     if margins.kind != "binary":
-        event = f"a higher {words.response}"
+        event = words.shift(margins.levels)
     start = (
         f"{'An' if effects.measure[0] == 'o' else 'A'} {effects.measure} above {1 if effects.ratio else 0}"
     )
     detail = {
         "odds ratio": {
-            "cumulative": ": the odds are those of being above any given level",
-            "adjacent": ": the odds are those of each level against the one below",
+            "cumulative": ": the odds are those of being beyond any given level",
+            "adjacent": ": the odds are those of each level against the one before",
         }.get(margins.kind, ""),
         "risk difference": ": 0.01 is one percentage point",
         "probit coefficient": ": it is a shift, in standard deviations, of a hidden score",
@@ -181,6 +190,8 @@ def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
     if spec.time and fit.study.follows_time:
         yield f"The association followed the actual {words.name(spec.time)} of each {words.unit.one}."
     first = fit.records[0] if isinstance(fit, PooledRecord) else fit
+    if isinstance(first, LikelihoodRecord) and first.constraints:
+        yield f"The estimates were constrained by {series(first.constraints)}."
     for part in [first.dropout] if isinstance(first, GeeRecord) else fit.model.association.parts:
         if isinstance(part, Dropout):
             causes, assumed = _DROPOUT[part.mechanism]
@@ -221,7 +232,7 @@ def errors(fit: Record, words: Wording) -> str:
         first = errors(fit.records[0], words)
         return f"{first} They were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
     if sampling := fit.study.sampling:
-        strata = len(sampling.stratum) - sampling.df
+        strata = sampling.strata
         return (
             f"Standard errors were design-based, from {counted(len(sampling.stratum), 'primary sampling unit')}"
             f"{f' in {strata:,} strata' if strata > 1 else ''}, with t on {sampling.df:,} degrees of freedom."
@@ -233,11 +244,26 @@ def errors(fit: Record, words: Wording) -> str:
         return "Standard errors came from the Godambe information."
     if fit.covariance == "model":
         return "Standard errors were model-based, and hold only if the model of the association is right."
-    if fit.covariance in _CORRECTIONS:
+    if fit.covariance in CORRECTIONS:
         df = f"t on {fit.uncertainty.degrees:g} degrees of freedom"
-        return f"{robust} (a sandwich estimator with {_CORRECTIONS[fit.covariance]} correction), with {df}."
+        return f"{robust} (a sandwich estimator with {CORRECTIONS[fit.covariance]} correction), with {df}."
     floor = "" if isinstance(fit, GeeRecord) else ", never below the model's own"
     return f"{robust} (the CR2 sandwich estimator{floor}), with Satterthwaite's degrees of freedom."
+
+
+def priors(fit: Record, words: Wording, labels: Mapping[str, str]) -> str:
+    """Each of a posterior's priors, with what it was put on."""
+    margins, names = fit.model.margins, coefficient_names(words, fit.model.margins)
+    constant = {"binary": "intercept", "nominal": "intercepts"}.get(margins.kind, "thresholds")
+    sets = {"the coefficients": set(slopes(fit)), f"the {constant}": set(margins.names) - set(slopes(fit))}
+    for phrase, members in sets.items():
+        if len({labels[name] for name in members}) == 1:
+            names |= dict.fromkeys(members, phrase)
+    parts = []
+    for label in dict.fromkeys(labels.values()):
+        own = dict.fromkeys(names.get(name, name) for name in labels if labels[name] == label)
+        parts.append(f"for {series(list(own))}, {label}")
+    return f"The priors were: {'; '.join(parts)}."
 
 
 def _a(word: str) -> str:

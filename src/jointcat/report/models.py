@@ -34,6 +34,19 @@ _GLOSSARY = {
     "propensity": "Continuous propensity: each {cluster} has a hidden risk of any size.",
     "free dependence": "Free dependence ratios: every combination of levels has its own parameter.",
 }
+_PARAMETERS = {
+    **dict.fromkeys(["rho", "rho_group", "correlation"], "Correlation"),
+    **dict.fromkeys(["tau", "tau12", "tau13", "tau123"], "Dependence ratio"),
+    "odds_ratio": "Odds ratio",
+    "decay": "Fading with time",
+    "sd_intercept": "Spread of the levels",
+    "sd_slope": "Spread of the trends",
+    "nu": "Share susceptible",
+    "share": "Share in the class",
+    "kappa": "Risk ratio between classes",
+    "class_odds": "Odds ratio between classes",
+    "xi": "Shape of the hidden risk",
+}
 _SCALES = {"logit": "log odds", "log": "log risks", "identity": "risks"}
 
 
@@ -95,15 +108,19 @@ def _parameters(subject: Subject) -> Iterator[Element]:
     if not len(table) or methods.fault(fit):
         return
     rows = []
-    for (name, row), sentence in zip(
-        table.iterrows(), association_sentences(fit.model, fit.params), strict=True
-    ):
+    parameters, sentences = (
+        fit.model.parameters[fit.model.margins.size :],
+        association_sentences(fit.model, fit.params),
+    )
+    for (name, row), own, sentence in zip(table.iterrows(), parameters, sentences, strict=True):
         value, interval = with_interval(row["estimate"], row["lower"], row["upper"], ratio=row["lower"] > 0)
         meaning = (
             say(sentence.removeprefix(f"{name}: ")) if interval else "It has no interval: see the notices."
         )
         meaning = re.sub(r"[\d.]+e\+0[345]\b", lambda large: f"{float(large[0]):,.0f}", meaning)
-        rows.append([name, f"{value} ({interval})" if interval else value, meaning])
+        # A parameter without a tag is a term of a regression, on the scale of its link.
+        what = _PARAMETERS.get("" if own.tag is None else own.slot, "Coefficient")
+        rows.append([f"{what} ({name})", f"{value} ({interval})" if interval else value, meaning])
     caption = "The parameters of the model used" + (
         ", given the covariates" if fit.model.margins.design.variables else ""
     )
@@ -118,27 +135,28 @@ def coefficients(subject: Subject) -> Iterator[Element]:
             "They are shown only to help find the cause.", "grave", f"Do not report these estimates: {why}."
         )
     scale = _SCALES.get(margins.link, f"on the {margins.link} scale")
-    about = f"The formula was {fit.study.spec.formula}. The coefficients are {scale}, or differences on that scale."
-    if margins.kind == "cumulative":
-        about += (
-            f" A threshold gives the chance that {words.response} is at or below the lower of its two levels, when "
-            "every other term is 0. The other coefficients are subtracted from it."
-        )
-    elif margins.kind == "adjacent":
-        about += (
-            " A threshold is the log odds of its lower level against its higher, when every other term is 0."
-        )
+    spec = fit.study.spec
+    formula = spec.formula + (f", with thresholds={spec.thresholds!r}" if spec.thresholds else "")
+    about = f"The formula was {formula}. The coefficients are {scale}, or differences on that scale."
+    if margins.kind in ("cumulative", "adjacent"):
+        gives = f"gives the chance that {words.response} is at or before the first of its two levels"
+        if margins.kind == "adjacent":
+            gives = "is the log odds of its first level against its second"
+        about += f" A threshold {gives}, when every other term is 0."
+        if margins.specific > 1:
+            about += " Its own terms are added to it, so their signs are opposite to those of the effects."
+        about += " The other coefficients are subtracted from it."
     yield Text(about)
     names, table, rows = coefficient_names(words, margins), parameter_table(fit).iloc[: margins.size], []
     # Covariates first: the thresholds are seldom of interest, and may be many.
-    constant = [margins.design.names[j] == "Intercept" for j in margins.columns]
+    constant = ~table.index.isin(methods.slopes(fit))
     for name, row in table.iloc[np.argsort(constant, kind="stable")].iterrows():
         # A coefficient that is exactly 0 comes back from the search as rounding error.
         estimate = number(
             0 if abs(row["estimate"]) < np.fmax(1e-14, 1e-6 * row["std_error"]) else row["estimate"]
         )
         cells = [
-            estimate,
+            "not finite" if name in fit.status.separated else estimate,
             number(row["std_error"]),
             span(row["lower"], row["upper"]) or "none",
             p_value(row["p_value"], 3),

@@ -30,7 +30,7 @@ def paragraph(subject: Subject) -> Iterator[Element]:
         if terms:
             sentences.append(f"We give {subject.effects.measure}s with 95% confidence intervals.")
         sentences.append(methods.errors(fit, words))
-        if fit.status.at_boundary:
+        if fit.status.active or fit.status.unbounded:
             sentences.append(
                 "Some parameters lay at the edge of their range, and the errors took them as fixed there."
             )
@@ -88,7 +88,7 @@ def _choice(subject: Subject) -> Iterator[str]:
     ranked = [entry.fit.aic for entry in fitted if entry.fit and not entry.reason]
     runner_up = f"; next {ranked[1]:.1f}" if len(ranked) > 1 else ""
     best = f"{methods.association_name(fit, words)} (AIC {fit.aic:.1f}{runner_up})"
-    yield f"We report the best{' of the rest' if aside else ''}: {best}."
+    yield f"We chose the best{' of the rest' if aside else ''}: {best}."
     yield "Intervals and p-values do not allow for that choice."
 
 
@@ -102,7 +102,7 @@ def _checks(subject: Subject) -> Iterator[str]:
         }
         if any(done.values()):
             yield f"We checked {series([name for name in done if done[name]])} by robust score tests."
-    if subject.has_notice("association-misfit"):
+    if subject.has_notice("association-misfit") and methods.linked(subject.fit):
         yield "The model did not fully describe the association."
     yield from caveats(subject)
     if subject.gee_effects:

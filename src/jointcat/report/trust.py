@@ -1,18 +1,22 @@
 """How far the findings can be trusted: the verdict of each check, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from jointcat.diagnostics.verdicts import failed
+from jointcat.errors import Notice
 from jointcat.render.document import Text
-from jointcat.render.phrases import capital, series
+from jointcat.render.phrases import series
 from jointcat.render.term_names import term_names
+from jointcat.render.wording import Wording
 from jointcat.report.methods import fault, linked
 from jointcat.report.subject import Subject
 
 _FEW_CLUSTERS = 20
 _DOUBTS = {
+    "separation": "Some effects have no finite estimate, because a level of the response never occurs in some subgroup "
+    "(separation). The other effects stand.",
     "selective": "Who was seen depends on earlier responses, and this model does not allow for that, so its effects "
     "may be biased.",
     "few-clusters": "There are too few {clusters} for these standard errors, so the intervals may be too narrow.",
@@ -90,7 +94,7 @@ def _regression(subject: Subject) -> Iterator[Text]:
         if style == "doubt":
             lead = f"{effect} {'differ' if several else 'differs'} between {steps}."
             yield Text(
-                f"Each {measure} averages over the steps between levels: too large at some, too small at others.",
+                f"{'Each' if several else 'It'} is given as an average: too large at some steps, too small at others.",
                 style,
                 lead,
             )
@@ -157,16 +161,20 @@ def _association(subject: Subject) -> Iterator[Text]:
 
 
 def _others(subject: Subject) -> Iterator[Text]:
-    words = subject.words
     if subject.fit.covariance == "model" and subject.clustered:
         yield Text(
             "They are too narrow if it is wrong.",
             "doubt",
             "The intervals rest on the model of the association.",
         )
-    for kind in dict.fromkeys(notice.kind for notice in subject.notices):
-        if kind in _DOUBTS:
-            yield Text("", "doubt", capital(_DOUBTS[kind].format(clusters=words.cluster.many)))
+    for doubt in doubts(subject.notices, subject.words):
+        yield Text("", "doubt", doubt)
+
+
+def doubts(notices: Iterable[Notice], words: Wording) -> list[str]:
+    """What a fit's notices mean for its effects."""
+    kinds = dict.fromkeys(notice.kind for notice in notices if notice.kind in _DOUBTS)
+    return [_DOUBTS[kind].format(clusters=words.cluster.many) for kind in kinds]
 
 
 def _missing(subject: Subject) -> Iterator[Text]:

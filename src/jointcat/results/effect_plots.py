@@ -254,6 +254,6 @@ def dependence_ratio(
     ax.axhline(1, color="0.4", linestyle=":", linewidth=1)
     ratio_axis(ax, "y")
     what = f"Dependence ratio at levels {joined(table['levels'].iloc[0])}"
-    ax.set(xlabel=literal(words.heading(name)), ylabel=literal(_axis_title(what, False, alpha)))
+    ax.set(xlabel=literal(words.heading(name)), ylabel=literal(fill(_axis_title(what, False, alpha), 44)))
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax

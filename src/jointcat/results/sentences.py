@@ -9,7 +9,7 @@ from jointcat.model.margins import Margins
 from jointcat.render.phrases import counted, number
 
 _MOST_SHOWN = 28
-_CORRECTIONS = {
+CORRECTIONS = {
     "mancl-derouen": "Mancl and DeRouen's",
     "fay-graubard": "Fay and Graubard's",
 }
@@ -55,9 +55,9 @@ def covariance_sentence(fit: Record, *, likelihood: bool) -> str:
     if fit.covariance == "model":
         trusted = "association" if likelihood else "working structure"
         return f"Model-based standard errors, which hold only if the {trusted} is true."
-    if fit.covariance in _CORRECTIONS:
+    if fit.covariance in CORRECTIONS:
         df = fit.uncertainty.degrees
-        return f"Cluster-robust standard errors with {_CORRECTIONS[fit.covariance]} correction, and t on {df:g} df."
+        return f"Cluster-robust standard errors with {CORRECTIONS[fit.covariance]} correction, and t on {df:g} df."
     floor = ", and never below the model's own" if likelihood else ""
     return (
         f"Standard errors are cluster-robust with the CR2 correction{floor}. Intervals and tests use t with "
