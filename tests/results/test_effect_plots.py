@@ -51,6 +51,13 @@ def test_observed_shares_stand_beside_the_fit_and_unordered_levels_are_not_joine
     assert fit.plot_coefficients(odds_ratios=True).get_xscale() == "log"
 
 
+def test_value_labels_of_a_stata_file_are_no_order(tmp_path):
+    labels = {"race": {0: "White", 1: "Black", 2: "Asian"}}
+    DATA[["id", "y"]].assign(race=DATA["id"] % 3).to_stata(tmp_path / "a.dta", value_labels=labels)
+    fit = jc.gee("y ~ race", jc.read(tmp_path / "a.dta"), cluster="id")
+    assert fit.plot_interaction("race").lines[0].get_linestyle() == "None"
+
+
 def test_refusals(fit):
     with pytest.raises(jc.ModelError, match="lines"):
         fit.plot_interaction("sex", by="dose", at={"dose": range(1, 20)})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.predict.averages import Outcome
 from jointcat.predict.effects import covariates_of
 from jointcat.predict.scenarios import MOST_LISTED_VALUES, Covariates, Over
@@ -42,7 +43,8 @@ def drawn_effects(effects: Effects) -> list[Effect]:
     for effect in sorted(suited, key=order):
         if not any(effect.compared.name in _subgroups(other) for other in chosen):
             chosen.append(effect)
-    return chosen[:_MOST_FIGURES]
+    # The first stands beside the findings.
+    return sorted(chosen[:_MOST_FIGURES], key=lambda effect: not effect.p_value < LEVEL)
 
 
 def _subgroups(effect: Effect) -> dict[str, list[Any]]:

@@ -77,7 +77,7 @@ def _levels(subject: Subject) -> Table:
     if len(levels) > max(len(cells) - 1, 3):
         cells = [list(turned) for turned in zip(*cells, strict=True)]
         cells[0][0] = words.heading(study.spec.response)
-    caption = f"{counted_as} by {words.response}"
+    caption = f"{counted_as} by {words.response}" + (f" and {words.label(str(split))}" if subsets else "")
     caption += ": numbers as sampled, with percentages weighted to the population" if study.sampling else ""
     return Table(caption, cells[0], cells[1:])
 

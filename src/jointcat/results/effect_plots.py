@@ -177,9 +177,10 @@ def curves(
             series.append(Series(", ".join(parts), fitted[:, g, :, a], points))
     what = f"Probability of {events[0] if len(events) == 1 else words.response}"
     dtype = covariates.frame[name].dtype
-    # A factor's numbers may be mere codes, as those of race are, unless they say when a response was seen.
+    # Numbers may be mere codes, as those of race are, and every labelled column of a Stata file comes as ordered.
+    ranked = getattr(dtype, "ordered", False) and "source" not in fit.study.given.attrs
     is_time = name in (words.spec.time, words.spec.unit) and dtype.kind in "iufmM" and not words.rater
-    ordered = name not in covariates.levels or is_time or bool(getattr(dtype, "ordered", False))
+    ordered = name not in covariates.levels or is_time or ranked
     title = _axis_title(what, outcome.susceptible, alpha)
     return Curves(name, scenarios.by[name], discrete, ordered, series, title, table["estimable"].to_numpy())
 
