@@ -11,6 +11,14 @@ MEASURES = {"logit": "odds_ratio", "log": "risk_ratio", "identity": "risk_differ
 
 
 def parameter_table(fit: Record, alpha: float = 0.05) -> pd.DataFrame:
+    """`wald_table`, with the likelihood ratio's test of an association's only parameter, which costs a fit."""
+    table = wald_table(fit, alpha)
+    if test := fit.no_association:
+        table.loc[table["part"] == "association", ["statistic", "p_value"]] = test
+    return table
+
+
+def wald_table(fit: Record, alpha: float) -> pd.DataFrame:
     """By name: the `part` of the model, estimate, error, test and an interval that respects the range."""
     require_alpha(alpha)
     parameters, values, se, df = fit.model.parameters, fit.natural[0], fit.bse.to_numpy(), fit.df
@@ -25,13 +33,10 @@ def parameter_table(fit: Record, alpha: float = 0.05) -> pd.DataFrame:
         ends[own] = interval(values[own], se[own], scale, alpha, df[own])
     ends = np.maximum(ends, [[p.limits[0]] for p in parameters])
     table = pd.DataFrame({"part": [p.part for p in parameters]}, pd.Index(fit.model.names, name="term"))
-    table = table.assign(
+    return table.assign(
         estimate=values, std_error=se, statistic=statistic, df=df, p_value=p_values(statistic, df),
         lower=ends[:, 0], upper=ends[:, 1],
     )  # fmt: skip
-    if test := fit.no_association:
-        table.loc[table["part"] == "association", ["statistic", "p_value"]] = test
-    return table
 
 
 def measure(fit: Record) -> str:

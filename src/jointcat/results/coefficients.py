@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice, warn
-from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
+from jointcat.inference.coefficients import effect_sizes, measure, parameter_table, wald_table
 from jointcat.inference.delta import delta_method
 from jointcat.inference.notices import notices
 from jointcat.inference.record import Record
@@ -122,7 +122,7 @@ class Coefficients(IntervalResult):
         pandas.DataFrame
             `lower` and `upper`, by parameter.
         """
-        return parameter_table(self._record, alpha)[["lower", "upper"]].rename_axis(None)
+        return wald_table(self._record, alpha)[["lower", "upper"]].rename_axis(None)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """Put the estimates, tests and intervals in one table.

@@ -21,7 +21,7 @@ _SLACK = 6.0
 """In AIC: what chance may add to any fit."""
 _SHARE = 0.6
 """A structure seldom gains more than this over its only part."""
-_FEW_CELLS = 150
+_FEW_CELLS, _MODEST_CELLS = 150, 2500
 _COSTLY, _COSTLY_RESPONSE = 1e6, 250
 """In `Likelihood.work`."""
 
@@ -142,13 +142,15 @@ class Search:
     def _least_gain(self, association: Association, parts: Sequence[Entry]) -> float:
         """The gain below which a fit is not worth finishing. Without chains, a small table has few candidates."""
         study, model = self._model(association)
-        if sum(block.y.size for block in study.blocks) <= _FEW_CELLS and not model.shape.sequence:
+        cells = sum(block.y.size for block in study.blocks)
+        if cells <= _FEW_CELLS and not model.shape.sequence:
             return -np.inf
-        if not parts and (
-            model.conditional or all(len(p.starts(model.shape)) < 2 for p in association.parts)
-        ):
+        if parts:
+            return self._lead
+        if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
             return -np.inf
-        return self._lead - (0 if parts else _SLACK)
+        # Any fit gains the first amount, but a goal keeps its starts within their budget.
+        return -2.0 * model.size if cells <= _MODEST_CELLS else self._lead - _SLACK
 
 
 def _marginal_twin(association: Association) -> Association:
