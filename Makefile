@@ -41,3 +41,4 @@ stress: setup
 
 calibration: setup
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.rerandomised

@@ -240,7 +240,7 @@ def test_dates_can_be_a_factor(data):
         ("y ~ x +", "Cannot use"),
         ("y ~ pain grade", "backticks"),
         ("y ~ C(class)", "`class`"),
-        ("y ~ .", "Cannot use"),
+        ("y ~ .", "List the terms"),
         ("y ~ x + (1 | id)", "cluster="),
         ("y ~ Y", "cannot also be a covariate"),
         ("y ~ sqrt(age)", "sqrt"),

@@ -68,7 +68,10 @@ def data_notices(
             else f"{len(incomplete)} rows with a response were"
         )
         hint = carry_hint(frame, spec.cluster, incomplete)
-        notices.append(Notice("left-out", f"{rows} left out for a missing covariate: {lacks}.{hint}"))
+        weighted = " These count rows, and not their weights." if spec.weights else ""
+        notices.append(
+            Notice("left-out", f"{rows} left out for a missing covariate: {lacks}.{weighted}{hint}")
+        )
     return tuple(dict.fromkeys(notices))
 
 

@@ -34,8 +34,8 @@ def _optimum(fit: Record) -> Iterator[Notice]:
         yield Notice("not-converged", text)
     if status.separated:
         text = (
-            f"Separation: some fitted probabilities reach 0 or 1, so {listing(status.separated)} have no finite "
-            "estimates and no standard errors. Merge rare levels or drop the term."
+            "Separation: some fitted probabilities reach 0 or 1, so there is no finite estimate and no standard "
+            f"error for {listing(status.separated)}. Merge rare levels or drop the term."
         )
         if (spec := fit.study.spec).unit and spec.thresholds == spec.unit and spec.margins == "adjacent":
             text += " Units with scales of their own need margins='cumulative'."
