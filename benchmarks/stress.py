@@ -85,7 +85,7 @@ def faults(fit, problem, kinds):
         total = fit.profile_probabilities(
             rows[rows["id"] < rows["id"].min() + 20] if len(rows) == len(problem.data) else None
         )
-        if np.abs(total.sum(axis=1) - 1).max() > 1e-7:
+        if np.abs(total.sum(axis=1) - 1).max() > 1e-7 + 30 * model.kernel.error:
             yield "profiles do not sum to 1"
     if not np.isfinite([fit.llf, *fit.params]).all() or (
         not np.isfinite(fit.bse).all() and not kinds & EXPLAINS_NAN

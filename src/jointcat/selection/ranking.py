@@ -97,7 +97,7 @@ def rank(
     requested = None if associations is None else tuple(associations)
     if requested is None:
         suited = candidates(shape)
-        for association in tracked(suited, len(suited), "Fitting structures"):
+        for association in tracked(search.in_order(suited), len(suited), "Fitting structures"):
             search.consider(association, suited[association])
     else:
         for association in tracked(

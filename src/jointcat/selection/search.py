@@ -1,6 +1,6 @@
 """Which candidates to fit: the cheap ones first, and a richer one only when its parts have earned it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,6 +45,19 @@ class Search:
         self.entries: dict[Association, Entry] = {}
         self._models = {Association(): (independent.study, independent.model)}
         self._fitted = {Association(): independent.model.to_user @ independent.theta}
+
+    def in_order(self, suited: Mapping[Association, Sequence[Association]]) -> Iterator[Association]:
+        """Single structures, and then sums of them by their parts' gains, so that a leader ends the rest early."""
+
+        def turn(association: Association) -> tuple[bool, float]:
+            joined = len(association.parts) > 1
+            return joined, -sum(self.entries[part].gain for part in suited[association]) if joined else 0
+
+        waiting = list(suited)
+        while waiting:
+            chosen = min((a for a in waiting if set(suited[a]) <= self.entries.keys()), key=turn)
+            waiting.remove(chosen)
+            yield chosen
 
     def consider(self, association: Association, builds_on: Sequence[Association]) -> None:
         """Fit a candidate, unless its parts, its cost or the number of clusters speak against it."""

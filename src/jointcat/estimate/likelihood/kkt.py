@@ -1,16 +1,24 @@
 """Whether a point is an optimum, judged from its gradient and curvature and not from the optimiser's word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
 from jointcat.estimate.likelihood.objective import Point, WorkingSet
-from jointcat.estimate.likelihood.sqp import outer_metric, predicted_increase
+from jointcat.estimate.likelihood.sqp import (
+    LocalOptimum,
+    outer_metric,
+    predicted_increase,
+    restore,
+    trust_region_sqp,
+)
 
 FLAT = 1e-3
 """Less curvature than this leaves a standard error of over 30, in units where 1 is a large move."""
+FINELY = 1e-11
+"""The tolerance of a last search."""
 _ACTIVE = 1e-7
 _CHEAP = 4000
 
@@ -78,6 +86,29 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     gain = predicted_increase(point, working_set, metric(threshold)) if len(scale) else 0.0
     flat = np.abs(curvatures) < threshold
     return KktCheck(active, axes, curvatures, flat, gain, metric(1e-9))
+
+
+def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
+    """Search on with the true curvature, and off any saddle, until the check is content or nothing helps."""
+    point, working_set = optimum.point, optimum.working_set
+    for _ in range(8):
+        kkt = kkt_check(point, working_set)
+        starts = (
+            [point] if kkt.gain > 1e-8 + 1e-14 * abs(point.llf) + 1e-3 * working_set.likelihood.noise else []
+        )
+        if kkt.saddle:
+            aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))
+            starts += [found for z in aside if (found := restore(working_set.likelihood, z)) is not None]
+        tries = [trust_region_sqp(start, working_set, kkt.metric, FINELY) for start in starts]
+        if not tries or (best := max(tries, key=lambda s: s.point.llf)).point.llf <= point.llf + 1e-11:
+            break
+        point, working_set = best.point, best.working_set
+    else:
+        # Only here can a saddle be real: above, stepping off it led to nothing higher.
+        kkt = kkt_check(point, working_set)
+        if kkt.saddle:
+            kkt = replace(kkt, gain=kkt.gain - kkt.curvatures[0] / 2)
+    return point, working_set, kkt
 
 
 def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool) -> Array:

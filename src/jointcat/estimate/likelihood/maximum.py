@@ -8,7 +8,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, subsample, total_weight
 from jointcat.errors import ModelError
-from jointcat.estimate.likelihood.kkt import KktCheck, kkt_check
+from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, kkt_check, settled
 from jointcat.estimate.likelihood.multistart import Contest, Multistart, average_values, carried, valid_starts
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
@@ -19,7 +19,7 @@ from jointcat.threads import one_blas_thread
 
 _SUBSAMPLE_CELLS, _SUBSAMPLE_WORK, _SUBSAMPLE_CLUSTERS = 15_000, 40_000, 100
 _LOST = 2.5
-_FINELY, _CONVERGED = 1e-11, 1e-5
+_CONVERGED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ def maximise(
         likelihood = Likelihood(model, blocks, space)
         optimum = _search(likelihood, blocks, contest) if start is None else _from(likelihood, start)
         optimum = trust_region_sqp(
-            optimum.point, optimum.working_set, optimum.metric, _FINELY + 1e-4 * likelihood.noise
+            optimum.point, optimum.working_set, optimum.metric, FINELY + 1e-4 * likelihood.noise
         )
-        return _estimate(*_settled(_relabelled(optimum)))
+        return _estimate(*settled(_relabelled(optimum)))
 
 
 def _recentred(
@@ -165,37 +165,14 @@ def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
         if (values := part.relabel(average_values(model, theta, likelihood.blocks))) is None:
             continue
         for point in valid_starts(likelihood, swapped := carried(model, model, theta, values), swapped):
-            other = trust_region_sqp(point, WorkingSet(likelihood), None, _FINELY)
+            other = trust_region_sqp(point, WorkingSet(likelihood), None, FINELY)
             if other.point.llf > optimum.point.llf - 1e-6:
                 return other
         if (near := restore(likelihood, likelihood.space.nearest(swapped))) is not None:
-            other = trust_region_sqp(near, WorkingSet(likelihood), None, _FINELY)
+            other = trust_region_sqp(near, WorkingSet(likelihood), None, FINELY)
             if other.point.llf > optimum.point.llf - 1e-6:
                 return other
     return optimum
-
-
-def _settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
-    """Search on with the true curvature, and off any saddle, until the check is content or nothing helps."""
-    point, working_set = optimum.point, optimum.working_set
-    for _ in range(8):
-        kkt = kkt_check(point, working_set)
-        starts = (
-            [point] if kkt.gain > 1e-8 + 1e-14 * abs(point.llf) + 1e-3 * working_set.likelihood.noise else []
-        )
-        if kkt.saddle:
-            aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))
-            starts += [found for z in aside if (found := restore(working_set.likelihood, z)) is not None]
-        tries = [trust_region_sqp(start, working_set, kkt.metric, _FINELY) for start in starts]
-        if not tries or (best := max(tries, key=lambda s: s.point.llf)).point.llf <= point.llf + 1e-11:
-            break
-        point, working_set = best.point, best.working_set
-    else:
-        # Only here can a saddle be real: above, stepping off it led to nothing higher.
-        kkt = kkt_check(point, working_set)
-        if kkt.saddle:
-            kkt = replace(kkt, gain=kkt.gain - kkt.curvatures[0] / 2)
-    return point, working_set, kkt
 
 
 def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:

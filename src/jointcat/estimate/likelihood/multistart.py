@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Blocks
+from jointcat.data.clusters import Blocks, total_weight
 from jointcat.errors import ModelError
+from jointcat.estimate.likelihood.kkt import settled
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
 from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
@@ -20,7 +21,7 @@ from jointcat.model.kernel import Values
 from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
-_FAR = 10
+_FAR, _FEW_CLUSTERS = 10, 100
 _BUDGET = 1.5e6
 """In `Likelihood.work`: what a model that meets its contest's goal may spend on starts beyond the second."""
 
@@ -92,7 +93,10 @@ class Multistart:
                 theta = np.linalg.solve(nested.to_user, known)
             else:
                 space = Space.of(nested)
-                theta = space.theta(self.optima(nested, space)[0].point.z)
+                best = self.optima(nested, space)[0]
+                # Its own fit would step off a saddle, which few clusters often make.
+                careful = parts and self.contest.goal == -np.inf and total_weight(self.blocks) < _FEW_CLUSTERS
+                theta = space.theta((settled(best)[0] if careful else best.point).z)
             self._best[association] = nested, theta
         return self._best[association]
 
