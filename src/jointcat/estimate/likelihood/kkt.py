@@ -62,10 +62,12 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     constraint_hessian = _constraint_hessian(
         working_set, point, moves, multipliers[: len(working_set.places)]
     )
-    hessian = _hessian(working_set, point, moves, central=likelihood.cells < _CHEAP)
+    kernel = likelihood.model.kernel
+    cheap, roughness = likelihood.cells * kernel.nodes < _CHEAP, max(1e-4, 1e3 * kernel.error)
+    hessian = _hessian(working_set, point, moves, central=cheap)
     curvatures, turn = np.linalg.eigh(-hessian - constraint_hessian)
     # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
-    if likelihood.cells >= _CHEAP and (weak := curvatures < 1e-4 * curvatures.max(initial=0)).any():
+    if not cheap and (weak := curvatures < roughness * curvatures.max(initial=0)).any():
         axes = turn[:, weak]
         finer = -_hessian(working_set, point, moves @ axes, central=True) - axes.T @ constraint_hessian @ axes
         curvatures[weak], within = np.linalg.eigh(finer)

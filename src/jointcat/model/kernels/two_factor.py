@@ -132,18 +132,19 @@ class _Integrand(NamedTuple):
         stacked = np.concatenate([self.low[None], self.high[None], self.loads])
         for start in range(0, len(cluster), step := max(_CHUNK // q, 1)):
             own, w = cluster[start : start + step], nodes[:, start : start + step]
-            first = np.flatnonzero(np.diff(own, prepend=-1))
-            a, b, shift, second = stacked[..., own[first]].repeat(np.diff(first, append=len(own)), axis=2)
+            counts = np.bincount(own - own[0])
+            first, clusters = np.cumsum(counts) - counts, slice(own[0], own[-1] + 1)
+            a, b, shift, second = stacked[..., clusters].repeat(counts, axis=2)
             shift *= w[0]
             shift += np.multiply(second, w[1], out=second)
             logs, at_low, at_high = interval_terms(np.subtract(a, shift, out=a), np.subtract(b, shift, out=b))
             weight = np.exp(logs.sum(0) - (w * w).sum(0) / 2 - peak[own])
-            total[own[first]] += np.add.reduceat(weight, first)
+            total[clusters] += np.add.reduceat(weight, first)
             at_low *= weight
             at_high *= weight
             net = np.subtract(at_low, at_high, out=logs)
             for moment, terms in zip(moments, (at_low, at_high, net * w[0], net * w[1]), strict=True):
-                moment[:, own[first]] += np.add.reduceat(terms, first, axis=1)
+                moment[:, clusters] += np.add.reduceat(terms, first, axis=1)
         return total, -moments[0], moments[1], moments[2:]
 
 
