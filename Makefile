@@ -21,7 +21,7 @@ lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/lowest/bounds.txt
 	build/lowest/bin/pip install --quiet -c build/lowest/bounds.txt ".[bayes,stats-files]" \
-		distributed hypothesis openpyxl polars pytest pytest-xdist statsmodels xlsxwriter
+		distributed hypothesis markdown-it-py openpyxl polars pytest pytest-xdist statsmodels xlsxwriter
 	build/lowest/bin/pytest -q -n 2
 
 lint: setup

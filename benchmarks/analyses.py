@@ -49,6 +49,7 @@ def graded(n, q, levels, sites=0):
 def ordered_model(formula, data):
     """Of its methods, BFGS is the quickest that converges; the default does not."""
     response, terms = formula.split(" ~ ")
+    data = data.dropna(subset=response)
     columns = pd.get_dummies(data[terms.split(" + ")], drop_first=True, dtype=float)
     return timed(lambda: OrderedModel(data[response], columns, distr="logit").fit(method="bfgs", disp=False))[
         0

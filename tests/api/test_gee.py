@@ -117,7 +117,7 @@ def test_a_level_missing_from_one_group_joins_its_thresholds(working):
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 def test_separation_is_named(link, working):
     data = synthetic(2, 60).assign(h=lambda d: 1 * (d["id"] < 6), y=lambda d: d["y"] * (1 - d["h"]))
-    with pytest.warns(jc.ConvergenceWarning, match="Separation.* 'h' have"):
+    with pytest.warns(jc.ConvergenceWarning, match="Separation.* for 'h'\\."):
         fit = gee(data, "y ~ h + x", working=working, link=link)
     assert not fit.converged and list(fit.bse.isna()) == [False, True, False]
     if working == "independence":
