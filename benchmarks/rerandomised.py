@@ -9,7 +9,7 @@ import pandas as pd
 import jointcat as jc
 from benchmarks.analyses import shared
 
-FAMILIES = ["I", "gaussian", "gaussian-slope", "odds-ratio", "N", "L", "B", "L-odds", "LM-odds"]
+FAMILIES = ["I", "gaussian", "gaussian-slope", "odds-ratio", "N", "L", "B", "L-odds"]
 
 
 def p_values(data, fit, without, rng):

@@ -22,6 +22,7 @@ _SLACK = 6.0
 _SHARE = 0.6
 """A structure seldom gains more than this over its only part."""
 _FEW_CELLS, _MODEST_CELLS = 150, 2500
+_MANY_COEFFICIENTS = 50
 _COSTLY, _COSTLY_RESPONSE = 1e6, 250
 """In `Likelihood.work`."""
 
@@ -148,6 +149,8 @@ class Search:
             return "it has too many parameters for so few clusters."
         work = model.kernel.width * model.kernel.nodes
         costly = work > _COSTLY_RESPONSE and work * sum(block.y.size for block in study.blocks) > _COSTLY
+        # Each edge of a model on the ratio scale is differenced along every coefficient.
+        costly |= model.margins.size > _MANY_COEFFICIENTS and any(p.twin() != p for p in association.parts)
         if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
             return "it is costly, and its simpler parts do not lead."
         return ""

@@ -9,12 +9,10 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, total_weight
 from jointcat.estimate.likelihood.space import Space
 from jointcat.model.joint import Model, State
-from jointcat.threads import in_threads
 
 ROUNDING = 1e-14
 """A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
 _OVERHEAD = 5000
-_THREADED_WORK = 2e5
 
 
 class Place(NamedTuple):
@@ -61,38 +59,25 @@ class Likelihood:
         """Evaluate at z. Without `validate`, the formulas are continued past the edge of the valid region."""
         theta = self.space.theta(z) if validate else self.space.origin + self.space.basis @ z
         self.evaluations += 1
+        llf, gradient, squares = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2) if outer else None
         broken: list[tuple[float, Place]] = []
-
-        def terms(b: int) -> tuple[Array, Array, Array | float, bool] | None:
-            state, weight = self.model.at(theta, self.blocks[b]), self.blocks[b].weight
+        underflows = False
+        for b, block in enumerate(self.blocks):
+            state = self.model.at(theta, block)
             if validate:
-                broken.extend(self._broken(b, state))
-            if broken:
-                return None
-            logp, scores = state.scores()
-            return (
-                logp @ weight,
-                scores @ weight,
-                (scores * weight) @ scores.T if outer else 0,
-                state.underflows(),
-            )
-
-        llf, gradient, squares, underflows = (
-            0.0,
-            np.zeros(len(theta)),
-            np.zeros((len(theta),) * 2 * outer),
-            False,
-        )
-        each = in_threads if self.work > _THREADED_WORK * len(self.blocks) / 2 else map
-        for part in filter(None, each(terms, range(len(self.blocks)))):
-            llf, underflows = llf + float(part[0]), underflows or part[3]
-            gradient += part[1]
-            squares += part[2]
+                broken += self._broken(b, state)
+            if not broken:
+                underflows = underflows or state.underflows()
+                logp, scores = state.scores()
+                llf += float(logp @ block.weight)
+                gradient += scores @ block.weight
+                if squares is not None:
+                    squares += (scores * block.weight) @ scores.T
         if broken or not np.isfinite(llf + gradient @ gradient):
             # Equal values mostly come from clusters with equal covariates, and one of them is enough.
             distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
             return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])
-        return Point(z, llf, gradient @ self.space.basis, squares if outer else None, underflows=underflows)
+        return Point(z, llf, gradient @ self.space.basis, squares, underflows=underflows)
 
     def margin_hessian(self, z: Array) -> Array:
         """(size, margins) second derivatives by theta, at a cost that counts a cluster's predictors, not theta."""

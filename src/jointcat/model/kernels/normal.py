@@ -14,7 +14,7 @@ FAR = 1e3
 _LOG_ROOT = np.log(2 * np.pi) / 2
 _DROP = 25.0
 _INTERVALS, _MOST_INTERVALS = 32, 2**14
-_CHUNK = 2**14
+_CHUNK = 2**15
 _TABLED, _TABLE_STEPS, _LOST = 30, 2048, 1e-100
 _ROUNDER = np.float64(1.5 * 2**52 / _TABLE_STEPS)
 """Adding this rounds a number to the table's nearest node, and the last bits of the sum then count the nodes."""
