@@ -12,7 +12,7 @@ from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import jointcat as jc
-from benchmarks import analyses
+from benchmarks import analyses, studies
 from benchmarks.analyses import EYE_FORMULA, ORDERED, clinic, eyes, ordered_model, shared
 from benchmarks.timing import absent, in_r, peak_memory, row, tenfold, timed
 
@@ -238,8 +238,10 @@ def scaling():
         yield from tenfold(code, partial(fit, code), draw(n, q), larger)
 
     def visits(n, groups, q):
-        data = synthetic("gaussian", n, groups * q)
-        return data.assign(eye=data["t"] // q, t=data["t"] % q)
+        rng, data = np.random.default_rng(1), synthetic("gaussian", n, groups * q)
+        data = data.assign(eye=data["t"] // q, t=data["t"] % q)
+        factors = [(1, studies.shared(keys, rng)) for keys in (data["id"], data["id"] * groups + data["eye"])]
+        return studies.graded(data, 0.2 * data["x1"] - 1, factors, rng)
 
     for code in ("gaussian-nested", "gaussian-slope"):
         larger = {"clusters": visits(1000, 2, 4), "groups": visits(100, 20, 4), "visits": visits(100, 2, 40)}

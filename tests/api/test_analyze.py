@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jointcat as jc
@@ -167,3 +168,14 @@ def test_progress_shows_at_a_terminal_only(run, monkeypatch, terminal):
         _, out, err = run(*words, "--json")
         assert ("Fitting" in err, "\x1b" in err) == (terminal, terminal)
         assert strict(out)
+
+
+def test_classes_that_make_a_cluster_level_effect_too_precise_are_set_aside():
+    # Two classes in large clusters, where the effect is read from the classes' places.
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(40), 60)
+    data = pd.DataFrame({"id": person, "arm": person % 2})
+    data["y"] = (rng.random(len(data)) < np.where(person % 4 < 2, 0.2, 0.7)).astype(int)
+    analysis = jc.analyze("y ~ arm", data, cluster="id", associations=["L-odds", "gaussian"])
+    assert analysis.fits["L-odds"].aic < analysis.best.aic
+    assert analysis.fits["L-odds"].bse["arm"] < 0.6 * analysis.gee.bse["arm"]
+    assert analysis.best.association == "gaussian"

@@ -82,7 +82,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
         variance = summed(study.sampling, zip(blocks, influence, strict=True))[1]
         return replace(own, covariance=variance, degrees=study.sampling.df)
 
-    leverage, size, df = _working_leverage(study, model, estimate), model.margins.size, residual_df(study)
+    leverage, size, df = working_leverage(study, model, estimate), model.margins.size, residual_df(study)
     corrected, weight = np.hstack(influence), np.concatenate([block.weight for block in blocks])
     to_whitened, start, lone = np.linalg.pinv(leverage.root), 0, []
     corrected[size:] *= np.sqrt(n / df)
@@ -98,7 +98,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
     return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
 
 
-def _working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage:
+def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage:
     """A likelihood has no handy information for each cluster, so that of exchangeable GEE stands in for it."""
     size = model.margins.size
     theta, associated = estimate.theta[:size], any(part.layer > 0 for part in model.association.parts)

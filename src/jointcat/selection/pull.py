@@ -5,11 +5,14 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.survey import summed
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.sandwich import working_leverage
 from jointcat.inference.uncertainty import p_values
 
 _LEVEL = 0.01
 _MATERIAL = 1.0
 """In standard errors. Where the formula is only roughly right, any two weightings of the data differ by less."""
+_SUREST = 0.85
+"""Of the error of exchangeable GEE, which is nearly efficient for a covariate of whole clusters."""
 _MATERIAL_ON_EDGE = 0.5
 """An edge pulls for certain, and such a shift lowers the coverage of a 95% interval to 92%."""
 
@@ -41,6 +44,8 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     distance = np.abs(shift) / independent.bse.to_numpy()[effects]
     if fit.estimate.binding and (distance > _MATERIAL_ON_EDGE).any():
         return edge
+    if _too_sure(fit, effects):
+        return "Its classes, and not the data, make its comparison of clusters so precise."
     if not (material := distance > _MATERIAL).any():
         return ""
     df = fit.study.sampling.df if fit.study.sampling else fit.study.n_clusters - 1
@@ -48,6 +53,28 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     if (material & (p * len(effects) < _LEVEL)).any():
         return "The association has pulled its coefficients away from those that assume none."
     return ""
+
+
+def _too_sure(fit: LikelihoodRecord, effects: list[int]) -> bool:
+    """Whether latent classes give a covariate of whole clusters a much smaller error than exchangeable GEE does.
+
+    Large clusters fix the classes' places sharply, and the effect is then read from the shift between those places.
+    Where the classes are only an approximation it can jump between optima, which no sandwich sees.
+    """
+    study, margins = fit.study, fit.model.margins
+    if study.sampling or not any(part.layer == 2 for part in fit.model.association.parts):
+        return False
+    changes = [(b.designs["margins"] - b.designs["margins"][:, :1])[:, b.observed] for b in study.blocks]
+    raw = (
+        np.linalg.solve(margins.design.whiten.T, np.hstack(changes)) * np.diag(margins.design.whiten)[:, None]
+    )
+    rows = margins.to_user[[i for i in effects if np.abs(raw[margins.columns[i]]).max() < 1e-7]]
+    own, estimate = slice(margins.size), fit.estimate
+    variances = [
+        ((rows @ v[own, own]) * rows).sum(1) for v in (estimate.inverse_information, estimate.sandwich)
+    ]
+    working = ((rows @ working_leverage(study, fit.model, estimate).root) ** 2).sum(1)
+    return bool((np.maximum(*variances) < _SUREST**2 * working).any())
 
 
 def _error_of_shift(fit: LikelihoodRecord, independent: LikelihoodRecord, rows: Array) -> Array:
