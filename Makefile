@@ -13,8 +13,9 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/jointcat analyze wesdr "grade ~ bs(duration, df=5) + hba1c" --stack grade=right,left --out report.html
 
+# The two workers fill both cores, and the tests' own matrix products would wake further threads.
 test: setup
-	$(BIN)/pytest -q -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 # The tests again, with every dependency at the lower bound that pyproject.toml states.
 lowest:
