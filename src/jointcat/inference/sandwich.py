@@ -9,6 +9,7 @@ from scipy import linalg
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.errors import DataError, ModelError, listing
@@ -50,12 +51,18 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
         )
 
 
+def within_changes(block: Block) -> Array:
+    """(columns, responses) the standardised columns, less their values at the cluster's first unit."""
+    result: Array = (block.designs["margins"] - block.designs["margins"][:, :1])[:, block.observed]
+    return result
+
+
 def residual_df(study: Study) -> float:
     """The clusters, less the columns that are constant within them."""
     width = len(study.designs["margins"].kept)
     within = np.zeros((width, width))
     for block in study.blocks:
-        changes = (block.designs["margins"] - block.designs["margins"][:, :1])[:, block.observed]
+        changes = within_changes(block)
         within += changes @ changes.T
     return float(study.n_clusters - (np.linalg.eigvalsh(within) < 1e-9).sum())
 

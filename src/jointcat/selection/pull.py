@@ -5,7 +5,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.survey import summed
 from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.inference.sandwich import working_leverage
+from jointcat.inference.sandwich import within_changes, working_leverage
 from jointcat.inference.uncertainty import p_values
 
 _LEVEL = 0.01
@@ -64,10 +64,8 @@ def _too_sure(fit: LikelihoodRecord, effects: list[int]) -> bool:
     study, margins = fit.study, fit.model.margins
     if study.sampling or not any(part.layer == 2 for part in fit.model.association.parts):
         return False
-    changes = [(b.designs["margins"] - b.designs["margins"][:, :1])[:, b.observed] for b in study.blocks]
-    raw = (
-        np.linalg.solve(margins.design.whiten.T, np.hstack(changes)) * np.diag(margins.design.whiten)[:, None]
-    )
+    changes = np.hstack([within_changes(block) for block in study.blocks])
+    raw = np.linalg.solve(margins.design.whiten.T, changes) * np.diag(margins.design.whiten)[:, None]
     rows = margins.to_user[[i for i in effects if np.abs(raw[margins.columns[i]]).max() < 1e-7]]
     own, estimate = slice(margins.size), fit.estimate
     variances = [

@@ -42,13 +42,16 @@ class Multistart:
     def __init__(self, blocks: Blocks, contest: Contest, tolerance: float = 1e-6) -> None:
         self.blocks, self.contest, self.tolerance = blocks, contest, tolerance
         self._best: dict[Association, tuple[Model, Array]] = {}
+        self._independent_llf: float | None = None
 
     def floor(self, model: Model) -> float:
         """The log-likelihood of these blocks that meets the contest's goal."""
         if self.contest.goal == -np.inf:
             return -np.inf
-        independent, theta = self._fit(model, ())
-        return self.contest.goal + Likelihood(independent, self.blocks, Space.of(independent)).at(theta).llf
+        if self._independent_llf is None:
+            independent, theta = self._fit(model, ())
+            self._independent_llf = Likelihood(independent, self.blocks, Space.of(independent)).at(theta).llf
+        return self.contest.goal + self._independent_llf
 
     def optima(self, model: Model, space: Space) -> list[LocalOptimum]:
         """The distinct optima found, the highest first."""
