@@ -82,9 +82,9 @@ class Design:
         return _matrix(self.specs, self.all_names, pd.DataFrame(typed, pd.RangeIndex(len(frame)), copy=False))
 
     def standardise(self, raw: Array) -> Array:
-        """(..., all columns) to (..., kept columns)."""
+        """(rows, all columns) to (rows, kept columns)."""
         kept = raw if len(self.kept) == raw.shape[-1] else raw[..., self.kept]
-        result: Array = np.matmul(kept - self.centre, self.whiten, out=np.empty_like(kept, float))
+        result: Array = (self.whiten.T @ (kept - self.centre).T).T
         return result
 
     def estimable(self, raw: Array) -> Array:

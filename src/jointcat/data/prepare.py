@@ -33,8 +33,10 @@ from jointcat.data.trials import row_trials, split_trials
 from jointcat.data.whole_scale import whole_scale
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.names import position
+from jointcat.threads import one_blas_thread
 
 
+@one_blas_thread()
 def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Study:
     """Check the data against the specification, and collapse them to distinct clusters."""
     given, needs = as_frame(data), (needs or Needs(counted=True)).given(spec)

@@ -9,7 +9,6 @@ from scipy import linalg
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.errors import DataError, ModelError, listing
@@ -17,9 +16,11 @@ from jointcat.estimate.gee.bounds import Bounds
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import Solution, free_directions
+from jointcat.estimate.likelihood.distortion import is_selective
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.leverage import Leverage, inflation, lone_directions
+from jointcat.inference.reliance import has_classes, reliance, within_squares
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 
@@ -51,20 +52,10 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
         )
 
 
-def within_changes(block: Block) -> Array:
-    """(columns, responses) the standardised columns, less their values at the cluster's first unit."""
-    result: Array = (block.designs["margins"] - block.designs["margins"][:, :1])[:, block.observed]
-    return result
-
-
-def residual_df(study: Study) -> float:
+def residual_df(study: Study, within: Array | None = None) -> float:
     """The clusters, less the columns that are constant within them."""
-    width = len(study.designs["margins"].kept)
-    within = np.zeros((width, width))
-    for block in study.blocks:
-        changes = within_changes(block)
-        within += changes @ changes.T
-    return float(study.n_clusters - (np.linalg.eigvalsh(within) < 1e-9).sum())
+    squares = within_squares(study) if within is None else within
+    return float(study.n_clusters - (np.linalg.eigvalsh(squares) < 1e-9).sum())
 
 
 def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
@@ -82,14 +73,16 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
                 )
             return replace(own, covariance=estimate.sandwich * n / spare, degrees=spare)
         return replace(own, covariance=estimate.sandwich)
-    blocks = model.sized(study.blocks)
-    with np.errstate(all="ignore"):
-        influence = [bread @ model.at(estimate.theta, block).scores()[1] for block in blocks]
+    blocks, influence = model.sized(study.blocks), [bread @ scores for scores in estimate.scores]
     if study.sampling:
         variance = summed(study.sampling, zip(blocks, influence, strict=True))[1]
+        if covariance == "auto" and has_classes(model):
+            leverage = working_leverage(study, model, estimate)
+            variance = _without_reliance(study, model, estimate, leverage, within_squares(study), variance)
         return replace(own, covariance=variance, degrees=study.sampling.df)
 
-    leverage, size, df = working_leverage(study, model, estimate), model.margins.size, residual_df(study)
+    leverage, within = working_leverage(study, model, estimate), within_squares(study)
+    size, df = model.margins.size, residual_df(study, within)
     corrected, weight = np.hstack(influence), np.concatenate([block.weight for block in blocks])
     to_whitened, start, lone = np.linalg.pinv(leverage.root), 0, []
     corrected[size:] *= np.sqrt(n / df)
@@ -100,6 +93,8 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
         start += len(block.weight)
         lone.append(lone_directions(design))
     variance = _larger(estimate.sandwich, _larger((corrected * weight) @ corrected.T, bread))
+    if has_classes(model):
+        variance = _without_reliance(study, model, estimate, leverage, within, variance)
     alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
     degrees = partial(_likelihood_degrees, leverage, variance, df)
     return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
@@ -118,6 +113,23 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
         information = equations.sums(theta)[0]
     variances, axes = np.linalg.eigh(estimate.inverse_information[:size, :size])
     return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
+
+
+def _without_reliance(
+    study: Study, model: Model, estimate: Estimate, leverage: Leverage, within: Array, variance: Array
+) -> Array:
+    """Where classes make a comparison precise, add its squared distance from GEE's, and be no surer than GEE."""
+    contrasts, moves, strength = reliance(model, estimate.inverse_information, leverage, within)
+    if not len(strength):
+        return variance
+    own, size = contrasts @ variance @ contrasts.T, model.margins.size
+    distance = np.zeros(len(own))
+    # Where being seen depends on the responses, it is GEE that is biased.
+    if not is_selective(study, model, estimate.theta):
+        distance = np.sqrt(strength) * (moves[:size].T @ leverage.equations.sums(leverage.theta)[1])
+    wanted = _larger(own + np.outer(distance, distance), np.diag(strength))
+    result: Array = variance + moves @ (wanted - own) @ moves.T
+    return result
 
 
 def _larger(a: Array, b: Array) -> Array:

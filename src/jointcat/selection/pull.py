@@ -5,16 +5,16 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.survey import summed
 from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.inference.sandwich import within_changes, working_leverage
+from jointcat.inference.reliance import has_classes, reliance, within_squares
+from jointcat.inference.sandwich import working_leverage
 from jointcat.inference.uncertainty import p_values
 
 _LEVEL = 0.01
 _MATERIAL = 1.0
 """In standard errors. Where the formula is only roughly right, any two weightings of the data differ by less."""
-_SUREST = 0.85
-"""Of the error of exchangeable GEE, which is nearly efficient for a covariate of whole clusters."""
 _MATERIAL_ON_EDGE = 0.5
-"""An edge pulls for certain, and such a shift lowers the coverage of a 95% interval to 92%."""
+"""An edge pulls for certain, as do classes that a comparison relies on. Such a shift lowers the coverage of a 95% interval
+to 92%."""
 
 
 def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
@@ -42,10 +42,11 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     rows = model.margins.to_user[effects]
     shift = rows @ (fit.theta[:size] - independent.theta)
     distance = np.abs(shift) / independent.bse.to_numpy()[effects]
-    if fit.estimate.binding and (distance > _MATERIAL_ON_EDGE).any():
-        return edge
-    if _too_sure(fit, effects):
-        return "Its classes, and not the data, make its comparison of clusters so precise."
+    if (distance > _MATERIAL_ON_EDGE).any():
+        if fit.estimate.binding:
+            return edge
+        if _relies_on_classes(fit, rows[distance > _MATERIAL_ON_EDGE]):
+            return "Its classes, and not the data, decide its comparison of clusters."
     if not (material := distance > _MATERIAL).any():
         return ""
     df = fit.study.sampling.df if fit.study.sampling else fit.study.n_clusters - 1
@@ -55,24 +56,14 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     return ""
 
 
-def _too_sure(fit: LikelihoodRecord, effects: list[int]) -> bool:
-    """Whether latent classes give a covariate of whole clusters a much smaller error than exchangeable GEE does.
-
-    Large clusters fix the classes' places sharply, and the effect is then read from the shift between those places.
-    Where the classes are only an approximation it can jump between optima, which no sandwich sees.
-    """
-    study, margins = fit.study, fit.model.margins
-    if study.sampling or not any(part.layer == 2 for part in fit.model.association.parts):
+def _relies_on_classes(fit: LikelihoodRecord, rows: Array) -> bool:
+    """Whether comparisons that rely on latent classes make up half the variance of any of these coefficients."""
+    if not has_classes(fit.model):
         return False
-    changes = np.hstack([within_changes(block) for block in study.blocks])
-    raw = np.linalg.solve(margins.design.whiten.T, changes) * np.diag(margins.design.whiten)[:, None]
-    rows = margins.to_user[[i for i in effects if np.abs(raw[margins.columns[i]]).max() < 1e-7]]
-    own, estimate = slice(margins.size), fit.estimate
-    variances = [
-        ((rows @ v[own, own]) * rows).sum(1) for v in (estimate.inverse_information, estimate.sandwich)
-    ]
-    working = ((rows @ working_leverage(study, fit.model, estimate).root) ** 2).sum(1)
-    return bool((np.maximum(*variances) < _SUREST**2 * working).any())
+    leverage = working_leverage(fit.study, fit.model, fit.estimate)
+    moves = reliance(fit.model, fit.estimate.inverse_information, leverage, within_squares(fit.study)).moves
+    relied, whole = (((rows @ root) ** 2).sum(1) for root in (moves[: rows.shape[1]], leverage.root))
+    return bool((relied > whole / 2).any())
 
 
 def _error_of_shift(fit: LikelihoodRecord, independent: LikelihoodRecord, rows: Array) -> Array:

@@ -34,7 +34,7 @@ class DropoutWeights:
         kernel = model.kernel
         assert isinstance(kernel, DropoutKernel)
         estimate = maximise(model, study.blocks, Space.of(model))
-        blocks, scores = [], []
+        blocks = []
         for block in study.blocks:
             state = model.at(estimate.theta, block)
             weight = np.exp(-kernel.log_remaining(model.shape.f, state.values, block))
@@ -43,8 +43,7 @@ class DropoutWeights:
                     "The dropout model gives a response almost no chance of being seen. Drop some of its terms."
                 )
             blocks.append(replace(block, columns={**block.columns, "count": weight}))
-            scores.append(state.scores()[1][model.margins.size :])
-        return cls(model, estimate, tuple(blocks), np.hstack(scores))
+        return cls(model, estimate, tuple(blocks), np.hstack(estimate.scores)[model.margins.size :])
 
     def by_row(self, study: Study) -> Array:
         """The weight of each of the study's `used` rows."""

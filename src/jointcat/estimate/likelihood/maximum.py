@@ -31,6 +31,8 @@ class Estimate:
     n_free: int
     inverse_information: Array
     """Along the active constraints, and without the flat directions."""
+    scores: list[Array]
+    """(size, n) for each of the model's `sized` blocks."""
     outer: Array
     """The sum of the clusters' squared scores."""
     free: Array
@@ -104,6 +106,7 @@ def _recentred(
         found,
         theta=np.r_[found.theta[: own.start], back(found.theta[own])].clip(*model.limits),
         inverse_information=jacobian @ found.inverse_information @ jacobian.T,
+        scores=[inverse.T @ own for own in found.scores],
         outer=inverse.T @ found.outer @ inverse,
         free=jacobian @ found.free,
         tangent=jacobian @ found.tangent,
@@ -184,10 +187,10 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
     side, index = (values[kkt.active[kkt.active >= conditions] - conditions] for values in space.edges)
     on_limits = space.theta(point.z)
     on_limits[index] = space.limits[side, index]
-    final = likelihood.at(space.nearest(on_limits), outer=True)
+    final, scores = likelihood.scored(space.nearest(on_limits) if len(index) else point.z)
     if not final.llf > point.llf - 1e-7:
-        final = likelihood.at(point.z, outer=True)
-    if final.outer is None:
+        final, scores = likelihood.scored(point.z)
+    if not scores:
         raise ModelError("The likelihood cannot be evaluated at these data.")
     theta, free = space.theta(final.z), space.basis * point.scale
     curved = ~kkt.flat & (kkt.curvatures > 0)
@@ -200,7 +203,8 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         llf=final.llf,
         n_free=space.size,
         inverse_information=(axes[:, curved] / kkt.curvatures[curved]) @ axes[:, curved].T,
-        outer=final.outer,
+        scores=scores,
+        outer=likelihood.outer(scores),
         free=free,
         tangent=axes,
         flat=axes[:, ~curved],

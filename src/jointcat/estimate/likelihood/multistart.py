@@ -168,26 +168,27 @@ def average_values(model: Model, theta: Array, blocks: Blocks) -> Values:
     return {name: values.mean((1, 2)) for name, values in model.at(theta, blocks[0]).values.items()}
 
 
-def valid_starts(likelihood: Likelihood, theta: Array, safe: Array) -> list[Point]:
+def valid_starts(likelihood: Likelihood, theta: Array, safe: Array) -> Iterator[Point]:
     """theta if it is valid. Otherwise two retreats from it: towards `safe`, and towards flat margins.
 
     A strong association and strong covariates exclude each other, and each side can have its own optimum.
     """
     model, space = likelihood.model, likelihood.space
     z = space.nearest(theta)
-    if np.isfinite((point := likelihood.at(z, outer=True)).llf):
-        return [point]
+    if np.isfinite((point := likelihood.at(z)).llf):
+        yield point
+        return
     flat = theta.copy()
     flat[: model.margins.size] = model.margins.flat(model.shape.frequencies)
-    points = []
+    retreated = False
     logs = [p.scale == "log" for p in model.parameters]
     for anchor in (safe, flat):
         # A logarithm that stands for infinity would drag every retreat to where nothing moves.
         near = np.where(logs, anchor.clip(-_FAR, _FAR), anchor)
         for retreat in [*(near + kept * (theta - near) for kept in (0.7, 0.4, 0.15, 0.03)), anchor]:
-            if np.isfinite((point := likelihood.at(space.nearest(retreat), outer=True)).llf):
-                points.append(point)
+            if np.isfinite((point := likelihood.at(space.nearest(retreat))).llf):
+                retreated = True
+                yield point
                 break
-    if points:
-        return points
-    return [found for x in (z, space.nearest(flat)) if (found := restore(likelihood, x)) is not None]
+    if not retreated:
+        yield from (found for x in (z, space.nearest(flat)) if (found := restore(likelihood, x)) is not None)

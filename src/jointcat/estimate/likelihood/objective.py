@@ -1,6 +1,7 @@
 """The log-likelihood over all blocks, and the validity conditions that a search has run into."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,11 @@ class Point:
     z: Array
     llf: float
     gradient: Array
-    outer: Array | None = None
-    """The sum of the clusters' squared scores by theta."""
     broken: tuple[Place, ...] = ()
     underflows: bool = False
     """True where a floor caps the cost of some response. A search must not learn to give that response up."""
 
-    @property
+    @cached_property
     def scale(self) -> Array:
         """The size of a large move in each coordinate."""
         return np.maximum(1, np.abs(self.z))
@@ -54,12 +53,13 @@ class Likelihood:
         self.work = self.cells * model.kernel.width * model.kernel.nodes + _OVERHEAD * len(self.blocks)
         """Of one evaluation, in units of about one independent response."""
         self.evaluations = 0
+        self._latest: tuple[Point, list[Array]] | None = None
 
-    def at(self, z: Array, *, outer: bool = False, validate: bool = True) -> Point:
+    def at(self, z: Array, *, validate: bool = True) -> Point:
         """Evaluate at z. Without `validate`, the formulas are continued past the edge of the valid region."""
         theta = self.space.theta(z) if validate else self.space.origin + self.space.basis @ z
         self.evaluations += 1
-        llf, gradient, squares = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2) if outer else None
+        llf, gradient, kept = 0.0, np.zeros(len(theta)), []
         broken: list[tuple[float, Place]] = []
         underflows = False
         for b, block in enumerate(self.blocks):
@@ -71,13 +71,31 @@ class Likelihood:
                 logp, scores = state.scores()
                 llf += float(logp @ block.weight)
                 gradient += scores @ block.weight
-                if squares is not None:
-                    squares += (scores * block.weight) @ scores.T
+                if validate:
+                    kept.append(scores)
         if broken or not np.isfinite(llf + gradient @ gradient):
             # Equal values mostly come from clusters with equal covariates, and one of them is enough.
             distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
             return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])
-        return Point(z, llf, gradient @ self.space.basis, squares, underflows=underflows)
+        point = Point(z, llf, gradient @ self.space.basis, underflows=underflows)
+        if validate:
+            self._latest = point, kept
+        return point
+
+    def scored(self, z: Array) -> tuple[Point, list[Array]]:
+        """The point, and block by block its clusters' scores by theta; none where z is not valid."""
+        unknown = self._latest is None or not np.array_equal(self._latest[0].z, z)
+        if unknown and (point := self.at(z)).llf == -np.inf:
+            return point, []
+        assert self._latest
+        return self._latest
+
+    def outer(self, scores: list[Array]) -> Array:
+        """The sum of the clusters' squared scores."""
+        result: Array = np.zeros((self.model.size,) * 2)
+        for block, own in zip(self.blocks, scores, strict=False):
+            result += (own * block.weight) @ own.T
+        return result
 
     def margin_hessian(self, z: Array) -> Array:
         """(size, margins) second derivatives by theta, at a cost that counts a cluster's predictors, not theta."""

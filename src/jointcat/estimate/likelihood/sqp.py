@@ -125,8 +125,7 @@ def predicted_increase(point: Point, working_set: WorkingSet, metric: Array) -> 
 
 def outer_metric(likelihood: Likelihood, point: Point) -> Array:
     """The scores' sum of squares, with a ridge for when there are fewer clusters than parameters."""
-    outer = point.outer if point.outer is not None else likelihood.at(point.z, outer=True).outer
-    assert outer is not None
+    outer = likelihood.outer(likelihood.scored(point.z)[1])
     basis, scale = likelihood.space.basis, point.scale
     metric = np.nan_to_num(basis.T @ outer @ basis)
     # At an edge one cluster's score can be astronomical, and no step would then seem worth taking.

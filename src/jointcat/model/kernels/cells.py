@@ -20,14 +20,14 @@ def joint_cells(
     products = outer(moments)
     cells = excess * products
     for axis in range(m):
-        view = np.moveaxis(cells, axis, 0)
+        view = cells.swapaxes(axis, 0)
         view[0] -= view[1:].sum(0)
     cells += outer(margins)
 
     def vjp(by_cells: Array) -> tuple[list[Array], Array]:
         by_moment = by_cells.copy()
         for axis in range(m):
-            view = np.moveaxis(by_moment, axis, 0)
+            view = by_moment.swapaxes(axis, 0)
             view[1:] -= view[0]
         by_margins = _others(by_cells, margins)
         for total, part in zip(by_margins, _others(by_moment * excess, moments), strict=True):
@@ -41,7 +41,7 @@ def outer(factors: Sequence[Array]) -> Array:
     """(f, ..., f, *batch) from factors (f, *batch)."""
     result = factors[0]
     for axis, factor in enumerate(factors[1:], 1):
-        result = np.expand_dims(result, axis) * factor
+        result = result[(*[slice(None)] * axis, None)] * factor
     return result
 
 

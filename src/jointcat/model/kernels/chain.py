@@ -12,6 +12,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.model.kernel import TINY, Density, Kernel, Values, pick
+from jointcat.model.kernels.mixture import log_product
 
 CellVjp = Callable[[Array], tuple[Array, Values]]
 _SMALLEST_CELL = 1e-250
@@ -54,7 +55,7 @@ class Chain(Kernel):
         onward = total
         if ahead is not behind:
             onward = np.einsum("sqn,sbqn,bqn->qn", ahead[:, :-1], step, seen[:, 1:].astype(float))
-        logp = np.log((first * allowed[:, 0]).sum(0)) + np.log(onward).sum(0)
+        logp = np.log((first * allowed[:, 0]).sum(0)) + log_product(onward)
 
         # The transitions are cells over their sum, hence the subtraction.
         by_step -= through[:, None]
@@ -106,7 +107,9 @@ def step_ratios(
     def vjp(by_stepped: Array) -> Values:
         by_stepped = by_stepped * (np.abs(stepped) < _FARTHEST)
         by_decay = -(by_stepped * stepped * log_gap).sum((0, 1))
-        return {"ratios": np.pad(by_stepped * power, ((0, 0), (0, 1), (0, 0))), "decay": by_decay[None, None]}
+        by_ratios = np.zeros((len(by_stepped), *block.y.shape))
+        np.multiply(by_stepped, power, out=by_ratios[:, :-1])
+        return {"ratios": by_ratios, "decay": by_decay[None, None]}
 
     return stepped.clip(-_FARTHEST, _FARTHEST), vjp
 

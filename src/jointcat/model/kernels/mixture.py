@@ -33,7 +33,7 @@ class Mixture(Kernel):
         factor += (mu * seen).sum(0)
         void = log_weight == np.log(TINY)
         if factor.min() >= TINY:
-            logp, share = combine(log_weight + np.log(factor).sum(1), void)
+            logp, share = combine(log_weight + log_product(factor), void)
         else:
             zero = np.abs(factor) < TINY
             factor[zero] = TINY
@@ -129,7 +129,17 @@ def product_counts(p: Array) -> Array:
     return counts
 
 
-def product_density(mu: Array, seen: Array, count: Array | float = 1.0) -> tuple[Array, Array]:
+def log_product(factors: Array) -> Array:
+    """(..., n) the log of the product of positive factors (..., q, n), by one logarithm where that is safe."""
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        product = factors.prod(-2)
+    safe = product.min(initial=1) > 1e-200 and product.max(initial=1) < 1e200
+    return np.asarray(np.log(product) if safe else np.log(factors).sum(-2))
+
+
+def product_density(mu: Array, seen: Array, count: Array | None = None) -> tuple[Array, Array]:
     """The log-probability (n,) of independent units that each occur `count` times, and its derivative by mu."""
-    factor = np.maximum(np.einsum("fqn,fqn->qn", mu, seen), 1e-300)
-    return (count * np.log(factor)).sum(0), seen * (count / factor)
+    by_mu = seen.astype(float)
+    factor = np.maximum(np.einsum("fqn,fqn->qn", mu, by_mu), 1e-300)
+    by_mu *= (1 if count is None else count) / factor
+    return log_product(factor) if count is None else (count * np.log(factor)).sum(0), by_mu

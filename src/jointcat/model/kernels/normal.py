@@ -11,10 +11,12 @@ from jointcat.arrays import Array
 
 FAR = 1e3
 """Stands for an infinite limit, which would make 0 * inf in the formulas."""
+_OPEN = 1e9
+"""The same, once limits are divided by a small standard deviation."""
 _LOG_ROOT = np.log(2 * np.pi) / 2
-_DROP = 25.0
-_INTERVALS, _MOST_INTERVALS = 32, 2**14
-_CHUNK = 2**15
+_DROP, _STEP = 21.0, 0.95
+"""A step is in standard deviations of the sharpest feature. Each leaves an error under 1e-9."""
+_CHUNK = 2**14
 _TABLED, _TABLE_STEPS, _LOST = 30, 2048, 1e-100
 _ROUNDER = np.float64(1.5 * 2**52 / _TABLE_STEPS)
 """Adding this rounds a number to the table's nearest node, and the last bits of the sum then count the nodes."""
@@ -77,71 +79,78 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     """Boxes of q scores with one correlation: limits (q, n) and correlations (n,) of 0 or more.
 
     The scores are independent given a common factor, and the integrand over that factor is log-concave. The
-    trapezoid rule covers the range where it is within e^-25 of its peak, and doubles its nodes for each
-    cluster until the sum settles: a Gauss-Hermite rule would miss the cliff that a high rho makes.
+    trapezoid rule covers the range where it is within e^-21 of its peak, in steps that resolve its greatest
+    curvature there: a Gauss-Hermite rule would miss the cliff that a high rho makes.
     """
     q, n = low.shape
     s = np.sqrt(1 - rho)
     # Mirrored so that every open end is the lower one, which two levels then never evaluate.
     sign = np.where(low + high > 0, -1.0, 1.0)
-    low, high, load = np.minimum(low, -high) / s, np.minimum(high, -low) / s, np.sqrt(rho) / s
-    start, end, peak = _support(low, high, load * sign)
-
-    def sums(fractions: Array, index: Array) -> Array:
-        """(2 q + 2, clusters) the integrand, and its products with each derivative, summed over nodes."""
-        total = np.zeros((2 * q + 2, len(index)))
-        a, b, side = low[:, index], high[:, index], sign[:, index]
-        nodes = start[index] + fractions[:, None] * (end - start)[index]
-        for first in range(0, len(nodes), step := max(_CHUNK // a.size, 1)):
-            u = nodes[first : first + step]
-            shift = (load[index] * u)[:, None] * side
-            logs, at_low, at_high = interval_terms(a - shift, np.subtract(b, shift, out=shift))
-            weight = np.exp(logs.sum(1) - u * u / 2 - peak[index])
-            total[0] += weight.sum(0)
-            total[2 : q + 2] += np.einsum("mn,mqn->qn", weight, at_low)
-            total[q + 2 :] += np.einsum("mn,mqn->qn", weight, at_high)
-            # Plackett's identity, which unlike the chain rule holds at rho = 0.
-            net = np.subtract(at_high, at_low, out=logs)
-            pairs = np.einsum("mqn,qn->mn", net, side) ** 2 - np.einsum("mqn,mqn->mn", net, net)
-            total[1] += np.einsum("mn,mn->n", weight, pairs) / 2
-        return total
-
-    count, todo = _INTERVALS // 2, np.arange(n)
-    mean = sums(np.arange(1, count) / count, todo) / count
-    while len(todo) and count < _MOST_INTERVALS:
-        between = sums((np.arange(count) + 0.5) / count, todo) / count
-        settled = ~(np.abs(between[0] - mean[0, todo]) > 2e-5 * between[0])
-        # Two coarse sums can agree by chance across a cliff that both miss.
-        settled &= ~(((end - start) * load)[todo] > 2 * count)
-        mean[:, todo] = (mean[:, todo] + between) / 2
-        count, todo = 2 * count, todo[~settled]
-    logp = peak + np.log(mean[0] * (end - start)) - _LOG_ROOT
-    mean /= mean[0] * s
-    at_low, at_high = mean[2 : q + 2], mean[q + 2 :]
-    return Box(logp, -np.where(sign > 0, at_low, at_high), np.where(sign > 0, at_high, at_low), mean[1] / s)
+    low, high, load = np.minimum(low, -high), np.minimum(high, -low), np.sqrt(rho) / s * sign
+    low, high = np.where(low > -FAR, low / s, -_OPEN), np.where(high < FAR, high / s, _OPEN)
+    start, end, peak, curvature = _support(low, high, load)
+    needed = np.nan_to_num((end - start) * np.sqrt(curvature) / _STEP, nan=1).astype(int) + 1
+    order, sums, logp = np.argsort(-needed), np.zeros((2 * q + 2, n)), peak - _LOG_ROOT
+    while len(order):
+        # Clusters that need about as many nodes are summed together.
+        count = needed[order[0]]
+        own, order = np.split(order, [max(_CHUNK // (q * count), _CHUNK // (32 * q), 1)])
+        step = (end - start)[own] / count
+        nodes = start[own] + (np.arange(count) + 0.5)[:, None] * step
+        limits = [values.take(own, -1) for values in (low, high, load, sign, peak)]
+        for first in range(0, count, many := max(_CHUNK // (q * len(own)), 1)):
+            sums[:, own] += _sums(nodes[first : first + many], *limits)
+        logp[own] += np.log(sums[0, own] * step)
+    sums /= sums[0] * s
+    at_low, at_high = sums[2 : q + 2], sums[q + 2 :]
+    return Box(logp, -np.where(sign > 0, at_low, at_high), np.where(sign > 0, at_high, at_low), sums[1] / s)
 
 
-def interval_terms(a: Array, b: Array) -> tuple[Array, Array, Array]:
-    """An interval's log-probability, and the density at each of its ends over that probability."""
+def _sums(u: Array, low: Array, high: Array, load: Array, sign: Array, peak: Array) -> Array:
+    """(2 q + 2, n) the integrand over its peak, and its products with each derivative, summed over nodes (m, n)."""
+    logs, at_low, at_high = interval_terms(*_shifted(low, high, load * u[:, None]), summed=True)
+    weight = np.exp(logs - u * u / 2 - peak)
+    by_high, by_low, net = np.einsum("mn,mqn->qn", weight, at_high), np.zeros_like(low), at_high
+    if at_low.shape == net.shape:
+        by_low = np.einsum("mn,mqn->qn", weight, at_low)
+        net -= at_low
+    # Plackett's identity, which unlike the chain rule holds at rho = 0.
+    pairs = np.einsum("mqn,qn->mn", net, sign) ** 2 - np.einsum("mqn,mqn->mn", net, net)
+    return np.concatenate([[weight.sum(0), (weight * pairs).sum(0) / 2], by_low, by_high])
+
+
+def _shifted(low: Array, high: Array, shift: Array) -> tuple[Array, Array]:
+    """The limits less `shift`, which is overwritten. Lower limits that are all open become one number."""
+    return low - shift if low.max() > -_OPEN else np.array(-_OPEN), np.subtract(high, shift, out=shift)
+
+
+def interval_terms(a: Array, b: Array, *, summed: bool = False) -> tuple[Array, Array, Array]:
+    """An interval's log-probability, and the density at each of its ends over that probability.
+
+    `summed` adds the logs up along the axis before the last, for the cost of one logarithm.
+    """
     p, at_high, above = _tail(b)
-    if a.max() > -_TABLED:
+    if closed := a.max() > -_TABLED:
         lower, at_low, both_above = _tail(a)
         p -= lower
         above ^= both_above
     else:
-        at_low = np.zeros_like(p)
+        at_low = np.zeros_like(a)
     p += above
     lost = None if p.min() > _LOST else ~(p > _LOST)
     if lost is not None:
         p[lost] = 1
-    logs, scale = np.log(p), np.reciprocal(p, out=p)
-    at_low *= scale
-    at_high *= scale
+    whole = summed and lost is None and (product := p.prod(-2)).min() > 1e-290
+    logs = np.log(product if whole else p)
+    at_high /= p
+    if closed:
+        at_low /= p
     if lost is not None:
+        a, at_low = np.broadcast_to(a, b.shape), at_low + np.zeros_like(b)
         logs[lost] = exact = log_interval(a[lost], b[lost])
         for at, x in ((at_low, a[lost]), (at_high, b[lost])):
             at[lost] = np.exp(-x * x / 2 - _LOG_ROOT - exact)
-    return logs, at_low, at_high
+    return logs.sum(-2) if summed and not whole else logs, at_low, at_high
 
 
 @cache
@@ -178,37 +187,45 @@ def _tail(x: Array) -> tuple[Array, Array, Array]:
     return half, density, index > _TABLED * _TABLE_STEPS
 
 
-def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]:
-    """The ends of the range that holds the factor's mass, and the log of the integrand near its peak."""
+def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array, Array]:
+    """The ends of the range that holds the factor's mass, the integrand's log near its peak, and its most curvature."""
+    squared, units = load[0] ** 2, (high < _OPEN).sum(0)
 
     def shape(u: Array) -> tuple[Array, Array, Array]:
-        shift = load * u[..., None, :]
-        a, b = low - shift, high - shift
-        logs, at_low, at_high = interval_terms(a, b)
+        """The integrand's log, its slope, and each unit's share of the curvature."""
+        a, b = _shifted(low, high, load * u[..., None, :])
+        logs, at_low, at_high = interval_terms(a, b, summed=True)
         net = at_low - at_high
-        bend = np.clip(net * net + b * at_high - a * at_low, 0, 1).sum(-2)
-        return logs.sum(-2) - u * u / 2, (load * net).sum(-2) - u, 1 + load[0] ** 2 * bend
+        return logs - u * u / 2, (load * net).sum(-2) - u, (net * net + b * at_high - a * at_low).clip(0, 1)
 
-    u = np.zeros(load.shape[1])
+    # The factor's mean, if each score were at a likely place in its interval.
+    inward = np.minimum((high - low) / 2, 0.5)
+    u = -(load * np.maximum(inward - high, np.minimum(-low - inward, 0))).sum(0)
+    u /= 1 + squared * units
     left, right = np.full_like(u, -np.inf), np.full_like(u, np.inf)
     for _ in range(60):
-        peak, slope, bend = shape(u)
-        # The curvature is at least 1, so slope^2 / 2 bounds what is left to climb.
-        if not (moving := np.abs(slope) > 1).any():
+        peak, slope, bends = shape(u)
+        bend = 1 + squared * bends.sum(0)
+        if not (moving := slope * slope > np.minimum(4 * bend, 400)).any():
             break
         left, right = np.where(slope > 0, u, left), np.where(slope < 0, u, right)
         left, right = np.maximum(left, u + np.minimum(slope, 0)), np.minimum(right, u + np.maximum(slope, 0))
         newton = u + slope / bend
         u = np.where(moving, np.where((left <= newton) & (newton <= right), newton, (left + right) / 2), u)
-    ends = u + slope / bend + np.array([[-1], [1]]) * np.sqrt(2 * _DROP / bend)
+    outward = np.array([[-1], [1]])
+    ends = u + slope / bend + outward * np.sqrt(2 * _DROP / bend)
     for _ in range(60):
-        # On a concave curve Newton's step always lands at or beyond the root.
-        value, slope, _ = shape(ends)
+        value, slope, bends = shape(ends)
+        # The curvature is at least 1, so a parabola bounds the integrand, and its root lies beyond the true one.
         short = value - peak + _DROP
-        ends = np.clip(ends - short / slope, u - 10, u + 10)
-        if not (np.abs(short) > 10).any():
+        move = slope + outward * np.sqrt(np.maximum(slope * slope + 2 * short, 0))
+        ends = ends + move
+        # A unit's curvature is greatest at one end. Beyond an end that fell short, any unit may have a cliff.
+        curvature = 1 + squared * np.where((short > 3).any(0), units, bends.max(0).sum(0))
+        # Another pass costs two nodes, and must save more.
+        if not (np.abs(move).sum(0) * np.sqrt(curvature)).mean() > 8:
             break
-    return ends[0], ends[1], peak
+    return ends[0], ends[1], peak, curvature
 
 
 def sobol(dimensions: int, log2_points: int) -> Array:

@@ -32,14 +32,14 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
 
         return cells.swapaxes(0, 1), turned
 
-    given = _two_by_two(rows, columns, psi) if len(rows) == 2 else _newton(rows, columns, psi)
+    given = given_row(rows, columns, psi)
     cells = given * rows[:, None]
 
     def vjp(by_cells: Array) -> tuple[Array, Array, Array]:
         # A change of margins moves log p by a row and a column effect: fit those by weighted least squares.
         by_rows = np.einsum("ab...,ab...->a...", given, by_cells)
         centred = by_cells - by_rows[:, None]
-        by_columns = _solve(cells, given, np.einsum("ab...,ab...->b...", cells, centred), columns)
+        by_columns = column_effects(cells, given, np.einsum("ab...,ab...->b...", cells, centred), columns)
         shift = np.einsum("ab...,b...->a...", given, by_columns)
         centred -= by_columns
         centred += shift[:, None]
@@ -48,12 +48,18 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
     return cells, vjp
 
 
+def given_row(rows: Array, columns: Array, psi: Array) -> Array:
+    """(R, C, ...) P(column | row), with the arguments of `odds_table`."""
+    return (_two_by_two if len(rows) == len(columns) == 2 else _newton)(rows, columns, psi)
+
+
 def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
     """P(column | row). The first row's odds t solve c0 ratio t^2 + b t = c1, by whichever form does not cancel."""
     (r0, r1), (c0, c1), ratio = rows, columns, psi[0, 0] * psi[1, 1] / (psi[0, 1] * psi[1, 0])
-    b = r0 * c0 - r1 * c1 + ratio * (r1 * c0 - r0 * c1)
-    half = (np.abs(b) + np.sqrt(b * b + 4 * ratio * c0 * c1)) / 2
-    odds = np.where(b > 0, c1 / half, half / (ratio * c0))
+    b = r0 * (c0 - ratio * c1) + r1 * (ratio * c0 - c1)
+    twice = np.sqrt(b * b + 4 * ratio * c0 * c1)
+    twice += np.abs(b)
+    odds = np.where(b > 0, 2 * c1 / twice, twice * (0.5 / (ratio * c0)))
     given = np.empty((2, 2, *odds.shape))
     for row, own in zip(given, (odds, ratio * odds), strict=True):
         np.divide(1, 1 + own, out=row[0])
@@ -76,7 +82,7 @@ def _newton(rows: Array, columns: Array, psi: Array) -> Array:
         error = np.log(c / sums)
         # Between columns that are barely linked, rounding would ask for a long step.
         error *= np.abs(error) > 1e-15
-        step = _solve(given * r[:, None], given, sums * error, c)
+        step = column_effects(given * r[:, None], given, sums * error, c)
         # A step that turns back has overshot, so the next may go only half as far.
         reach = np.where((step * last).sum(0) < 0, np.minimum(reach, np.abs(last).max(0)) / 2, reach * 1.2)
         length, longest = np.abs(step).max(0), np.minimum(reach, _LONGEST)
@@ -112,7 +118,7 @@ def _given(psi: Array, v: Array) -> Array:
     return table
 
 
-def _solve(cells: Array, given: Array, target: Array, columns: Array) -> Array:
+def column_effects(cells: Array, given: Array, target: Array, columns: Array) -> Array:
     """(C, ...) x with (diag(column sums) - cells' given) x = target, and 0 at the largest column.
 
     The matrix is a graph Laplacian, so elimination needs only sums of its positive off-diagonal weights.
@@ -120,8 +126,8 @@ def _solve(cells: Array, given: Array, target: Array, columns: Array) -> Array:
     count = len(target)
     if count == 2:
         weight = np.maximum(np.einsum("a...,a...->...", cells[:, 0], given[:, 1]), 1e-300)
-        free = np.stack([columns[0] < columns[1], columns[0] >= columns[1]])
-        result: Array = target * free / weight
+        result: Array = target / weight
+        result *= np.array([columns[0] < columns[1], columns[0] >= columns[1]], float)
         return result
     grounded = np.arange(count).reshape(-1, *[1] * (columns.ndim - 1)) == columns.argmax(0)
     leak, x = (grounded * 1e100 + 1e-300) + np.zeros_like(target), target.copy()

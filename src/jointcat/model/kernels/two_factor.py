@@ -72,10 +72,10 @@ class _Integrand(NamedTuple):
         """The log (m, n) at points (2, m, n), its gradient (2, m, n), and each unit's curvature (m, q, n)."""
         shift = np.einsum("imn,iqn->mqn", w, self.loads)
         a, b = self.low - shift, self.high - shift
-        logs, at_low, at_high = interval_terms(a, b)
+        logs, at_low, at_high = interval_terms(a, b, summed=True)
         net = at_low - at_high
         gradient = np.einsum("mqn,iqn->imn", net, self.loads) - w
-        return logs.sum(1) - (w * w).sum(0) / 2, gradient, np.clip(net * net + b * at_high - a * at_low, 0, 1)
+        return logs - (w * w).sum(0) / 2, gradient, np.clip(net * net + b * at_high - a * at_low, 0, 1)
 
     def curvature(self, by_unit: Array) -> Array:
         """(n, 2, 2) from each unit's (q, n)."""
@@ -137,12 +137,14 @@ class _Integrand(NamedTuple):
             a, b, shift, second = stacked[..., clusters].repeat(counts, axis=2)
             shift *= w[0]
             shift += np.multiply(second, w[1], out=second)
-            logs, at_low, at_high = interval_terms(np.subtract(a, shift, out=a), np.subtract(b, shift, out=b))
-            weight = np.exp(logs.sum(0) - (w * w).sum(0) / 2 - peak[own])
+            a -= shift
+            b -= shift
+            logs, at_low, at_high = interval_terms(a, b, summed=True)
+            weight = np.exp(logs - (w * w).sum(0) / 2 - peak[own])
             total[clusters] += np.add.reduceat(weight, first)
             at_low *= weight
             at_high *= weight
-            net = np.subtract(at_low, at_high, out=logs)
+            net = np.subtract(at_low, at_high, out=shift)
             for moment, terms in zip(moments, (at_low, at_high, net * w[0], net * w[1]), strict=True):
                 moment[:, clusters] += np.add.reduceat(terms, first, axis=1)
         return total, -moments[0], moments[1], moments[2:]

@@ -43,7 +43,7 @@ class Product(Kernel):
     """P(y) = prod_k mu_k(y_k)."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        return Density(*product_density(mu, seen, block.columns.get("count", 1.0)), {})
+        return Density(*product_density(mu, seen, block.columns.get("count")), {})
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         return pick(mu, rng)

@@ -15,8 +15,8 @@ from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError
 from jointcat.model.kernel import TINY, Condition, Density, Kernel, Values, pick
-from jointcat.model.kernels.mixture import Mixture, Vjp, baseline, combine, scaled, unscaled
-from jointcat.model.kernels.odds_table import odds_table
+from jointcat.model.kernels.mixture import Mixture, Vjp, baseline, combine, log_product, scaled, unscaled
+from jointcat.model.kernels.odds_table import column_effects, given_row, odds_table
 from jointcat.model.shape import Shape
 from jointcat.model.structure import Candidate, Slot, Structure
 from jointcat.model.structures.independent import Product
@@ -155,7 +155,7 @@ class Latent(Structure):
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         if self.scale == "odds":
-            return _OddsClasses(self.classes, inner or Product())
+            return _OddsClasses(self.classes, inner) if inner else _OddsProducts(self.classes, Product())
         return (
             _RatioClasses(self.classes, shape, inner)
             if inner
@@ -298,10 +298,14 @@ class _Classes(Kernel):
 class _OddsClasses(_Classes):
     """Each unit's table of classes by levels has the shares and mu as margins, and `class_odds` as odds ratios."""
 
-    def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
+    @staticmethod
+    def table(values: Values) -> tuple[Array, Array]:
+        """The shares (C, 1, 1 or n) and the odds ratios (C, f, 1 or q, 1 or n)."""
         w, odds = _classes(values["share"], values["class_odds"])
-        w = np.maximum(w, TINY)
-        psi = np.concatenate([np.ones_like(odds[:, :1]), odds], axis=1)
+        return np.maximum(w, TINY), np.concatenate([np.ones_like(odds[:, :1]), odds], axis=1)
+
+    def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
+        w, psi = self.table(values)
         cells, table_vjp = odds_table(w, np.maximum(mu, TINY), psi)
         margins = cells / w[:, None]
 
@@ -313,6 +317,34 @@ class _OddsClasses(_Classes):
             return by_mu, {"share": (by_w[:-1] - by_w[-1])[:, None], "class_odds": by_odds}
 
         return np.log(w[:, 0]), margins, vjp
+
+
+class _OddsProducts(_OddsClasses):
+    """Independent units in each class. Only the levels seen matter, so no class's margins are formed."""
+
+    def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
+        (w, psi), mu = self.table(values), np.maximum(mu, TINY)
+        given, by_mu = given_row(mu, w, psi.swapaxes(0, 1)), seen.astype(float)
+        mass = mu * by_mu
+        factor = np.einsum("aqn,acqn->cqn", mass, given)
+        factor *= 1 / w
+        log_weight = np.log(w[:, 0])
+        logp, share = combine(log_weight + log_product(factor), log_weight == np.log(TINY))
+        # The derivative by a cell is this at the levels seen, and 0 at the others.
+        by_cell = np.divide(share[:, None] / w, factor, out=factor)
+        by_level = np.einsum("acqn,cqn->aqn", given, by_cell)
+        by_psi = by_cell - by_level[:, None]
+        by_psi *= given
+        by_psi *= mass[:, None]
+        cells = given * mu[:, None]
+        by_class = column_effects(cells, given, by_psi.sum(0), w)
+        shift = np.einsum("acqn,cqn->aqn", given, by_class)
+        by_mu *= by_level
+        by_mu -= shift
+        by_w = by_class.sum(1) + (1 - mu.shape[1]) * share / w[:, 0]
+        by_odds = by_psi[1:, 1:] + cells[1:, 1:] * (shift[1:, None] - by_class[1:])
+        by_odds = by_odds.swapaxes(0, 1).reshape(-1, *mu.shape[1:]) / values["class_odds"]
+        return Density(logp, by_mu, {"share": (by_w[:-1] - by_w[-1])[:, None], "class_odds": by_odds})
 
 
 class _RatioClasses(_Classes):
