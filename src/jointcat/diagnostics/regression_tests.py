@@ -58,6 +58,9 @@ def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
     if tested:
         scores = _gee_scores(fit, tested) if isinstance(fit, GeeRecord) else _likelihood_scores(fit, tested)
         total, variance = summed(study.sampling, scores)
+        if not study.sampling:
+            # Each estimated parameter has taken about one cluster's share from the scores' spread.
+            variance /= max(1 - fit.uncertainty.tangent.shape[1] / study.n_clusters, 0.5)
     start = 0
     for departure in departures:
         found = (np.nan, departure.df, np.nan)

@@ -32,11 +32,11 @@ def wald_table(fit: Record, alpha: float) -> pd.DataFrame:
         statistic[own] = wald_statistic(values[own], se[own], null[own], scale)
         ends[own] = interval(values[own], se[own], scale, alpha, df[own])
     ends = np.maximum(ends, [[p.limits[0]] for p in parameters])
-    table = pd.DataFrame({"part": [p.part for p in parameters]}, pd.Index(fit.model.names, name="term"))
-    return table.assign(
-        estimate=values, std_error=se, statistic=statistic, df=df, p_value=p_values(statistic, df),
-        lower=ends[:, 0], upper=ends[:, 1],
-    )  # fmt: skip
+    columns = {
+        "part": [p.part for p in parameters], "estimate": values, "std_error": se, "statistic": statistic,
+        "df": df, "p_value": p_values(statistic, df), "lower": ends[:, 0], "upper": ends[:, 1],
+    }  # fmt: skip
+    return pd.DataFrame(columns, pd.Index(fit.model.names, name="term"))
 
 
 def measure(fit: Record) -> str:

@@ -148,8 +148,9 @@ def _subsample_optima(
     if likelihood.cells < 3 * share * cells:
         return
     # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
-    goal = contest.goal * share * (1 - 3 / np.sqrt(share * clusters))
-    multistart = Multistart(subsample(blocks, share), replace(contest, goal=goal), tolerance=1e-3)
+    kept = share * (1 - 3 / np.sqrt(share * clusters))
+    smaller = Contest(contest.fitted, kept * contest.goal, kept * contest.close)
+    multistart = Multistart(subsample(blocks, share), smaller, tolerance=1e-3)
     optima = multistart.optima(model, likelihood.space)
     lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
     for optimum in [optimum for optimum in optima[:3] if optimum.point.llf > lowest]:

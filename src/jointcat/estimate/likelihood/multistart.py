@@ -22,6 +22,8 @@ from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
 _FAR, _FEW_CLUSTERS = 10, 100
+_SAME = 0.5
+"""In log-likelihood: starts that end this close agree."""
 _BUDGET = 1.5e6
 """In `Likelihood.work`: what a model that meets its contest's goal may spend on starts beyond the second."""
 
@@ -34,6 +36,8 @@ class Contest:
     """Their coefficients, times `Model.to_user`."""
     goal: float = -np.inf
     """The log-likelihood that makes a fit worth finishing, less that of independence."""
+    close: float = -np.inf
+    """The same for a fit that is close to the leader, and so worth more starts."""
 
 
 class Multistart:
@@ -71,7 +75,7 @@ class Multistart:
                         trust_region_sqp(point, WorkingSet(likelihood), None, self.tolerance, found, least)
                     )
                     found.sort(key=lambda optimum: -optimum.point.llf)
-            if len(found) > 1 and floor > -np.inf and _spent(likelihood, floor - found[0].point.llf):
+            if len(found) > 1 and floor > -np.inf and self._enough(likelihood, found, floor):
                 break
         if not found:
             raise ModelError(
@@ -87,6 +91,15 @@ class Multistart:
             ):
                 distinct.append(optimum)
         return distinct
+
+    def _enough(self, likelihood: Likelihood, found: list[LocalOptimum], floor: float) -> bool:
+        """Whether the starts agree, or have cost too much for a model so far from its goal."""
+        shortfall = floor - found[0].point.llf
+        agreeing = sum(optimum.point.llf > found[0].point.llf - _SAME for optimum in found)
+        behind = shortfall + max(self.contest.close - self.contest.goal, 0) > 0
+        if 2 * agreeing - len(found) >= (2 if behind else 4):
+            return True
+        return likelihood.evaluations * likelihood.work * (1 + max(shortfall, 0)) ** 2 > _BUDGET
 
     def _fit(self, model: Model, parts: tuple[Structure, ...]) -> tuple[Model, Array]:
         association = Association(parts)
@@ -124,7 +137,8 @@ class Multistart:
             without = carried(model, *fitted, {})
             for values in part.starts(model.shape):
                 yield carried(model, *fitted, values), without, False
-            if (smaller := part.special_case()) is not None and part.constant() == part:
+            smaller = part.special_case() if part.constant() == part else None
+            if smaller is not None and smaller.slots(model.shape) != part.slots(model.shape):
                 with suppress(ModelError):
                     fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
                     own = {slot.name for slot in smaller.slots(model.shape) if slot.source is None}
@@ -135,11 +149,6 @@ class Multistart:
                     for values in extended:
                         yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False
             yield without, without, len(parts) == 1
-
-
-def _spent(likelihood: Likelihood, shortfall: float) -> bool:
-    """The further a model is from its goal, the less likely another start is to get there."""
-    return likelihood.evaluations * likelihood.work * (1 + max(shortfall, 0)) ** 2 > _BUDGET
 
 
 def carried(model: Model, source: Model, theta: Array, values: Values) -> Array:

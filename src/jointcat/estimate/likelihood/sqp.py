@@ -42,7 +42,8 @@ def trust_region_sqp(
 ) -> LocalOptimum:
     """Ascend from a valid point until the predicted increase is under `tolerance`.
 
-    The search ends early where a `known` optimum is near, or where the log-likelihood `floor` is out of reach.
+    A search that is about to reach a `known` optimum returns that one. It also ends early where the
+    log-likelihood `floor` is out of reach.
     """
     likelihood, point, radius = working_set.likelihood, start, 1.0
     fresh = metric is None
@@ -60,7 +61,7 @@ def trust_region_sqp(
         if len(heights) > (3 if fresh else 1) and floor - point.llf > _HOPE * max(increase, lately):
             break
         move, multipliers = problem.within(radius)
-        length = float(np.linalg.norm(move / point.scale))
+        length = _length(move / point.scale)
         corrected = problem.corrected(move, working_set)
         trial = None if corrected is None else likelihood.at(point.z + corrected)
         if trial is not None and (wider := working_set.adding(trial.broken)) is not working_set:
@@ -82,7 +83,9 @@ def trust_region_sqp(
         metric = _updated(metric, trial.z - point.z, change, rescale=fresh and len(heights) < 5)
         point, slopes, blocked = trial, new_slopes, 0
         heights.append(point.llf)
-        if _futile(point, heights, known) or _crawling(heights, tolerance):
+        if joined := next((o for o in known if _near(point, o, roughly=floor > -np.inf)), None):
+            return joined
+        if _futile(heights, known) or _crawling(heights, tolerance):
             break
         near = (values <= 1e-3 * np.linalg.norm(slopes * point.scale, axis=1)) | (multipliers != 0)
         idle = {place: 0 if near[i] else idle.get(place, 0) + 1 for i, place in enumerate(working_set.places)}
@@ -90,6 +93,10 @@ def trust_region_sqp(
             working_set = WorkingSet(likelihood, tuple(p for p in idle if idle[p] < _IDLE_STEPS))
             values, slopes = np.delete(values, stale), np.delete(slopes, stale, axis=0)
     return LocalOptimum(point, working_set, metric)
+
+
+def _length(move: Array) -> float:
+    return float(move @ move) ** 0.5
 
 
 def _agreement(point: Point, trial: Point | None, predicted: float, noise: float) -> float:
@@ -103,14 +110,18 @@ def _agreement(point: Point, trial: Point | None, predicted: float, noise: float
     return actual / max(predicted, 1e-300)
 
 
-def _futile(point: Point, heights: Sequence[float], known: Sequence[LocalOptimum]) -> bool:
-    """Whether the search is about to reach a known optimum, or is far too slow to pass the highest."""
-    for optimum in known:
-        distance = np.abs((point.z - optimum.point.z) / point.scale).max()
-        if point.llf <= optimum.point.llf and distance < 0.01:
-            return True
-    gap = max((optimum.point.llf for optimum in known), default=-np.inf) - point.llf
-    return len(heights) > _PATIENCE and gap > 30 * (point.llf - heights[-_PATIENCE])
+def _near(point: Point, optimum: LocalOptimum, *, roughly: bool) -> bool:
+    """Whether a point is just below an optimum, or `roughly` so: within a standard error."""
+    apart = point.z - optimum.point.z
+    if point.llf > optimum.point.llf:
+        return False
+    return bool(np.abs(apart / point.scale).max() < 0.01 or (roughly and apart @ optimum.metric @ apart < 1))
+
+
+def _futile(heights: Sequence[float], known: Sequence[LocalOptimum]) -> bool:
+    """Whether the search is far too slow to pass the highest known optimum."""
+    gap = max((optimum.point.llf for optimum in known), default=-np.inf) - heights[-1]
+    return len(heights) > _PATIENCE and gap > 30 * (heights[-1] - heights[-_PATIENCE])
 
 
 def _crawling(heights: Sequence[float], tolerance: float) -> bool:
@@ -178,9 +189,11 @@ class _Subproblem:
         """The best move with rows @ move >= floor, and the conditions' multipliers."""
         root = np.sqrt(self.curvatures + self.damping)
         best, turned = self.gradient / root, self.rows @ self.axes / root
+        if ((short := floor - turned @ best) <= 0).all():
+            return self.scale * (self.axes @ (best / root)), np.zeros(len(floor))
         rows, norms = unit_rows(turned)
         norms[norms == 0] = np.inf
-        found = least_distance(rows, (floor - turned @ best) / norms)
+        found = least_distance(rows, short / norms)
         if found is None:
             return None
         return self.scale * (self.axes @ ((best + found[0]) / root)), found[1] / norms / self.norms
@@ -195,7 +208,7 @@ class _Subproblem:
         """The best move no longer than about `radius`."""
         found = self._free
         for _ in range(60):
-            length = np.inf if found is None else float(np.linalg.norm(found[0] / self.scale))
+            length = np.inf if found is None else _length(found[0] / self.scale)
             if found is not None and length <= 1.2 * radius:
                 return found
             # The move shrinks no faster than 1 / (its own curvature + damping).

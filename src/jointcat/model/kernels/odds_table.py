@@ -129,8 +129,10 @@ def column_effects(cells: Array, given: Array, target: Array, columns: Array) ->
         result: Array = target / weight
         result *= np.array([columns[0] < columns[1], columns[0] >= columns[1]], float)
         return result
-    grounded = np.arange(count).reshape(-1, *[1] * (columns.ndim - 1)) == columns.argmax(0)
-    leak, x = (grounded * 1e100 + 1e-300) + np.zeros_like(target), target.copy()
+    leak, x, tied = np.full(target.shape, 1e-300), target.copy(), np.zeros(columns.shape[1:], bool)
+    for own, largest in zip(leak, columns == columns.max(0), strict=True):
+        np.copyto(own, 1e100, where=largest & ~tied)
+        tied |= largest
     weights, pivots = np.empty((count, *x.shape)), np.empty_like(x)
     for j in range(count):
         later = np.einsum("a...,ac...->c...", cells[:, j], given[:, j + 1 :], out=weights[j, j + 1 :])

@@ -158,15 +158,15 @@ def _inverse_root(matrices: Array) -> Array:
 
 def _lattice(normals: Array, bounds: Array) -> tuple[Array, Array]:
     """The cluster (m,) and the coordinates (2, m) of each point of a triangular lattice inside the polygons."""
-    # The polygon's corners are among the crossings of its sides.
+    # Two sides that face left and right bound the heights where they cross (Fourier-Motzkin elimination).
     i, j = np.triu_indices(len(bounds), 1)
     x, y = normals
+    upward = (y[i] * np.abs(x[j]) + y[j] * np.abs(x[i])) * (x[i] * x[j] <= 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        crossings = np.stack([bounds[i] * y[j] - bounds[j] * y[i], x[i] * bounds[j] - x[j] * bounds[i]])
-        crossings /= x[i] * y[j] - x[j] * y[i]
-        corner = (np.einsum("ikn,imn->kmn", crossings, normals) <= bounds * (1 + 1e-6)).all(1)
-        heights = np.where(corner, crossings[1], 0)
-        cluster, row = _runs(heights.min(0), heights.max(0))
+        heights = (bounds[i] * np.abs(x[j]) + bounds[j] * np.abs(x[i])) / upward
+        cluster, row = _runs(
+            np.where(upward < 0, heights, -np.inf).max(0), np.where(upward > 0, heights, np.inf).min(0)
+        )
         ends = (bounds[:, cluster] - y[:, cluster] * row) / x[:, cluster] / _SPACING - row % 2 / 2
     left = np.where(x[:, cluster] < 0, ends, -np.inf).max(0)
     right = np.where(x[:, cluster] > 0, ends, np.inf).min(0)

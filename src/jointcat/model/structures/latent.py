@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, zip_longest
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -169,8 +169,10 @@ class Latent(Structure):
         patterns = [(0.5, 0.3**rise), (affected, 0.15**rise), (0.85, np.full_like(rise, 0.3))]
         if shape.f > 2:
             # Classes that differ in which levels they favour, not in how high they go.
-            patterns += [(0.5, np.where(rise == r, 3.0 if r < 1 else 0.3, 1 - 0.1 * rise)) for r in rise[-4:]]
-            patterns += [(0.3, np.where(rise < 1, 2.5, 0.15))]
+            others = [(0.5, np.where(rise == r, 3.0 if r < 1 else 0.3, 1 - 0.1 * rise)) for r in rise[-4:]]
+            others += [(0.3, np.where(rise < 1, 2.5, 0.15))]
+            # In turn, since a contest may stop after the first few.
+            patterns = [pattern for pair in zip_longest(patterns, others) for pattern in pair if pattern]
         # Odds differ more between classes than probabilities do.
         steps = 2 * steps if self.scale == "odds" else steps
         return [

@@ -220,7 +220,7 @@ class Markov(Structure):
             # Each level tends to stay. The free pattern starts from the symmetric one's fit instead.
             staying = np.ravel(1 + np.eye(shape.f - 1))
             logs = np.linalg.lstsq(_pattern(shape, self.pattern)[1], staying)[0]
-            return [] if self.pattern == "free" else [{"odds_ratio": np.exp(logs)}]
+            return [] if self.pattern == "free" and shape.f > 2 else [{"odds_ratio": np.exp(logs)}]
         p = shape.frequencies[1:]
         starts: list[Values] = [{}]
         for kept in (0.3, 0.8):

@@ -134,7 +134,7 @@ class Saturated(Structure):
         for cell in zip(*np.nonzero(index >= 0), strict=True):
             if len(above := {a for a in cell if a}) == 1:
                 tau[index[cell]] = 0.5 + 0.5 * shape.frequencies[above.pop()] ** (1 - np.count_nonzero(cell))
-        return [{}, {"tau": tau}]
+        return [{"tau": tau}, {}]
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         if len(shape.positions) == 2 and tag in pair_tags(shape):
