@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lowest lint docs bench stress calibration
+.PHONY: setup demo test lowest lint docs bench stress calibration rerandomised
 
 setup: .venv/installed
 
@@ -42,4 +42,6 @@ stress: setup
 
 calibration: setup
 	$(BIN)/python -m benchmarks.calibration
+
+rerandomised: setup
 	$(BIN)/python -m benchmarks.rerandomised

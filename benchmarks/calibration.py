@@ -35,6 +35,7 @@ GRID = {
     "gaussian-slope": ((LARGE,), ("gaussian-slope",), None, None),
     "Informative survey": ((LARGE,), ("gaussian", "gee"), None, None),
     "Imputed exposure": ((LARGE,), ("pooled gee",), None, None),
+    "Clusters of 28": ((50,), ("L", "B", "L-odds"), None, None),
 }
 
 

@@ -102,6 +102,12 @@ def unequal_sizes(n, rng):
     return graded(data, EFFECT * data["treated"] - 0.3, [(0.5, shared(data["id"], rng))], rng)
 
 
+def many_units(n, rng):
+    """A continuous propensity, which latent classes only approximate."""
+    data = trial(n, 28)
+    return graded(data, EFFECT * data["treated"] - 0.8, [(0.8, shared(data["id"], rng))], rng)
+
+
 def few_exposed(n, rng):
     data = trial(n, 3).assign(treated=lambda d: (d["id"] % 10 == 0).astype(int))
     predictor = EFFECT * data["treated"] - 0.1 * data["visit"]
@@ -184,4 +190,5 @@ TRUTHS = {
         options=VISITS | {"survey": jc.Survey(weights="weight", strata="stratum", psu="psu")},
     ),
     "Imputed exposure": Truth(missing_exposure, "y ~ treated"),
+    "Clusters of 28": Truth(many_units, "y ~ treated"),
 }

@@ -170,12 +170,13 @@ def test_progress_shows_at_a_terminal_only(run, monkeypatch, terminal):
         assert strict(out)
 
 
-def test_classes_that_make_a_cluster_level_effect_too_precise_are_set_aside():
-    # Two classes in large clusters, where the effect is read from the classes' places.
+def test_classes_that_decide_a_cluster_level_effect_are_set_aside():
+    # Two classes in large clusters. The arms differ in their shares of them, and the fit can only shift their places.
     rng, person = np.random.default_rng(0), np.repeat(np.arange(40), 60)
     data = pd.DataFrame({"id": person, "arm": person % 2})
-    data["y"] = (rng.random(len(data)) < np.where(person % 4 < 2, 0.2, 0.7)).astype(int)
+    data["y"] = (rng.random(len(data)) < np.where(person < 14 + 12 * data["arm"], 0.7, 0.2)).astype(int)
     analysis = jc.analyze("y ~ arm", data, cluster="id", associations=["L-odds", "gaussian"])
     assert analysis.fits["L-odds"].aic < analysis.best.aic
-    assert analysis.fits["L-odds"].bse["arm"] < 0.6 * analysis.gee.bse["arm"]
+    assert abs(analysis.fits["L-odds"].params["arm"]) < 0.3 * analysis.gee.params["arm"]
+    assert "classes" in analysis.table["reason"][1]
     assert analysis.best.association == "gaussian"

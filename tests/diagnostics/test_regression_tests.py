@@ -32,7 +32,7 @@ def test_linearity_is_the_robust_score_test_of_a_free_curve(method):
     weighted = x.T * p * (1 - p)
     extra = extra - x @ np.linalg.solve(weighted @ x, weighted @ extra)
     scores = pd.DataFrame(extra).mul(data["b"] - p, axis=0).groupby(data["id"]).sum().to_numpy()
-    statistic = scores.sum(0) @ np.linalg.solve(scores.T @ scores, scores.sum(0))
+    statistic = scores.sum(0) @ np.linalg.solve(scores.T @ scores, scores.sum(0)) * (1 - 2 / len(scores))
     found = rows(checked(method("b ~ visit", data, cluster="id"))).loc["visit", "linearity"]
     assert found.tolist() == pytest.approx([statistic, 2, stats.chi2.sf(statistic, 2)], rel=1e-3)
 

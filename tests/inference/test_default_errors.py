@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 import jointcat as jc
 
@@ -57,6 +57,19 @@ def test_a_likelihoods_errors_are_at_least_the_models_and_the_sandwich_in_every_
     for name in ("model", "robust"):
         ratios = linalg.eigvalsh(fit.cov_params(), fit.with_covariance(name).cov_params())
         assert ratios.min() > 1 - 1e-6
+
+
+@pytest.mark.parametrize("association", ["L", "L-odds", "NL", "LM-odds"])
+@pytest.mark.parametrize("survey", [None, jc.Survey(weights="w")])
+def test_latent_classes_cannot_rule_out_an_effect_on_their_shares(association, survey):
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(80), 40)
+    data = pd.DataFrame({"id": person, "t": np.tile(np.arange(40), 80), "arm": person % 2, "w": 1.0})
+    data["x"] = rng.normal(size=len(data))
+    data["y"] = (rng.random(len(data)) < np.where(person < 28 + 24 * data["arm"], 0.7, 0.2)).astype(int)
+    fit = jc.fit("y ~ arm + x", data, cluster="id", unit="t", association=association, survey=survey)
+    true, plain = special.logit(0.525) - special.logit(0.375), fit.with_covariance("robust")
+    assert plain.conf_int().loc["arm", "upper"] < true < fit.conf_int().loc["arm", "upper"]
+    assert fit.bse["x"] < 1.2 * plain.bse["x"]
 
 
 def test_rows_entered_three_times_add_no_evidence():

@@ -30,7 +30,7 @@ def test_exchangeable_box_of_200_units(rho, events):
 
 
 def test_no_cliff_is_missed_at_the_highest_correlation():
-    cut = np.linspace(-3, 3, 601)
+    cut = np.linspace(-3.4, 3.4, 601)
     high = np.stack([cut, np.full_like(cut, normal.FAR), np.full_like(cut, 3.5)])
     found = normal.exchangeable_box(np.full_like(high, -normal.FAR), high, np.full_like(cut, 0.99999))
     assert found.logp == pytest.approx(stats.norm.logcdf(cut), abs=1e-8)

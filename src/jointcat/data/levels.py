@@ -57,6 +57,7 @@ class Labels:
 
 def response_levels(values: pd.Series, declared: Sequence[Any] | None, *, need_order: bool) -> Labels:
     """The levels of a response: those declared, else those of the column. Never the alphabet's order."""
+    values = values.drop_duplicates()
     if declared is None:
         if need_order:
             _refuse_proportions(values)

@@ -29,8 +29,8 @@ class Reliance(NamedTuple):
 
 
 def has_classes(model: Model) -> bool:
-    """Whether the association has latent classes, and the regression is one that GEE estimates too."""
-    return not model.conditional and any(part.layer in (1, 2) for part in model.association.parts)
+    """Whether the association has latent classes, be it only the susceptible and the rest."""
+    return any(part.layer in (1, 2) for part in model.association.parts)
 
 
 def within_squares(study: Study) -> Array:

@@ -5,10 +5,11 @@ from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.errors import DataError, ModelError, listing
@@ -104,8 +105,11 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
     """A likelihood has no handy information for each cluster, so that of exchangeable GEE stands in for it."""
     size = model.margins.size
     theta, associated = estimate.theta[:size], any(part.layer > 0 for part in model.association.parts)
-    equations = Equations.of(study, model.margins, "exchangeable" if associated else "independence")
     with np.errstate(all="ignore"):
+        blocks = tuple(_described(model, estimate.theta, block) for block in model.sized(study.blocks))
+        equations = Equations.of(
+            study, model.margins, "exchangeable" if associated else "independence", blocks
+        )
         if associated:
             working = equations.working.estimated(equations.residuals(theta))
             rho = np.nan_to_num(working.parameters()["correlation"]).clip(0, 0.95)
@@ -113,6 +117,15 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
         information = equations.sums(theta)[0]
     variances, axes = np.linalg.eigh(estimate.inverse_information[:size, :size])
     return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
+
+
+def _described(model: Model, theta: Array, block: Block) -> Block:
+    """The block, with each cluster weighted by its chance of being one that the regression describes."""
+    if not model.conditional:
+        return block
+    state = model.at(theta, block)
+    logs = model.kernel.class_log_joint(state.mu, state.values, block.evidence(model.shape.f), block)
+    return replace(block, weight=block.weight * special.softmax(logs, axis=0)[:-1].sum(0))
 
 
 def _without_reliance(

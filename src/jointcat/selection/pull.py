@@ -13,8 +13,7 @@ _LEVEL = 0.01
 _MATERIAL = 1.0
 """In standard errors. Where the formula is only roughly right, any two weightings of the data differ by less."""
 _MATERIAL_ON_EDGE = 0.5
-"""An edge pulls for certain, as do classes that a comparison relies on. Such a shift lowers the coverage of a 95% interval
-to 92%."""
+"""An edge pulls for certain, as do classes relied on. Such a shift lowers a 95% interval's coverage to 92%."""
 
 
 def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:

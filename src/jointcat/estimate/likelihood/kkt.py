@@ -90,13 +90,18 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     return KktCheck(active, axes, curvatures, flat, gain, metric(1e-9))
 
 
+def negligible(point: Point) -> float:
+    """A gain that is not worth another pass over large data: at most that of 0.0025 standard errors."""
+    return min((point.llf / 1e8) ** 2, 3e-6) + 1e-14 * abs(point.llf)
+
+
 def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
     """Search on with the true curvature, and off any saddle, until the check is content or nothing helps."""
     point, working_set = optimum.point, optimum.working_set
     for _ in range(8):
         kkt = kkt_check(point, working_set)
         starts = (
-            [point] if kkt.gain > 1e-8 + 1e-14 * abs(point.llf) + 1e-3 * working_set.likelihood.noise else []
+            [point] if kkt.gain > 1e-8 + 2 * negligible(point) + 1e-3 * working_set.likelihood.noise else []
         )
         if kkt.saddle:
             aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))

@@ -8,7 +8,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, subsample, total_weight
 from jointcat.errors import ModelError
-from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, kkt_check, settled
+from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, kkt_check, negligible, settled
 from jointcat.estimate.likelihood.multistart import Contest, Multistart, average_values, carried, valid_starts
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
@@ -77,9 +77,8 @@ def maximise(
             return estimate
         likelihood = Likelihood(model, blocks, space)
         optimum = _search(likelihood, blocks, contest) if start is None else _from(likelihood, start)
-        optimum = trust_region_sqp(
-            optimum.point, optimum.working_set, optimum.metric, FINELY + 1e-4 * likelihood.noise
-        )
+        tolerance = FINELY + 1e-4 * likelihood.noise + negligible(optimum.point)
+        optimum = trust_region_sqp(optimum.point, optimum.working_set, optimum.metric, tolerance)
         return _estimate(*settled(_relabelled(optimum)))
 
 

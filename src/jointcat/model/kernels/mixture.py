@@ -131,8 +131,8 @@ def product_counts(p: Array) -> Array:
 
 def log_product(factors: Array) -> Array:
     """(..., n) the log of the product of positive factors (..., q, n), by one logarithm where that is safe."""
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        product = factors.prod(-2)
+    with np.errstate(all="ignore"):
+        product = np.multiply.reduce(factors, -2)
     safe = product.min(initial=1) > 1e-200 and product.max(initial=1) < 1e200
     return np.asarray(np.log(product) if safe else np.log(factors).sum(-2))
 

@@ -39,7 +39,7 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
         # A change of margins moves log p by a row and a column effect: fit those by weighted least squares.
         by_rows = np.einsum("ab...,ab...->a...", given, by_cells)
         centred = by_cells - by_rows[:, None]
-        by_columns = column_effects(cells, given, np.einsum("ab...,ab...->b...", cells, centred), columns)
+        by_columns = _solve(cells, given, np.einsum("ab...,ab...->b...", cells, centred), columns)
         shift = np.einsum("ab...,b...->a...", given, by_columns)
         centred -= by_columns
         centred += shift[:, None]
@@ -59,7 +59,9 @@ def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
     b = r0 * (c0 - ratio * c1) + r1 * (ratio * c0 - c1)
     twice = np.sqrt(b * b + 4 * ratio * c0 * c1)
     twice += np.abs(b)
-    odds = np.where(b > 0, 2 * c1 / twice, twice * (0.5 / (ratio * c0)))
+    odds = twice * (0.5 / (ratio * c0))
+    if b.max(initial=0) > 0:
+        odds = np.where(b > 0, 2 * c1 / twice, odds)
     given = np.empty((2, 2, *odds.shape))
     for row, own in zip(given, (odds, ratio * odds), strict=True):
         np.divide(1, 1 + own, out=row[0])
@@ -82,7 +84,7 @@ def _newton(rows: Array, columns: Array, psi: Array) -> Array:
         error = np.log(c / sums)
         # Between columns that are barely linked, rounding would ask for a long step.
         error *= np.abs(error) > 1e-15
-        step = column_effects(given * r[:, None], given, sums * error, c)
+        step = _solve(given * r[:, None], given, sums * error, c)
         # A step that turns back has overshot, so the next may go only half as far.
         reach = np.where((step * last).sum(0) < 0, np.minimum(reach, np.abs(last).max(0)) / 2, reach * 1.2)
         length, longest = np.abs(step).max(0), np.minimum(reach, _LONGEST)
@@ -118,7 +120,7 @@ def _given(psi: Array, v: Array) -> Array:
     return table
 
 
-def column_effects(cells: Array, given: Array, target: Array, columns: Array) -> Array:
+def _solve(cells: Array, given: Array, target: Array, columns: Array) -> Array:
     """(C, ...) x with (diag(column sums) - cells' given) x = target, and 0 at the largest column.
 
     The matrix is a graph Laplacian, so elimination needs only sums of its positive off-diagonal weights.

@@ -16,7 +16,7 @@ from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError
 from jointcat.model.kernel import TINY, Condition, Density, Kernel, Values, pick
 from jointcat.model.kernels.mixture import Mixture, Vjp, baseline, combine, log_product, scaled, unscaled
-from jointcat.model.kernels.odds_table import column_effects, given_row, odds_table
+from jointcat.model.kernels.odds_table import given_row, odds_table
 from jointcat.model.shape import Shape
 from jointcat.model.structure import Candidate, Slot, Structure
 from jointcat.model.structures.independent import Product
@@ -155,7 +155,9 @@ class Latent(Structure):
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         if self.scale == "odds":
-            return _OddsClasses(self.classes, inner) if inner else _OddsProducts(self.classes, Product())
+            return (_OddsClasses if inner or self.classes > 2 else _TwoProducts)(
+                self.classes, inner or Product()
+            )
         return (
             _RatioClasses(self.classes, shape, inner)
             if inner
@@ -321,32 +323,35 @@ class _OddsClasses(_Classes):
         return np.log(w[:, 0]), margins, vjp
 
 
-class _OddsProducts(_OddsClasses):
-    """Independent units in each class. Only the levels seen matter, so no class's margins are formed."""
+class _TwoProducts(_OddsClasses):
+    """Two classes of independent units. Each unit's table then has one unknown: the log odds of class 2."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        (w, psi), mu = self.table(values), np.maximum(mu, TINY)
-        given, by_mu = given_row(mu, w, psi.swapaxes(0, 1)), seen.astype(float)
-        mass = mu * by_mu
+        (w, psi), by_mu = self.table(values), seen.astype(float)
+        mu = mu if mu.min() > TINY else np.maximum(mu, TINY)
+        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * by_mu
         factor = np.einsum("aqn,acqn->cqn", mass, given)
         factor *= 1 / w
         log_weight = np.log(w[:, 0])
         logp, share = combine(log_weight + log_product(factor), log_weight == np.log(TINY))
         # The derivative by a cell is this at the levels seen, and 0 at the others.
         by_cell = np.divide(share[:, None] / w, factor, out=factor)
-        by_level = np.einsum("acqn,cqn->aqn", given, by_cell)
-        by_psi = by_cell - by_level[:, None]
-        by_psi *= given
-        by_psi *= mass[:, None]
-        cells = given * mu[:, None]
-        by_class = column_effects(cells, given, by_psi.sum(0), w)
-        shift = np.einsum("acqn,cqn->aqn", given, by_class)
-        by_mu *= by_level
-        by_mu -= shift
-        by_w = by_class.sum(1) + (1 - mu.shape[1]) * share / w[:, 0]
-        by_odds = by_psi[1:, 1:] + cells[1:, 1:] * (shift[1:, None] - by_class[1:])
-        by_odds = by_odds.swapaxes(0, 1).reshape(-1, *mu.shape[1:]) / values["class_odds"]
-        return Density(logp, by_mu, {"share": (by_w[:-1] - by_w[-1])[:, None], "class_odds": by_odds})
+        by_mu *= np.einsum("acqn,cqn->aqn", given, by_cell)
+        # The unknown moves to keep the shares. Differences are taken at the smaller class, which keeps their digits.
+        slope = given[:, 0] * given[:, 1]
+        by_log_odds = np.multiply(mass, slope, out=mass)
+        by_log_odds *= by_cell[1] - by_cell[0]
+        slope *= mu
+        by_share = np.add.reduce(by_log_odds) / np.add.reduce(slope)
+        first = w[0] < w[1]
+        smaller = given[:, 1 - first.item()] if first.size == 1 else np.where(first, given[:, 0], given[:, 1])
+        by_mu -= smaller * (by_share * np.where(first, -1.0, 1.0))
+        by_log_odds[1:] -= slope[1:] * by_share
+        by_w = (1 - mu.shape[1]) * share / w[:, 0]
+        by_first = by_w[0] - by_w[1] - by_share.sum(0)
+        return Density(
+            logp, by_mu, {"share": by_first[None, None], "class_odds": by_log_odds[1:] / values["class_odds"]}
+        )
 
 
 class _RatioClasses(_Classes):
