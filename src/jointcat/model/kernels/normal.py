@@ -63,7 +63,7 @@ def pair_box(low: Array, high: Array, rho: Array) -> Box:
 
     edge, (end, k, pair) = np.zeros_like(limits), np.nonzero(inside)
     x = limits[end, k, pair]
-    given = interval_terms(*(limits[:, 1 - k, pair] - r[pair] * x) / s[pair])[0]
+    given = interval_terms(*(limits.reshape(2, -1).take((1 - k) * n + pair, 1) - r[pair] * x) / s[pair])[0]
     edge[end, k, pair] = np.exp(given - x * x / 2 - _LOG_ROOT - logp[pair])
     return Box(logp, -np.where(side > 0, *edge), np.where(side < 0, *edge), by_rho)
 
