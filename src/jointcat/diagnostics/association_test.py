@@ -22,7 +22,7 @@ _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
 _FEWEST_COPIES, _MOST_COPIES = 4, 200
 _MOST_PAIRS = 21
-_USUAL_SIZE = 50
+_USUAL_SIZE = 30
 
 
 class AssociationTest(NamedTuple):
@@ -54,8 +54,10 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
             y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
             drawn.append(_statistics(fit, layout, replace(piece, y=y.astype(np.int8))))
     values, owner = np.hstack(drawn), np.repeat(np.arange(len(weight)), copies)
+    del drawn
     means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
-    values, gaps = values - means[:, owner], np.hstack(seen) - means
+    values -= means[:, owner]
+    gaps = np.hstack(seen) - means
 
     # The means have an error of their own, which the second factor allows for.
     share = (weight * (1 + weight / copies) / (copies - 1))[owner]

@@ -133,7 +133,7 @@ def draws(
         times = np.ceil(source.weight * copies).astype(int)
         source = replace(source, weight=source.weight / times)
         index = np.repeat(np.arange(len(times)), times)
-        step = max(1, int(2**20 / max(kernel.width, 8, model.shape.f**2 / 8) / len(source.y)))
+        step = max(1, int(2**20 / max(4 * kernel.width, 8, model.shape.f**2 / 8) / len(source.y)))
         for start in range(0, len(index), step):
             block = source.take(index[start : start + step])
             state = model.at(fit.theta, block)
