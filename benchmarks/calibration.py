@@ -79,18 +79,17 @@ def main():
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", nargs="+", choices=list(GRID), default=list(GRID))
-    parser.add_argument("--part", choices=["fits", "analyze"], help="by default both")
+    parser.add_argument("--part", choices=["fits", "analyze", "checks"], help="by default all")
     args, began = parser.parse_args(), time.perf_counter()
     warnings.simplefilter("ignore", jc.JointcatWarning)
     large, true_models = [], []
     print("| Truth | Method | Coverage, %, by clusters (studies without an interval) |\n|---|---|---|")
-    for seed, (name, (sizes, methods, headline, _)) in enumerate(GRID.items()):
+    for seed, (name, (sizes, methods, headline, true)) in enumerate(GRID.items()):
         cells = defaultdict(list)
         for size in sizes if name in args.only else ():
-            chosen = [
-                *methods * (args.part != "analyze"),
-                *["analyze"] * (size == headline and args.part != "fits"),
-            ]
+            analyses = ["analyze"] * (size == headline)
+            parts = {"fits": methods, "analyze": analyses, "checks": [true] * bool(true and size == LARGE)}
+            chosen = parts.get(args.part, [*methods, *analyses])
             if not chosen:
                 continue
             task = partial(one_study, name, size, chosen)

@@ -9,7 +9,9 @@ import pandas as pd
 import jointcat as jc
 from benchmarks.analyses import shared
 
-FAMILIES = ["I", "gaussian", "gaussian-slope", "odds-ratio", "N", "L", "B", "L-odds"]
+FAMILIES = ["I", "gaussian", "gaussian-slope", "odds-ratio", "N", "L", "B", "L-odds", "LM-odds", "M", "LM"]
+SCHEDULED = ("M", "LM")
+"""These chains step through missed visits, whose actual time is unknown."""
 
 
 def p_values(data, fit, without, rng):
@@ -34,8 +36,13 @@ def main():
         "| Family | Wald, % rejected | `compare`, % rejected | Studies without each p-value |\n|---|--:|--:|--:|"
     )
     for code in args.only:
-        fit = partial(jc.fit, cluster="id", time="time", association=code)
-        task = partial(p_values, data, fit, fit("y ~ time", data))
+        own, keys = (
+            (data.assign(time=data["month"]), {"unit": "visit"})
+            if code in SCHEDULED
+            else (data, {"time": "time"})
+        )
+        fit = partial(jc.fit, cluster="id", association=code, **keys)
+        task = partial(p_values, own, fit, fit("y ~ time", own))
         p = pd.DataFrame(jc.replicate(task, args.replicates, rng=0, n_jobs=args.jobs).values, dtype=float)
         wald, ratio = 100 * (p < 0.05).sum() / p.count()
         lacking = "; ".join(map(str, args.replicates - p.count()))

@@ -72,6 +72,21 @@ def test_latent_classes_cannot_rule_out_an_effect_on_their_shares(association, s
     assert fit.bse["x"] < 1.2 * plain.bse["x"]
 
 
+def test_compare_does_not_let_latent_classes_decide_a_term():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(80), 40)
+    data = pd.DataFrame({"id": person, "arm": person % 2, "x": rng.normal(size=len(person))})
+    data["y"] = (rng.random(len(data)) < np.where(person < 24 + 32 * data["arm"], 0.7, 0.2)).astype(int)
+
+    def tested(code, formula):
+        fits = (jc.fit(f, data, cluster="id", association=code) for f in (formula, "y ~ arm + x"))
+        return jc.compare(*fits).iloc[1]
+
+    between = tested("L-odds", "y ~ x")
+    assert between["test"] == "rescaled F, without the classes"
+    assert between["p_value"] == pytest.approx(tested("I", "y ~ x")["p_value"]) and between["p_value"] < 0.01
+    assert tested("L-odds", "y ~ arm")["test"] == "rescaled F"
+
+
 def test_rows_entered_three_times_add_no_evidence():
     once = trial(40)
     found = []

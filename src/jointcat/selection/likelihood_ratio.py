@@ -17,9 +17,11 @@ from jointcat.data.trials import PART
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.uncertainty import f_p_value
+from jointcat.model.structure import Association
 from jointcat.predict.simulation import fitted_rows, simulate_at
 from jointcat.replicates import replicate
 from jointcat.selection.nesting import Nesting, aligned_rows, nesting
+from jointcat.selection.pull import relies_on_classes
 
 _LOWER = 1e-4
 """A log-likelihood further below that of a nested fit is a local optimum, and not rounding."""
@@ -71,6 +73,9 @@ def _test(
         )
     if big.study.sampling and len(kind.tested) < df:
         return found | {"test": "none: under a survey, compare associations by aic"}
+    if len(kind.tested) == df and (plain := _without_classes(small, big, kind.tested)):
+        found = _test(*plain, 0, generator, n_jobs)
+        return found | {"test": f"{found['test']}, without the classes"}
     if len(kind.tested) and covariances != {"model"}:
         ratios, residual = _rescaling(big, kind.tested)
         ratios = np.r_[ratios, np.ones(df - len(ratios))]
@@ -89,6 +94,27 @@ def _test(
     null = replicate(task, replicates, rng=generator, n_jobs=n_jobs, description="Bootstrap").values
     p = (1 + sum(value >= statistic - 1e-6 for value in null)) / (1 + len(null)) if null else np.nan
     return found | {"p_value": p, "test": f"bootstrap ({len(null)} of {replicates})"}
+
+
+def _without_classes(
+    small: LikelihoodRecord, big: LikelihoodRecord, tested: Array
+) -> tuple[LikelihoodRecord, LikelihoodRecord, Nesting] | None:
+    """The same regressions under independence, where those are valid and the classes would decide the test.
+
+    The likelihood ratio then jumps between optima, and no scaling gives it its level.
+    """
+    unlike = (
+        f.constraints or f.model.conditional or f.status.selective or f.study.needs.dropout
+        for f in (small, big)
+    )
+    if (
+        big.covariance != "auto"
+        or any(unlike)
+        or not relies_on_classes(big, tested[None, :, : big.model.margins.size])
+    ):
+        return None
+    a, b = (LikelihoodRecord.of(fit.study, Association()) for fit in (small, big))
+    return (a, b, kind) if _testable(a) and _testable(b) and (kind := nesting(a, b)) else None
 
 
 def _rescaling(fit: LikelihoodRecord, tested: Array) -> tuple[Array, float]:

@@ -44,7 +44,7 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     if (distance > _MATERIAL_ON_EDGE).any():
         if fit.estimate.binding:
             return edge
-        if _relies_on_classes(fit, rows[distance > _MATERIAL_ON_EDGE]):
+        if relies_on_classes(fit, rows[distance > _MATERIAL_ON_EDGE, None]):
             return "Its classes, and not the data, decide its comparison of clusters."
     if not (material := distance > _MATERIAL).any():
         return ""
@@ -55,14 +55,15 @@ def pull(fit: LikelihoodRecord, independent: LikelihoodRecord) -> str:
     return ""
 
 
-def _relies_on_classes(fit: LikelihoodRecord, rows: Array) -> bool:
-    """Whether comparisons that rely on latent classes make up half the variance of any of these coefficients."""
+def relies_on_classes(fit: LikelihoodRecord, hypotheses: Array) -> bool:
+    """Whether latent classes decide half the variance of some contrast in any of m sets (m, q, margins' size)."""
     if not has_classes(fit.model):
         return False
     leverage = working_leverage(fit.study, fit.model, fit.estimate)
     moves = reliance(fit.model, fit.estimate.inverse_information, leverage, within_squares(fit.study)).moves
-    relied, whole = (((rows @ root) ** 2).sum(1) for root in (moves[: rows.shape[1]], leverage.root))
-    return bool((relied > whole / 2).any())
+    relied, whole = hypotheses @ moves[: fit.model.margins.size], hypotheses @ leverage.root
+    shares = np.linalg.svdvals(np.linalg.pinv(whole) @ relied) ** 2
+    return bool((shares > 0.5).any())
 
 
 def _error_of_shift(fit: LikelihoodRecord, independent: LikelihoodRecord, rows: Array) -> Array:
