@@ -14,7 +14,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import jointcat as jc
 from benchmarks import analyses, studies
 from benchmarks.analyses import EYE_FORMULA, ORDERED, clinic, eyes, ordered_model, shared
-from benchmarks.timing import absent, in_r, peak_memory, row, tenfold, timed
+from benchmarks.timing import absent, in_r, peak_memory, row, side_by_side, tenfold, timed
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5"
 COEFFICIENTS = np.array([-2.2, 0.2, -0.15, 0.1, 0.05, 0.0])
@@ -91,8 +91,10 @@ def against_glm():
         ("L-odds", 30_000, 1),
     ]:
         data = synthetic(code.removesuffix("-odds"), n, 28)
-        ours, result = timed(lambda code=code, data=data: fit(code, data))
-        theirs, glm = timed(lambda data=data: smf.glm(FORMULA, data, family=sm.families.Binomial()).fit())
+        (ours, result), (theirs, glm) = side_by_side(
+            partial(fit, code, data),
+            lambda data=data: smf.glm(FORMULA, data, family=sm.families.Binomial()).fit(),
+        )
         agree = (code not in TRUE or recovered(result, code)) and np.abs(
             result.predict()[1] - glm.fittedvalues
         ).mean() < 0.005

@@ -21,6 +21,12 @@ def timed(work):
     return min(times), result
 
 
+def side_by_side(ours, theirs):
+    """`timed` of each, the best of three turns: a shared machine's speed drifts from one minute to the next."""
+    turns = [(timed(ours), timed(theirs)) for _ in range(3)]
+    return [min(own, key=lambda run: run[0]) for own in zip(*turns, strict=True)]
+
+
 def peak_memory(work):
     tracemalloc.start()
     result = work()

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special, stats
 
 import jointcat as jc
+from jointcat.estimate.likelihood.objective import Likelihood
+from jointcat.estimate.likelihood.space import Space
 
 from support.visits import visits
 
@@ -85,6 +87,20 @@ def test_compare_does_not_let_latent_classes_decide_a_term():
     assert between["test"] == "rescaled F, without the classes"
     assert between["p_value"] == pytest.approx(tested("I", "y ~ x")["p_value"]) and between["p_value"] < 0.01
     assert tested("L-odds", "y ~ arm")["test"] == "rescaled F"
+
+
+@pytest.mark.parametrize(
+    ("association", "margins"), [("I", "cumulative"), ("L-odds", "cumulative"), ("L-odds", "nominal")]
+)
+def test_the_information_of_large_data_equals_differences_of_the_gradient(association, margins):
+    rng, person = np.random.default_rng(0), np.sort(np.random.default_rng(1).integers(700, size=5000))
+    data = pd.DataFrame(rng.normal(size=(5000, 4)), columns=list("abcd")).assign(id=person)
+    data["y"] = np.digitize(data["a"] + 2 * (person % 3 == 0) + rng.logistic(size=5000), [0, 1.5])
+    fit = jc.fit("y ~ a + b + c + d", data, cluster="id", association=association, margins=margins)._record
+    likelihood = Likelihood(fit.model, fit.study.blocks, Space.of(fit.model))
+    steps = 1e-5 * np.eye(len(fit.theta))
+    falls = [likelihood.at(fit.theta - h).gradient - likelihood.at(fit.theta + h).gradient for h in steps]
+    assert_allclose(fit.estimate.inverse_information, np.linalg.inv(falls) * 2e-5, rtol=1e-4, atol=1e-8)
 
 
 def test_rows_entered_three_times_add_no_evidence():

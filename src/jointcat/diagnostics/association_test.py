@@ -22,7 +22,7 @@ _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
 _FEWEST_COPIES, _MOST_COPIES = 4, 200
 _MOST_PAIRS = 21
-_USUAL_SIZE = 30
+_USUAL_SIZE = 20
 
 
 class AssociationTest(NamedTuple):

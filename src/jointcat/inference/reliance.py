@@ -45,9 +45,7 @@ def within_squares(study: Study) -> Array:
 
 def reliance(model: Model, bread: Array, leverage: Leverage, within: Array) -> Reliance:
     """From the model's own covariance, that of exchangeable GEE, and `within_squares`."""
-    margins, root = model.margins, leverage.root
-    own = np.tile(np.eye(margins.cuts), margins.specific)
-    loads = np.hstack([own, np.outer(margins.slopes, np.ones(margins.size - own.shape[1]))])
+    margins, root, loads = model.margins, leverage.root, model.margins.loads
     changes, axes = np.linalg.eigh(
         root.T @ (loads.T @ loads * within[np.ix_(margins.columns, margins.columns)]) @ root
     )

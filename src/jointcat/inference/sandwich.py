@@ -9,7 +9,7 @@ from scipy import linalg, special
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, subsample, total_weight
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.errors import DataError, ModelError, listing
@@ -32,6 +32,8 @@ FEW_CLUSTERS = 50
 """Below this the plain sandwich is clearly too small."""
 _POWERS = {"auto": 0.5, "kauermann-carroll": 0.5, "mancl-derouen": 1.0}
 _FAY_GRAUBARD_BOUND = 0.75
+_CLUSTERS_FOR_RHO = 3000
+"""Enough for a working correlation that only weighs the clusters' leverages."""
 
 
 def require_covariance(study: Study, covariance: str, choices: object, *, weighted: bool = False) -> None:
@@ -111,7 +113,12 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
             study, model.margins, "exchangeable" if associated else "independence", blocks
         )
         if associated:
-            working = equations.working.estimated(equations.residuals(theta))
+            few = equations
+            if sum(len(block.weight) for block in blocks) > 2 * _CLUSTERS_FOR_RHO:
+                few = replace(
+                    equations, blocks=subsample(equations.blocks, _CLUSTERS_FOR_RHO / total_weight(blocks))
+                )
+            working = equations.working.estimated(few.residuals(theta))
             rho = np.nan_to_num(working.parameters()["correlation"]).clip(0, 0.95)
             equations = replace(equations, working=replace(working, **{"rho": np.asarray(rho)}))
         information = equations.sums(theta)[0]

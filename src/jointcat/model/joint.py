@@ -175,6 +175,13 @@ class State:
         own = [vjp(density.by_values[name]) for name, vjp in self._term_vjps.items()]
         return density.logp, by_eta, np.concatenate([self.model.margins.scores(by_eta, self.block), *own])
 
+    def coupling(self) -> tuple[Array, list[Array]] | None:
+        """The kernel's `_coupling`, by the predictors."""
+        found = self.model.kernel._coupling(
+            self.mu, self.values, self.block.evidence(len(self.mu)), self.block
+        )
+        return None if found is None else (self._by_eta(found[0]), [self._by_eta(v) for v in found[1]])
+
     def underflows(self) -> bool:
         """Whether a response is so unlikely that a kernel's floor would stand in for its probability."""
         if self.mu.min() > TINY:

@@ -240,6 +240,12 @@ class Kernel(ABC):
         """
         return self.log_probability(mu, values, seen, block)[None]
 
+    def _coupling(
+        self, mu: Array, values: Values, seen: Array, block: Block
+    ) -> tuple[Array, list[Array]] | None:
+        """The derivative by mu, and a few like arrays whose squares sum to the second derivatives between units."""
+        return None
+
 
 def pick(probabilities: Array, rng: np.random.Generator) -> Array:
     """A random index along the first axis, in proportion to the probabilities."""

@@ -105,6 +105,12 @@ class Margins:
         return [j for j in range(self.specific) for _ in range(self.cuts)] + list(shared)
 
     @property
+    def loads(self) -> Array:
+        """(f - 1, size) the multiple of each coefficient, times its column, in each predictor."""
+        own = np.tile(np.eye(self.cuts), self.specific)
+        return np.hstack([own, np.outer(self.slopes, np.ones(self.size - own.shape[1]))])
+
+    @property
     def size(self) -> int:
         """The number of coefficients."""
         return self.specific * (self.cuts - 1) + len(self.design.kept)

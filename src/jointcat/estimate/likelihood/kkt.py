@@ -129,10 +129,10 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
     columns, by_theta, size = np.zeros(moves.shape[::-1]), space.basis @ moves, model.margins.size
     # Many coefficients, as of a factor, act through the few predictors of a cluster.
     shared: Array = np.abs(by_theta[size:]).sum(0) == 0
-    if working_set.places or shared.sum() < 4 * model.margins.cuts * max(len(b.y) for b in likelihood.blocks):
-        shared[:] = False
-    else:
-        columns[shared] = (likelihood.margin_hessian(point.z) @ by_theta[:size, shared]).T @ space.basis
+    margins = likelihood.margin_hessian(
+        point.z, 0 if working_set.places else int(shared.sum()), central=central
+    )
+    shared &= margins is not None
     real = [model.parameters[i].scale == "identity" for i in space.edges[1]]
     room, rows = (part[real] for part in space.room(point.z))
     for i in np.flatnonzero(~shared):
@@ -145,6 +145,9 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
             (ahead - gradient(-h * moves[:, i])) / (2 * h) if central else (ahead - point.gradient) / h
         )
     hessian = columns @ moves
+    if margins is not None:
+        hessian[shared] = hessian[:, shared].T
+        hessian[np.ix_(shared, shared)] = by_theta[:size, shared].T @ margins @ by_theta[:size, shared]
     result: Array = (hessian + hessian.T) / 2
     return result
 

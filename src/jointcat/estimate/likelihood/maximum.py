@@ -127,7 +127,8 @@ def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOp
     floor, found = whole.floor(model), list[LocalOptimum]()
     for z, metric in _subsample_optima(likelihood, blocks, contest):
         if (point := restore(likelihood, z)) is not None:
-            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, 1e-6, found, floor))
+            tolerance = max(1e-6, negligible(point))
+            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
             if floor > -np.inf:
                 floor = max(floor, found[-1].point.llf)
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)

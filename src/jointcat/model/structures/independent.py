@@ -45,6 +45,9 @@ class Product(Kernel):
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         return Density(*product_density(mu, seen, block.columns.get("count")), {})
 
+    def _coupling(self, mu: Array, values: Values, seen: Array, block: Block) -> tuple[Array, list[Array]]:
+        return self.density(mu, values, seen, block).by_mu, []
+
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         return pick(mu, rng)
 

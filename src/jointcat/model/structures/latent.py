@@ -327,31 +327,43 @@ class _TwoProducts(_OddsClasses):
     """Two classes of independent units. Each unit's table then has one unknown: the log odds of class 2."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        (w, psi), by_mu = self.table(values), seen.astype(float)
+        logp, share, vjp = self._terms(mu, values, seen)
+        return Density(logp, *vjp(share))
+
+    def _coupling(self, mu: Array, values: Values, seen: Array, block: Block) -> tuple[Array, list[Array]]:
+        _, share, vjp = self._terms(mu, values, seen)
+        return vjp(share)[0], [vjp(np.sqrt(share[0] * share[1]) * [[-1], [1]])[0]]
+
+    def _terms(
+        self, mu: Array, values: Values, seen: Array
+    ) -> tuple[Array, Array, Callable[[Array], tuple[Array, Values]]]:
+        """The log-probability, the classes' shares of it, and the vector-Jacobian product of the classes' logs."""
+        (w, psi), told = self.table(values), seen.astype(float)
         mu = mu if mu.min() > TINY else np.maximum(mu, TINY)
-        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * by_mu
+        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * told
         factor = np.einsum("aqn,acqn->cqn", mass, given)
         factor *= 1 / w
-        log_weight = np.log(w[:, 0])
-        logp, share = combine(log_weight + log_product(factor), log_weight == np.log(TINY))
-        # The derivative by a cell is this at the levels seen, and 0 at the others.
-        by_cell = np.divide(share[:, None] / w, factor, out=factor)
-        by_mu *= np.einsum("acqn,cqn->aqn", given, by_cell)
-        # The unknown moves to keep the shares. Differences are taken at the smaller class, which keeps their digits.
-        slope = given[:, 0] * given[:, 1]
-        by_log_odds = np.multiply(mass, slope, out=mass)
-        by_log_odds *= by_cell[1] - by_cell[0]
+        log_weight, slope = np.log(w[:, 0]), given[:, 0] * given[:, 1]
+        mass *= slope
         slope *= mu
-        by_share = np.add.reduce(by_log_odds) / np.add.reduce(slope)
-        first = w[0] < w[1]
-        smaller = given[:, 1 - first.item()] if first.size == 1 else np.where(first, given[:, 0], given[:, 1])
-        by_mu -= smaller * (by_share * np.where(first, -1.0, 1.0))
-        by_log_odds[1:] -= slope[1:] * by_share
-        by_w = (1 - mu.shape[1]) * share / w[:, 0]
-        by_first = by_w[0] - by_w[1] - by_share.sum(0)
-        return Density(
-            logp, by_mu, {"share": by_first[None, None], "class_odds": by_log_odds[1:] / values["class_odds"]}
-        )
+
+        def vjp(share: Array) -> tuple[Array, Values]:
+            # The derivative by a cell is this at the levels seen, and 0 at the others.
+            by_cell = share[:, None] / w / factor
+            by_mu = np.einsum("acqn,cqn->aqn", given, by_cell)
+            by_mu *= told
+            # The unknown moves to keep the shares. Differences at the smaller class keep their digits.
+            by_log_odds = mass * (by_cell[1] - by_cell[0])
+            by_share, first = np.add.reduce(by_log_odds) / np.add.reduce(slope), w[0] < w[1]
+            smaller = (
+                given[:, 1 - first.item()] if first.size == 1 else np.where(first, given[:, 0], given[:, 1])
+            )
+            by_mu -= smaller * (by_share * np.where(first, -1.0, 1.0))
+            by_w = (1 - mu.shape[1]) * share / w[:, 0]
+            by_odds = (by_log_odds[1:] - slope[1:] * by_share) / values["class_odds"]
+            return by_mu, {"share": (by_w[0] - by_w[1] - by_share.sum(0))[None, None], "class_odds": by_odds}
+
+        return *combine(log_weight + log_product(factor), log_weight == np.log(TINY)), vjp
 
 
 class _RatioClasses(_Classes):
