@@ -21,7 +21,7 @@ from jointcat.model.shape import shape_of
 MOST_NAMED = 32
 MOST_RATIOS = 2000
 LAGS = (1, 2, 3, 5, 10, 20, 50, 100)
-_CELLS = 2**20
+_CELLS = 2**19
 _MOST_APART = 64
 
 
