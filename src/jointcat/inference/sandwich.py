@@ -108,7 +108,9 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
     size = model.margins.size
     theta, associated = estimate.theta[:size], any(part.layer > 0 for part in model.association.parts)
     with np.errstate(all="ignore"):
-        blocks = tuple(_described(model, estimate.theta, block) for block in model.sized(study.blocks))
+        blocks = study.blocks
+        if model.conditional:
+            blocks = tuple(_susceptible(model, estimate.theta, block) for block in model.sized(blocks))
         equations = Equations.of(
             study, model.margins, "exchangeable" if associated else "independence", blocks
         )
@@ -126,10 +128,8 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
     return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
 
 
-def _described(model: Model, theta: Array, block: Block) -> Block:
+def _susceptible(model: Model, theta: Array, block: Block) -> Block:
     """The block, with each cluster weighted by its chance of being one that the regression describes."""
-    if not model.conditional:
-        return block
     state = model.at(theta, block)
     logs = model.kernel.class_log_joint(state.mu, state.values, block.evidence(model.shape.f), block)
     return replace(block, weight=block.weight * special.softmax(logs, axis=0)[:-1].sum(0))

@@ -98,7 +98,7 @@ class Likelihood:
         return result
 
     def margin_hessian(self, z: Array, passes: int, *, central: bool) -> Array | None:
-        """Second derivatives by the margins' coefficients, through a cluster's predictors; None if `passes` are fewer."""
+        """The margins' second derivatives, through a cluster's predictors; None unless that beats so many `passes`."""
         model, margins, theta = self.model, self.model.margins, self.space.theta(z)
         by_unit = passes >= 4 * margins.cuts * max(len(block.y) for block in self.blocks)
         hessian, h = np.zeros((margins.size,) * 2), max(1e-5, 100 * model.kernel.error)

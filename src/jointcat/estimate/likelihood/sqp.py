@@ -6,6 +6,7 @@ as they step outside. Here a step that breaks a condition adds it to the working
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -96,7 +97,7 @@ def trust_region_sqp(
 
 
 def _length(move: Array) -> float:
-    return float(move @ move) ** 0.5
+    return sqrt(move @ move)
 
 
 def _agreement(point: Point, trial: Point | None, predicted: float, noise: float) -> float:
