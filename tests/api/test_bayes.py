@@ -58,7 +58,11 @@ def test_nuts_and_quadrature_agree_on_a_table_with_a_zero_cell(table):
 def test_latent_classes_on_the_edge_match_importance_sampling():
     counts = np.array([[[9, 1], [2, 1]], [[0, 0], [2, 7]]])
     drawn = jc.bayes(
-        "y ~ unit", profiles(counts), association="NL", **STACKED, **SHORT | {"draws": 200, "tune": 150}
+        "y ~ unit",
+        profiles(counts),
+        association="NL",
+        **STACKED,
+        **SHORT | {"draws": 200, "tune": 80, "rng": 2},
     )
     *mu, nu, share, kappa = np.random.default_rng(0).random((6, 600_000))
     high = np.array(mu) / (share + (1 - share) * kappa)

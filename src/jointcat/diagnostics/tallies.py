@@ -21,7 +21,7 @@ from jointcat.model.shape import shape_of
 MOST_NAMED = 32
 MOST_RATIOS = 2000
 LAGS = (1, 2, 3, 5, 10, 20, 50, 100)
-_CELLS = 2**19
+_CELLS = 2**20
 _MOST_APART = 64
 
 
@@ -89,8 +89,9 @@ class Layout:
     def pieces(self, blocks: Blocks) -> Iterator[Block]:
         """The blocks, cut so that the tables of their clusters fit in memory."""
         each = len(self.pairs) * self.f**2 + 4 * len(self.triples) * len(self.runs) + len(self.units or ())
+        cells = _CELLS / max(1, self.f / 16)  # no more than the fit itself needs with many levels
         for block in blocks:
-            yield from block.split(_CELLS * len(block.y) / (each + len(block.y) * self.f))
+            yield from block.split(cells * len(block.y) / (each + len(block.y) * self.f))
 
     def indicators(self, block: Block) -> Array:
         """The observed responses as `p`."""

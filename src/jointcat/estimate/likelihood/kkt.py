@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
-from jointcat.estimate.likelihood.objective import Point, WorkingSet
+from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.sqp import (
     LocalOptimum,
     outer_metric,
@@ -90,9 +90,9 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     return KktCheck(active, axes, curvatures, flat, gain, metric(1e-9))
 
 
-def negligible(point: Point) -> float:
+def negligible(likelihood: Likelihood, point: Point) -> float:
     """A gain that is not worth another pass over large data: at most that of 0.0025 standard errors."""
-    return min((point.llf / 1e8) ** 2, 3e-6) + 1e-14 * abs(point.llf)
+    return min((likelihood.cells / 3e8) ** 2, 3e-6) + 1e-14 * abs(point.llf)
 
 
 def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
@@ -101,7 +101,10 @@ def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
     for _ in range(8):
         kkt = kkt_check(point, working_set)
         starts = (
-            [point] if kkt.gain > 1e-8 + 2 * negligible(point) + 1e-3 * working_set.likelihood.noise else []
+            [point]
+            if kkt.gain
+            > 1e-8 + 2 * negligible(working_set.likelihood, point) + 1e-3 * working_set.likelihood.noise
+            else []
         )
         if kkt.saddle:
             aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))

@@ -77,7 +77,7 @@ def maximise(
             return estimate
         likelihood = Likelihood(model, blocks, space)
         optimum = _search(likelihood, blocks, contest) if start is None else _from(likelihood, start)
-        tolerance = FINELY + 1e-4 * likelihood.noise + negligible(optimum.point)
+        tolerance = FINELY + 1e-4 * likelihood.noise + negligible(likelihood, optimum.point)
         optimum = trust_region_sqp(optimum.point, optimum.working_set, optimum.metric, tolerance)
         return _estimate(*settled(_relabelled(optimum)))
 
@@ -127,7 +127,7 @@ def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOp
     floor, found = whole.floor(model), list[LocalOptimum]()
     for z, metric in _subsample_optima(likelihood, blocks, contest):
         if (point := restore(likelihood, z)) is not None:
-            tolerance = max(1e-6, negligible(point))
+            tolerance = max(1e-6, negligible(likelihood, point))
             found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
             if floor > -np.inf:
                 floor = max(floor, found[-1].point.llf)
