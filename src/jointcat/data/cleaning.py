@@ -34,6 +34,8 @@ def cleaned(values: pd.Series, declared: Collection[Any] = ()) -> pd.Series:
                 f"The column '{values.name}' has formulas whose values the workbook does not hold. Open it in a "
                 "spreadsheet, which calculates them, and save it again."
             )
+        if isinstance(dtype, pd.StringDtype) and stripped == labels and not set(labels) & set(MISSING):
+            return default_text(values)
         kept = declared if is_text(values) else MISSING
         missing = [word for word in MISSING if word == "" or word not in kept]
         return _relabelled(

@@ -11,8 +11,8 @@ from jointcat.data.expressions import Use
 from jointcat.data.frames import numbers
 from jointcat.data.levels import Labels
 from jointcat.errors import DataError, LimitError, listing
-from jointcat.io.dtypes import is_text
-from jointcat.io.spelling import EXACT, NUMERIC_DATE, date_hint, fold, in_order, number
+from jointcat.io.dtypes import is_text, sorted_categories
+from jointcat.io.spelling import EXACT, NUMERIC_DATE, date_hint, fold, number
 
 MAX_COLUMNS = 1000
 _MOST_NUMBERED_GROUPS = 12
@@ -44,10 +44,9 @@ def for_fitting(values: pd.Series, use: Use, whole: pd.Series) -> pd.Series:
         if by_type and any(isinstance(label, int | float) for label in labels):
             _refuse_stray_words(name, labels, [isinstance(label, str) for label in labels])
     elif is_text(values) and not (by_type and _spells_numbers(name, whole.dropna().unique().tolist(), use)):
-        labels = values.unique().tolist()
         if Use.BARE in use:
-            _refuse_slips(name, labels)
-        values = values.astype(object).astype(pd.CategoricalDtype(in_order(labels)))
+            _refuse_slips(name, values.unique().tolist())
+        values = sorted_categories(values)
     elif values.dtype.kind in "biuf" or is_text(values):
         values = _numeric(values, use)
     if values.dtype == "category" and use & (Use.BARE | Use.FACTOR):

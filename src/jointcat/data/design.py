@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
@@ -21,6 +22,8 @@ from jointcat.io.names import Name
 from jointcat.io.spelling import MISSING
 
 _CHUNK_CELLS = 2**20
+_FEW_ROWS = 4000
+"""Up to here, a second call of formulaic would cost more than the columns themselves."""
 _MOST_EXPANDED_ROWS = 2_000_000
 _ROWWISE = re.compile(r"(C|I|center|scale|bs|poly|np\.log)\([\w ,=*+/<>-]+\)")
 
@@ -149,11 +152,11 @@ def build(
         elif Use.FACTOR in use[name] and not use[name] & (Use.BARE | Use.NUMBER):
             categories[name] = sorted(values.unique().tolist())
     _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in parse(t)))
-    specs = tuple(_learn(terms, frame, weight) for terms in formulas)
+    specs, made = zip(*(_learn(terms, frame, weight) for terms in formulas), strict=True)
     names = tuple(column_label(name) for spec in specs for name in spec.column_names)
     terms = tuple(label(row.term) for spec in specs for row in spec.structure for _ in row.columns)
     _require_narrow(len(names))
-    raw = _matrix(specs, names, frame)
+    raw = _matrix(specs, names, frame, made)
     _require_rowwise(specs, names, frame, raw)
 
     kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
@@ -214,15 +217,15 @@ def _require_narrow(count: int) -> None:
         )
 
 
-def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
-    """The levels, centres and knots of a right-hand side, as formulaic's model spec."""
-    parsed = parse(terms)
+def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, Array | None]:
+    """The levels, centres and knots of a right-hand side as formulaic's model spec, and the matrix of a few rows."""
+    parsed, few = parse(terms), len(frame) <= _FEW_ROWS
 
-    def spec_at(rows: pd.DataFrame) -> Any:
+    def matrix_at(rows: pd.DataFrame) -> Any:
         with explained(terms):
             return parsed.get_model_matrix(
                 _with_stand_ins(rows), na_action="ignore", output="numpy", context=context
-            ).model_spec
+            )
 
     def limited(data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Any:
         """C() of an expression, whose levels cannot be counted beforehand."""
@@ -231,30 +234,36 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
 
     context = {"C": limited}
 
-    if all(factor.eval_method.value != "python" for term in parsed for factor in term.factors):
-        return spec_at(frame.iloc[:1])  # dtypes say all
-    spec = spec_at(frame)
-    if not spec.transform_state:
-        return spec
+    # Without functions, the dtypes say all.
+    plain = all(factor.eval_method.value != "python" for term in parsed for factor in term.factors)
+    matrix = matrix_at(frame.iloc[:1] if plain and not few else frame)
+    if not matrix.model_spec.transform_state:
+        return matrix.model_spec, np.asarray(matrix, float) if few else None
+    del matrix
     # A mean's last digit depends on the order of its rows, and seeded draws depend on that digit.
     rows = np.lexsort([pd.factorize(values, sort=True)[0] for _, values in frame.items()])
     if weight is not None:
         # Centres and knots must be those of the rows that the frequencies stand for.
         times = np.ceil(weight * min(1, _MOST_EXPANDED_ROWS / weight.sum())).astype(int)
         rows = np.repeat(rows, times[rows])
-    return spec_at(frame.take(rows))
+    return matrix_at(frame.take(rows)).model_spec, None
 
 
-def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
+def _matrix(
+    specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame, made: Sequence[Array | None] = ()
+) -> Array:
     """The specs' columns side by side, a chunk at a time: formulaic holds three copies of what it makes."""
     raw = np.empty((len(frame), len(names)), order="F")
     step = _CHUNK_CELLS // max(len(names), 1)
     for start in range(0, len(frame), step):
         rows, first = frame.iloc[start : start + step], 0
-        for spec in specs:
-            width = len(spec.column_names)
-            _write(spec, rows, raw[start : start + step, first : first + width])
-            first += width
+        for spec, own in zip_longest(specs, made):
+            out = raw[start : start + step, first : first + len(spec.column_names)]
+            if own is None:
+                _write(spec, rows, out)
+            else:
+                out[:] = own[start : start + step]
+            first += out.shape[1]
         if not (finite := np.isfinite(raw[start : start + step])).all():
             row, j = np.argwhere(~finite)[0]
             raise DataError(

@@ -47,9 +47,8 @@ def as_frame(data: Frame) -> pd.DataFrame:
 
 def as_typed(frame: pd.DataFrame, name: str, role: str = "column") -> pd.Series:
     """One column with spaces stripped and missing values as NaN, but each label as it was spelt."""
-    title = _plain(name)
-    values = frame.iloc[:, position(frame, name, role)].rename(title)
-    values.attrs = {}  # pandas would copy them at every step
+    title, values = _plain(name), frame.iloc[:, position(frame, name, role)]
+    values.name, values.attrs = title, {}  # pandas would copy the attributes at every step
     return cleaned(values, name.labels if isinstance(name, Name) else ())
 
 

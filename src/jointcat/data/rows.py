@@ -34,8 +34,8 @@ def needed_columns(spec: Specification, lists: Sequence[Sequence[str]]) -> list[
 
 def response_columns(frame: pd.DataFrame, spec: Specification) -> list[str]:
     """The response's column, or those of the expression that stands for it."""
-    named = any(fold(name) == fold(spec.response) for name in frame.columns)
-    if named or not re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", spec.response):
+    call = re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", spec.response)
+    if not call or fold(spec.response) in map(fold, frame.columns):
         return [Name(spec.response, labels=spec.levels)]
     return formulas.formula_variables(spec.response)
 

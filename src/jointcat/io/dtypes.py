@@ -25,7 +25,12 @@ def default_text(values: pd.Series) -> pd.Series:
 
 def sorted_categories(values: pd.Series) -> pd.Series:
     """Labels as categories, in the order that text has as a factor."""
-    return values.astype(object).astype(pd.CategoricalDtype(in_order(values.dropna().unique().tolist())))
+    codes, labels = pd.factorize(values)
+    categories = pd.CategoricalDtype(in_order(labels.tolist()))
+    place = np.append(categories.categories.get_indexer(labels), -1)
+    return pd.Series(
+        pd.Categorical.from_codes(place[codes], dtype=categories), values.index, name=values.name
+    )
 
 
 def unordered(values: pd.Series) -> pd.Series:

@@ -27,14 +27,15 @@ class Name(str):
 
 def position(frame: pd.DataFrame, name: str, role: str = "column") -> int:
     """Where a column is: by its exact name, else whatever its letter case, spaces and underscores."""
+    labels = frame.columns.tolist()
     for key in (str, fold, lambda label: fold(label).replace("_", "").replace(" ", "")):
-        found = [j for j, label in enumerate(frame.columns) if key(label) == key(name)]
+        found = [j for j, label in enumerate(labels) if key(label) == key(name)]
         if len(found) > 1:
             rivals = listing(frame.columns[found])
             raise DataError(f"Several columns could be the {role} '{name}': {rivals}. Rename them.")
         if not found:
             continue
-        spelt = str(frame.columns[found[0]]).strip()
+        spelt = str(labels[found[0]]).strip()
         if isinstance(name, Name) and name.exact and normalize("NFKC", spelt) != normalize("NFKC", name):
             raise DataError(
                 f"The formula computes with '{name}', which is not in the data. If the column '{spelt}' is meant, "

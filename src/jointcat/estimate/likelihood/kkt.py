@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from jointcat.arrays import Array
+from jointcat.estimate.likelihood.margin_hessian import margin_hessian
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.sqp import (
     LocalOptimum,
@@ -128,9 +129,8 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
     columns, by_theta, size = np.zeros(moves.shape[::-1]), space.basis @ moves, model.margins.size
     # Many coefficients, as of a factor, act through the few predictors of a cluster.
     shared: Array = np.abs(by_theta[size:]).sum(0) == 0
-    margins = likelihood.margin_hessian(
-        point.z, 0 if working_set.places else int(shared.sum()), central=central
-    )
+    passes = 0 if working_set.places else int(shared.sum())
+    margins = margin_hessian(likelihood, point.z, passes, central=central)
     shared &= margins is not None
     real = [model.parameters[i].scale == "identity" for i in space.edges[1]]
     room, rows = (part[real] for part in space.room(point.z))

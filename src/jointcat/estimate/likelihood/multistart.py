@@ -53,8 +53,8 @@ class Multistart:
         return self.contest.goal + self._baseline(model) if self.contest.goal > -np.inf else -np.inf
 
     def _baseline(self, model: Model) -> float:
+        independent, theta = self._fit(model, ())
         if self._independent_llf is None:
-            independent, theta = self._fit(model, ())
             self._independent_llf = Likelihood(independent, self.blocks, Space.of(independent)).at(theta).llf
         return self._independent_llf
 
@@ -64,18 +64,13 @@ class Multistart:
         found: list[LocalOptimum] = []
         tried: set[bytes] = set()
         for theta, safe, optional in self._starts(model):
-            if (
-                optional
-                and found
-                and space.size == model.size
-                and found[0].point.llf >= self._baseline(model)
-            ):
+            # A start at independence is tried only where it leads. Without constraints, that is known beforehand.
+            to_pass = found[0].point.llf if optional and found else -np.inf
+            if to_pass > -np.inf and space.size == model.size and to_pass >= self._baseline(model):
                 break
             for point in valid_starts(likelihood, theta, safe):
                 # Several starts can retreat to the same point.
-                if (key := point.z.tobytes()) not in tried and not (
-                    optional and found and found[0].point.llf >= point.llf
-                ):
+                if (key := point.z.tobytes()) not in tried and point.llf > to_pass:
                     tried.add(key)
                     # In a contest, a start must also be able to pass the earlier ones.
                     least = max(floor, found[0].point.llf) if found and floor > -np.inf else floor
@@ -118,6 +113,8 @@ class Multistart:
             else:
                 space = Space.of(nested)
                 best = self.optima(nested, space)[0]
+                if not parts:
+                    self._independent_llf = best.point.llf
                 # Its own fit would step off a saddle, which few clusters often make.
                 careful = parts and self.contest.goal == -np.inf and total_weight(self.blocks) < _FEW_CLUSTERS
                 theta = space.theta((settled(best)[0] if careful else best.point).z)

@@ -95,42 +95,6 @@ class Likelihood:
         """The sum of the clusters' squared scores."""
         return np.zeros((self.model.size,) * 2) + summed(None, zip(self.blocks, scores, strict=False))[1]
 
-    def margin_hessian(self, z: Array, passes: int, *, central: bool) -> Array | None:
-        """The margins' second derivatives, through a cluster's predictors; None unless that beats so many `passes`."""
-        model, margins, theta = self.model, self.model.margins, self.space.theta(z)
-        by_unit = passes >= 4 * margins.cuts * max(len(block.y) for block in self.blocks)
-        hessian, h = np.zeros((margins.size,) * 2), max(1e-5, 100 * model.kernel.error)
-        for block in self.blocks:
-            if not central and passes > 2 * margins.cuts and (coupling := model.at(theta, block).coupling()):
-                hessian += self._coupled_hessian(theta, block, *coupling)
-                continue
-            if not by_unit:
-                return None
-            for a, k in np.ndindex(margins.cuts, len(block.y)):
-                nudge = np.zeros((margins.cuts, *block.y.shape))
-                nudge[a, k] = 1
-                up, down = (model.at(theta, block, step * nudge).scores()[1] for step in (h, -h))
-                hessian += ((up - down)[: margins.size] * (block.weight / (2 * h))) @ margins.scores(
-                    nudge, block
-                ).T
-        return hessian
-
-    def _coupled_hessian(self, theta: Array, block: Block, by_eta: Array, factors: list[Array]) -> Array:
-        """With the part between units known, one difference for each cut gives every unit's own part."""
-        margins, h = self.model.margins, 1e-7
-        x, loads = block.designs["margins"].reshape(-1, block.y.size), margins.loads
-        scores = ((block, margins.scores(factor, block)) for factor in factors)
-        hessian = np.zeros((margins.size,) * 2) + summed(None, scores)[1]
-        for a, nudge in enumerate(h * np.eye(margins.cuts)):
-            change = (self.model.at(theta, block, nudge[:, None, None]).derivatives()[1] - by_eta) / h
-            change -= sum(factor * factor[a].sum(0) for factor in factors)
-            for load, own in zip(loads, change * block.weight, strict=True):
-                if own.any():
-                    hessian += (
-                        np.outer(load, loads[a]) * ((x * own.ravel()) @ x.T)[np.ix_(*[margins.columns] * 2)]
-                    )
-        return hessian
-
     def _broken(self, b: int, state: State) -> list[tuple[float, Place]]:
         found = []
         for j, condition in enumerate(state.conditions()):

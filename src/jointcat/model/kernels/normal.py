@@ -18,7 +18,7 @@ _LOG_ROOT = np.log(2 * np.pi) / 2
 _DROP, _STEP = 21.0, 0.95
 """A step is in standard deviations of the sharpest feature. Each leaves an error under 1e-9."""
 _OUTWARD = np.array([[-1], [1]])
-_CHUNK = 2**14
+_CHUNK = 2**16
 _TABLED, _TABLE_STEPS, _LOST = 30, 2048, 1e-100
 _ROUNDER = np.float64(1.5 * 2**52 / _TABLE_STEPS)
 """Adding this rounds a number to the table's nearest node, and the last bits of the sum then count the nodes."""
@@ -88,12 +88,13 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     low, high = np.where(low > -FAR, low / s, -_OPEN), np.where(high < FAR, high / s, _OPEN)
     ends, peak, curvature = _support(low, high, load)
     (start, end), flat_from, flat_length = _without_flat(ends, low, high, load)
-    needed = np.nan_to_num((end - start) * np.sqrt(curvature) / _STEP, nan=1).astype(int) + 1
+    needed = np.fmax((end - start) * np.sqrt(curvature) / _STEP, 1).astype(int) + 1
     order, sums, logp = np.argsort(-needed), np.zeros((2 * q + 2, n)), peak - _LOG_ROOT
     while len(order):
         # Clusters that need about as many nodes are summed together.
         count = needed[order[0]]
-        own, order = np.split(order, [max(_CHUNK // (q * count), _CHUNK // (32 * q), 1)])
+        together = max(_CHUNK // (q * min(count, 128)), 1)
+        own, order = order[:together], order[together:]
         step = (end - start)[own] / count
         nodes = start[own] + (np.arange(count) + 0.5)[:, None] * step
         limits = [values.take(own, -1) for values in (low, high, load, sign, peak)]
@@ -220,7 +221,7 @@ def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]
     for _ in range(60):
         peak, slope, bends = shape(u)
         bend = 1 + squared * bends.sum(0)
-        if not (moving := slope * slope > np.minimum(4 * bend, 400)).any():
+        if not (moving := slope * slope > np.minimum(12 * bend, 400)).any():
             break
         left, right = np.where(slope > 0, u, left), np.where(slope < 0, u, right)
         left, right = np.maximum(left, u + np.minimum(slope, 0)), np.minimum(right, u + np.maximum(slope, 0))
@@ -235,8 +236,8 @@ def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]
         ends = ends + move
         # A unit's curvature is greatest at one end. Beyond an end that fell short, any unit may have a cliff.
         curvature = 1 + squared * np.where((short > 3).any(0), units, bends.max(0).sum(0))
-        # Another pass costs two nodes, and must save more.
-        if not (np.abs(move).sum(0) * np.sqrt(curvature)).mean() > 8:
+        # Another pass costs as much as several nodes, and must save more.
+        if not (np.abs(move).sum(0) * np.sqrt(curvature)).mean() > 16:
             break
     return ends, peak, curvature
 

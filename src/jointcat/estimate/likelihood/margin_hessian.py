@@ -1,0 +1,68 @@
+"""The second derivatives by the margins' coefficients, which act only through a cluster's few predictors."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.survey import summed
+from jointcat.estimate.likelihood.objective import Likelihood
+from jointcat.model.joint import Model
+
+
+def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bool) -> Array | None:
+    """The Hessian at a valid z, or None where it would take so many `passes` over the data, or more."""
+    model, theta, cuts = likelihood.model, likelihood.space.theta(z), likelihood.model.margins.cuts
+    hessian, waiting = np.zeros((model.margins.size,) * 2), []
+    most = (passes - 1) // cuts
+    if most < 1:
+        return None
+    for b, block in enumerate(likelihood.blocks):
+        if not central and most > 1 and (coupling := model.at(theta, block).coupling()):
+            hessian += _from_coupling(model, theta, block, *coupling)
+        elif len(ways := list(islice(_directions(block), most + 1))) > most:
+            return None
+        else:
+            waiting.append((b, ways))
+    h = max(1e-5 if central else 1e-7, 100 * model.kernel.error)
+    for b, ways in waiting:
+        block = likelihood.blocks[b]
+        for way in ways:
+            for cut in np.eye(cuts):
+                nudge = cut[:, None, None] * way
+                ahead = model.at(theta, block, h * nudge).scores()[1]
+                behind = (
+                    model.at(theta, block, -h * nudge).scores()[1] if central else likelihood.scored(z)[1][b]
+                )
+                change = (ahead - behind)[: len(hessian)] * (block.weight / (h + h * central))
+                hessian += change @ model.margins.scores(nudge, block).T
+    return hessian
+
+
+def _directions(block: Block) -> Iterator[Array]:
+    """(q, n) an orthonormal basis of each cluster's own columns. All that are constant in it share one direction."""
+    x, cluster = block.designs["margins"] * block.present, np.arange(block.y.shape[1])
+    while (squares := np.einsum("kqn,kqn->kn", x, x)).max(initial=0) > 1e-20:
+        longest = squares.max(0)
+        way = x[squares.argmax(0), :, cluster].T / np.sqrt(np.where(longest > 1e-20, longest, np.inf))
+        yield way
+        x -= np.einsum("kqn,qn->kn", x, way)[:, None] * way
+
+
+def _from_coupling(model: Model, theta: Array, block: Block, by_eta: Array, factors: list[Array]) -> Array:
+    """With the part between units known, one difference for each cut gives every unit's own part."""
+    margins, h = model.margins, 1e-7
+    x, loads = block.designs["margins"].reshape(-1, block.y.size), margins.loads
+    scores = ((block, margins.scores(factor, block)) for factor in factors)
+    hessian = np.zeros((margins.size,) * 2) + summed(None, scores)[1]
+    for a, nudge in enumerate(h * np.eye(margins.cuts)):
+        change = (model.at(theta, block, nudge[:, None, None]).derivatives()[1] - by_eta) / h
+        change -= sum(factor * factor[a].sum(0) for factor in factors)
+        for load, own in zip(loads, change * block.weight, strict=True):
+            if own.any():
+                hessian += (
+                    np.outer(load, loads[a]) * ((x * own.ravel()) @ x.T)[np.ix_(*[margins.columns] * 2)]
+                )
+    return hessian
