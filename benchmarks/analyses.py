@@ -99,22 +99,29 @@ def against_ordered_model_for_analyze():
     )
 
 
+def copied(formula, data, keys):
+    """Ten copies of real data. Equal clusters would collapse into one, so each copy is moved a little."""
+    cluster, number = keys["cluster"], formula.split()[2]
+    copies = [
+        data.assign(**{cluster: data[cluster].astype(str) + f"/{i}", number: data[number] + i / 1000})
+        for i in range(10)
+    ]
+    return pd.concat(copies, ignore_index=True)
+
+
 def analyze_scaling():
-    for name, (formula, data, keys) in {
-        "`wesdr`": wesdr(),
-        "500 x 12": graded(500, 12, 5),
-        "386 x 28": graded(386, 28, 4),
-        "a factor of 200 levels": graded(2000, 2, 3, sites=200),
-        "`macular_oedema`": clinic(),
-    }.items():
-        # Copies of a cluster would collapse into one, so each is moved a little.
-        cluster, number = keys["cluster"], formula.split()[2]
-        copies = [
-            data.assign(**{cluster: data[cluster].astype(str) + f"/{i}", number: data[number] + i / 1000})
-            for i in range(10)
-        ]
-        work = partial(analysed, formula, keys=keys)
-        yield from tenfold(f"analyze, {name}", work, data, {"clusters": pd.concat(copies, ignore_index=True)})
+    # Synthetic clusters are drawn anew: copies would turn chance into evidence against the true model.
+    for name, (formula, data, keys), larger in [
+        ("`wesdr`", wesdr(), None),
+        ("500 x 12", graded(500, 12, 5), (5000, 12, 5)),
+        ("386 x 28", graded(386, 28, 4), (3860, 28, 4)),
+        ("a factor of 200 levels", graded(2000, 2, 3, 200), (20_000, 2, 3, 200)),
+        ("`macular_oedema`", clinic(), None),
+    ]:
+        more = graded(*larger)[1] if larger else copied(formula, data, keys)
+        yield from tenfold(
+            f"analyze, {name}", partial(analysed, formula, keys=keys), data, {"clusters": more}
+        )
 
 
 def report():

@@ -33,10 +33,11 @@ def choose_maps(region: Region, near: Array, far: Array) -> tuple[RadialMap | In
     # can hide part of the region from the anchor, and the density then jumps at the rim of that shadow.
     if (roomy := saved(anchor, moved, 1e-2)).any():
         probes = probes[roomy]
+    most = saved(anchor, moved).sum()
     for span in model.spans.values():
         fewer = moved & ((owner < span.start) | (owner >= span.stop))
-        if saved(anchor, fewer).sum() >= saved(anchor, moved).sum():
-            moved = fewer
+        if (count := saved(anchor, fewer).sum()) >= most:
+            moved, most = fewer, count
     # One coefficient that does it alone, as the higher level's xi does in B, gives the smoother map.
     alone = (one for one in np.eye(len(moved), dtype=bool)[moved] if saved(anchor, one).all())
     moved = next(alone, moved)

@@ -125,16 +125,11 @@ def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOp
     """Try the starts, on a subsample where the data are large."""
     model, space, whole = likelihood.model, likelihood.space, Multistart(blocks, contest)
     floor, found = whole.floor(model), list[LocalOptimum]()
-    for z, metric in _subsample_optima(likelihood, blocks, contest):
-        if (point := restore(likelihood, z)) is not None:
-            tolerance = max(1e-6, negligible(likelihood, point))
-            if metric is not None and 10 * model.size > _SUBSAMPLE_CLUSTERS:
-                # With ten clusters for each parameter, the subsample has hardly seen the rare cells.
-                outer = outer_metric(likelihood, point)
-                metric = 0.7 * metric + 0.3 * np.trace(np.linalg.solve(outer, metric)) / len(z) * outer
-            found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
-            if floor > -np.inf:
-                floor = max(floor, found[-1].point.llf)
+    for point, metric in _subsample_optima(likelihood, blocks, contest):
+        tolerance = max(1e-6, negligible(likelihood, point))
+        found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
+        if floor > -np.inf:
+            floor = max(floor, found[-1].point.llf)
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
     if best.point.llf < floor:
         raise Outdone(best.point.llf, model.to_user @ space.theta(best.point.z))
@@ -143,7 +138,7 @@ def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOp
 
 def _subsample_optima(
     likelihood: Likelihood, blocks: Blocks, contest: Contest
-) -> Iterator[tuple[Array, Array | None]]:
+) -> Iterator[tuple[Point, Array | None]]:
     """The leading optima of a subsample, each with a metric for the whole; none where the data are too few."""
     model, clusters = likelihood.model, total_weight(blocks)
     cells = sum(len(block.y) * block.weight.sum() for block in blocks)
@@ -162,7 +157,13 @@ def _subsample_optima(
         metric = metric + np.diag(0.1 / optimum.point.scale**2)
         # A coefficient that has run off in the subsample, as for an empty cell, might never come back.
         lost = (np.diag(np.linalg.pinv(metric, hermitian=True)) > _LOST**2) & (np.abs(z) > _LOST)
-        yield np.where(lost, z.clip(-_LOST, _LOST), z), None if lost.any() else metric / share
+        if (point := restore(likelihood, np.where(lost, z.clip(-_LOST, _LOST), z))) is None:
+            continue
+        if not lost.any() and 10 * model.size > _SUBSAMPLE_CLUSTERS:
+            # With ten clusters for each parameter, the subsample has hardly seen the rare cells.
+            outer = outer_metric(likelihood, point)
+            metric = 0.7 * metric + 0.3 * np.trace(np.linalg.solve(outer, metric)) / len(z) * outer
+        yield point, None if lost.any() else metric / share
 
 
 def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
