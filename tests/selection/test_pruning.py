@@ -1,13 +1,14 @@
 """Pruning keeps the answer of a search that fits every candidate."""
 
+import pytest
+
 import jointcat as jc
 from benchmarks.problems import generate
 
 
-def test_a_leading_chain_earns_its_twin_though_the_uniform_pattern_is_far_behind():
-    problem = generate(7)
-    pruned, named = (
-        jc.analyze(problem.formula, problem.data, associations=codes, **problem.options).best
-        for codes in (None, ["M", "M-odds"])
-    )
-    assert pruned.association == named.association == "M-odds"
+@pytest.mark.parametrize(("seed", "leader", "best"), [(7, "M", "M-odds"), (202, "L-odds", "LM-odds")])
+def test_a_leader_without_order_earns_the_free_chain_though_the_uniform_one_is_far_behind(seed, leader, best):
+    problem = generate(seed)
+    rows = jc.analyze(problem.formula, problem.data, **problem.options).table.set_index("association")
+    assert rows.index[0] == best
+    assert rows.loc[best, "aic"] + 2 < rows.loc[leader, "aic"] < rows.loc["M-odds-uniform", "aic"] - 10

@@ -14,6 +14,7 @@ from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
+from jointcat.model.structures.markov import Markov
 from jointcat.model.structures.necessary import Necessary
 from jointcat.selection.pull import pull
 
@@ -136,9 +137,8 @@ class Search:
         if any(part.gain == -np.inf for part in parts):
             return "a part of it was not fitted."
         gain = sum(max(part.gain, 0) for part in parts)
-        if gain + _SLACK < (_SHARE if len(parts) == 1 else 1) * self._lead and not self._mirrors_leader(
-            association
-        ):
+        behind = gain + _SLACK < (_SHARE if len(parts) == 1 else 1) * self._lead
+        if behind and not self._out_of_order(association):
             return "its simpler parts are too far behind."
         if len(parts) > 1 and any(
             part.gain < -1.999 and part.fit and part.fit.status.active for part in parts
@@ -146,14 +146,14 @@ class Search:
             return "a part of it adds nothing."
         return ""
 
-    def _mirrors_leader(self, association: Association) -> bool:
-        """Whether it lies in the leader's twin on the odds scale, of which its own simpler pattern may say little."""
-        own, shape = association.parts, self.independent.model.shape
-        return any(
-            all(a.twin() != a and a.twin().contains(b, shape) for a, b in zip(leader.parts, own, strict=True))
-            for leader, entry in self.entries.items()
-            if entry.gain == self._lead and len(leader.parts) == len(own)
-        )
+    def _out_of_order(self, association: Association) -> bool:
+        """Whether it is a chain on the odds scale, and the leader ignores the order of the levels.
+
+        The chain's simpler patterns rest on that order, and then say little of it.
+        """
+        chain = all(isinstance(part, Markov) and part.scale == "odds" for part in association.parts)
+        leaders = (entry.association for entry in self.entries.values() if entry.gain == self._lead)
+        return chain and not any(leader.needs.ordinal for leader in leaders)
 
     def _too_rich(self, association: Association, parts: Sequence[Entry]) -> str:
         study, model = self._model(association)
