@@ -12,3 +12,8 @@ def test_a_leader_without_order_earns_the_free_chain_though_the_uniform_one_is_f
     rows = jc.analyze(problem.formula, problem.data, **problem.options).table.set_index("association")
     assert rows.index[0] == best
     assert rows.loc[best, "aic"] + 2 < rows.loc[leader, "aic"] < rows.loc["M-odds-uniform", "aic"] - 10
+
+
+def test_a_chain_of_order_two_is_tried_though_neighbours_say_little():
+    problem = generate(139)
+    assert jc.analyze(problem.formula, problem.data, **problem.options).best.association == "NM2"

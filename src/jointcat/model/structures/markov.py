@@ -132,7 +132,7 @@ class Markov(Structure):
         if shape.steps:
             yield Candidate("M")
             if shape.f == 2:
-                yield Candidate("M2", ("M",))
+                yield Candidate("M2")  # it can lead where neighbours say little
         # With two levels M-odds is odds-ratio.
         if shape.f > 2 and (shape.longest == 2 or shape.sequence):
             if shape.ordinal:
