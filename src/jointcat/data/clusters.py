@@ -334,8 +334,10 @@ def subsample(blocks: Blocks, share: float) -> Blocks:
         if merged and merged[-1].y.size < BLOCK_CELLS:
             (q, n), position = merged[-1].y.shape, np.arange(len(block.y))[:, None]
             if 0 <= (len(position) - q) * n <= _FREE_PADDING:
-                padded = merged.pop().cut_to(np.where(position < q, position, -1), np.arange(n))
-                block = _joined(padded, block)
+                last = merged.pop()
+                if q < len(position):
+                    last = last.cut_to(np.where(position < q, position, -1), np.arange(n))
+                block = _joined(last, block)
         merged.append(block)
     return tuple(merged)
 

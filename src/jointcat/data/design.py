@@ -234,9 +234,16 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, 
 
     context = {"C": limited}
 
-    # Without functions, the dtypes say all.
-    plain = all(factor.eval_method.value != "python" for term in parsed for factor in term.factors)
-    matrix = matrix_at(frame.iloc[:1] if plain and not few else frame)
+    # Levels come from the dtypes, and from the values that functions read.
+    read = {
+        name
+        for term in parsed
+        for f in term.factors
+        if f.eval_method.value == "python"
+        for name in uses(f.expr)
+    }
+    telling = frame if few else frame[~frame.duplicated(list(read))] if read else frame.iloc[:1]
+    matrix = matrix_at(telling)
     if not matrix.model_spec.transform_state:
         return matrix.model_spec, np.asarray(matrix, float) if few else None
     del matrix

@@ -125,8 +125,9 @@ def _spectrum(design: Array) -> tuple[Array, Array]:
     if len(design) <= design.shape[1]:
         leverages, axes = np.linalg.eigh(each.mT @ each)
         return leverages, axes.mT
-    _, sizes, axes = np.linalg.svd(each, full_matrices=False)
-    return sizes**2, axes
+    # The smaller product has the same eigenvalues. A direction without leverage is never moved along.
+    leverages, turn = np.linalg.eigh(each @ each.mT)
+    return leverages, turn.mT @ each / np.sqrt(np.maximum(leverages, 1e-14))[..., None]
 
 
 def lone_directions(design: Array) -> Array:

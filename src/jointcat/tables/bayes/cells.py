@@ -37,12 +37,14 @@ def log_likelihood(counts: Array, first: Margin, second: Margin, log_tau: Array)
     """The sum of n log p over the cells 11, 10, 01 and 00. An empty cell adds nothing."""
     n11, n10, n01, n00 = counts
     total: Array = (n11 + n10) * first.log + n11 * log_tau + (n11 + n01) * second.log
+    excess = np.expm1(log_tau)
     for n, other in ((n10, second), (n01, first)):
         if n:
-            total += n * np.log(np.maximum(-np.expm1(log_tau + other.log), _TINY))
+            total += n * np.log(np.maximum(other.rest - other.value * excess, _TINY))
     if n00:
-        neither = first.rest * second.rest + first.value * second.value * np.expm1(log_tau)
-        total += n00 * np.log(np.maximum(neither, _TINY))
+        total += n00 * np.log(
+            np.maximum(first.rest * second.rest + first.value * second.value * excess, _TINY)
+        )
     return total
 
 

@@ -143,7 +143,12 @@ class TableDistribution(ExactPosterior):
     def _describe(self, alpha: float = 0.05) -> Document:
         model, table = self._model, self.tidy(alpha).set_index("term")
         header = ["", "mean", "sd", f"{50 * alpha:g}%", "median", f"{100 - 50 * alpha:g}%"]
-        rows = [[name, *(number(v, _decimals(row["sd"])) for v in row)] for name, row in table.iterrows()]
+        rows = [
+            [name, *(number(v, digits) for v in row)]
+            for name, row, digits in zip(
+                table.index, table.to_numpy(), map(_decimals, table["sd"]), strict=True
+            )
+        ]
         prior = model.prior.describe(with_ratio=model.tau is None)
         body: list[Element] = [Text(prior), Table("", header, rows)]
         body += [Text(f"P({name} > 1) {_chance(p)}.") for name, p in self._chances_above(1).items()]
