@@ -336,5 +336,8 @@ def _extreme_rows(frame: pd.DataFrame, raw: Array, code: list[list[str]], suspec
 
 def _with_stand_ins(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows as formulaic reads them. A copy, since its cycles of references would keep a whole frame alive."""
-    rows = rows.reset_index(drop=True).copy()
-    return rows.assign(**{stand_in(name): rows[name] for name in rows if stand_in(name) != name})
+    rows = rows.copy()
+    rows.index = pd.RangeIndex(len(rows))
+    for name in [name for name in rows if stand_in(name) != name]:
+        rows[stand_in(name)] = rows[name]
+    return rows

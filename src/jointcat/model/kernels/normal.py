@@ -100,9 +100,10 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
         limits = [values.take(own, -1) for values in (low, high, load, sign, peak)]
         for first in range(0, count, many := max(_CHUNK // (q * len(own)), 1)):
             sums[:, own] += _sums(nodes[first : first + many], *limits)
-        if beyond := int(np.ceil(np.fmax.reduce(flat_length[own] / step, initial=0))):
-            u = flat_from[own] + (np.arange(beyond) + 0.5)[:, None] * step
-            sums[0, own] += np.exp(u * u * -0.5 - peak[own]).sum(0)
+        if (cut := flat_length[own] > 0).any():
+            flat, apart = own[cut], step[cut]
+            u = flat_from[flat] + np.arange(0.5, np.ceil((flat_length[flat] / apart).max()))[:, None] * apart
+            sums[0, flat] += np.exp(u * u * -0.5 - peak[flat]).sum(0)
         logp[own] += np.log(sums[0, own] * step)
     sums /= sums[0] * s
     at_low, at_high = sums[2 : q + 2], sums[q + 2 :]
