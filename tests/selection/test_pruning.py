@@ -14,6 +14,7 @@ def test_a_leader_without_order_earns_the_free_chain_though_the_uniform_one_is_f
     assert rows.loc[best, "aic"] + 2 < rows.loc[leader, "aic"] < rows.loc["M-odds-uniform", "aic"] - 10
 
 
-def test_a_chain_of_order_two_is_tried_though_neighbours_say_little():
-    problem = generate(139)
-    assert jc.analyze(problem.formula, problem.data, **problem.options).best.association == "NM2"
+@pytest.mark.parametrize(("seed", "best"), [(139, "NM2"), (593, "saturated")])
+def test_a_structure_is_not_ruled_out_by_one_that_cannot_see_its_pattern(seed, best):
+    problem = generate(seed)
+    assert jc.analyze(problem.formula, problem.data, **problem.options).best.association == best

@@ -68,7 +68,7 @@ class Saturated(Structure):
         f, q = shape.f, shape.largest
         named = len(shape.units) == q if shape.units else (f, q) == (2, 2)
         if named and not shape.groups and 1 < q < 6 and f**q - q * (f - 1) - 1 <= _MOST_TRIED:
-            yield Candidate("saturated", ("L",) if q > 2 else ("N",))
+            yield Candidate("saturated", ("L" if q > 2 else "M-odds" if f > 2 else "odds-ratio",))
 
     def twin(self) -> Structure:
         return Markov(scale="odds", pattern="symmetric" if self.symmetric else "free")
