@@ -91,7 +91,7 @@ CASES = {
     "20 classes": lambda: fit("L20", 200, 8),
     "B": lambda: fit("B", 40, 990),
     "B, largest clusters": lambda: fit("B", 2, 3999),
-    "B with covariates": lambda: fit(jc.Propensity(xi="treated"), 40, 630),
+    "B with covariates": lambda: fit(jc.Propensity(xi="treated"), 40, 445),
     "D": lambda: fit("D", 1100, 18, 4),
     "saturated": lambda: fit("saturated", 2000, 2, 21, terms="1"),
     "pairs": lambda: fit("gaussian-ar1", 2020, 100),

@@ -84,13 +84,13 @@ class Propensity(Structure):
         if self.letter == "B" and shape.f > 2:
             raise ModelError(f"B is for two levels, and the response has {shape.f}. Use D.")
         axis = shape.largest // 2 + 1
-        nodes, rule = axis ** (shape.f - 1), axis**2 * (shape.distinct if self.xi else 1)
+        nodes, rule = axis ** (shape.f - 1), axis**2 * (2 * shape.distinct if self.xi else 1)
         if nodes > MAX_NODES or nodes * shape.largest * shape.distinct > MAX_WORK or rule > MAX_RULE:
             raise LimitError(
                 f"{self.letter} is too costly for {shape.distinct} distinct clusters of {shape.largest} units "
                 f"and {shape.f} levels: the limits are {MAX_NODES:,} quadrature nodes, {MAX_WORK:,} for "
-                f"nodes x units x clusters, and {MAX_RULE:,} for (units / 2)^2, times the clusters if xi has "
-                "covariates. Use L, L3 or gaussian."
+                f"nodes x units x clusters, and {MAX_RULE:,} for (units / 2)^2, times twice the clusters if xi "
+                "has covariates. Use L, L3 or gaussian."
             )
         return _Propensity(shape, nodes)
 
