@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jointcat as jc
+from jointcat.data.design import build
 
 from support.visits import fit, same, visits
 
@@ -144,3 +145,19 @@ def test_seeded_results_ignore_the_order_of_rows(data, terms):
         return result.bootstrap(3, rng=1).draws
 
     pd.testing.assert_frame_equal(draws(data), draws(data.sample(frac=1, random_state=2)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("terms", ["C(site) * arm + flag", "C(site > 2) + np.log(dose) + arm", "arm * dose"])
+def test_many_rows_give_the_columns_that_a_few_of_them_do(terms):
+    rng, n = np.random.default_rng(0), 6000
+    frame = pd.DataFrame(
+        {
+            "site": np.arange(n) % 5,
+            "arm": np.where(np.arange(n) < 100, "a", rng.choice(["a", "b", "c"], n)),
+            "flag": np.arange(n) > 200,
+            "dose": rng.integers(1, 4, n) / 2,
+        }
+    )
+    (many, raw), (few, part) = (build([terms], rows, None) for rows in (frame, frame[:1000]))
+    assert many.all_names == few.all_names
+    np.testing.assert_array_equal(raw[:1000], part)
