@@ -193,6 +193,11 @@ def _factor_uses(factor: Any) -> dict[str, Use]:
     return uses(factor.expr) if method == "python" else {}
 
 
+def _expressions(term: Any) -> list[str]:
+    """The factors of a term that are code, and not a column's name."""
+    return [factor.expr for factor in term.factors if factor.eval_method.value == "python"]
+
+
 def _typed(use: Mapping[str, Use], frame: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
     index = pd.RangeIndex(len(frame))
     typed = {name: for_fitting(frame[name], use[name], whole[name]).set_axis(index) for name in sorted(use)}
@@ -235,13 +240,7 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, 
     context = {"C": limited}
 
     # Levels come from the dtypes, and from the values that functions read.
-    read = {
-        name
-        for term in parsed
-        for f in term.factors
-        if f.eval_method.value == "python"
-        for name in uses(f.expr)
-    }
+    read = {name for term in parsed for expression in _expressions(term) for name in uses(expression)}
     telling = frame if few else frame[~frame.duplicated(list(read))] if read else frame.iloc[:1]
     matrix = matrix_at(telling)
     if not matrix.model_spec.transform_state:
@@ -308,7 +307,7 @@ def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataF
     The usual summaries are known by name. For any other, rows must give alone what they gave together.
     """
     terms = [row.term for spec in specs for row in spec.structure for _ in row.columns]
-    code = [[f.expr for f in term.factors if f.eval_method.value == "python"] for term in terms]
+    code = [_expressions(term) for term in terms]
     suspects = [j for j, own in enumerate(code) if not all(map(_ROWWISE.fullmatch, own))]
     mixing = [j for j in suspects if any(map(summarises, code[j]))]
     suspects = [j for j in suspects if j not in mixing]

@@ -16,7 +16,7 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
     """The Hessian at a valid z, or None where it would take so many `passes` over the data, or more."""
     model, theta, cuts = likelihood.model, likelihood.space.theta(z), likelihood.model.margins.cuts
     hessian, waiting = np.zeros((model.margins.size,) * 2), []
-    most = (passes - 1) // cuts
+    most = (passes - 1) // cuts  # directions, each of which takes a pass for every cut
     if most < 1:
         return None
     for b, block in enumerate(likelihood.blocks):
@@ -36,7 +36,7 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
                 behind = (
                     model.at(theta, block, -h * nudge).scores()[1] if central else likelihood.scored(z)[1][b]
                 )
-                change = (ahead - behind)[: len(hessian)] * (block.weight / (h + h * central))
+                change = (ahead - behind)[: len(hessian)] * (block.weight / (2 * h if central else h))
                 hessian += change @ model.margins.scores(nudge, block).T
     return hessian
 
