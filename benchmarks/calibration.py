@@ -1,6 +1,7 @@
-"""How often default 95% intervals cover the truth, when the association is right and when it is not."""
+"""How often default 95% intervals cover the truth, and how often `analyze` is confidently wrong."""
 
 import argparse
+import re
 import time
 import warnings
 from collections import defaultdict
@@ -10,9 +11,13 @@ import numpy as np
 import pandas as pd
 
 import jointcat as jc
-from benchmarks.studies import EFFECT, TRUTHS, imputed
+from benchmarks.studies import TRUTHS as PLAIN
+from benchmarks.studies import imputed
+from benchmarks.traps import TRAPS
 
-FLOOR, LARGE = 0.925, 200
+FLOOR, LARGE, TRIAL = 0.925, 200, 300
+MOST_WRONG, MOST_UNSETTLED = 0.08, 0.10
+TRUTHS = PLAIN | TRAPS
 SIZES, USUAL = (12, 50, LARGE), ("gaussian", "odds-ratio", "gee")
 DROPOUT = jc.Dropout("mar", covariates="treated")
 # Each truth's sizes, its methods, the size at which `analyze` runs, and the method whose model is true.
@@ -36,18 +41,48 @@ GRID = {
     "Informative survey": ((LARGE,), ("gaussian", "gee"), None, None),
     "Imputed exposure": ((LARGE,), ("pooled gee",), None, None),
     "Clusters of 28": ((50,), ("L", "B", "L-odds"), None, None),
+    **dict.fromkeys(TRAPS, ((TRIAL,), ("gee",), TRIAL, None)),
+    "The sick leave": ((TRIAL,), ("gaussian", "gee"), None, None),
+    "A strong baseline": ((LARGE,), ("gaussian", "gee"), None, None),
+    "A strong covariate": ((TRIAL,), ("L", "M"), TRIAL, None),
+    "Series of 80": ((250,), ("ar1 gee",), None, None),
+    "4 treated PSUs of 40": ((40,), ("gee", "survey gee"), None, None),
+}
+GEE_OPTIONS = {
+    "gee": {},
+    "weighted gee": {"dropout": DROPOUT},
+    "ar1 gee": {"working": "ar1"},
+    "survey gee": {"survey": jc.Survey("w")},
 }
 
 
 def fitted(method, truth, data, rng):
     formula, options = truth.formula, truth.options
     if method == "analyze":
-        return jc.analyze(formula, data, **options).best
+        return jc.analyze(formula, data, **options)
     if method == "pooled gee":
         return jc.pool([jc.gee(formula, imputed(data, rng), **options) for _ in range(5)])
-    if method.endswith("gee"):
-        return jc.gee(formula, data, dropout=DROPOUT if method == "weighted gee" else None, **options)
+    if method in GEE_OPTIONS:
+        return jc.gee(formula, data, **options | GEE_OPTIONS[method])
     return jc.fit(formula, data, association=method, **options)
+
+
+def interval(fit, term):
+    """Of a coefficient, or of one of two standardised quantities."""
+    if term == "risk difference":
+        return fit.risk_differences("treated")[["lower", "upper"]].iloc[0]
+    if term == "treated risk":
+        return fit.marginal_probabilities("treated", over="data")[["lower", "upper"]].iloc[1]
+    return fit.conf_int().loc[term]
+
+
+def doubted(result, term):
+    """Whether `analyze` calls the coefficient's term unsettled, or a fit marks its tables."""
+    if isinstance(result, jc.Analysis):
+        return result.trust[re.sub(r"^\d+:|\[.*?\]", "", term)] == "unsettled"
+    return any(
+        notice.kind in ("distorted-margins", "unsettled", "not-converged") for notice in result.notices
+    )
 
 
 def one_study(name, size, methods, rng):
@@ -56,12 +91,14 @@ def one_study(name, size, methods, rng):
     data = truth.draw(size, rng)
     for method in methods:
         try:
-            fit = fitted(method, truth, data, rng)
+            result = fitted(method, truth, data, rng)
         except jc.JointcatError:
             continue
-        lower, upper = fit.conf_int().loc[truth.term]
+        fit = result.best if method == "analyze" else result
+        lower, upper = interval(fit, truth.term)
         if np.isfinite(upper - lower):
-            results[method]["covered"] = lower <= EFFECT <= upper
+            covered, marked = lower <= truth.effect <= upper, doubted(result, truth.term)
+            results[method] |= {"covered": covered, "marked": marked, "wrong": not (covered or marked)}
         if size == LARGE and method == GRID[name][3]:
             own, check = (
                 fit.with_covariance("model").conf_int().loc[truth.term],
@@ -83,7 +120,10 @@ def main():
     args, began = parser.parse_args(), time.perf_counter()
     warnings.simplefilter("ignore", jc.JointcatWarning)
     large, true_models = [], []
-    print("| Truth | Method | Coverage, %, by clusters (studies without an interval) |\n|---|---|---|")
+    print(
+        "| Truth | Method | Clusters: % covered, % marked or unsettled, % confidently wrong (no interval) |"
+    )
+    print("|---|---|---|")
     for seed, (name, (sizes, methods, headline, true)) in enumerate(GRID.items()):
         cells = defaultdict(list)
         for size in sizes if name in args.only else ():
@@ -96,13 +136,15 @@ def main():
             studies = jc.replicate(task, args.replicates, rng=1000 * seed + size, n_jobs=args.jobs).values
             for method in chosen:
                 results = pd.DataFrame([study[method] for study in studies], dtype=float)
-                covered = results.pop("covered")
-                text = f"{size}: {100 * covered.mean():.1f}" + " (below the floor)" * bool(
-                    covered.mean() < FLOOR
+                covered, marked, wrong = (results.pop(key) for key in ("covered", "marked", "wrong"))
+                text = f"{size}: " + ", ".join(f"{100 * own.mean():.1f}" for own in (covered, marked, wrong))
+                text += " TOO OFTEN WRONG" * bool(wrong.mean() > MOST_WRONG)
+                text += " (below the floor)" * bool(
+                    covered.mean() < FLOOR and marked.mean() <= MOST_UNSETTLED
                 )
                 lacking = args.replicates - covered.count()
                 cells[method].append(text + f" ({lacking})" * bool(lacking))
-                large += [covered.mean()] * (size == LARGE and method in USUAL)
+                large += [covered.mean()] * (size == LARGE and method in USUAL and name in PLAIN)
                 if "width" in results:
                     alarms = ", ".join(
                         f"{k} {100 * v:.1f}" for k, v in results.drop(columns="width").mean().items()

@@ -15,12 +15,13 @@ VISITS = {"cluster": "id", "unit": "visit"}
 
 @dataclass(frozen=True)
 class Truth:
-    """How to draw a study of n clusters, how to state it, and the coefficient that is EFFECT."""
+    """How to draw a study of n clusters, how to state it, and the coefficient whose true value is `effect`."""
 
     draw: Callable[[int, np.random.Generator], pd.DataFrame]
     formula: str = "y ~ treated + visit"
     term: str = "treated"
     options: dict = field(default_factory=lambda: VISITS)
+    effect: float = EFFECT
 
 
 def trial(n, visits):

@@ -37,7 +37,7 @@ class ConvergenceWarning(JointcatWarning):
 
 
 class DistortedMarginsWarning(JointcatWarning):
-    """The association has pulled the regression away from the data."""
+    """The regression is biased, or may be: by its association, or by who was seen."""
 
 
 class ReplicateWarning(JointcatWarning):
@@ -57,6 +57,8 @@ _WARNINGS: dict[str, type[JointcatWarning]] = {
     "unbounded": ConvergenceWarning,
     "working-indefinite": ConvergenceWarning,
     "few-clusters": DataWarning,
+    "few-degrees": DataWarning,
+    "unsettled": DistortedMarginsWarning,
     "distorted-margins": DistortedMarginsWarning,
 }
 

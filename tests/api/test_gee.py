@@ -121,7 +121,7 @@ def test_separation_is_named(link, working):
         fit = gee(data, "y ~ h + x", working=working, link=link)
     assert not fit.converged and list(fit.bse.isna()) == [False, True, False]
     if working == "independence":
-        rest = gee(data.query("h == 0"), "y ~ x", link=link)
+        rest = gee(data.query("h == 0"), "y ~ x", link=link, dropout="mcar")
         assert_allclose(fit.tidy().iloc[::2, 2:4], rest.tidy().iloc[:, 2:4], atol=1e-6)
     complete = gee(data.assign(y=data["x"] > 2), working=working, link=link)
     assert "separation" in kinds(complete) and complete.bse.isna().all()

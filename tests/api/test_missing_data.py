@@ -47,8 +47,13 @@ def test_weighted_gee_keeps_every_response_and_weights_it_by_the_chance_of_stayi
     assert_allclose(fit.params, peer.params, atol=1e-5)
     assert f"from 1.00 to {rows['w'].max():.2f}" in " ".join(fit.summary().split())
     # An average over the data describes everyone, and not only those who stayed.
-    averages = [own.marginal_probabilities("visit", over="data")["estimate"] for own in (fit, peer)]
-    assert_allclose(*averages, atol=1e-5)
+    own = fit.marginal_probabilities("visit", over="data")["estimate"]
+    assert_allclose(own, peer.marginal_probabilities("visit", over=data)["estimate"], atol=1e-5)
+    # Where the missed visits' covariates are unknown, the weights stand in for them.
+    other = jc.gee(f"{response} ~ x + age", data.dropna(), margins=margins, **OPTIONS)
+    expected = np.average(other.predict(rows), axis=0, weights=rows["w"])
+    found = other.marginal_probabilities(over="data")["estimate"]
+    assert_allclose(found, expected[-len(found) :], atol=1e-5)
     # Estimating the weights can only lower the variance.
     assert (fit.with_covariance("robust").bse < peer.bse).all()
 

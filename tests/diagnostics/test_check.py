@@ -150,7 +150,8 @@ def test_fitted_values_allow_for_dropout(dropout):
     check = fit.check(1)
     np.testing.assert_allclose(check.margins.fitted, check.margins.observed, atol=0.02)
     assert check.margins.observed.iloc[-1] < fit.predict()[1].mean() - 0.1
-    assert (check.tests.test == "bootstrap (1 of 1)").all()
+    assert (check.tests.test[["pairs", "counts"]] == "bootstrap (1 of 1)").all()
+    assert ("association" in check.tests.index) == (dropout == "mar")
 
 
 @pytest.mark.parametrize("unit", ["t", None])

@@ -51,7 +51,7 @@ def fitted(code, n, q, seed=0):
 def assert_recovered(fit, code):
     true = pd.Series({"Intercept": -1.6, "x": 0.4} | TRUE[code])
     assert fit.converged
-    assert fit.notices == ()
+    assert [notice.kind for notice in fit.notices] == ["few-degrees"] * (fit.n_clusters < 5)
     assert np.isfinite(fit.llf)
     assert ((fit.params - true).abs() < 3.5 * fit.bse).all()
     assert (fit.bse < 0.2 * true.abs()).all()

@@ -67,7 +67,7 @@ def test_balanced_means_match_the_whole_grid():
 
 
 def test_standardised_means_match_statsmodels(fit, peer):
-    for row in fit.marginal_probabilities("arm", over="data").itertuples():
+    for row in fit.marginal_probabilities("arm", over=DATA).itertuples():
         expected = peer.get_prediction(DATA.assign(arm=row.arm), average=True)
         assert_allclose([row.estimate, row.std_error], np.ravel([expected.predicted, expected.se]), rtol=1e-5)
 
@@ -81,7 +81,7 @@ def test_another_population(fit):
 def test_marginal_effects_match_statsmodels():
     data = DATA.assign(male=(DATA["sex"] == "m").astype(int))
     expected = smf.probit("y ~ dose + male + noise", data).fit(disp=0).get_margeff(dummy=True)
-    table = independent("y ~ dose + male + noise", data, link="probit").marginal_effects()
+    table = independent("y ~ dose + male + noise", data, link="probit").marginal_effects(over=data)
     assert list(table["contrast"]) == ["slope", "1 - 0", "slope"]
     assert_allclose(table["estimate"], expected.margeff, rtol=1e-4)
     assert_allclose(table["std_error"], expected.margeff_se, rtol=1e-4)
@@ -96,7 +96,7 @@ def test_a_slope_runs_through_transforms_and_interactions():
         p = special.expit(b["Intercept"] + b["sex[T.m]"] + linear * dose + b["np.log(dose)"] * np.log(dose))
         return (p * (1 - p) * (linear + b["np.log(dose)"] / dose)).mean()
 
-    row = fit.marginal_effects("dose", within="sex").set_index("sex").loc["m"]
+    row = fit.marginal_effects("dose", within="sex", over=DATA).set_index("sex").loc["m"]
     assert_allclose([row["estimate"], row["std_error"]], by_hand(fit, slope), rtol=1e-5)
 
 
@@ -209,7 +209,7 @@ def test_population_probabilities_under_n(necessary):
         nu = special.expit(b["logit_nu:Intercept"] + b["logit_nu:sex[T.m]"] * (DATA["sex"] == "m"))
         return (nu * special.expit(b["Intercept"] + b["dose"] * DATA["dose"])).mean()
 
-    row = necessary.marginal_probabilities("arm", over="data").iloc[0]
+    row = necessary.marginal_probabilities("arm", over=DATA).iloc[0]
     assert_allclose([row["estimate"], row["std_error"]], by_hand(necessary, risk), rtol=1e-5)
     b = necessary.params
     own = necessary.marginal_probabilities(at={"arm": "a", "dose": 2}, susceptible=True)

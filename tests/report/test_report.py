@@ -69,7 +69,7 @@ def test_the_command_turns_a_workbook_with_a_title_into_a_correct_report(tmp_pat
         f"{known['loglik']:.2f}",
         f"{18 - 2 * known['loglik']:.2f}",
     ]
-    assert "pulled its coefficients" in page.text["association"]
+    assert "covariates predict a response too" in page.text["association"]
     assert "a higher grade (towards Proliferative). Probit coefficient 0.068 " in page.text["findings"]
 
     counts = pd.crosstab(wide["rerl"], wide["lerl"]).loc[levels, levels]
@@ -221,7 +221,7 @@ def test_under_selective_dropout_the_effects_are_said_to_rest_on_the_association
             "amenorrhea ~ dose + time", women, cluster="id", unit="time", associations="M-odds"
         ).findings
     )
-    assert "so the effects rest on the model of how" in said
+    assert "The effects allow for that by way of the model of how" in said
     assert "do not rest" not in said
 
 

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from jointcat.data.frames import Frame
-from jointcat.data.prepare import prepare
 from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.estimate.gee.equations import WorkingName
-from jointcat.inference.gee import GeeRecord, gee_needs
+from jointcat.inference.gee import GeeRecord
 from jointcat.inference.sandwich import GeeCovariance
 from jointcat.model.structures.dropout import Dropout, as_dropout
 from jointcat.progress import busy
@@ -85,8 +84,10 @@ def gee(
         Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
         each unit may have a scale of its own.
     dropout : {"mar", "mcar"} or Dropout, optional
-        Weight each response by one over its probability of still being in the study, which under "mar" depends on
-        the last response seen. It needs an ordered `unit` and working independence.
+        By default, where the responses foretell who leaves, each is weighted by one over its probability of still
+        being in the study. "mar" always weights, and "mcar" never does. The model of leaving has a rate for each
+        visit, and the previous response times the constant covariates, unless a `Dropout` gives its terms. Weights
+        need an ordered `unit` and working independence.
 
     Returns
     -------
@@ -117,10 +118,7 @@ def gee(
         trials,
         survey,
     )
-    leaving = as_dropout(dropout)
     with busy("Fitting"):
-        result = GeeFit(
-            GeeRecord.of(prepare(spec, data, gee_needs(working, leaving)), working, covariance, leaving)
-        )
+        result = GeeFit(GeeRecord.fitted(spec, data, working, covariance, as_dropout(dropout)))
     warn(result.notices)
     return result

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array, Seed
+from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import LinkName, MarginsName, Needs, Specification
@@ -97,7 +98,7 @@ def simulate(
         time,
         trials,
     )
-    frame = as_frame(data)
+    frame = with_cluster_means(as_frame(data), spec.formula, spec.cluster)
     if not len(frame):
         raise DataError("The data have no rows. Give one row of covariates for each unit.")
     if weights is not None:

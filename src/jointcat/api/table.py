@@ -129,8 +129,7 @@ def _column(
                 "The data alone do not determine every parameter, so the result depends on the prior."
             )
         fault = "" if result.converged else "the chains did not converge"
-        if any(notice.kind == "distorted-margins" for notice in result.notices):
-            fault = "the association has distorted the regression"
+        fault = methods.fault(fit) or fault
     remarks += [] if fault else doubts(result.notices, words)
     effects = Effects.of(fit, words, alpha, draws, points)
     return Column(name, effects, sample, draws is not None, fault, remarks)

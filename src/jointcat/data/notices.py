@@ -45,7 +45,8 @@ def data_notices(
             text += " It keeps its place on the scale. If there is no such level, give levels= (--levels)."
         notices.append(Notice("empty-level", text))
     for name, design in designs.items():
-        if design.dropped:
+        # Nobody leaves after the last unit, so a model of leaving always loses that one's own rate.
+        if design.dropped and not name.startswith("dropout"):
             text = (
                 f"Aliased columns were dropped from the model for {name}: {listing(design.dropped)}. They are "
                 "collinear with earlier columns, or belong to an empty cell."

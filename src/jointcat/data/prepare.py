@@ -8,7 +8,9 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data import design as formulas
 from jointcat.data import keys
+from jointcat.data.attendance import attendance
 from jointcat.data.carry import carry_hint
+from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.clusters import Rows, pack, series_codes
 from jointcat.data.frames import Frame, as_frame, column, columns, numbers
 from jointcat.data.levels import Labels, natural_order, require_named_present, response_levels
@@ -39,7 +41,8 @@ from jointcat.threads import one_blas_thread
 @one_blas_thread()
 def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Study:
     """Check the data against the specification, and collapse them to distinct clusters."""
-    given, needs = as_frame(data), (needs or Needs(counted=True)).given(spec)
+    given = with_cluster_means(as_frame(data), spec.formula, spec.cluster)
+    needs = (needs or Needs(counted=True)).given(spec)
     require_supported(spec, needs)
     frame, given_row = given, None
     if spec.trials:
@@ -56,14 +59,14 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
 
     require_named_present(response, spec.levels)
     used, weight, left_out, incomplete = _usable(spec, frame, given_row, response, covariates)
-    if needs.dropout and len(incomplete):
-        raise DataError(
-            f"The rows {listing(frame.index[incomplete.index], 6)} have a response but lack a covariate, and a "
-            "dropout model would count them as leaving. Fill the covariates in, or remove those clusters."
-        )
     source = np.flatnonzero(used).astype(np.int32)
     pick = slice(None) if used.all() else source
     cluster = keys.cluster_codes(frame, spec.cluster, used)
+    if needs.dropout and len(lost := incomplete.index[cluster[incomplete.index] >= 0]):
+        raise DataError(
+            f"The rows {listing(frame.index[lost], 6)} have a response but lack a covariate, and a "
+            "dropout model would count them as leaving. Fill the covariates in, or remove those clusters."
+        )
     size = row_trials(frame, spec.trials)[pick] if spec.trials and needs.counted else None
     copies = _product(None if spec.survey else weight, size)
     units = _units(spec, frame, used)
@@ -98,13 +101,12 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
     designs, raw = {}, {}
     for name, side in sides.items():
         counted = copies
-        if name == "dropout" and units and unit is not None and len(units) > 1:
+        if name.startswith("dropout") and units and unit is not None and len(units) > 1:
             # Nobody leaves after the last unit, so its rows say nothing about these columns.
             counted = _product((unit[pick] < len(units) - 1).astype(float), copies)
         designs[name], raw[name] = formulas.build(side, covariates.iloc[pick], counted, covariates)
-    if "dropout" in designs:
-        designs["dropout"] = replace(designs["dropout"], aliases=designs["dropout"].aliases[:, :0])
-
+        if name.startswith("dropout"):
+            designs[name] = replace(designs[name], aliases=0 * designs[name].aliases)
     rows = Rows(cluster[pick], None if unit is None else unit[pick], y, weight, raw, others)
     require_constant(needs, spec, frame, source, rows)
     require_links(spec, needs, rows)
@@ -112,6 +114,7 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         require_sequence(spec, needs, rows, units)
     if needs.chain and units:
         require_meant_as_visits(spec, frame, rows)
+    seen = attendance(spec, rows, units, designs["margins"], covariates.iloc[pick], sampling)
     if (needs.chain or needs.dropout) and units and unit is not None:
         rows = with_gaps(spec, needs, designs, frame, covariates, (series, unit), source, rows, units)
 
@@ -136,6 +139,7 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         n_clusters=n_clusters,
         row_weight=row_weight,
         sampling=sampling,
+        attendance=seen,
         origin=origin,
         left_out=left_out,
         notices=notices,

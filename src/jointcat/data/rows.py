@@ -115,12 +115,12 @@ def require_supported(spec: Specification, needs: Needs) -> None:
             "The trials of a row have no order and no names, which this model needs. With trials=, use gaussian, "
             "gaussian-nested, L-odds or B, or gee with working='exchangeable'."
         )
-    if spec.group and needs.dropout:
+    if spec.group and needs.first_missed:
         raise ModelError(
-            "A dropout model follows one series of units in each cluster, so it does not take group=. Use fit "
-            "without dropout=: a likelihood already holds when responses are missing at random."
+            "An MNAR model follows one series of units in each cluster, so it does not take group=. Use "
+            "dropout='mar'."
         )
-    if spec.group and (needs.ordered or needs.positions) and not needs.chain:
+    if spec.group and (needs.ordered or needs.positions) and not (needs.chain or needs.dropout):
         raise ModelError(
             "This model has parameters for the named units of a cluster, which group= repeats. Use "
             "gaussian-nested, or a chain such as odds-ratio or LM-odds."

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from jointcat.arguments import require_choice
 from jointcat.data import design as formulas
 from jointcat.data import keys
+from jointcat.data.cluster_means import as_columns
 from jointcat.data.survey import Survey
 from jointcat.errors import ModelError
 from jointcat.io.spelling import fold
@@ -72,7 +73,7 @@ class Specification:
     @property
     def terms(self) -> str:
         """The formula's right-hand side."""
-        return formulas.split_formula(self.formula)[1]
+        return as_columns(formulas.split_formula(self.formula)[1])
 
     @property
     def series(self) -> list[str]:
@@ -147,4 +148,7 @@ class Needs:
         """
         real_time = self.real_time and bool(spec.time)
         counted = self.counted and bool(spec.trials or spec.survey)
-        return replace(self, real_time=real_time, chain=self.chain and not real_time, counted=counted)
+        needs = replace(self, real_time=real_time, counted=counted)
+        if real_time and not self.dropout:
+            return replace(needs, chain=False, ordered=False, positions=False)
+        return needs

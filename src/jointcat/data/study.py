@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
+from jointcat.data.attendance import Attendance
+from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.clusters import Block, Clusters, Rows, pack, series_codes, singletons
-from jointcat.data.design import Design
-from jointcat.data.frames import Frame, as_frame, column, columns, numbers
+from jointcat.data.design import Design, formula_variables
+from jointcat.data.frames import Frame, as_frame, column, columns, frequencies, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import (
@@ -24,7 +27,8 @@ from jointcat.data.rows import (
     with_gaps,
 )
 from jointcat.data.specification import Needs, Specification
-from jointcat.data.survey import Sampling
+from jointcat.data.survey import Sampling, spread
+from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import DataError, Notice, listing
 
 
@@ -68,6 +72,7 @@ class Study:
     row_weight: Array | None
     """How much each of the `used` rows counts; None where all count once."""
     sampling: Sampling | None
+    attendance: Attendance
     origin: pd.Timestamp | None
     """The date that is time 0, where the times are dates."""
     left_out: Mapping[str, int]
@@ -95,6 +100,37 @@ class Study:
         return np.ones(len(self.table.source)) if self.row_weight is None else self.row_weight
 
     @property
+    def series(self) -> Array:
+        """A code for the group of each of the `used` rows, in the blocks' order; without groups, its cluster's."""
+        cluster, everywhere = (
+            self.table.cluster[: len(self.table.source)],
+            np.ones(len(self.table.source), bool),
+        )
+        group = keys.group_codes(self.used, self.spec.group, everywhere) if self.spec.group else None
+        return series_codes(cluster, group)
+
+    @property
+    def frequencies(self) -> Array:
+        """How often each cluster occurs, by its code."""
+        if not self.spec.weights:
+            return np.ones(len(self.table.clusters.member))
+        return frequencies(column(self.frame, self.spec.weights).take(self.table.first_rows()))
+
+    @property
+    def cluster_weights(self) -> Array:
+        """How much each distinct cluster counts."""
+        return np.concatenate([block.weight for block in self.blocks])
+
+    @property
+    def psu(self) -> Array | None:
+        """Each distinct cluster's primary sampling unit, under a survey."""
+        return np.concatenate([block.columns["psu"][0] for block in self.blocks]) if self.sampling else None
+
+    def spread(self, values: Array) -> Array:
+        """A root of the variance of the weighted total of the distinct clusters' values (k, n)."""
+        return spread(self.sampling, values, self.cluster_weights, self.psu)
+
+    @property
     def places(self) -> Array:
         """Where the levels that occur stand on the whole scale, unused levels included."""
         return np.array([self.declared.values.index(level) for level in self.levels.values], float)
@@ -108,6 +144,20 @@ class Study:
     def counted(self) -> bool:
         """Whether some rows stand for several responses, or have sampling weights of their own."""
         return "count" in self.blocks[0].columns
+
+    @cached_property
+    def term_variables(self) -> dict[str, set[str]]:
+        """The columns of the data that each term of the margins reads."""
+        sides = filter(None, [self.spec.thresholds, self.spec.terms])
+        factors = {label: own for side in sides for label, own in labelled_terms(side).items()}
+        return {
+            label: set(formula_variables(":".join(factors.get(label.replace("`", ""), ("1",)))))
+            for label in dict.fromkeys(self.designs["margins"].all_terms)
+        }
+
+    def read(self, data: Frame) -> pd.DataFrame:
+        """New data as a frame, with the cluster means that the formula calls for."""
+        return with_cluster_means(as_frame(data), self.spec.formula, self.spec.cluster)
 
     def variables(self, names: Sequence[str] | None = None) -> list[str]:
         """The columns that the named designs read (by default all), and the offset."""
@@ -129,10 +179,10 @@ class Study:
         first = table.first_rows()[table.cluster[row]]
         return f"a unit without a response of {keys.describe(table.frame, self.spec.cluster, first)}"
 
-    def familiar(self, frame: pd.DataFrame) -> Array:
-        """Whether each row's factors are at levels that the fit has seen."""
+    def familiar(self, frame: pd.DataFrame, names: Sequence[str] | None = None) -> Array:
+        """Whether each row's factors are at levels that the named designs (by default all) have seen."""
         known = np.ones(len(frame), bool)
-        for design in self.designs.values():
+        for design in map(self.designs.__getitem__, names or self.designs):
             for name, labels in design.categories.items():
                 known &= Labels(tuple(labels), ordered=False).codes(column(frame, name), strict=False) >= 0
         return known
@@ -181,7 +231,7 @@ class Study:
 
         Units without names keep the order of their rows.
         """
-        frame = as_frame(data)
+        frame = self.read(data)
         if not len(frame):
             raise DataError("The new data have no rows.")
         covariates = columns(frame, self.variables(), "covariate")

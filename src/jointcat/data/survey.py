@@ -54,6 +54,8 @@ class Sampling:
     """The stratum's code of each primary sampling unit."""
     df: int
     """The PSUs that have a response in the fit, less their strata (Korn and Graubard), and at least 1."""
+    weight: Array
+    """Each PSU's squared weights over its weights: how much its variance exceeds its information. 1 on average."""
     uneven: bool = False
     """Whether the weights vary within some cluster."""
 
@@ -61,6 +63,13 @@ class Sampling:
     def strata(self) -> int:
         """The number of strata."""
         return int(self.stratum.max()) + 1
+
+    def centred(self, totals: Array) -> Array:
+        """The PSUs' totals (k, PSUs) less their strata's means, scaled so that their squares sum to a variance."""
+        size = np.bincount(self.stratum)
+        means = _by_code(self.stratum, totals, len(size)) / size
+        result: Array = (totals - means[:, self.stratum]) * np.sqrt(size / (size - 1))[self.stratum]
+        return result
 
 
 def summed(
@@ -82,11 +91,17 @@ def summed(
             psu, count = block.columns["psu"][0], len(sampling.stratum)
             by_psu += _by_code(psu, weighted, count)
     if sampling is not None:
-        size = np.bincount(sampling.stratum)
-        means = _by_code(sampling.stratum, by_psu, len(size)) / size
-        spread = (by_psu - means[:, sampling.stratum]) * np.sqrt(size / (size - 1))[sampling.stratum]
-        squares = (spread**2).sum(1) if diagonal else spread @ spread.T
+        root = sampling.centred(by_psu)
+        squares = (root**2).sum(1) if diagonal else root @ root.T
     return np.sum(totals, axis=0), squares
+
+
+def spread(sampling: Sampling | None, values: Array, weight: Array, psu: Array | None) -> Array:
+    """A root (k, clusters or PSUs) of the variance of the weighted total of the clusters' values (k, n)."""
+    if sampling is None or psu is None:
+        result: Array = values * np.sqrt(weight)
+        return result
+    return sampling.centred(_by_code(psu, values * weight, len(sampling.stratum)))
 
 
 def _by_code(codes: Array, values: Array, count: int) -> Array:
@@ -128,4 +143,7 @@ def sampling_units(
             "analyse a subgroup, keep every row and leave the others' responses missing."
         )
     answered = np.unique(psu[used])
-    return Sampling(stratum, max(len(answered) - len(np.unique(stratum[answered])), 1)), psu
+    weight = sampling_weights(frame, survey, used)[used]
+    sums, squares = (np.bincount(psu[used], weight**power, len(stratum)) for power in (1, 2))
+    df = max(len(answered) - len(np.unique(stratum[answered])), 1)
+    return Sampling(stratum, df, squares / np.where(sums > 0, sums, 1) * sums.sum() / squares.sum()), psu

@@ -6,7 +6,7 @@ scores, which allows for the estimated parameters.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,9 +14,11 @@ from scipy import special
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.survey import summed
-from jointcat.diagnostics.regression_tests import score_test
+from jointcat.diagnostics.forecast_test import forecast_test
 from jointcat.diagnostics.tallies import Layout
+from jointcat.diagnostics.unit_pairs import UnitPairs
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.p_values import score_test
 
 _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
@@ -32,12 +34,16 @@ class AssociationTest(NamedTuple):
     df: float = np.nan
     p_value: float = np.nan
     obstacle: str = ""
+    pairs: tuple[tuple[Any, Any], ...] = ()
+    """The pairs of units that are clearly more alike than the fit allows, the most so first."""
 
 
 def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Generator) -> AssociationTest:
     """Observed less expected products of residuals, pooled over like pairs."""
     if obstacle := _obstacle(fit, layout):
         return AssociationTest(obstacle=obstacle)
+    if fit.selective:
+        return AssociationTest(*forecast_test(fit, _features(fit)))
     study, model = fit.study, fit.model
     blocks = model.sized(study.blocks)
     weight = np.concatenate([block.weight for block in blocks])
@@ -45,14 +51,17 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     cells *= max(1, model.size / _USUAL_SIZE)  # each draw keeps a score for every parameter
     copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), _FEWEST_COPIES).astype(int)
     seen, drawn, start = [], [], 0
+    pairs = UnitPairs.of(fit, _features(fit))
     for block in blocks:
         seen += [_statistics(fit, layout, piece) for piece in layout.pieces((block,))]
-        index = np.repeat(np.arange(len(block.weight)), copies[start : start + len(block.weight)])
-        start += len(block.weight)
-        for piece in layout.pieces(model.sized((block.take(index),))):
+        own, start = copies[start : start + len(block.weight)], start + len(block.weight)
+        copied = replace(block, weight=block.weight / own).take(np.repeat(np.arange(len(own)), own))
+        pairs.add(block, drawn=False)
+        for piece in layout.pieces(model.sized((copied,))):
             state = model.at(fit.theta, piece)
             y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
             drawn.append(_statistics(fit, layout, replace(piece, y=y.astype(np.int8))))
+            pairs.add(replace(piece, y=y.astype(np.int8)), drawn=True)
     values, owner = np.hstack(drawn), np.repeat(np.arange(len(weight)), copies)
     del drawn
     means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
@@ -80,7 +89,14 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
         owner
     ]
     spread = 1 + fourth / (2 * df)
-    return AssociationTest(statistic, df, float(special.chdtrc(df / spread, statistic / spread)))
+    pooled = AssociationTest(statistic, df, float(special.chdtrc(df / spread, statistic / spread)))
+    if (worst := pairs.test(int(copies.min()))) is None:
+        return pooled
+    # Pooling hides a few pairs, such as mirror joints. Where it has, Sidak's rule joins the two tests.
+    if _pooling(layout, model.shape.ordered).shape == (pairs.count, pairs.count):
+        return pooled._replace(pairs=worst.pairs)
+    found = min(pooled, AssociationTest(worst.statistic, 1, worst.p_value), key=lambda test: test.p_value)
+    return found._replace(p_value=found.p_value * (2 - found.p_value), pairs=worst.pairs)
 
 
 def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
@@ -88,7 +104,8 @@ def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
         "no cluster has two responses": layout.largest < 2,
         "the fit did not converge": not fit.status.stationary,
         "the likelihood is pairwise": fit.composite,
-        "being seen depends on the responses, so even a right model differs from the pairs seen": fit.status.selective,
+        "the responses foretell the clusters' sizes, in no known order": fit.study.attendance.informative_size,
+        "being seen may depend on the unseen responses": fit.study.needs.first_missed,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
 

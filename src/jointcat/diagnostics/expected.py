@@ -104,7 +104,10 @@ def _whole(fit: Record) -> Blocks | None:
         return None
     frame, _ = study.completed(study.used)
     member = study.table.clusters.member
-    if len(frame) < len(member) * len(study.units) or not study.rows(frame, list(study.designs))[2].all():
+    if (
+        len(frame) < (study.series.max() + 1) * len(study.units)
+        or not study.rows(frame, list(study.designs))[2].all()
+    ):
         return None
     table = study.arrange(frame)
     if invalid_clusters(fit, table).any():
@@ -137,13 +140,13 @@ def draws(
         for start in range(0, len(index), step):
             block = source.take(index[start : start + step])
             state = model.at(fit.theta, block)
-            y, kept = kernel.draw(state.mu, state.values, block, rng), block.present
-            seen = block.observed
-            if whole and isinstance(kernel, DropoutKernel):
-                seen = kernel.remaining(y, len(state.mu), state.values, rng)
-                kept = np.arange(len(y))[:, None] < seen.sum(0) + fit.study.needs.first_missed
-            y = np.where(seen, y, -1 * kept).astype(np.int8)
-            yield replace(block, y=y, row=np.where(kept, block.row, -1), unit=block.unit * kept)
+            y = kernel.draw(state.mu, state.values, block, rng)
+            if not (whole and isinstance(kernel, DropoutKernel)):
+                yield replace(block, y=np.where(block.observed, y, -1 * block.present).astype(np.int8))
+                continue
+            seen = kernel.remaining(y, len(state.mu), state.values, block, rng) & block.present
+            kept = np.vstack([seen[:1], seen[:-1]]) if fit.study.needs.first_missed else seen
+            yield replace(block, y=np.where(seen, y, -1).astype(np.int8)).keeping(kept)
 
 
 def _crowded(fit: Record, block: Block) -> bool:

@@ -45,7 +45,7 @@ def predictive_check(
         state = model.at(theta, block)
         y = model.kernel.draw(state.mu, state.values, block, rng)
         if isinstance(model.kernel, DropoutKernel):
-            return np.where(model.kernel.remaining(y, f, state.values, rng), y, -1)
+            return np.where(model.kernel.remaining(y, f, state.values, block, rng), y, -1)
         return np.where(block.y >= 0, y, -1)
 
     blocks = model.sized(_single_clusters(mean))

@@ -14,7 +14,7 @@ from jointcat.data.survey import summed
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import f_p_value
+from jointcat.p_values import score_test
 
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _MOST_DF = 60
@@ -72,18 +72,6 @@ def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
         rows.append((departure.term, departure.test, *found))
     table = pd.DataFrame(rows, columns=["term", "test", "statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})
-
-
-def score_test(total: Array, variance: Array, residual: float) -> tuple[float, int, float]:
-    """The chi-square statistic, its degrees of freedom and its p-value; Hotelling's, given a survey's `residual` df."""
-    variances, axes = np.linalg.eigh(np.nan_to_num(variance))
-    # A direction that the model already has keeps only the error of the finite differences.
-    kept = variances > max(1e-5 * variances[-1], 1e-6)
-    statistic, df = float(((total @ axes[:, kept]) ** 2 / variances[kept]).sum()), int(kept.sum())
-    if not 0 < df <= residual:
-        return np.nan, df, np.nan
-    scale = 1 if np.isinf(residual) else (residual - df + 1) / residual
-    return statistic, df, f_p_value(scale * statistic / df, df, residual - df + 1)
 
 
 def _curves(fit: Record) -> Iterator[_Departure]:

@@ -10,8 +10,10 @@ from jointcat.data.term_labels import labelled_terms
 from jointcat.diagnostics.association_test import AssociationTest
 from jointcat.errors import Notice
 from jointcat.inference.record import Record
+from jointcat.p_values import p_words
 
 LEVEL = 0.05
+_MOST_PAIRS = 6
 
 
 def failed(tests: pd.DataFrame) -> pd.DataFrame:
@@ -37,8 +39,8 @@ def regression_notices(fit: Record, tests: pd.DataFrame) -> Iterator[Notice]:
             yield Notice(
                 "non-proportional",
                 f"The effect of '{term}' differs between the steps of '{spec.response}' (test of {parallel_name(fit)}, "
-                f"{_p(p)}). Its reported size is an average over the steps, too large at some and too small at others. "
-                f"The option thresholds={wider!r} (--thresholds) gives each step its own.",
+                f"{p_words(p)}). Its reported size is an average over the steps, too large at some and too small "
+                f"at others. The option thresholds={wider!r} (--thresholds) gives each step its own.",
             )
 
 
@@ -49,7 +51,7 @@ def _curved(fit: Record, name: str, p: float) -> Notice:
     if not any(written in factors for factors in terms):
         return Notice(
             "non-linear",
-            f"The fitted curve in '{name}' misses part of the pattern in the data ({_p(p)}), so it is a smoothed "
+            f"The fitted curve in '{name}' misses part of the pattern in the data ({p_words(p)}), so it is a smoothed "
             f"summary. A spline with more degrees of freedom, such as bs({written}, df=7), follows it more closely.",
         )
     few = column(fit.study.used, name).nunique() <= 6
@@ -59,7 +61,7 @@ def _curved(fit: Record, name: str, p: float) -> Notice:
     )
     return Notice(
         "non-linear",
-        f"The effect of '{name}' is not a straight line (test of linearity, {_p(p)}). Its reported size is an "
+        f"The effect of '{name}' is not a straight line (test of linearity, {p_words(p)}). Its reported size is an "
         "average slope over these data, and fitted probabilities at high or low values can be far off. The formula "
         f"'{spec.formula.partition('~')[0].strip()} ~ {mended}' lets it bend.",
     )
@@ -72,13 +74,19 @@ def association_notices(fit: Record, test: AssociationTest) -> Iterator[Notice]:
     errors = "The intervals of the effects allow for that"
     if fit.covariance == "model":
         errors = "The model's own errors rest on it, so use covariance='auto'"
+    mend = "Another structure, or covariates on this one's parameters, may fit better."
+    if test.pairs:
+        named = ", ".join(f"'{a}' with '{b}'" for a, b in test.pairs[:_MOST_PAIRS])
+        more = f", and {len(test.pairs) - _MOST_PAIRS} more" if len(test.pairs) > _MOST_PAIRS else ""
+        mend = f"These pairs are more alike than it allows: {named}{more}. {mend}"
+        paired = [unit for pair in test.pairs for unit in pair]
+        if len(test.pairs) > 1 and len(set(paired)) == len(paired):
+            mend += " If each is a natural pair, give it one value of a column, and name that with group= (--group)."
+    if fit.selective:
+        errors = "The effects rest on it, since the responses foretell who is seen"
     yield Notice(
         "association-misfit",
         f"The model of the association ({fit.model.association.name}) does not fully describe how the units of a "
-        f"cluster go together ({_p(test.p_value)}). {errors}; its own parameters and joint predictions are only "
-        "approximate. Another structure, or covariates on this one's parameters, may fit better.",
+        f"cluster go together ({p_words(test.p_value)}). {errors}; its own parameters and joint predictions are only "
+        f"approximate. {mend}",
     )
-
-
-def _p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

@@ -48,6 +48,10 @@ def effect_sizes(fit: Record, alpha: float = 0.05) -> pd.DataFrame:
     """For each covariate's column, the `measure` under its own name, `lower`, `upper` and `p_value`."""
     rows = fit.model.margins.effects
     value, se, df = fit.natural[0][rows], fit.bse.to_numpy()[rows], fit.df[rows]
+    # Under separation, the value is only where the search stopped.
+    value = np.where(
+        np.isin(np.array(fit.model.names)[rows], fit.status.separated), np.copysign(np.inf, value), value
+    )
     sizes = np.column_stack([value, interval(value, se, "identity", alpha, df)])
     if measure(fit).endswith("ratio"):
         with np.errstate(over="ignore"):

@@ -8,13 +8,16 @@ import numpy as np
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.specification import Needs
+from jointcat.data.frames import Frame
+from jointcat.data.prepare import prepare
+from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study
 from jointcat.errors import ModelError
 from jointcat.estimate.gee.bounds import Bounds
-from jointcat.estimate.gee.dropout_weights import DropoutWeights
+from jointcat.estimate.gee.dropout_weights import DropoutWeights, default_dropout
 from jointcat.estimate.gee.equations import Equations, WorkingName, require_affordable
 from jointcat.estimate.gee.solve import Solution, solve
+from jointcat.inference.bias import Estimator, assessed
 from jointcat.inference.leverage import Leverage
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import GeeCovariance, gee_leverage, gee_uncertainty, require_covariance
@@ -49,11 +52,33 @@ class GeeRecord(Record):
     working: str
     solution: Solution
     leverage: Leverage
-    dropout: Dropout | None
     weights: DropoutWeights | None
+    requested: Dropout | None = None
+    """The `dropout` argument as it was given."""
 
     @classmethod
-    @one_blas_thread()
+    def fitted(
+        cls, spec: Specification, data: Frame, working: str, covariance: str, requested: Dropout | None
+    ) -> Self:
+        """Fit data. Unless told otherwise, weight for dropout where the responses foretell it."""
+        dropout = None if requested == Dropout("mcar") else requested
+        needs, study, weights = gee_needs(working, dropout), None, None
+        if dropout is None or dropout.covariates is None:
+            study = prepare(spec, data, gee_needs(working, None))
+            if requested is None and working == "independence" and covariance != "model":
+                weights = DropoutWeights.needed(study)
+            elif dropout:
+                dropout = default_dropout(study)
+                needs = dropout.needs
+        if weights:
+            fit = cls.solved(weights.study, working, covariance, weights).assessed()
+        else:
+            fit = cls.of(
+                study if study and not dropout else prepare(spec, data, needs), working, covariance, dropout
+            )
+        return replace(fit, requested=requested)
+
+    @classmethod
     def of(
         cls,
         study: Study,
@@ -61,12 +86,18 @@ class GeeRecord(Record):
         covariance: str = "auto",
         dropout: Dropout | None = None,
     ) -> Self:
-        """Fit a prepared study. Without dropout or times, any `Needs` will do."""
-        model = Model.of(study, Association())
-        require_covariance(study, covariance, GeeCovariance, weighted=dropout is not None)
+        """Fit a prepared study, weighted by this model of leaving or not at all."""
         if dropout and study.sampling:
             raise ModelError("gee takes survey= or dropout=, not both. fit() takes both.")
         weights = DropoutWeights.of(study, dropout) if dropout else None
+        return replace(cls.solved(study, working, covariance, weights).assessed(), requested=dropout)
+
+    @classmethod
+    @one_blas_thread()
+    def solved(cls, study: Study, working: str, covariance: str, weights: DropoutWeights | None) -> Self:
+        """The record of a root, not yet `assessed`. Without dropout or times, any `Needs` will do."""
+        model = Model.of(study, Association())
+        require_covariance(study, covariance, GeeCovariance, weighted=weights is not None)
         require_affordable(model.margins, study.blocks, working)
         equations = Equations.of(study, model.margins, working, weights.blocks if weights else None)
         bounds = Bounds.of(equations)
@@ -97,9 +128,24 @@ class GeeRecord(Record):
             working,
             solution,
             leverage,
-            dropout,
             weights,
         )
+
+    @one_blas_thread()
+    def assessed(self) -> Self:
+        """With the verdict on its regression."""
+        unweighted: Estimator = "independence" if self.working == "independence" else "correlated"
+        return replace(self, status=assessed(self, "weighted" if self.weights else unweighted))
+
+    def resampled(self, study: Study) -> Self:
+        """The same model at other weights of the clusters."""
+        weights = DropoutWeights.of(study, self.dropout) if self.dropout else None
+        return self.solved(study, self.working, "robust" if weights else "model", weights)
+
+    @property
+    def dropout(self) -> Dropout | None:
+        """The model of leaving behind the weights."""
+        return self.weights.dropout if self.weights else None
 
     def with_covariance(self, covariance: str) -> Self:
         """The same estimates with other errors."""
@@ -113,8 +159,16 @@ class GeeRecord(Record):
         return self.model.size - int(self.lacks.sum())
 
     @property
-    def row_weights(self) -> Array:
-        return self.study.weights * (self.weights.by_row(self.study) if self.weights else 1)
+    def dropout_weights(self) -> Array | None:
+        return self.weights.by_row() if self.weights else None
+
+    @property
+    def influence(self) -> Array:
+        scores = np.hstack(
+            [np.einsum("kdn,dn->kn", x, residual) for _, x, residual in self.leverage.pieces()]
+        )
+        result: Array = self.leverage.root @ (self.weights.adjusted(scores) if self.weights else scores)
+        return result
 
     @cached_property
     def cic(self) -> float:

@@ -10,8 +10,10 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.data.study import Study
+from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.bias import Estimator, assessed
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
 from jointcat.inference.status import likelihood_status
@@ -40,18 +42,25 @@ class LikelihoodRecord(Record):
         model = Model.of(study, association)
         require_covariance(study, covariance, Covariance)
         estimate = maximise(model, study.blocks, Space.of(model, constraints), start)
-        return cls.at(study, model, estimate, tuple(constraints), covariance)
+        weights = DropoutWeights.needed(study) if model.association.linked else None
+        return cls.at(study, model, estimate, tuple(constraints), covariance).assessed(weights)
 
     @classmethod
     @one_blas_thread()
     def at(
         cls, study: Study, model: Model, estimate: Estimate, constraints: tuple[str, ...], covariance: str
     ) -> Self:
-        """The record of an optimum."""
+        """The record of an optimum, not yet `assessed`."""
         estimate.theta.setflags(write=False)
         uncertainty = likelihood_uncertainty(study, model, estimate, covariance)
         status = likelihood_status(study, model, estimate, bool(constraints))
         return cls(study, model, estimate.theta, uncertainty, status, covariance, estimate, constraints)
+
+    @one_blas_thread()
+    def assessed(self, weights: DropoutWeights | None) -> Self:
+        """With the verdict on its regression. `weights` are those that the study needs."""
+        estimator: Estimator = "likelihood" if self.model.association.linked else "independence"
+        return replace(self, status=assessed(self, estimator, weights, self.estimate))
 
     def resampled(self, study: Study) -> Self:
         """The same model at other weights of the clusters. What the data defined, such as the median gap, stays."""
@@ -63,6 +72,11 @@ class LikelihoodRecord(Record):
         require_covariance(self.study, covariance, Covariance)
         uncertainty = likelihood_uncertainty(self.study, self.model, self.estimate, covariance)
         return replace(self, uncertainty=uncertainty, covariance=covariance)
+
+    @property
+    def influence(self) -> Array:
+        result: Array = self.estimate.inverse_information @ np.hstack(self.estimate.scores)
+        return result
 
     @property
     def llf(self) -> float:

@@ -6,12 +6,16 @@ import numpy as np
 
 from jointcat.errors import Notice, listing
 from jointcat.estimate.gee.odds_ratios import LARGEST_RATIO, LocalOddsRatios
+from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.record import Record
+from jointcat.inference.reliance import within_squares
 from jointcat.inference.sandwich import FEW_CLUSTERS
 from jointcat.inference.status import named
-from jointcat.model.structure import Association
+from jointcat.p_values import p_words
 
+_FEW_DEGREES = 4
+"""Below this, t is over 40% wider than the normal, and Satterthwaite's rule is rough (Tipton 2015)."""
 _HEAVY = 20
 """A response that stands for more people than this carries too much of a weighted fit."""
 
@@ -19,7 +23,7 @@ _HEAVY = 20
 def notices(fit: Record) -> tuple[Notice, ...]:
     """Those on the data, the optimum, the errors and the working structure."""
     own = _working(fit) if isinstance(fit, GeeRecord) else ()
-    return (*fit.study.notices, *_optimum(fit), *distortion_notices(fit), *_errors(fit), *own)
+    return (*fit.study.notices, *_optimum(fit), *bias_notices(fit), *_unused_times(fit), *_errors(fit), *own)
 
 
 def _optimum(fit: Record) -> Iterator[Notice]:
@@ -35,7 +39,8 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     if status.separated:
         text = (
             "Separation: some fitted probabilities reach 0 or 1, so there is no finite estimate and no standard "
-            f"error for {listing(status.separated)}. Merge rare levels or drop the term."
+            f"error for {listing(status.separated)}. Merge rare levels, or take a one-sided limit from the "
+            "profile_intervals() of fit."
         )
         if (spec := fit.study.spec).unit and spec.thresholds == spec.unit and spec.margins == "adjacent":
             text += " Units with scales of their own need margins='cumulative'."
@@ -60,6 +65,8 @@ def _optimum(fit: Record) -> Iterator[Notice]:
             f"The optimum is on the boundary of the valid region: {'; '.join(status.active[:8])}{more}. Standard "
             f"errors are taken along these constraints{none}."
         )
+        if status.suspect and status.suspect.cause == "edge" and not status.distortion:
+            text += f" The edge may have pulled {listing(status.suspect.names, 6)}: compare with GEE."
         if fit.model.margins.link in ("log", "identity") and any("P(level" in edge for edge in status.active):
             text += (
                 " The most extreme rows then set the coefficients, and intervals may be too narrow. The logit link "
@@ -89,21 +96,14 @@ def _end(fit: Record, name: str) -> str:
     return "infinity" if value > 0 else "minus infinity"
 
 
-def distortion_notices(fit: Record) -> Iterator[Notice]:
-    """A notice if the association has pulled the regression away from the data."""
-    if (test := fit.status.distortion) is None:
-        return
-    where = f" along '{test.name}'" if test.name else ""
-    twin = Association(tuple(part.twin() for part in fit.model.association.parts))
-    other = f"{twin.code}, its twin on the odds scale, which puts no limit on the margins"
-    if twin == fit.model.association:
-        other = "another association (L-odds and M-odds put no limit on the margins) or a richer formula"
-    yield Notice(
-        "distorted-margins",
-        f"Distorted margins: the fitted probabilities disagree with the data{where} (chi-square "
-        f"{test.statistic:.1f} on {test.df} df, p = {test.p_value:.1g}). The association has pulled the "
-        f"coefficients, so do not report them. Compare with GEE, and try {other}.",
-    )
+def _unused_times(fit: Record) -> Iterator[Notice]:
+    spec, needs = fit.study.spec, fit.study.needs
+    if spec.time and needs.chain and fit.model.shape.gap and fit.model.shape.longest > 2:
+        yield Notice(
+            "time-unused",
+            f"This chain steps from one {spec.unit} to the next, however far apart they are in '{spec.time}'. "
+            "odds-ratio, M-odds and gaussian-ar1 follow the times.",
+        )
 
 
 def _errors(fit: Record) -> Iterator[Notice]:
@@ -124,9 +124,34 @@ def _errors(fit: Record) -> Iterator[Notice]:
             f"There is no standard error for {listing(status.pinned)}: every cluster gives the same estimate."
         )
         yield Notice("not-identified", text)
+    yield from _few_degrees(fit)
     if fit.covariance == "robust" and n < FEW_CLUSTERS and not fit.study.sampling:
         text = f"With {n} clusters, plain robust standard errors tend to be too small. covariance='auto' corrects them."
         yield Notice("few-clusters", text)
+
+
+def _few_degrees(fit: Record) -> Iterator[Notice]:
+    margins, study = fit.model.margins, fit.study
+    few = [i for i in margins.effects if fit.df[i] < _FEW_DEGREES]
+    if not few:
+        return
+    least = min(few, key=lambda i: fit.df[i])
+    text = (
+        f"The test of '{margins.names[least]}' has only {fit.df[least]:.2g} degrees of freedom, as few "
+        f"{'sampling units' if study.sampling else 'clusters'} inform it, so its interval is very wide."
+    )
+    raw = np.linalg.inv(margins.design.whiten)[:, margins.columns[least]]
+    if (
+        not study.sampling
+        and study.n_clusters < 2 * _FEW_DEGREES
+        and raw @ within_squares(study) @ raw > 1e-9 * raw @ raw
+    ):
+        centre = ":".join(f"C({name if name.isidentifier() else f'`{name}`'})" for name in study.spec.cluster)
+        text += (
+            f" It varies within the {study.n_clusters} clusters. If those are centres, and the question is about "
+            f"their patients, add {centre} to the formula and make the patient the cluster."
+        )
+    yield Notice("few-degrees", text)
 
 
 def _working(fit: GeeRecord) -> Iterator[Notice]:
@@ -150,12 +175,18 @@ def _working(fit: GeeRecord) -> Iterator[Notice]:
             f"With {fit.study.n_clusters} clusters for {fit.model.size} coefficients the covariance matrix is "
             "singular: test coefficients one at a time, not jointly.",
         )
-    if fit.weights and (unsettled := fit.weights.unsettled):
+    if fit.weights and fit.requested is None:
+        yield Notice(
+            "weighted",
+            f"The responses foretell who leaves the study ({p_words(fit.study.attendance.leaving)}), which would bias "
+            "plain GEE. Each is therefore weighted by one over its chance of still being seen. dropout='mcar' gives "
+            "the unweighted fit.",
+        )
+    if fit.weights and fit.weights.all_leave:
         yield Notice(
             "not-identified",
-            f"In the model of leaving, {listing(unsettled)} have no finite estimates, as nobody leaves at some of "
-            "their values, or everybody does. Where nobody leaves the weight is 1, and the regression holds. Those "
-            "who all leave have nobody to stand for them: then use fit(), which needs no weights.",
+            "In the model of leaving, everybody of some kind leaves, and nobody stands for them in the weighted fit. "
+            "Use fit(), which needs no weights.",
         )
     if fit.weights and (largest := fit.weights.spread["max"]) > _HEAVY:
         yield Notice(

@@ -12,7 +12,7 @@ from jointcat.data.design import Design
 from jointcat.data.frames import columns
 from jointcat.errors import JointcatError, ModelError, listing
 from jointcat.inference.record import Record
-from jointcat.inference.status import Status
+from jointcat.inference.status import Finding, Status
 from jointcat.inference.uncertainty import Uncertainty
 
 
@@ -118,7 +118,8 @@ class PooledRecord(Record):
             unidentified=tuple(dict.fromkeys(name for s in statuses for name in s.unidentified)),
             fixed=first.status.fixed,
             active=tuple(dict.fromkeys(edge for s in statuses for edge in s.active)),
-            distortion=next(filter(None, (s.distortion for s in statuses)), None),
+            distortion=_in_most([s.distortion for s in statuses]),
+            unsettled=_in_most([s.unsettled for s in statuses]),
         )
         return cls(
             first.study, first.model, thetas.mean(0), uncertainty, status, first.covariance, tuple(records)
@@ -137,6 +138,12 @@ class PooledRecord(Record):
         return tables[0].assign(estimate=pooled.estimate, std_error=pooled.std_error, df=pooled.df)
 
 
+def _in_most(findings: Sequence[Finding | None]) -> Finding | None:
+    """Among many imputations, chance alone would raise a finding in some."""
+    found = [finding for finding in findings if finding]
+    return found[0] if 2 * len(found) >= len(findings) else None
+
+
 def _difference(a: Record, b: Record) -> str:
     """What keeps two fits from being of one model; empty if nothing does."""
     specs = a.study.spec, b.study.spec
@@ -153,7 +160,7 @@ def _difference(a: Record, b: Record) -> str:
     compared["their association"] = a.model.association.code == b.model.association.code
     compared |= {
         name: getattr(a, name, None) == getattr(b, name, None)
-        for name in ("working", "constraints", "dropout")
+        for name in ("working", "constraints", "requested")
     }
     compared["their levels"] = a.study.levels.values == b.study.levels.values
     compared["their terms, or the levels of a factor"] = a.model.names == b.model.names

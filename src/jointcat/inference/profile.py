@@ -10,15 +10,18 @@ from scipy import optimize
 from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, warn
+from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.multistart import average_values
 from jointcat.estimate.likelihood.space import Space, parameter_index
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.uncertainty import quantile
 from jointcat.model.scales import SCALES
+from jointcat.model.structure import Association
 from jointcat.progress import tracked
 from jointcat.threads import one_blas_thread
 
+_MOST_RESCALINGS = 20
 _HIGHER = 1e-3
 """A gain in log-likelihood that shows another optimum."""
 
@@ -36,11 +39,12 @@ def profile_intervals(fit: LikelihoodRecord, names: str | Sequence[str] | None, 
     chosen = [parameter_index(model.names, str(name)) for name in wanted]
     fixed, rows = fit.uncertainty.fixed(model.to_user) | np.isinf(fit.natural[0]), []
     for i in tracked(chosen, len(chosen), "Profiling"):
-        ends = (
-            [np.nan] * 2
-            if fixed[i]
-            else [_Profile(fit, i, _cut_off(fit, i, alpha)).end(side) for side in (0, 1)]
-        )
+        if fixed[i]:
+            ends = [np.nan] * 2
+        elif model.names[i] in fit.status.separated and fit.covariance != "model":
+            ends = [_separated_end(fit, i, side, alpha) for side in (0, 1)]
+        else:
+            ends = [_Profile(fit, i, _cut_off(fit, i, alpha)).end(side) for side in (0, 1)]
         rows.append(SCALES[model.parameters[i].scale].back(np.array(ends)))
     return pd.DataFrame(rows, [model.names[i] for i in chosen], ["lower", "upper"])
 
@@ -52,6 +56,38 @@ def _cut_off(fit: LikelihoodRecord, i: int, alpha: float) -> float:
         return float(quantile(alpha, np.inf))
     ratio = (row @ fit.uncertainty.covariance @ row) / (row @ fit.estimate.inverse_information @ row)
     return float(quantile(alpha, fit.df[i]) * np.sqrt(ratio))
+
+
+def _separated_end(fit: LikelihoodRecord, i: int, side: int, alpha: float) -> float:
+    """An infinite estimate has no variances, so the cut-off is rescaled by the design effect at the end itself."""
+    if fit.model.association.linked and not (fit.selective or fit.constraints or fit.model.conditional):
+        # Rows that all agree say nothing of their own association, so the end may not rest on the model's.
+        fit = LikelihoodRecord.of(fit.study, Association())
+    z = float(quantile(alpha, fit.study.sampling.df if fit.study.sampling else np.inf))
+    profile, effect, end = _Profile(fit, i, z), 1.0, np.nan
+    for _ in range(_MOST_RESCALINGS):
+        profile.z = z * np.sqrt(effect)
+        if not np.isfinite(end := profile.end(side)) or (at := profile.found[end]) is None:
+            break
+        previous, effect = effect, _design_effect(fit, at.theta, i)
+        if abs(effect / previous - 1) < 1e-4:
+            break
+    return end
+
+
+def _design_effect(fit: LikelihoodRecord, theta: Array, i: int) -> float:
+    """The variance of a coefficient's efficient score by clusters, over that by single responses."""
+    margins, study = fit.model.margins, fit.study
+    equations = Equations.of(study, margins, "independence")
+    theta = theta[: margins.size]
+    direction = np.linalg.lstsq(equations.sums(theta)[0], margins.to_user[i], rcond=1e-12)[0]
+    by_cluster, by_response = [], 0.0
+    for residuals in equations.residuals(theta):
+        system, block = residuals.system(), residuals.block
+        scores = (np.tensordot(direction, system[:-1], 1) * system[-1]).sum(0)
+        by_cluster.append(scores.sum(0))
+        by_response += (scores**2 / np.where(block.present, block.count, 1)).sum(0) @ block.weight
+    return float((study.spread(np.concatenate(by_cluster)[None]) ** 2).sum() / by_response)
 
 
 class _Profile:

@@ -34,9 +34,19 @@ class Record:
         return list(self.study.declared.values)
 
     @property
-    def row_weights(self) -> Array:
-        """How much each of the study's `used` rows counts in an average over the data."""
-        return self.study.weights
+    def selective(self) -> bool:
+        """Whether being seen depends on the responses, so that those seen do not stand for their margins."""
+        return self.study.attendance.selective or self.study.needs.first_missed
+
+    @property
+    def dropout_weights(self) -> Array | None:
+        """How many people each of the study's `used` rows stands for, if the fit weights them for dropout."""
+        return None
+
+    @property
+    def influence(self) -> Array:
+        """(size, distinct clusters) how far one copy of each cluster moves theta."""
+        return np.zeros((self.model.size, len(self.study.cluster_weights)))
 
     @property
     def lacks(self) -> Array:

@@ -9,7 +9,7 @@ from scipy import linalg, special
 
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, subsample, total_weight
+from jointcat.data.clusters import Block, Blocks, subsample, total_weight
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.errors import DataError, ModelError, listing
@@ -17,13 +17,14 @@ from jointcat.estimate.gee.bounds import Bounds
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import Solution, free_directions
-from jointcat.estimate.likelihood.distortion import is_selective
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.leverage import Leverage, inflation, lone_directions
 from jointcat.inference.reliance import has_classes, reliance, within_squares
+from jointcat.inference.survey_degrees import survey_degrees
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
+from jointcat.model.margins import Margins
 
 Covariance = Literal["auto", "model", "robust"]
 GeeCovariance = Literal["auto", "model", "robust", "mancl-derouen", "kauermann-carroll", "fay-graubard"]
@@ -79,10 +80,12 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
     blocks, influence = model.sized(study.blocks), [bread @ scores for scores in estimate.scores]
     if study.sampling:
         variance = summed(study.sampling, zip(blocks, influence, strict=True))[1]
-        if covariance == "auto" and has_classes(model):
-            leverage = working_leverage(study, model, estimate)
+        if covariance != "auto":
+            return replace(own, covariance=variance, degrees=study.sampling.df)
+        leverage = working_leverage(study, model, estimate)
+        if has_classes(model):
             variance = _without_reliance(study, model, estimate, leverage, within_squares(study), variance)
-        return replace(own, covariance=variance, degrees=study.sampling.df)
+        return replace(own, covariance=variance, degrees=partial(survey_degrees, study.sampling, leverage))
 
     leverage, within = working_leverage(study, model, estimate), within_squares(study)
     size, df = model.margins.size, residual_df(study, within)
@@ -106,26 +109,39 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
 def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage:
     """A likelihood has no handy information for each cluster, so that of exchangeable GEE stands in for it."""
     size = model.margins.size
-    theta, associated = estimate.theta[:size], any(part.layer > 0 for part in model.association.parts)
+    theta, blocks = estimate.theta[:size], study.blocks
     with np.errstate(all="ignore"):
-        blocks = study.blocks
         if model.conditional:
             blocks = tuple(_susceptible(model, estimate.theta, block) for block in model.sized(blocks))
-        equations = Equations.of(
-            study, model.margins, "exchangeable" if associated else "independence", blocks
-        )
-        if associated:
-            few = equations
-            if sum(len(block.weight) for block in blocks) > 2 * _CLUSTERS_FOR_RHO:
-                few = replace(
-                    equations, blocks=subsample(equations.blocks, _CLUSTERS_FOR_RHO / total_weight(blocks))
-                )
-            working = equations.working.estimated(few.residuals(theta))
-            rho = np.nan_to_num(working.parameters()["correlation"]).clip(0, 0.95)
-            equations = replace(equations, working=replace(working, **{"rho": np.asarray(rho)}))
+        if model.association.linked:
+            equations = exchangeable(study, model.margins, theta, blocks)
+        else:
+            equations = Equations.of(study, model.margins, "independence", blocks)
         information = equations.sums(theta)[0]
     variances, axes = np.linalg.eigh(estimate.inverse_information[:size, :size])
     return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
+
+
+def exchangeable(study: Study, margins: Margins, theta: Array, blocks: Blocks | None = None) -> Equations:
+    """The equations of exchangeable GEE, with the correlation of the residuals at theta."""
+    few = equations = Equations.of(study, margins, "exchangeable", blocks)
+    if sum(len(block.weight) for block in equations.blocks) > 2 * _CLUSTERS_FOR_RHO:
+        share = _CLUSTERS_FOR_RHO / total_weight(equations.blocks)
+        few = replace(equations, blocks=subsample(equations.blocks, share))
+    working = equations.working.estimated(few.residuals(theta))
+    rho = np.nan_to_num(working.parameters()["correlation"]).clip(0, 0.95)
+    return replace(equations, working=replace(working, **{"rho": np.asarray(rho)}))
+
+
+def relies_on_classes(study: Study, model: Model, estimate: Estimate, hypotheses: Array) -> bool:
+    """Whether latent classes decide half the variance of some contrast in any of m sets (m, q, margins' size)."""
+    if not has_classes(model):
+        return False
+    leverage = working_leverage(study, model, estimate)
+    moves = reliance(model, estimate.inverse_information, leverage, within_squares(study)).moves
+    relied, whole = hypotheses @ moves[: model.margins.size], hypotheses @ leverage.root
+    shares = np.linalg.svdvals(np.linalg.pinv(whole) @ relied) ** 2
+    return bool((shares > 0.5).any())
 
 
 def _susceptible(model: Model, theta: Array, block: Block) -> Block:
@@ -145,7 +161,7 @@ def _without_reliance(
     own, size = contrasts @ variance @ contrasts.T, model.margins.size
     distance = np.zeros(len(own))
     # Where being seen depends on the responses, it is GEE that is biased.
-    if not is_selective(study, model, estimate.theta):
+    if not (study.attendance.selective or study.needs.first_missed):
         distance = np.sqrt(strength) * (moves[:size].T @ leverage.equations.sums(leverage.theta)[1])
     wanted = _larger(own + np.outer(distance, distance), np.diag(strength))
     result: Array = variance + moves @ (wanted - own) @ moves.T
@@ -200,7 +216,7 @@ def gee_uncertainty(
     root, k = leverage.root, leverage.root.shape[1]
     meat, lone = np.eye(k), np.zeros((k, 0))
     if covariance != "model" and k:
-        blocks, scores = leverage.equations.blocks, []
+        scores = []
         for _, design, residual in leverage.pieces():
             own = np.einsum("kdn,dn->kn", design, residual)
             if covariance == "fay-graubard":
@@ -209,31 +225,22 @@ def gee_uncertainty(
                 own = inflation(design)(own, _POWERS[covariance])
             scores.append(own)
             lone = np.hstack([lone, lone_directions(design)])
-        if dropout:
-            scores = _less_dropout(scores, dropout)
-        meat = summed(study.sampling, zip(blocks, scores, strict=True))[1]
+        deviations = study.spread(dropout.adjusted(np.hstack(scores)) if dropout else np.hstack(scores))
+        meat = deviations @ deviations.T
     variances, axes = np.linalg.eigh(meat)
     flat = np.hstack([flat, _as_flat(root @ lone)])
     tangent = linalg.orth(np.hstack([root @ axes[:, variances > 1e-10], flat]))
     uncertainty = Uncertainty(
         root @ meat @ root.T, free_directions(leverage.equations.margins), tangent, flat
     )
+    if study.sampling and covariance == "auto":
+        return replace(uncertainty, degrees=partial(survey_degrees, study.sampling, leverage))
     if study.sampling:
         return replace(uncertainty, degrees=study.sampling.df)
     if covariance in ("auto", "kauermann-carroll"):
         return replace(uncertainty, degrees=leverage.degrees)
     return (
         uncertainty if covariance in ("model", "robust") else replace(uncertainty, degrees=residual_df(study))
-    )
-
-
-def _less_dropout(scores: list[Array], dropout: DropoutWeights) -> list[Array]:
-    """The scores less their regression on the dropout model's, which allows for the weights being estimated."""
-    root = np.sqrt(np.concatenate([block.weight for block in dropout.blocks]))
-    joined = np.hstack(scores)
-    slopes = np.linalg.lstsq((dropout.scores * root).T, (joined * root).T, rcond=1e-6)[0]
-    return np.split(
-        joined - slopes.T @ dropout.scores, np.cumsum([own.shape[1] for own in scores])[:-1], axis=1
     )
 
 

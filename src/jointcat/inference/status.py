@@ -1,18 +1,27 @@
 """How a fit ended, as data. The sentences are derived from it in `notices`."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.study import Study
-from jointcat.estimate.likelihood.distortion import Distortion, distortion_test, is_selective
+from jointcat.estimate.gee.equations import Equations
+from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
 
-DISTORTION_LEVEL = 0.001
+Cause = Literal["edge", "classes", "association", "other-units", "selection", "weights", "size"]
+
+
+class Finding(NamedTuple):
+    """Why some of the regression's coefficients are in doubt, and which."""
+
+    cause: Cause
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,14 @@ class Status:
     """By the edge of the valid region."""
     active: tuple[str, ...] = ()
     """The edges that the fit rests on, in words."""
-    distortion: Distortion | None = None
-    """The test that found the margins distorted, if it did."""
-    selective: bool = False
-    """Whether being seen depends on other responses, so that the responses seen do not stand for their margins."""
+    distortion: Finding | None = None
+    """Why the regression is biased, if it is."""
+    suspect: Finding | None = None
+    """Why it may be: a known cause, and a shift that chance could explain too."""
+    unsettled: Finding | None = None
+    """Why it differs from another estimate, where the data cannot say which is right."""
+    contextual: tuple[str, ...] = ()
+    """The covariates whose cluster means predict the response too."""
 
     @property
     def converged(self) -> bool:
@@ -59,7 +72,10 @@ def likelihood_status(study: Study, model: Model, estimate: Estimate, constraine
     drifting, fixed = uncertainty.unidentified(model.to_user), uncertainty.fixed(model.to_user)
     separated = drifting & (np.arange(model.size) < model.margins.size)
     if separated.any():
-        separated &= min(model.at(theta, block).mu[:, block.present].min() for block in study.blocks) < 1e-7
+        separated &= _uninformed(study, model, theta)
+    if not estimate.stationary:
+        # Away from an optimum, a flat direction may be a failure of the differences, as beside a tiny cell.
+        drifting[: model.margins.size] = separated[: model.margins.size]
     unbounded = drifting & _far(study, model, theta) if drifting.any() else drifting.copy()
     active = []
     for i, side in estimate.limits:
@@ -69,13 +85,6 @@ def likelihood_status(study: Study, model: Model, estimate: Estimate, constraine
             unbounded[i] = True
     for text, row in estimate.conditions:
         active.append(f"{text} at {study.locate(study.table, row)}" if row >= 0 else text)
-    with np.errstate(all="ignore"):
-        selective = is_selective(study, model, theta)
-        test = (
-            distortion_test(study, model, theta, estimate.free, selective)
-            if model.association.parts
-            else None
-        )
     return Status(
         stationary=estimate.stationary,
         remaining=estimate.gain,
@@ -85,9 +94,17 @@ def likelihood_status(study: Study, model: Model, estimate: Estimate, constraine
         fixed=named(model, fixed) if constrained else (),
         pinned=named(model, uncertainty.pinned(model.to_user) & ~fixed),
         active=tuple(dict.fromkeys(active)),
-        distortion=test if test and test.p_value < DISTORTION_LEVEL else None,
-        selective=selective,
     )
+
+
+def _uninformed(study: Study, model: Model, theta: Array) -> Array:
+    """Which coefficients can move while only probabilities that have reached 0 or 1 change."""
+    margins = model.margins
+    with np.errstate(all="ignore"):
+        information = Equations.of(study, margins, "independence").sums(theta[: margins.size])[0]
+    sizes, axes = np.linalg.eigh(np.nan_to_num(information))
+    moves = np.linalg.norm(margins.to_user @ axes[:, sizes < FLAT], axis=1)
+    return np.pad(moves > 1e-6 * np.linalg.norm(margins.to_user, axis=1), (0, model.size - margins.size))
 
 
 def _far(study: Study, model: Model, theta: Array) -> Array:

@@ -78,7 +78,13 @@ class Uncertainty:
         """(...) the degrees of freedom of each row (..., k) of a root from `delta`, or of a difference of rows."""
         if not callable(self.degrees):
             return np.full(root.shape[:-1], float(self.degrees))
-        return self.df_of(root.reshape(-1, root.shape[-1]) @ self._axes[1]).reshape(root.shape[:-1])
+        back = self._axes[1]
+        return self.df_of(root.reshape(-1, root.shape[-1])[:, : len(back)] @ back).reshape(root.shape[:-1])
+
+    def whitened(self, moves: Array) -> Array:
+        """(k, m) moves of theta (size, m) along the axes of a root from `delta`."""
+        result: Array = self._axes[1] @ moves
+        return result
 
     def df_of(self, contrasts: Array) -> Array:
         """(m,) the degrees of freedom of each linear function (m, size) of theta."""
@@ -121,13 +127,6 @@ def p_values(statistic: Array, df: Array | float) -> Array:
     """Two-sided, from t."""
     result: Array = 2 * special.stdtr(df, -np.abs(statistic))
     return result
-
-
-def f_p_value(statistic: float, df: float, residual: float) -> float:
-    """From F, which is chi-square over its degrees of freedom where the `residual` ones are infinite."""
-    if np.isinf(residual):
-        return float(special.chdtrc(df, df * statistic))
-    return float(special.fdtrc(df, residual, statistic))
 
 
 def interval(value: Array, se: Array, scale: str, alpha: float, df: Array | float) -> Array:

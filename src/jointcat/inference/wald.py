@@ -1,6 +1,6 @@
 """Wald tests of whole terms."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,8 @@ from jointcat.data.design import Design
 from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import Notice, listing
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import f_p_value
 from jointcat.model.terms import Regressed, Stepwise
+from jointcat.p_values import f_p_value
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,17 @@ class _Part:
     labels: dict[frozenset[str], str]
 
 
-def wald_tests(fit: Record) -> pd.DataFrame:
+def wald_tests(fit: Record, terms: Collection[str] | None = None) -> pd.DataFrame:
     """Type II tests: a term is tested given all others but the interactions that contain it.
 
     The test does not depend on reference levels or on where a covariate has its 0. Each term that the thresholds
-    vary by is also tested for proportional odds.
+    vary by is also tested for proportional odds. By default all `terms` are tested.
     """
     rows = []
     for part in _parts(fit):
         for term, name in part.labels.items():
+            if terms is not None and name not in terms:
+                continue
             above = {other for other in part.labels if term < other}
             df, statistic, residual = _wald(
                 fit, _hypothesis(fit, part, above | {term}), _hypothesis(fit, part, above)
@@ -130,11 +132,20 @@ def _parts(fit: Record) -> Iterator[_Part]:
                 for v in _coordinates(term.design)
             ]
             sides = [fit.study.needs.formulas[name]]
-            yield _part(name, fit.model.spans[name], term.design, sides, columns, np.eye(size)[:steps])
+            part = _part(name, fit.model.spans[name], term.design, sides, columns, np.eye(size)[:steps])
+            yield _crossed_with_previous(part) if name == "dropout:previous" else part
         elif name.startswith("dropout:"):
             key, size = frozenset([name]), len(term.parameters)
             both = [(frozenset[str](), np.zeros((1, size))), (key, np.eye(size))]
             yield _Part("dropout", fit.model.spans[name], both, {key: name.removeprefix("dropout:")})
+
+
+def _crossed_with_previous(part: _Part) -> _Part:
+    """Each term of the previous response's own regression, its intercept too, as a term of the model of leaving."""
+    own = frozenset(["previous"])
+    labels = {own: "previous"} | {term | own: f"previous:{label}" for term, label in part.labels.items()}
+    moves = [(frozenset[str](), np.zeros((1, part.span.stop - part.span.start)))]
+    return _Part("dropout", part.span, moves + [(term | own, m) for term, m in part.moves], labels)
 
 
 def _part(

@@ -41,6 +41,8 @@ class Shape:
         The median time between neighbouring responses, unless all are equal or there are no times.
     origin : str
         Time 0 in words.
+    step : float or None
+        The median time between neighbouring responses, also where all are equal.
     """
 
     levels: tuple[Any, ...]
@@ -56,6 +58,7 @@ class Shape:
     times: tuple[float, float] | None
     gap: float | None
     origin: str
+    step: float | None = None
 
     @property
     def f(self) -> int:
@@ -89,6 +92,8 @@ def shape_of(study: Study) -> Shape:
         most = round(max(block.count.max() for block in blocks))
         largest, longest = max(largest, most), max(longest, most)
     timed = "time" in blocks[0].columns
+    gaps, weight = time_gaps(study) if timed else (np.zeros(0), np.zeros(0))
+    step = median(gaps, weight) if len(gaps) else None
     return Shape(
         levels=study.levels.values,
         frequencies=study.level_counts / study.level_counts.sum(),
@@ -101,8 +106,9 @@ def shape_of(study: Study) -> Shape:
         distinct=sum(len(block.weight) for block in blocks),
         covariates=bool(study.variables(["margins"])),
         times=_moments(study) if timed else None,
-        gap=_unequal_gap(study) if timed else None,
+        gap=step if step is not None and np.ptp(gaps) > 1e-6 * gaps[-1] else None,
         origin=f"{study.origin:%Y-%m-%d}" if study.origin else "time 0",
+        step=step,
     )
 
 
@@ -119,11 +125,6 @@ def median(values: Array, weight: Array) -> float:
     running = np.cumsum(weight)
     middle = np.searchsorted(running, running[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
     return float(values[middle].mean())
-
-
-def _unequal_gap(study: Study) -> float | None:
-    gaps, weight = time_gaps(study)
-    return median(gaps, weight) if len(gaps) and np.ptp(gaps) > 1e-6 * gaps[-1] else None
 
 
 def _moments(study: Study) -> tuple[float, float]:

@@ -465,6 +465,11 @@ class Association:
         return " + ".join(part.name for part in self.parts) or "independence"
 
     @property
+    def linked(self) -> bool:
+        """Whether it says how a cluster's responses go together. A model of dropout alone does not."""
+        return any(part.layer > 0 for part in self.parts)
+
+    @property
     def needs(self) -> Needs:
         """What the parts together ask of the data."""
         needs = Needs(counted=not self.parts)

@@ -13,6 +13,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import ModelError, listing
 from jointcat.inference.record import Record
+from jointcat.predict.population import SampledRows
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
 
 ROUNDING = 1e-9
@@ -67,20 +68,22 @@ class Outcome:
 
     def probabilities(self, scenarios: Scenarios) -> Estimates:
         """Each event's mean probability. One that separation drives to 0 or 1 has a value but no root."""
-        covariates, parts = scenarios.covariates, []
+        covariates, sample, parts = scenarios.covariates, self._sample(scenarios), []
         for raw, shares in scenarios.pieces():
             block = covariates.block(raw)
             known = self._known(block, covariates.estimable(raw), shares)
             both = self._delta(partial(self._with_log_odds, block, shares), known)
             (p, _), (root, by_log_odds) = np.split(both.values, 2, axis=1), np.split(both.root, 2, axis=1)
-            parts.append(Estimates(p, np.where(np.isnan(by_log_odds) & self.varies[:, None], np.nan, root)))
-        return _joined(parts)
+            found = Estimates(p, np.where(np.isnan(by_log_odds) & self.varies[:, None], np.nan, root))
+            parts.append(self._widened(found, sample, partial(self._margins, block=block), shares))
+        return _joined(parts, root.shape[-1])
 
     def slopes(self, scenarios: Scenarios, name: str) -> Estimates | None:
         """Each event's mean derivative by a covariate; None if a term jumps with that covariate."""
         covariates, parts = scenarios.covariates, []
         if _jumps(covariates, name):
             return None
+        sample = self._sample(scenarios)
         for frame, shares in scenarios.frames():
             raw, rise = covariates.encode(frame), _rise(covariates, frame, name, 1e-5)
             here, there = (covariates.standardised(x) for x in (raw, _moved(raw, rise, np.ones(len(frame)))))
@@ -90,8 +93,30 @@ class Outcome:
             up, down = (covariates.block(_moved(raw, rise, sign * step)) for sign in (1, -1))
             estimable = covariates.estimable(raw) & covariates.estimable(_moved(raw, rise, 1e4 * step))
             known = self._known(covariates.block(raw), estimable, shares)
-            parts.append(self._delta(partial(self._slope, up, down, step, shares), known))
-        return _joined(parts)
+            rises = partial(self._rises, up, down, step)
+            found = self._delta(partial(self._mean_of, rises, shares), known)
+            parts.append(self._widened(found, sample, rises, shares))
+        return _joined(parts, found.root.shape[-1])
+
+    def _sample(self, scenarios: Scenarios) -> SampledRows | None:
+        """None where the rows that are averaged over are fixed, or all alike."""
+        population = scenarios.population
+        if population is None or population.cluster is None or not scenarios.row_codes.any():
+            return None
+        return SampledRows.of(self.fit, population.cluster, scenarios.row_codes, population.weight)
+
+    def _widened(
+        self, found: Estimates, sample: SampledRows | None, by_level: Callable[[Array], Array], shares: Array
+    ) -> Estimates:
+        """With the error of the rows being a sample. `by_level` gives the values (f, rows) that were averaged."""
+        if sample is None:
+            return found
+        values = np.tensordot(self.members, by_level(self.fit.theta), 1).reshape(-1, *shares.shape)
+        by_row = np.einsum("ecrv,crv->cer", values, shares / shares.sum(2, keepdims=True))
+        root = sample.widened(
+            found.root.reshape(-1, found.root.shape[-1]), by_row.reshape(-1, shares.shape[1])
+        )
+        return Estimates(found.values, root.reshape(*found.values.shape, -1))
 
     def _margins(self, theta: Array, block: Block) -> Array:
         return self.fit.model.population(theta, block, self.susceptible)[:, 0]
@@ -99,7 +124,7 @@ class Outcome:
     def _known(self, block: Block, estimable: Array, shares: Array) -> Array:
         """(cells,) whether every row of the cell has estimable, valid probabilities."""
         valid = (self._margins(self.fit.theta, block) >= -ROUNDING).all(0)
-        return np.asarray((valid & estimable).reshape(-1, len(shares)).all(1))
+        return np.asarray(((valid & estimable).reshape(shares.shape) | (shares == 0)).all((1, 2)))
 
     def _with_log_odds(self, block: Block, shares: Array, theta: Array) -> Array:
         mu = _mean(self._margins(theta, block), shares)
@@ -107,9 +132,12 @@ class Outcome:
         log_odds = np.log(np.maximum(inside, _TINY)) - np.log(np.maximum(outside, _TINY))
         return np.hstack([inside.clip(0, 1), log_odds])
 
-    def _slope(self, up: Block, down: Block, step: Array, shares: Array, theta: Array) -> Array:
-        rise = (self._margins(theta, up) - self._margins(theta, down)) / (2 * step)
-        result: Array = _mean(rise, shares) @ self.members.T
+    def _rises(self, up: Block, down: Block, step: Array, theta: Array) -> Array:
+        result: Array = (self._margins(theta, up) - self._margins(theta, down)) / (2 * step)
+        return result
+
+    def _mean_of(self, by_level: Callable[[Array], Array], shares: Array, theta: Array) -> Array:
+        result: Array = _mean(by_level(theta), shares) @ self.members.T
         return result
 
     def _delta(self, function: Callable[[Array], Array], known: Array) -> Estimates:
@@ -129,12 +157,17 @@ def require_necessary(fit: Record, susceptible: bool) -> None:
 
 def _mean(values: Array, shares: Array) -> Array:
     """(f, cells * rows) to (cells, f)."""
-    result: Array = (values.reshape(len(values), -1, len(shares)) @ shares).T
+    result: Array = np.vecdot(values.reshape(len(values), len(shares), -1), shares.reshape(len(shares), -1)).T
     return result
 
 
-def _joined(parts: list[Estimates]) -> Estimates:
-    return Estimates(np.concatenate([p.values for p in parts]), np.concatenate([p.root for p in parts]))
+def _joined(parts: list[Estimates], k: int) -> Estimates:
+    """The root's columns after the first k are those of the sample, which need not outnumber the values."""
+    values, root = (np.concatenate(own) for own in zip(*parts, strict=True))
+    if root.shape[-1] > k + values.size:
+        added = np.asarray(np.linalg.qr(root[..., k:].reshape(values.size, -1).T, "r")).T
+        root = np.concatenate([root[..., :k], added.reshape(*values.shape, -1)], axis=-1)
+    return Estimates(values, root)
 
 
 def _moved(raw: Raw, rise: Raw, step: Array) -> Raw:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block
-from jointcat.data.frames import Frame, as_frame, column, columns
+from jointcat.data.frames import Frame, column, columns
 from jointcat.data.keys import cluster_codes
 from jointcat.data.levels import natural_order
 from jointcat.data.study import Study, Table
@@ -87,10 +87,10 @@ def spelling(frame: pd.DataFrame, name: str) -> str:
 def single_trials(study: Study, new: Frame | None, *, responses: bool = False) -> pd.DataFrame | None:
     """`new`, or under `trials=` a row for each trial of `new` or of the data."""
     if not study.spec.trials:
-        return None if new is None else as_frame(new)
+        return None if new is None else study.read(new)
     response = study.spec.response if responses or new is None else None
     return split_trials(
-        study.used if new is None else as_frame(new), response, study.spec.trials, singly=True
+        study.used if new is None else study.read(new), response, study.spec.trials, singly=True
     )[0]
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from jointcat.arguments import require_alpha, require_choice
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
+from jointcat.inference.bias_notices import marked
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
@@ -24,7 +25,7 @@ _MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
 
 @dataclass(frozen=True)
 class Comparison:
-    """How values are compared: with `reference`, else every pair, else with the first."""
+    """How values are compared: with `reference`, else every pair, else with the formula's reference level."""
 
     measure: str
     reference: Any
@@ -42,7 +43,12 @@ class Comparison:
 
 def covariates_of(fit: Record) -> Covariates:
     """The columns that the fit's marginal probabilities depend on."""
-    return replace(Covariates.of(fit.study, fit.model.population_designs), weight=fit.row_weights)
+    covariates, weights = Covariates.of(fit.study, fit.model.population_designs), fit.dropout_weights
+    return (
+        covariates
+        if weights is None
+        else replace(covariates, weight=covariates.weight * weights, dropout_weights=weights)
+    )
 
 
 def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, alpha: float) -> pd.DataFrame:
@@ -66,8 +72,10 @@ def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Over, alph
     """One row per cell and event."""
     covariates = covariates_of(outcome.fit)
     names = covariates.names(by)
-    cells = Scenarios.of(covariates, names, at, over).cells
-    return _marked(_beside(cells, probability_table(outcome, names, at, over, alpha)))
+    scenarios = Scenarios.of(covariates, names, at, over)
+    return _finished(
+        outcome, scenarios, [(scenarios.cells, probability_table(outcome, names, at, over, alpha))]
+    )
 
 
 def contrasts(
@@ -99,7 +107,9 @@ def contrasts(
         with np.errstate(over="ignore"):
             table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
         table["std_error"] *= table["estimate"]
-    return _marked(_beside(combinations({name: scenarios.by[name] for name in groups}), table))
+    return _finished(
+        outcome, scenarios, [(combinations({name: scenarios.by[name] for name in groups}), table)]
+    )
 
 
 def _common(table: pd.DataFrame, events: int, pairs: int) -> pd.DataFrame:
@@ -141,8 +151,8 @@ def marginal_effects(
     for name in names:
         table = _inferred(fit.combined(partial(effect, name)), alpha, 1)
         table.insert(0, "variable", name)
-        tables.append(_beside(base.cells, table))
-    return _marked(pd.concat(tables, ignore_index=True))
+        tables.append((base.cells, table))
+    return _finished(outcome, base, tables)
 
 
 def _pairs(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
@@ -150,11 +160,18 @@ def _pairs(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: 
     cells = list(combinations({name: scenarios.by[name] for name in compared}).itertuples(False, None))
     if len(cells) < 2:
         raise ModelError(f"A contrast needs two values or more of {listing(compared) or 'a covariate'}.")
+    covariates, first = scenarios.covariates, cells[0]
+    # Values that at= lists keep their own order.
+    own = tuple(
+        covariates.reference(name) if scenarios.by[name] is covariates.levels.get(name) else value
+        for name, value in zip(compared, first, strict=True)
+    )
     if reference is None and pairwise:
         if len(cells) ** 2 > 2 * MAX_COMBINATIONS:
             raise LimitError(f"{len(cells)} values make over {MAX_COMBINATIONS:,} pairs. Give a reference=.")
-        return np.array(list(pairs_of(range(len(cells)), 2)))[:, ::-1]
-    wanted = cells[0]
+        order = sorted(range(len(cells)), key=lambda i: [a != b for a, b in zip(cells[i], own, strict=True)])
+        return np.array(list(pairs_of(order if own != first else range(len(cells)), 2)))[:, ::-1]
+    wanted = own
     if reference is not None:
         given = list(reference) if isinstance(reference, tuple | list) else [reference]
         values = scenarios.covariates.values
@@ -264,6 +281,11 @@ def warn_not_estimable(estimable: Array) -> None:
         warn([Notice("not-estimable", text)])
 
 
-def _marked(table: pd.DataFrame) -> pd.DataFrame:
+def _finished(
+    outcome: Outcome, scenarios: Scenarios, parts: list[tuple[pd.DataFrame, pd.DataFrame]]
+) -> pd.DataFrame:
+    """Tables beside their cells as one, with what it was averaged over and any doubt of the fit."""
+    tables = [_beside(cells, marked(outcome.fit, own.assign(over=scenarios.words))) for cells, own in parts]
+    table = pd.concat(tables, ignore_index=True)
     warn_not_estimable(table["estimable"].to_numpy())
     return table

@@ -10,7 +10,7 @@ from scipy import special
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block
-from jointcat.data.frames import Frame, as_frame, column, columns
+from jointcat.data.frames import Frame, column, columns
 from jointcat.data.rows import response_values
 from jointcat.data.study import Study, Table
 from jointcat.data.times import moment, times
@@ -102,7 +102,7 @@ def conditional_probabilities(
         raise ModelError(
             "A row of trials has no single response to predict. Use count_probabilities(given=)."
         )
-    frame = study.frame if new is None else as_frame(new)
+    frame = study.frame if new is None else study.read(new)
     table, source = _table(fit, new, responses=True)
     wanted = np.ones(len(frame), bool)
     if units is not None:
@@ -237,7 +237,7 @@ def _all_within(state: State, wanted: Array, levels: Array) -> Array:
 def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str, pd.DataFrame]:
     """What `compute` gives, as a row per cluster."""
     study, new = fit.study, single_trials(fit.study, question.new)
-    frame = study.frame if new is None else as_frame(new)
+    frame = study.frame if new is None else study.read(new)
     chosen = _at_times(study, frame, question.at, question.until)
     if question.given is None:
         table, source = _table(fit, None if new is None else frame[chosen], responses=False, chosen=chosen)
@@ -319,7 +319,7 @@ def _table(
     # A gap in a chain looks like a row to predict, so clusters with gaps must not collapse.
     collapse = not (responses or study.needs.chain)
     if new is not None:
-        frame = as_frame(new)
+        frame = study.read(new)
         y = study.responses(frame) if responses else None
         return arranged(fit, frame, y=y, collapse=collapse), np.arange(len(frame))
     used = np.isin(np.arange(len(study.frame)), study.table.source) & chosen

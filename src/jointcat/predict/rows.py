@@ -7,7 +7,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.data.frames import Frame, as_frame, columns
+from jointcat.data.frames import Frame, columns
 from jointcat.errors import DataError, Notice, listing, warn
 from jointcat.inference.record import Record
 from jointcat.predict.averages import ROUNDING, require_necessary
@@ -30,7 +30,7 @@ def per_row(
     fit: Record, new: Frame | None, designs: Sequence[str], margins: Callable[[Block], Array]
 ) -> pd.DataFrame:
     """Sets of margins (k, f, 1, rows) as a table in the caller's order, with empty levels restored."""
-    frame = fit.study.given if new is None else as_frame(new)
+    frame = fit.study.given if new is None else fit.study.read(new)
     rows = np.flatnonzero(fit.study.familiar(frame)) if new is None else np.arange(len(frame))
     if columns(frame, fit.study.variables(designs), "covariate").isna().any(axis=1).all():
         return (

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import permutations, product
 from math import prod
 from typing import Any, Literal, Self, Union
 
@@ -12,18 +13,17 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, singletons
 from jointcat.data.design import formula_terms, formula_variables
-from jointcat.data.frames import Frame, as_frame, column, columns, frequencies, numbers
+from jointcat.data.frames import Frame, columns, numbers
 from jointcat.data.levels import Labels
 from jointcat.data.rows import encode
 from jointcat.data.study import Study
-from jointcat.data.survey import sampling_weights
-from jointcat.data.trials import row_trials
-from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.errors import LimitError, ModelError, listing
 from jointcat.io.spelling import fold
+from jointcat.predict.population import Population
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
-Over = Union[Literal["balanced", "data"], Frame]  # noqa: UP007
+Over = Union[Literal["balanced", "data"], Frame, Population]  # noqa: UP007
 Raw = dict[str, Array]
 """Each design's (rows, all columns), and the offset as (rows, 1) under `_OFFSET`."""
 
@@ -43,6 +43,7 @@ class Covariates:
     weight: Array
     levels: Mapping[str, list[Any]]
     """The values of each factor, and of each number that takes only two."""
+    dropout_weights: Array | None = None
 
     @classmethod
     def of(cls, study: Study, designs: Sequence[str]) -> Self:
@@ -57,6 +58,71 @@ class Covariates:
         for design in designs:
             levels |= study.designs[design].categories
         return cls(study, designs, frame, study.weights, levels)
+
+    @cached_property
+    def started(self) -> Population:
+        """Everyone who started."""
+        return Population.started(self.study, self.designs, self.dropout_weights)
+
+    @cached_property
+    def nesting(self) -> dict[str, str]:
+        """For each factor whose every level lies within one level of others, the finest of those."""
+        design = self.study.designs["margins"]
+        names = sorted(
+            self.levels.keys() & set(design.variables), key=lambda name: (len(self.levels[name]), name)
+        )
+        return {
+            inner: outer
+            for outer, inner in (permutations(names, 2) if design.aliases.size else ())
+            if 1
+            < len(self.levels[outer])
+            < len(self.levels[inner])
+            == len(self.frame[[outer, inner]].drop_duplicates())
+        }
+
+    @property
+    def nested(self) -> list[str]:
+        """The factors that lie within others, and those others."""
+        return list(dict.fromkeys([*self.nesting, *self.nesting.values()]))
+
+    def with_nested(self, frame: pd.DataFrame, *, equally: bool) -> tuple[pd.DataFrame, Array]:
+        """Each row with every value of the `nested` factors that it lacks, and their shares (rows, values).
+
+        Only combinations that occur have a share: an equal one within each outer level, or that of the data.
+        """
+        lacking = [name for name in self.nested if name not in frame]
+        if not lacking:
+            return frame, np.ones((len(frame), 1))
+        rows, weight = (self.frame, self.weight) if equally else (self.started.rows, self.started.weight)
+        known = pd.Series(weight).groupby([rows[name].to_numpy(object) for name in self.nested]).sum()
+        table = known.index.to_frame(index=False, name=self.nested)
+        if equally:
+            counts = [
+                table.groupby(outer)[inner].transform("nunique") for inner, outer in self.nesting.items()
+            ]
+            known[:] = 1 / np.prod(counts, axis=0)
+        crossed = _crossed(frame, table[lacking].drop_duplicates().infer_objects())
+        places = pd.MultiIndex.from_frame(crossed[self.nested].astype(object))
+        shares = known.reindex(places, fill_value=0).to_numpy().reshape(len(frame), -1)
+        shares = shares + (shares.sum(1, keepdims=True) == 0)  # such a row is then found not estimable
+        return crossed, shares / shares.sum(1, keepdims=True)
+
+    def encode_nested(self, frame: pd.DataFrame) -> Raw:
+        """The raw columns, averaged equally over the `nested` factors that the rows lack."""
+        crossed, shares = self.with_nested(frame, equally=True)
+        return {
+            name: np.einsum("rv,rvc->rc", shares, x.reshape(*shares.shape, -1))
+            for name, x in self.encode(crossed).items()
+        }
+
+    def reference(self, name: str) -> Any:
+        """The level that the formula compares the others with: that whose own columns are all 0, or the first."""
+        levels, design = self.levels[name], self.study.designs["margins"]
+        own = [self.study.term_variables[term] == {name} for term in design.all_terms]
+        if name not in design.categories or not any(own):
+            return levels[0]
+        blank = ~design.raw(self.frame.iloc[[0] * len(levels)].assign(**{name: levels}))[:, own].any(1)
+        return levels[blank.argmax() if blank.sum() == 1 else 0]
 
     def names(self, given: Names) -> list[str]:
         """The model's spelling of each covariate given."""
@@ -149,8 +215,8 @@ class Scenarios:
     by: Mapping[str, list[Any]]
     """The cells are every combination of these values, the last name varying fastest."""
     at: Mapping[str, list[Any]]
-    population: tuple[pd.DataFrame, Array] | None
-    """Distinct rows of the other covariates and their shares; None for the balanced grid."""
+    population: Population | None
+    """None for the balanced grid."""
 
     @classmethod
     def of(cls, covariates: Covariates, by: Sequence[str], at: At, over: Over) -> Self:
@@ -166,13 +232,37 @@ class Scenarios:
             cells[name] = values
         if isinstance(over, str) and over not in ("balanced", "data"):
             raise ModelError(f"over= takes 'balanced', 'data' or a data frame, not {over!r}.")
-        if isinstance(over, str) and over == "balanced":
-            return cls(covariates, cells, fixed, None)
-        others = [name for name in covariates.frame if name not in cells and name not in fixed]
-        rows, weight = _distinct(covariates, others, over)
-        grid = combinations(fixed)
-        shares = np.repeat(weight, len(grid)) / (len(grid) * weight.sum())
-        return cls(covariates, cells, fixed, (_crossed(rows, grid), shares))
+        if isinstance(over, str):
+            return cls(covariates, cells, fixed, covariates.started if over == "data" else None)
+        if not isinstance(over, Population):
+            others = cls(covariates, cells, fixed, None)._others
+            over = Population.given(covariates.study, over, others)
+        return cls(covariates, cells, fixed, over)
+
+    @property
+    def words(self) -> str:
+        """What the other covariates are averaged over."""
+        return self.population.words if self.population else "a balanced grid"
+
+    @property
+    def _nested(self) -> list[str]:
+        """The nested factors, if any of them is set. They then follow each other, and not the population."""
+        nested = self.covariates.nested
+        return nested if {*self.by, *self.at} & set(nested) else []
+
+    @property
+    def _others(self) -> list[str]:
+        return [name for name in self.covariates.frame if name not in {*self.by, *self.at, *self._nested}]
+
+    @cached_property
+    def row_codes(self) -> Array:
+        """Which distinct row of the other covariates each of the population's is."""
+        assert self.population
+        rows, names = self.population.rows, self._others
+        if not names:
+            return np.zeros(len(rows), int)
+        codes: Array = rows.groupby(names, sort=False, observed=True).ngroup().to_numpy()
+        return codes
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -180,17 +270,25 @@ class Scenarios:
         return combinations(self.by)
 
     def frames(self) -> Iterator[tuple[pd.DataFrame, Array]]:
-        """A few cells at a time: the population's rows in each cell in turn, and the rows' shares."""
-        assert self.population is not None
-        (rows, shares), cells = self.population, self.cells
-        step = max(1, _CHUNK // len(rows))
+        """A few cells at a time: rows, and their shares (cells, distinct rows of the population, values set)."""
+        assert self.population
+        rows = self.population.rows[self._others].take(np.unique(self.row_codes, return_index=True)[1])
+        weight, cells, grid = (
+            np.bincount(self.row_codes, self.population.weight),
+            self.cells,
+            combinations(self.at),
+        )
+        rows, step = _crossed(rows, grid), max(1, _CHUNK // (len(rows) * len(grid)))
         for start in range(0, len(cells), step):
-            yield _crossed(cells.iloc[start : start + step], rows), shares
+            frame = _crossed(cells.iloc[start : start + step], rows)
+            frame, shares = self.covariates.with_nested(frame, equally=False)
+            shares = shares.reshape(-1, len(weight), len(grid) * shares.shape[1])
+            yield frame, shares * (weight / weight.sum() / len(grid))[:, None]
 
     def pieces(self) -> Iterator[tuple[Raw, Array]]:
         """As `frames`, encoded. The balanced grid has one row per cell: the mean of its columns."""
         if self.population is None:
-            yield self._balanced(), np.ones(1)
+            yield self._balanced(), np.ones((len(self.cells), 1, 1))
         else:
             yield from ((self.covariates.encode(frame), shares) for frame, shares in self.frames())
 
@@ -201,12 +299,12 @@ class Scenarios:
             or covariates.levels.get(name)
             or [np.average(covariates.frame[name].to_numpy(float), weights=covariates.weight)]
             for name in covariates.frame
-            if name not in self.by
+            if name in self.at or name not in {*self.by, *covariates.nested}
         }
 
         def mean(group: set[str]) -> Raw:
             grid = combinations({name: v if name in group else v[:1] for name, v in spread.items()})
-            raw = covariates.encode(_crossed(cells, grid))
+            raw = covariates.encode_nested(_crossed(cells, grid))
             return {name: x.reshape(len(cells), len(grid), -1).mean(1) for name, x in raw.items()}
 
         # Columns are additive over groups that share no term, so the full grid is never listed.
@@ -228,36 +326,3 @@ def combinations(values: Mapping[str, list[Any]]) -> pd.DataFrame:
 def _crossed(slow: pd.DataFrame, fast: pd.DataFrame) -> pd.DataFrame:
     i, j = np.divmod(np.arange(len(slow) * len(fast)), len(fast))
     return pd.concat([slow.take(i).reset_index(drop=True), fast.take(j).reset_index(drop=True)], axis=1)
-
-
-def _weights(study: Study, frame: pd.DataFrame) -> Array:
-    """How much each row of another frame counts, by whichever of the fit's columns of weights it has."""
-    spec, weight, own = study.spec, np.ones(len(frame)), set(map(fold, frame.columns))
-    if spec.weights and fold(spec.weights) in own:
-        weight *= frequencies(column(frame, spec.weights, "weights column"))
-    if spec.trials and fold(spec.trials) in own:
-        weight *= row_trials(frame, spec.trials)
-    if spec.survey and fold(spec.survey.weights) in own:
-        weight *= sampling_weights(frame, spec.survey, np.ones(len(frame), bool))
-    return weight
-
-
-def _distinct(covariates: Covariates, names: list[str], over: Over) -> tuple[pd.DataFrame, Array]:
-    """The distinct rows of some covariates in the population `over`, and how often each occurs."""
-    rows, weight = covariates.frame[names], covariates.weight
-    if not isinstance(over, str):
-        frame = as_frame(over)
-        rows, weight = columns(frame, names, "covariate"), _weights(covariates.study, frame)
-        rows, weight = rows.iloc[weight > 0], weight[weight > 0]
-        if not len(rows):
-            raise DataError("The frame in over= has no rows to average over.")
-        if gaps := [name for name in names if rows[name].isna().any()]:
-            raise DataError(
-                f"The frame in over= has missing values of {listing(gaps)}. Drop or fill those rows."
-            )
-    code = (
-        rows.groupby(names, sort=False, observed=True).ngroup().to_numpy()
-        if names
-        else np.zeros(len(rows), int)
-    )
-    return rows.take(np.unique(code, return_index=True)[1]), np.bincount(code, weight)

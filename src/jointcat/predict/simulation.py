@@ -8,7 +8,7 @@ import pandas as pd
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data import keys
 from jointcat.data.design import formula_variables
-from jointcat.data.frames import as_frame, column, frequencies
+from jointcat.data.frames import column, frequencies
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
 from jointcat.data.trials import row_trials, split_trials
@@ -31,7 +31,7 @@ def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
         new = study.given.take(np.unique(origin[study.table.source]))
     if new is None:
         return simulate_at(fit, *fitted_rows(study, study.used), rng)
-    frame = as_frame(new)
+    frame = study.read(new)
     return simulate_at(fit, frame, np.zeros(len(frame), bool), rng)
 
 
@@ -68,12 +68,14 @@ def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
         state, present = model.at(theta, block), block.present
         drawn = kernel.draw(state.mu, state.values, block, generator)
         if isinstance(kernel, DropoutKernel):
-            if not present.all() or len(present) < kernel.units:
+            if (block.group_sums(1 * present)[present] < kernel.units).any():
                 raise DataError(
                     "To simulate dropout, every cluster needs a row with covariates for each of the units "
                     f"{listing(model.shape.positions)}."
                 )
-            drawn = np.where(kernel.remaining(drawn, len(state.mu), state.values, generator), drawn, -1)
+            drawn = np.where(
+                kernel.remaining(drawn, len(state.mu), state.values, block, generator), drawn, -1
+            )
         y[block.row[present]] = drawn[present]
     return y[: len(table.frame)]
 

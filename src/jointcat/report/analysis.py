@@ -67,8 +67,13 @@ class Analysis(Result):
 
     @cached_property
     def gee(self) -> GeeFit | None:
-        """The same margins by GEE with independent working correlations; None if that fails."""
+        """The same margins by GEE with independent working correlations, weighted for any dropout; None if it fails."""
         return GeeFit(self._ranking.gee) if self._ranking.gee else None
+
+    @property
+    def trust(self) -> pd.Series:
+        """By term: "sound"; "approximate", where the link holds and its size is rough; or "unsettled"."""
+        return self._subject.trust.copy()
 
     @property
     def findings(self) -> list[str]:
@@ -147,6 +152,7 @@ class Analysis(Result):
         values: dict[str, Any] = {
             "findings": page.sentences(first),
             "effects": export.reported_effects(subject),
+            "trust": self.trust,
             "table": self.table,
             "best": self.best._describe(),
             "gee": self.gee._describe() if self.gee else None,

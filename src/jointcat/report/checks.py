@@ -16,6 +16,7 @@ from jointcat.render.plot_style import COLOURS, literal, ratio_axis
 from jointcat.render.term_names import term_names
 from jointcat.report.blocks import MOST_ROWS, shortened
 from jointcat.report.figures import ABOVE, plotted
+from jointcat.report.methods import gee_name
 from jointcat.report.paper_layout import Column, effects_table
 from jointcat.report.subject import Subject
 from jointcat.results.effect_plots import forest
@@ -172,8 +173,8 @@ def beside_gee(subject: Subject) -> Iterator[Element]:
         return
     same = "agree: they reach the same conclusions, and no effect differs by over one standard error"
     yield Text(
-        f"Generalised estimating equations (GEE) fit the same regression with no model of how {words.unit.many} from "
-        f"the same {words.cluster.one} go together. Here the two methods "
+        f"{capital(gee_name(subject.gee_effects.fit))} (GEE) fit the same regression with no model of how "
+        f"{words.unit.many} from the same {words.cluster.one} go together. Here the two methods "
         f"{'differ, as the notices say' if subject.has_notice('gee', 'gee-size') else same}."
     )
     columns = [

@@ -97,15 +97,17 @@ def _compared(
 
     def raw(values: Any) -> Array:
         rows = covariates.frame.iloc[[0] * (len(cells) * len(values))].reset_index(drop=True)
+        if name in covariates.nested:
+            rows = rows.drop(columns=covariates.nested)
         for partner in cells:
             rows[partner] = cells[partner].repeat(len(values)).array
         rows[name] = list(values) * len(cells)
-        return covariates.study.designs["margins"].raw(rows).reshape(len(cells), len(values), -1)
+        return covariates.encode_nested(rows)["margins"].reshape(len(cells), len(values), -1)
 
     def against(form: Form, texts: list[str], x: Array, every: Array) -> Comparisons:
-        # Under treatment coding, the reference is the level whose columns are all 0.
-        blank = ~x[0][:, main].any(1)
-        reference = int(blank.argmax()) if form == "levels" and blank.sum() == 1 else 0
+        reference = (
+            covariates.levels[name].index(covariates.reference(name)) if name in covariates.levels else 0
+        )
         span = (every[:, 1:] - every[:, :1]).reshape(-1, len(main))
         return Comparisons(name, form, texts, reference, within, x - x[:, [reference]], span)
 

@@ -79,13 +79,13 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
             if len(others) <= 4
             else f"the other {len(others)} covariates"
         )
-        caption += f", averaged{weighted} over {listed} as found in the data"
+        caption += f", averaged{weighted} over {listed} as found in everyone who started"
     caption += f". Open marks: the shares observed{weighted}"
     if not discrete and covariates.frame[name].nunique() > MOST_LISTED_VALUES:
         caption += f" in groups of similar {words.name(name)}"
     if numbers := [words.name(group) for group in groups if group not in covariates.levels]:
         caption += f", at the nearest {series(numbers)}"
-    unlike = {"are not adjusted": others, "leave out those who were not seen": fit.status.selective}
+    unlike = {"are not adjusted": others, "leave out those who were not seen": fit.selective}
     why = series([text for text, holds in unlike.items() if holds])
     caption += f". They {why}, and so may differ from a right fit." if why else "."
     columns = max(1, min(3, 44 // (8 + max(len(own.legend) for own in found.series))))
@@ -111,10 +111,10 @@ def _outcome(effects: Effects, most: int) -> Outcome:
 
 
 def _population(outcome: Outcome, covariates: Covariates, others: list[str], count: int) -> Over:
-    """The data; or where their rows are many, rows at even quantiles of the risk that the other covariates give."""
-    spec, rows = outcome.fit.study.spec, covariates.frame
-    weights = {spec.weights, spec.trials, spec.survey and spec.survey.weights}
-    if not others or weights & set(others) or len(rows[others].drop_duplicates()) <= count:
+    """The data; or where their rows are many, each replaced by one of a few whose covariates give a like risk."""
+    population = covariates.started
+    rows = population.rows
+    if not others or len(rows[others].drop_duplicates()) <= count:
         return "data"
     held = {name: rows[name].iloc[[0] * len(rows)].array for name in rows if name not in others}
     block = covariates.block(covariates.encode(rows.assign(**held)))
@@ -122,10 +122,9 @@ def _population(outcome: Outcome, covariates: Covariates, others: list[str], cou
     order = np.argsort(
         margins.predictors(outcome.fit.theta[: margins.size, None], block).mean(0)[0], kind="stable"
     )
-    running = np.cumsum(covariates.weight[order])
-    quantiles = (np.arange(count) + 0.5) / count
-    stand_ins: Over = rows[others].take(order[np.searchsorted(running, quantiles * running[-1])])
-    return stand_ins
+    running = np.cumsum(population.weight[order]) / population.weight.sum() * count
+    middles = np.searchsorted(running, np.floor(running - 1e-9) + 0.5).clip(max=len(rows) - 1)
+    return replace(population, rows=rows.take(order[middles][np.argsort(order)]))
 
 
 def forest(effects: Effects) -> Iterator[Element]:

@@ -13,8 +13,9 @@ from jointcat.arrays import Array
 from jointcat.data.design import formula_variables
 from jointcat.inference.coefficients import measure
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import f_p_value, interval, p_values
+from jointcat.inference.uncertainty import interval, p_values
 from jointcat.inference.wald import wald_tests
+from jointcat.p_values import f_p_value
 from jointcat.render.phrases import with_interval
 from jointcat.render.term_names import term_factors
 from jointcat.render.wording import Wording
@@ -142,7 +143,18 @@ def _effect(
     rows = [Row(*name, size) for name, size in zip(names, sizes(changes), strict=True)]
     if len(rows) == 1 and compared.form != "curve":
         return Effect(compared, rows, 1, rows[0].size.p_value)
-    return Effect(compared, rows, *(_test(fit, compared.span) if tested else (0, np.nan)))
+    return Effect(compared, rows, *(_overall(fit, compared) if tested else (0, np.nan)))
+
+
+def _overall(fit: Record, compared: Comparisons) -> tuple[int, float]:
+    """A covariate that is one term has that term's test. Any other is tested on all the changes that it can make."""
+    reads = fit.study.term_variables
+    terms = [term for term in reads if compared.name in reads[term]]
+    if len(terms) == 1 and len(reads[terms[0]]) == 1:
+        tests = wald_tests(fit, terms).query("part == 'margins' and df > 0")
+        if len(tests):
+            return int(tests["df"].iloc[0]), float(tests["p_value"].iloc[0])
+    return _test(fit, compared.span)
 
 
 def _events(fit: Record, words: Wording) -> list[str]:

@@ -1,6 +1,7 @@
 """What was found and in whom, in plain words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,12 +44,24 @@ def found(subject: Subject) -> Iterator[Text]:
     effects = subject.effects
     # With many covariates, the clear ones must not be the ones that are left to the table.
     shown = sorted(effects.covariates, key=lambda effect: not effect.p_value < LEVEL)[:_MOST_COVARIATES]
-    for effect in effects.covariates:
+    second, words = subject.gee_effects, subject.words
+    for i, effect in enumerate(effects.covariates):
         if any(effect is other for other in shown):
-            yield _finding(effects, effect, _simplified(subject, effect))
-    for interaction in effects.interactions[:_MOST_COVARIATES]:
-        if not np.isnan(interaction.p_value):
-            yield _interaction(effects, interaction)
+            text = _finding(effects, effect, _simplified(subject, effect))
+            if subject.is_unsettled([effect.compared.name]):
+                what = f"The link between {words.name(effect.compared.name)} and {words.response}"
+                yield from _both(what, text, _finding(second, second.covariates[i], "") if second else None)
+            else:
+                yield text
+    for i, interaction in enumerate(effects.interactions[:_MOST_COVARIATES]):
+        if np.isnan(interaction.p_value):
+            continue
+        text = _interaction(effects, interaction)
+        if subject.is_unsettled(interaction.names):
+            what = f"The interaction of {series([words.name(name) for name in interaction.names])}"
+            yield from _both(what, text, _interaction(second, second.interactions[i]) if second else None)
+        else:
+            yield text
     if not effects.covariates:
         yield Text(_distribution(subject), "finding", "No covariates were used.")
         if alike := likeness(subject):
@@ -63,6 +76,13 @@ def found(subject: Subject) -> Iterator[Text]:
     if any(effect.p_value >= LEVEL and not _simplified(subject, effect) for effect in shown):
         notes.append("No clear link means p of 0.05 or more, which does not show that there is none.")
     yield Text(" ".join(notes), "note")
+
+
+def _both(what: str, own: Text, second: Text | None) -> Iterator[Text]:
+    """A finding on which two methods disagree gives the numbers of each, and no conclusion."""
+    yield replace(own, lead=f"{what} is unsettled.", text=f"By the chosen model: {own.text}")
+    if second:
+        yield replace(second, lead="", text=f"By a second method: {second.text}")
 
 
 def whom(subject: Subject) -> Iterator[Text]:

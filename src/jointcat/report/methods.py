@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from jointcat.data.design import formula_variables
+from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.pooling import PooledRecord
@@ -42,12 +43,12 @@ def fault(fit: Record) -> str:
         return "no effect has a finite estimate (separation)"
     if not fit.status.stationary:
         return "the fit did not converge"
-    return "the association has distorted the regression" if fit.status.distortion else ""
+    return CAUSES[fit.status.distortion.cause] if fit.status.distortion else ""
 
 
 def linked(fit: Record) -> bool:
     """Whether the fit models how a cluster's responses go together. A model of dropout alone does not."""
-    return any(part.layer > 0 for part in fit.model.association.parts)
+    return fit.model.association.linked
 
 
 def regression_name(fit: Record) -> str:
@@ -188,7 +189,12 @@ def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
     for part in [first.dropout] if isinstance(first, GeeRecord) else fit.model.association.parts:
         if isinstance(part, Dropout):
             causes, assumed = _DROPOUT[part.mechanism]
-            terms = series([*causes, *map(words.name, formula_variables(part.covariates or "1"))])
+            read = formula_variables(" + ".join(part.formulas.values()))
+            terms = series([*causes, *map(words.name, read)])
+            if crossed := formula_variables(part.formulas.get("dropout:previous", "1")):
+                terms += (
+                    f" (the effect of that response differing by {series([words.name(n) for n in crossed])})"
+                )
             model = f"was modelled by logistic regression on {terms}" if terms else "had a constant chance"
             yield f"Leaving the study {model}, so that the later responses were taken as missing {assumed}."
 
@@ -211,6 +217,12 @@ def estimation(fit: Record, words: Wording) -> str:
     return (
         f"{how} with a model of the association within {words.cluster.many} ({association_name(fit, words)})"
     )
+
+
+def gee_name(fit: Record) -> str:
+    """The second method of an analysis."""
+    weighted = isinstance(fit, GeeRecord) and fit.weights is not None
+    return "generalised estimating equations" + (" weighted for dropout" if weighted else "")
 
 
 def likelihood_name(fit: LikelihoodRecord) -> str:

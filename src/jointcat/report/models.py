@@ -19,6 +19,7 @@ _FLAGS = {
     "not-converged": "did not converge",
     "separation": "separation",
     "distorted-margins": "distorts the effects",
+    "unsettled": "effects unsettled",
     "not-identified": "has no unique estimate",
     "unbounded": "a parameter has no finite estimate",
     "boundary": "at the edge of its range",

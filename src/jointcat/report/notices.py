@@ -7,11 +7,12 @@ import numpy as np
 from jointcat.diagnostics.observed_fitted import CheckRecord
 from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.errors import Notice, listing
+from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.notices import notices
 from jointcat.render.phrases import p_phrase, series
 from jointcat.render.term_names import CROSS
 from jointcat.report.effects import Effects, Size
-from jointcat.report.methods import fault, linked
+from jointcat.report.methods import fault, gee_name, linked
 from jointcat.selection.ranking import Ranking
 
 _FAILED_CHECKS = ("non-linear", "non-proportional", "association-misfit")
@@ -30,12 +31,14 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
             "are not taken from them. The ranking of the models gives the reasons."
         )
         yield Notice("set-aside", text)
-    if best.status.selective and not best.model.association.parts:
-        text = (
-            "Being seen depends on earlier responses, which biases a fit that assumes no association. Use gee with "
-            "dropout='mar', or a likelihood whose association passes its check."
+    if ranking.gee and not best.status.contextual and not best.selective:
+        yield from (
+            notice
+            for notice in bias_notices(ranking.gee)
+            if notice.kind in ("within-between", "cluster-mean")
         )
-        yield Notice("selective", text)
+    if best.selective and not linked(best):
+        return
     if why := fault(ranking.gee) if ranking.gee and linked(best) and not fault(best) else ranking.gee_failure:
         why = f"In it, {why}." if ranking.gee else why
         yield Notice("no-gee", f"The fit could not be checked by a second method, GEE. {why}")
@@ -61,11 +64,7 @@ def disagreement(own: Effects, gee: Effects) -> Iterator[Notice]:
         how = f"reaches the same conclusions, but its estimate for {name} is {gaps[name]:.1f} standard errors away."
     else:
         return
-    if own.fit.status.selective:
-        how += " Being seen depends on earlier responses here, which biases GEE and not a likelihood that is right."
-    yield Notice(
-        "gee" if differing else "gee-size", f"A second method, generalised estimating equations (GEE), {how}"
-    )
+    yield Notice("gee" if differing else "gee-size", f"A second method, {gee_name(gee.fit)} (GEE), {how}")
 
 
 def _claims(effects: Effects) -> Iterator[tuple[str, Size]]:

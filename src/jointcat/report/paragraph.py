@@ -41,6 +41,8 @@ def paragraph(subject: Subject) -> Iterator[Element]:
 def _data(subject: Subject) -> Iterator[str]:
     fit, words, sample = subject.fit, subject.words, subject.sample
     yield from methods.selection(sample)
+    if fit.study.attendance.selective:
+        yield "A score test showed that the responses foretold who was seen or when, so we did not assume independence."
     yield from methods.losses(sample, words) or [
         f"No {methods.counted_as(sample, words).many} were left out."
     ]
@@ -109,6 +111,6 @@ def _checks(subject: Subject) -> Iterator[str]:
         verdict = f"reached {'other' if subject.has_notice('gee') else 'the same'} conclusions"
         verdict += ", but with effects of another size" if subject.has_notice("gee-size") else ""
         yield (
-            "As a second method we used generalised estimating equations with an independence working correlation, "
-            f"which {verdict}."
+            f"As a second method we used {methods.gee_name(subject.gee_effects.fit)}, with an independence working "
+            f"correlation, which {verdict}."
         )

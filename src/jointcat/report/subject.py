@@ -4,9 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+import pandas as pd
+
+from jointcat.arrays import Array
+from jointcat.data.attendance import LEVEL
 from jointcat.diagnostics.observed_fitted import CheckRecord, check
+from jointcat.diagnostics.verdicts import failed
 from jointcat.errors import JointcatError, Notice
+from jointcat.inference.bias import LARGE, MATERIAL
+from jointcat.inference.bias_notices import unsettled_notice
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.status import Finding
 from jointcat.render.phrases import capital
 from jointcat.render.rewording import rewording
 from jointcat.render.wording import Wording
@@ -56,20 +65,74 @@ class Subject:
         return None if isinstance(self.checked, str) else self.checked
 
     @cached_property
+    def unsettled(self) -> Finding | None:
+        """The best fit's own verdict; or, where it rests on an association that fails its check, what that moves."""
+        fit, gee = self.fit, self.ranking.gee
+        if fit.status.unsettled or fault(fit) or not (fit.selective and self.check):
+            return fit.status.unsettled
+        if not self.check.tests["p_value"].get("association", 1) < LEVEL:
+            return None
+        moved = self._distances > (LARGE if gee and gee.weights else MATERIAL)
+        names = tuple(
+            fit.model.margins.names[i] for i in fit.model.margins.varying if moved[i] or gee is None
+        )
+        return Finding("association", names) if names else None
+
+    @cached_property
+    def _distances(self) -> Array:
+        """How many of GEE's standard errors each coefficient of the margins lies from GEE's."""
+        gee, size = self.ranking.gee, self.fit.model.margins.size
+        if gee is None or self.fit.model.conditional:
+            return np.zeros(size)
+        return np.asarray(np.abs(self.fit.natural[0][:size] - gee.natural[0]) / gee.bse.to_numpy())
+
+    @cached_property
+    def trust(self) -> pd.Series:
+        """By term: "sound", "approximate" or "unsettled"."""
+        fit, margins, reads = self.fit, self.fit.model.margins, self.fit.study.term_variables
+        terms = np.array([margins.design.terms[j] for j in margins.columns])
+        doubted = np.isin(margins.names, self.unsettled.names if self.unsettled else ()) | bool(fault(fit))
+        doubted |= np.isnan(fit.bse.to_numpy()[: margins.size]) & np.isfinite(fit.natural[0][: margins.size])
+        rough = set(terms[self._distances > LARGE]) if self.gee_effects else set()
+        for name, test in failed(self.check.regression)[["term", "test"]].to_numpy() if self.check else ():
+            rough |= {
+                t for t in reads if (name in reads[t] if test == "linearity" else t.replace("`", "") == name)
+            }
+        # A factor that others lie within may have no column left, and yet an effect.
+        known = {e.compared.name for e in self.effects.covariates if any(row.size.known for row in e.rows)}
+        lost = {term for term in reads if term not in terms and not (reads[term] <= known and not fault(fit))}
+        verdicts = dict.fromkeys((term for term in reads if reads[term]), "sound")
+        verdicts |= dict.fromkeys(rough & verdicts.keys(), "approximate")
+        verdicts |= dict.fromkeys({*terms[doubted], *lost} & verdicts.keys(), "unsettled")
+        return (
+            pd.Series(verdicts, name="trust", dtype=object)
+            .rename(lambda term: term.replace("`", ""))
+            .rename_axis("term")
+        )
+
+    def is_unsettled(self, names: Sequence[str]) -> bool:
+        """Whether two methods disagree on a term that reads all these covariates, or on the term of this name."""
+        margins, reads = self.fit.model.margins, self.fit.study.term_variables
+        doubted = np.isin(margins.names, self.unsettled.names if self.unsettled else ())
+        terms = {margins.design.terms[margins.columns[i]] for i in np.flatnonzero(doubted)}
+        return any(set(names) <= reads[term] or list(names) == [term.replace("`", "")] for term in terms)
+
+    @cached_property
     def gee_effects(self) -> Effects | None:
-        """The same effects by GEE, where that is a second method with something to compare."""
+        """The same effects by GEE, where that is a second method. One that selection biases is only a contrast."""
         gee = self.ranking.gee
-        if gee and linked(self.fit) and not (fault(self.fit) or fault(gee)) and self.effects.covariates:
-            return Effects.of(gee, self.words)
-        return None
+        if gee is None or not linked(self.fit) or fault(self.fit) or not self.effects.covariates:
+            return None
+        usable = not fault(gee) or (gee.status.converged and self.unsettled)
+        return Effects.of(gee, self.words) if usable else None
 
     @cached_property
     def notices(self) -> tuple[Notice, ...]:
         """The one set of notices. Those on reading are about the file, and keep its names."""
-        found = [
-            notice if notice.kind == "reading" else Notice(notice.kind, capital(self.say(notice)))
-            for notice in analysis_notices(self.ranking, self.check)
-        ]
+        own = [*analysis_notices(self.ranking, self.check)]
+        if self.unsettled and not self.fit.status.unsettled:
+            own.append(unsettled_notice(self.fit, self.unsettled))
+        found = [n if n.kind == "reading" else Notice(n.kind, capital(self.say(n))) for n in own]
         return (*found, *(disagreement(self.effects, self.gee_effects) if self.gee_effects else ()))
 
     def has_notice(self, *kinds: str) -> bool:

@@ -17,8 +17,8 @@ _FEW_CLUSTERS = 20
 _DOUBTS = {
     "separation": "Some effects have no finite estimate, because a level of the response never occurs in some subgroup "
     "(separation). The other effects stand.",
-    "selective": "Who was seen depends on earlier responses, and this model does not allow for that, so its effects "
-    "may be biased.",
+    "unsettled": "Some effects are unsettled: two methods disagree, and the data cannot say which is right.",
+    "few-degrees": "Very few {clusters} inform some effects, so their intervals are very wide.",
     "few-clusters": "There are too few {clusters} for these standard errors, so the intervals may be too narrow.",
     "aliased": "Some effects cannot be told apart in these data.",
     "odd-label": "Some labels in the data look like mistakes, and were analysed as they stand.",
@@ -120,11 +120,13 @@ def _regression(subject: Subject) -> Iterator[Text]:
 def _second_method(subject: Subject) -> Iterator[Text]:
     words = subject.words
     how = f"which assumes nothing about how {words.unit.many} from the same {words.cluster.one} go together"
+    if subject.unsettled:
+        return
     if subject.has_notice("no-gee"):
         yield Text("The findings could not be compared with those of a second method.", "untested")
     elif subject.has_notice("gee"):
         lead = f"A second method, {how}, does not give the same answer."
-        yield Text("Treat the findings that differ as unsettled.", "doubt", lead)
+        yield Text("A finding that only one of the two shows is weak.", "doubt", lead)
     elif subject.has_notice("gee-size"):
         lead = f"A second method, {how}, gives effects of another size."
         yield Text("Its conclusions are the same.", "doubt", lead)
@@ -143,14 +145,19 @@ def _association(subject: Subject) -> Iterator[Text]:
         if fit.covariance != "model" and subject.effects.covariates
         else ""
     )
-    if fit.status.selective and linked(fit):
-        lead = f"Being seen depends on earlier responses, so the effects rest on the {model}."
-        yield Text("That model could not be tested." if np.isnan(p) else "", "doubt", lead)
+    if fit.selective:
+        rests = f"The effects allow for that by way of the {model}"
+        lead = "Earlier responses foretell who was seen, or when."
+        if p >= 0.05:
+            yield Text(f"{lead} {rests}, which shows no lack of fit.", "passed")
+        else:
+            yield Text(
+                f"{rests}, which {'could not be tested' if np.isnan(p) else 'fits only roughly'}.",
+                "doubt",
+                lead,
+            )
         return
     if not linked(fit):
-        if safe and not p >= 0.05:
-            yield Text(f"No {model} was used, but the intervals allow for their being alike.", "passed")
-            return
         model = f"assumption that {words.unit.many} from the same {words.cluster.one} are unrelated"
     if np.isnan(p):
         yield Text(f"The {model} could not be tested. {safe}".strip(), "untested")
@@ -173,8 +180,11 @@ def _others(subject: Subject) -> Iterator[Text]:
 
 def doubts(notices: Iterable[Notice], words: Wording) -> list[str]:
     """What a fit's notices mean for its effects."""
-    kinds = dict.fromkeys(notice.kind for notice in notices if notice.kind in _DOUBTS)
-    return [_DOUBTS[kind].format(clusters=words.cluster.many) for kind in kinds]
+    plain = {kind: text.format(clusters=words.cluster.many) for kind, text in _DOUBTS.items()}
+    said = (
+        plain.get(notice.kind, str(notice) if notice.kind == "within-between" else "") for notice in notices
+    )
+    return list(dict.fromkeys(filter(None, said)))
 
 
 def _missing(subject: Subject) -> Iterator[Text]:

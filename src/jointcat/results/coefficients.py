@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice, warn
+from jointcat.inference.bias_notices import marked
 from jointcat.inference.coefficients import effect_sizes, measure, parameter_table, wald_table
 from jointcat.inference.delta import delta_method
 from jointcat.inference.notices import notices
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Coefficients(IntervalResult):
-    """The estimates of a `Regression`, with their errors and tests."""
+    """The estimates of a `Regression`, with their errors and tests.
+
+    If the regression is biased or unsettled, its tables have a further column `note` that says so.
+    """
 
     _record: Record
 
@@ -138,7 +142,7 @@ class Coefficients(IntervalResult):
             One row per parameter: `term`, the `part` of the model, `estimate`, `std_error`, `statistic`, `df`,
             `p_value`, `lower` and `upper`.
         """
-        return parameter_table(self._record, alpha).reset_index()
+        return marked(self._record, parameter_table(self._record, alpha).reset_index())
 
     def effect_sizes(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give the covariates' effects on the scale that the link implies.
@@ -154,7 +158,7 @@ class Coefficients(IntervalResult):
             One row per coefficient, without intercepts. The first column is `odds_ratio` (logit), `risk_ratio`
             (log), `risk_difference` (identity) or `coefficient`; then `lower`, `upper` and `p_value`.
         """
-        return effect_sizes(self._record, alpha)
+        return marked(self._record, effect_sizes(self._record, alpha))
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give the covariates' odds ratios. The link must be logit.
@@ -199,7 +203,7 @@ class Coefficients(IntervalResult):
         """
         table = wald_tests(self._record)
         warn(untested(table))
-        return table
+        return marked(self._record, table)
 
     def delta_method(
         self,
@@ -237,7 +241,7 @@ class Coefficients(IntervalResult):
            estimate  lower  upper
         0      0.71   0.55   0.92
         """
-        return delta_method(self._record, function, scale, null, alpha)
+        return marked(self._record, delta_method(self._record, function, scale, null, alpha))
 
     def plot_coefficients(
         self, *, odds_ratios: bool = False, alpha: float = 0.05, ax: "Axes | None" = None

@@ -1,18 +1,16 @@
 """The result of generalised estimating equations."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from jointcat.arrays import Seed
 from jointcat.data.frames import Frame
-from jointcat.data.prepare import prepare
 from jointcat.diagnostics.observed_fitted import check_margins
 from jointcat.inference.bootstrap import cluster_bootstrap
 from jointcat.inference.coefficients import parameter_table
-from jointcat.inference.gee import GeeRecord, gee_needs
+from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import GeeCovariance
@@ -42,7 +40,7 @@ class GeeFit(Regression):
 
     @property
     def dropout_params(self) -> pd.Series:
-        """The coefficients of the model of leaving; empty without ``dropout=``."""
+        """The coefficients of the model of leaving; empty where the fit is not weighted."""
         return self._leaving(0.05)["estimate"].rename_axis(None)
 
     @property
@@ -84,8 +82,7 @@ class GeeFit(Regression):
             A new fit, with the same working structure and kind of covariance.
         """
         fit = self._record
-        study = prepare(fit.study.spec, data, gee_needs(fit.working, fit.dropout))
-        return GeeFit(fit.of(study, fit.working, fit.covariance, fit.dropout))
+        return GeeFit(fit.fitted(fit.study.spec, data, fit.working, fit.covariance, fit.requested))
 
     def with_covariance(self, covariance: GeeCovariance) -> "GeeFit":
         """Change the standard errors without solving the equations again.
@@ -149,10 +146,7 @@ class GeeFit(Regression):
             Standard errors, percentile intervals and the draws.
         """
         fit = self._record
-        refit = partial(
-            fit.of, working=fit.working, covariance="robust" if fit.weights else "model", dropout=fit.dropout
-        )
-        return Bootstrap(fit, *cluster_bootstrap(fit, refit, replicates, rng, n_jobs))
+        return Bootstrap(fit, *cluster_bootstrap(fit, fit.resampled, replicates, rng, n_jobs))
 
     def _leaving(self, alpha: float) -> pd.DataFrame:
         """The rows of `tidy` for the dropout model."""
@@ -181,7 +175,8 @@ class GeeFit(Regression):
             )
             closing += [Heading("Dropout"), estimates(leaving, alpha), Text(weights)]
             values |= {"dropout_params": leaving["estimate"], "dropout_weights": spread}
-        return describe(fit, f"GEE, working {self.working}", facts, closing, self.notices, values, alpha)
+        title = f"{'Weighted ' if fit.weights else ''}GEE, working {self.working}"
+        return describe(fit, title, facts, closing, self.notices, values, alpha)
 
     def __repr__(self) -> str:
         return f"<GeeFit {self.formula!r}, working {self.working}, {self.covariance} covariance>"

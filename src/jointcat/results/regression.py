@@ -74,7 +74,7 @@ class Regression(Coefficients):
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool
@@ -87,7 +87,8 @@ class Regression(Coefficients):
         Returns
         -------
         pandas.DataFrame
-            One row per combination and `level`, with `estimate`, `std_error`, `lower`, `upper` and `estimable`.
+            One row per combination and `level`, with `estimate`, `std_error`, `lower`, `upper`, `estimable`,
+            and `over`, which says what was averaged over.
 
         Examples
         --------
@@ -141,7 +142,7 @@ class Regression(Coefficients):
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool, optional
@@ -156,7 +157,8 @@ class Regression(Coefficients):
         -------
         pandas.DataFrame
             One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
-            `statistic`, `df`, `p_value` and `estimable`. An adjustment adds `p_adjusted`.
+            `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over. An
+            adjustment adds `p_adjusted`.
 
         Examples
         --------
@@ -194,13 +196,13 @@ class Regression(Coefficients):
         within : str or list of str, optional
             Columns at each of whose values the answer is given separately.
         reference : value or tuple, optional
-            The value of `factor` to compare with; by default the first.
+            The value of `factor` to compare with; by default the formula's reference level.
         at : dict, optional
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool
@@ -214,7 +216,7 @@ class Regression(Coefficients):
         -------
         pandas.DataFrame
             One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
-            `statistic`, `df`, `p_value` and `estimable`.
+            `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over.
 
         Examples
         --------
@@ -252,13 +254,13 @@ class Regression(Coefficients):
         within : str or list of str, optional
             Columns at each of whose values the answer is given separately.
         reference : value or tuple, optional
-            The value of `factor` to compare with; by default the first.
+            The value of `factor` to compare with; by default the formula's reference level.
         at : dict, optional
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool
@@ -272,7 +274,7 @@ class Regression(Coefficients):
         -------
         pandas.DataFrame
             One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
-            `statistic`, `df`, `p_value` and `estimable`.
+            `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.contrasts(
@@ -305,7 +307,7 @@ class Regression(Coefficients):
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
         over : "data" or DataFrame
-            The rows to average over: those of the fit, or of this frame.
+            The rows to average over: everyone who started, or those of this frame.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool
@@ -319,7 +321,7 @@ class Regression(Coefficients):
         -------
         pandas.DataFrame
             One row per `variable`, group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
-            `statistic`, `df`, `p_value` and `estimable`.
+            `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
         return effects.marginal_effects(outcome, variables, within, at, over, alpha)
@@ -350,7 +352,7 @@ class Regression(Coefficients):
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool
@@ -396,7 +398,7 @@ class Regression(Coefficients):
             over.
         over : {"balanced", "data"} or DataFrame
             "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of the fit's rows, and a frame those of its own.
+            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
         level : level, optional
             One level of the response; by default the higher of two, or else every level.
         cumulative : bool

@@ -16,12 +16,12 @@ from jointcat.data.study import Study
 from jointcat.data.trials import PART
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.inference.uncertainty import f_p_value
+from jointcat.inference.sandwich import relies_on_classes
 from jointcat.model.structure import Association
+from jointcat.p_values import f_p_value
 from jointcat.predict.simulation import fitted_rows, simulate_at
 from jointcat.replicates import replicate
 from jointcat.selection.nesting import Nesting, aligned_rows, nesting
-from jointcat.selection.pull import relies_on_classes
 
 _LOWER = 1e-4
 """A log-likelihood further below that of a nested fit is a local optimum, and not rounding."""
@@ -104,13 +104,14 @@ def _without_classes(
     The likelihood ratio then jumps between optima, and no scaling gives it its level.
     """
     unlike = (
-        f.constraints or f.model.conditional or f.status.selective or f.study.needs.dropout
-        for f in (small, big)
+        f.constraints or f.model.conditional or f.selective or f.study.needs.dropout for f in (small, big)
     )
     if (
         big.covariance != "auto"
         or any(unlike)
-        or not relies_on_classes(big, tested[None, :, : big.model.margins.size])
+        or not relies_on_classes(
+            big.study, big.model, big.estimate, tested[None, :, : big.model.margins.size]
+        )
     ):
         return None
     a, b = (LikelihoodRecord.of(fit.study, Association()) for fit in (small, big))

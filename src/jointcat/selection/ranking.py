@@ -11,6 +11,7 @@ from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
 from jointcat.errors import JointcatError, ModelError
+from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.sandwich import Covariance, require_covariance
@@ -34,7 +35,7 @@ class Ranking:
     best: LikelihoodRecord
     """The first entry's fit, with the covariance that was asked for."""
     gee: GeeRecord | None
-    """The same margins by GEE with independent working correlations, as a check; None if that fails."""
+    """The same margins by GEE under independence, weighted for any dropout, as a check; None if that fails."""
     gee_failure: str
 
     @property
@@ -109,19 +110,24 @@ def rank(
             raise ModelError(f"No structure could be fitted. {' '.join(reasons)}")
     search.fit_marginal_twins()
     entries = _comparable(list(search.entries.values()))
+    if blend := next((entry.reason for entry in entries if entry.blended), ""):
+        # A weaker association would pass only by being nearer to independence.
+        entries = [replace(e, reason=e.reason or blend) if e.association.linked else e for e in entries]
     if all(entry.reason for entry in entries):
         entries.append(Entry(Association(), independent))
     listed, same = _distinct(sorted(entries, key=_order))
     first = next(iter(listed.values())).fit
     assert first is not None
     best = first if first.covariance == covariance else first.with_covariance(covariance)
+    weights = search.weights if best.study.nobs == study.nobs else DropoutWeights.needed(best.study)
     try:
+        rows = weights.study if weights else study if best.study.nobs == study.nobs else best.study
         return Ranking(
             requested,
             listed,
             same,
             best,
-            GeeRecord.of(study if best.study.nobs == study.nobs else best.study),
+            GeeRecord.solved(rows, "independence", "auto", weights).assessed(),
             "",
         )
     except JointcatError as error:
@@ -181,6 +187,7 @@ def _flags(fit: LikelihoodRecord) -> list[str]:
         "not-converged": not status.stationary,
         "separation": status.separated,
         "distorted-margins": status.distortion,
+        "unsettled": status.unsettled,
         "not-identified": status.unidentified,
         "unbounded": status.unbounded,
         "boundary": status.active,

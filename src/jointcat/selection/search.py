@@ -8,16 +8,22 @@ import numpy as np
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
 from jointcat.errors import JointcatError
+from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.likelihood.maximum import Outdone, maximise
 from jointcat.estimate.likelihood.multistart import Contest
 from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.model.structures.markov import Markov
 from jointcat.model.structures.necessary import Necessary
-from jointcat.selection.pull import pull
+from jointcat.render.phrases import capital
 
+_SUSPECTS = {
+    "edge": "The edge of the valid region holds its regression.",
+    "classes": "Its classes, and not the data, decide its comparison of clusters.",
+}
 _SLACK = 6.0
 """In AIC: what chance may add to any fit."""
 _SHARE = 0.6
@@ -38,12 +44,19 @@ class Entry:
     gain: float = -np.inf
     """In AIC over independence, as far as its search went."""
 
+    @property
+    def blended(self) -> bool:
+        """Whether the other units' covariates pulled its fit, as they will that of any association."""
+        found = self.fit.status.distortion if self.fit else None
+        return found is not None and found.cause == "other-units"
+
 
 class Search:
     """The entries of one study, in the order in which they were considered."""
 
     def __init__(self, independent: LikelihoodRecord) -> None:
         self.independent, self.studies = independent, [independent.study]
+        self.weights = DropoutWeights.needed(independent.study)
         self.entries: dict[Association, Entry] = {}
         self._models = {Association(): (independent.study, independent.model)}
         self._fitted = {Association(): independent.model.to_user @ independent.theta}
@@ -95,6 +108,7 @@ class Search:
                 contest = Contest(self._fitted, goal, close) if alike else None
                 estimate = maximise(model, study.blocks, Space.of(model), contest=contest)
                 fit = LikelihoodRecord.at(study, model, estimate, (), "robust" if study.sampling else "model")
+                fit = fit.assessed(self.weights if alike else DropoutWeights.needed(study))
                 if alike:
                     self._fitted[association] = model.to_user @ fit.theta
         except Outdone as ended:
@@ -105,7 +119,7 @@ class Search:
         except JointcatError as error:
             self.entries[association] = Entry(association, None, str(error))
         else:
-            reason = pull(fit, self.independent) if fit.status.stationary else "The fit did not converge."
+            reason = _objection(fit)
             self.entries[association] = Entry(association, fit, reason, self.independent.aic - fit.aic)
 
     def fit_marginal_twins(self) -> None:
@@ -129,7 +143,8 @@ class Search:
 
     @property
     def _lead(self) -> float:
-        return max((entry.gain for entry in self.entries.values() if not entry.reason), default=0)
+        entries = self.entries.values()
+        return max((entry.gain for entry in entries if not entry.reason or entry.blended), default=0)
 
     def _unearned(self, association: Association, parts: Sequence[Entry]) -> str:
         if not parts:
@@ -179,6 +194,25 @@ class Search:
             return -np.inf
         # Any fit gains the first amount, but a goal keeps its starts within their budget.
         return -2.0 * model.size if cells <= _MODEST_CELLS else self._lead - _SLACK
+
+
+def _objection(fit: LikelihoodRecord) -> str:
+    """Why a fit's effects must not be the headline; empty if they may be."""
+    if not fit.status.stationary:
+        return "The fit did not converge."
+    if found := fit.status.distortion:
+        return capital(f"{CAUSES[found.cause]}.")
+    if found := fit.status.suspect:
+        return _SUSPECTS[found.cause]
+    if fit.selective and not fit.model.association.linked:
+        return capital(f"{CAUSES['selection']}.")
+    size = fit.model.margins.size
+    ranks = [np.linalg.matrix_rank(moves[:size], 1e-7) for moves in (fit.estimate.tangent, fit.estimate.free)]
+    if fit.estimate.binding and fit.model.margins.varying and ranks[0] < ranks[1]:
+        return _SUSPECTS["edge"]
+    if fit.model.conditional and fit.model.margins.varying:
+        return "Its coefficients describe the susceptible, and not the whole population."
+    return ""
 
 
 def _marginal_twin(association: Association) -> Association:

@@ -162,8 +162,19 @@ class Autoregressive(Correlation):
         return sums
 
     def _fitted(self, products: Array, pairs: Array) -> Array:
-        lag = self.lags
+        """Where the correlation does not fade, far pairs would put rho far above that of neighbours.
 
+        The equations would then magnify their noise, and have roots far from the truth. So rho stops where a
+        residual, less what the one before predicts, would vary twice as much as the structure says.
+        """
+        near = self.lags <= max(1, self.lags[0])
+        rho, neighbours = (
+            self._least_squares(self.lags[own], products[own], pairs[own]) for own in (..., near)
+        )
+        low, high = (neighbours + np.array([-1, 1]) * np.sqrt(neighbours**2 + 3)) / 3
+        return np.asarray(np.clip(rho, low, high))
+
+    def _least_squares(self, lag: Array, products: Array, pairs: Array) -> Array:
         def slope(rho: float) -> float:
             return float((lag * rho ** (lag - 1)) @ (pairs * rho**lag - products))
 

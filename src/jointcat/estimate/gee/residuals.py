@@ -68,9 +68,21 @@ class Residuals:
     _vjp: Callable[[Array], Array]
 
     @classmethod
-    def at(cls, margins: Margins, theta: Array, block: Block, kind: Contrasts) -> "Residuals":
-        """The residuals of a block that has no unit without a response."""
-        mu, vjp = margins.probabilities(margins.predictors(theta[:, None], block))
+    def at(
+        cls, margins: Margins, theta: Array, block: Block, kind: Contrasts, everyone: Array | None = None
+    ) -> "Residuals":
+        """The residuals of a block that has no unit without a response.
+
+        Where the margins are those of the susceptible, `everyone` holds those of the population.
+        """
+        mu, own_vjp = margins.probabilities(margins.predictors(theta[:, None], block))
+        vjp = own_vjp
+        if everyone is not None:
+            share, mu = everyone[1:].sum(0) / np.maximum(mu[1:].sum(0), _TINY), everyone
+
+            def vjp(by_mu: Array) -> Array:
+                return own_vjp(share * by_mu)
+
         mu = np.maximum(mu, _TINY)
         contrasts = kind(mu)
         if "count" in block.columns or block.row[-1].min() < 0:

@@ -60,8 +60,8 @@ class Pairwise(Kernel):
 
     composite = True
 
-    def __init__(self, largest: int, units: int, correlation: str) -> None:
-        self.correlation, self.width, self.nodes = correlation, largest, 4
+    def __init__(self, largest: int, units: int, correlation: str, step: float | None = None) -> None:
+        self.correlation, self.step, self.width, self.nodes = correlation, step, largest, 4
         self.index = np.zeros((1, 1), int)
         if correlation == "unstructured":
             upper = np.triu_indices(units, 1)
@@ -69,16 +69,20 @@ class Pairwise(Kernel):
             self.index[upper] = self.index.T[upper] = np.arange(len(upper[0]))
 
     def _rho(self, values: Values, a: Array, b: Array, cluster: Array) -> tuple[Array, Array, Array]:
-        """The correlation of units a and b, which parameter it comes from, and its derivative by that."""
+        """The correlation at `_places` a and b, which parameter it comes from, and its derivative by that."""
         rho = values["rho"][:, 0]
-        which = self.index[a, b] if self.correlation == "unstructured" else np.zeros_like(a + b)
+        which = self.index[a, b] if self.correlation == "unstructured" else np.zeros(np.shape(a + b), int)
         base = rho[which, np.minimum(cluster, rho.shape[1] - 1)]
-        lag = np.maximum(np.abs(a - b), 1) if self.correlation == "ar1" else np.ones_like(which)
+        lag = np.where(a == b, 1, np.abs(a - b)) if self.correlation == "ar1" else np.ones_like(which)
         return base**lag, which, lag * base ** (lag - 1)
+
+    def _places(self, block: Block) -> Array:
+        """(q, n) the units' codes, or their times in steps."""
+        return block.columns["time"] / self.step if self.step else block.unit
 
     def _matrix(self, values: Values, block: Block) -> Array:
         """(n, q, q), with padding uncorrelated."""
-        unit, present = block.unit.T, block.present.T
+        unit, present = self._places(block).T, block.present.T
         rho = self._rho(values, unit[:, :, None], unit[:, None], np.arange(len(unit))[:, None, None])[0]
         return np.where(
             np.eye(unit.shape[1], dtype=bool), 1.0, rho * (present[:, :, None] & present[:, None])
@@ -91,7 +95,7 @@ class Pairwise(Kernel):
         first, second = np.triu_indices(q, 1)
         pair, cluster = np.nonzero(told[first] & told[second])
         k = np.stack([first[pair], second[pair]])
-        rho, which, slope = self._rho(values, block.unit[k[0], cluster], block.unit[k[1], cluster], cluster)
+        rho, which, slope = self._rho(values, *self._places(block)[k, cluster], cluster=cluster)
         box = normal.pair_box(low[k, cluster], high[k, cluster], rho)
 
         def summed(row: Array, terms: Array, rows: int) -> Array:

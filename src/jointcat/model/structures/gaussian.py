@@ -29,7 +29,8 @@ class Gaussian(Structure):
     Parameters
     ----------
     correlation : {"exchangeable", "ar1", "unstructured", "nested", "slope"}
-        One `rho` for all pairs (`gaussian`); `rho` to the power of the lag; one for each pair of units;
+        One `rho` for all pairs (`gaussian`); `rho` to the power of the lag, which with ``time=`` counts
+        median gaps; one for each pair of units;
         `rho` between groups and `rho_group` within them; or a random line in time, with `sd_intercept`,
         `sd_slope` and their `correlation`. The codes read `gaussian-ar1`, `gaussian-nested` and so on.
     rho : str, optional
@@ -94,6 +95,7 @@ class Gaussian(Structure):
         return Needs(
             ordered=self.correlation == "ar1",
             positions=self.correlation in ("ar1", "unstructured"),
+            real_time=self.correlation == "ar1",
             timed=self.correlation == "slope",
             ordinal=True,
             formulas=self.formulas,
@@ -155,6 +157,8 @@ class Gaussian(Structure):
             tags = [f"{a},{b}" for a, b in combinations(shape.units, 2)]
         # With covariates, the kernel's condition keeps rho from falling below 0.
         lowest = -_HIGHEST if self.pairwise or self.rho or shape.largest == 2 else 0
+        if self._step(shape):
+            lowest = 1e-12  # a negative number has no power of a fraction
         return [Slot("rho", tags, 0, "atanh", (lowest, _HIGHEST), linked=True, null=0, source=self.rho)]
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
@@ -173,7 +177,13 @@ class Gaussian(Structure):
                 f"The pairwise likelihood would have {pairs:,} pairs, and the limit is {MAX_PAIRS:,}. "
                 "Use gaussian, odds-ratio or M."
             )
-        return kernels.Pairwise(shape.largest, len(shape.positions), self.correlation)
+        if self.correlation == "ar1" and shape.groups:
+            raise ModelError("gaussian-ar1 follows one series in each cluster. With group=, use LM-odds.")
+        return kernels.Pairwise(shape.largest, len(shape.positions), self.correlation, self._step(shape))
+
+    def _step(self, shape: Shape) -> float | None:
+        """The time that counts as a lag of 1, where the correlation follows the times."""
+        return shape.step if self.correlation == "ar1" else None
 
     def starts(self, shape: Shape) -> list[Values]:
         if self.correlation == "nested":
@@ -181,7 +191,8 @@ class Gaussian(Structure):
         if self.correlation == "slope":
             level, slope, z = _restated(self._centre(shape), self._clock, np.array([0.3, -0.5, 0.0]))[:, None]
             return [{"sd_intercept": np.exp(level), "sd_slope": np.exp(slope), "correlation": np.tanh(z)}]
-        return [{"rho": np.array([rho])} for rho in ((0.4, -0.4) if self.correlation == "ar1" else (0.5,))]
+        signed = self.correlation == "ar1" and not shape.step
+        return [{"rho": np.array([rho])} for rho in ((0.4, -0.4) if signed else (0.5,))]
 
     @staticmethod
     def _centre(shape: Shape) -> tuple[float, float]:
@@ -213,6 +224,8 @@ class Gaussian(Structure):
             where = "the same group" if slot == "rho_group" else "different groups of a cluster"
             return f"The hidden continuous scores of two units in {where} have correlation {value:.3f}."
         units = f"units {tag}" if tag else "neighbouring units" if self.correlation == "ar1" else "two units"
+        if step := self._step(shape):
+            units = f"two units {step:.3g} apart in time"
         return f"The hidden continuous scores of {units} in a cluster have correlation {value:.3f}."
 
 

@@ -19,8 +19,8 @@ from jointcat.estimate.bayes.rejection import prior_sample
 from jointcat.estimate.bayes.sample import Sample, Settings, sample
 from jointcat.estimate.bayes.target import Target
 from jointcat.estimate.likelihood.space import parameter_index
+from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.inference.notices import distortion_notices
 from jointcat.inference.record import Record
 from jointcat.inference.status import Status
 from jointcat.model.joint import Model
@@ -386,13 +386,20 @@ def sample_posterior(
     target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
     fit = LikelihoodRecord.of(study, association, constraints, "model")
     drawn = sample(target, fit.theta, settings, generator)
-    mean = Record(study, fit.model, drawn.theta.mean((0, 1)), fit.uncertainty, Status(), "model")
+    mean = Record(
+        study,
+        fit.model,
+        drawn.theta.mean((0, 1)),
+        fit.uncertainty,
+        Status(distortion=fit.status.distortion),
+        "model",
+    )
     return Posterior(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
 
 def _data_notices(fit: Record) -> list[Notice]:
     """What the likelihood alone shows, and a prior does not cure."""
-    notices = list(distortion_notices(fit))
+    notices = list(bias_notices(fit))
     vague = fit.uncertainty.unidentified(fit.model.to_user)
     if vague.any():
         names = listing(np.array(fit.model.names)[vague].tolist())

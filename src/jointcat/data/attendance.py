@@ -1,0 +1,250 @@
+"""Whether the responses foretell who is seen, or when.
+
+Each outcome, such as "a later row exists", is regressed on the place in the series and on the covariates. The
+response is then added as a factor, alone and times each covariate that is constant within a series, and given a
+cluster-robust score test. This is the idea of Ridout's (1991) test of dropout. It reads the data alone, so every fit
+of one regression gets the same verdict.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Rows
+from jointcat.data.design import Design
+from jointcat.data.keys import varying_row
+from jointcat.data.levels import Labels
+from jointcat.data.specification import Specification
+from jointcat.data.survey import Sampling, spread
+from jointcat.p_values import score_test
+
+LEVEL = 0.01
+_MOST_LEVELS = 5
+"""More levels of the response are grouped, and a factor with more is not crossed with it."""
+_MOST_CROSSED = 20
+"""Columns that are crossed with the response."""
+_MOST_PLACES = 30
+"""More visits or times are cut into this many bands."""
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """Which rows the clusters have. The p-values are 1 where there is nothing to test."""
+
+    ordered: bool
+    """Whether the rows of a series have a known order."""
+    unequal: bool = False
+    """Whether the series differ in their number of rows."""
+    leaving: float = 1.0
+    """That a response foretells whether a later row exists."""
+    timing: float = 1.0
+    """That it foretells the gap to the next row."""
+    size: float = 1.0
+    """With no order: that it foretells the number of rows."""
+    leavers: float = 0.0
+    """The series that end before the last unit."""
+    constant: Mapping[str, int] = field(default_factory=dict)
+    """The columns of each covariate that is constant within a series. Those that leaving most depends on come first."""
+    clocks: tuple[str, ...] = ()
+    """The covariates that tell only the place in the series."""
+
+    @property
+    def selective(self) -> bool:
+        """Whether the responses foretell who is seen next, or when."""
+        return min(self.leaving, self.timing) < LEVEL
+
+    @property
+    def dropout_only(self) -> bool:
+        """Whether they foretell leaving and not the gaps, so that weights can undo it."""
+        return self.leaving < LEVEL <= self.timing
+
+    @property
+    def informative_size(self) -> bool:
+        """Whether they foretell a cluster's size, with no order to say why."""
+        return self.size < LEVEL
+
+
+def attendance(
+    spec: Specification,
+    rows: Rows,
+    units: Labels | None,
+    design: Design,
+    covariates: pd.DataFrame,
+    sampling: Sampling | None,
+) -> Attendance:
+    """Test the rows that have a response. `covariates` has a row for each."""
+    scheduled = units is not None and units.ordered
+    place = rows.unit if scheduled else rows.columns.get("time") if spec.time and not spec.trials else None
+    sizes = np.bincount(rows.series, rows.columns.get("count") if spec.trials else None)
+    unequal = bool(sizes.min() < sizes.max())
+    if place is None:
+        totals = np.bincount(rows.cluster, sizes[rows.series] / np.bincount(rows.series)[rows.series])
+        if not (unequal or np.ptp(totals) > 0.5):
+            return Attendance(ordered=False)
+        test = _Test.of(spec, rows, design, covariates, sampling)
+        strata = np.zeros(len(rows.y), int) if rows.unit is None else rows.unit
+        outcomes = [sizes[rows.series], totals[rows.cluster]][: 2 if spec.group else 1]
+        everywhere = np.arange(len(rows.y))
+        p = min(test.p_values(np.log(outcome), everywhere, strata)[0] for outcome in outcomes)
+        return Attendance(ordered=False, unequal=True, size=p * len(outcomes))
+
+    complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
+    if sizes.max() < 2 or (complete and not _may_have_clock(rows, design, covariates)):
+        return Attendance(ordered=True)
+    order = np.lexsort((place, rows.series))
+    follows = rows.series[order[1:]] == rows.series[order[:-1]]
+    before, after = order[:-1][follows], order[1:][follows]
+    position = np.empty(len(order), int)
+    position[order] = np.arange(len(order)) - np.searchsorted(rows.series[order], rows.series[order])
+    strata = position * (_MOST_PLACES + 1) + _bands(place)
+
+    clocks, gaps = [], [place[after] - place[before]]
+    for name in design.variables:
+        values = _codes(covariates[name], design)
+        if varying_row(values, pd.factorize(place)[0]) is None:
+            clocks.append(name)
+        elif name not in design.categories and ((rise := values[after] - values[before]) > 0).all():
+            clocks.append(name)
+            gaps.append(rise)
+    test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(order))
+    later[before] = 1
+    leaving, by_covariate = test.p_values(later, np.arange(len(order)), strata)
+    gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + 1e-9)]
+    timing = [test.p_values(np.log(gap[gap > 0]), before[gap > 0], strata)[0] for gap in gaps]
+    ends_early = (later == 0) & (place < place.max())
+    ranked = sorted(test.constant, key=lambda name: by_covariate.get(name, 1))
+    return Attendance(
+        ordered=True,
+        unequal=unequal,
+        leaving=leaving,
+        timing=min(timing, default=1) * max(len(timing), 1),
+        leavers=float(ends_early.sum() if spec.survey or rows.weight is None else rows.weight @ ends_early),
+        constant={name: test.constant[name].shape[1] for name in ranked},
+        clocks=tuple(clocks),
+    )
+
+
+def _may_have_clock(rows: Rows, design: Design, covariates: pd.DataFrame) -> bool:
+    """A quick look at a few complete series: whether some number rises along each, by steps of its own."""
+    assert rows.unit is not None
+    few = np.flatnonzero(rows.series < 100)
+    few = few[np.lexsort((rows.unit[few], rows.series[few]))]
+    for name in design.variables:
+        if name not in design.categories:
+            values = _codes(covariates[name].iloc[few], design)
+            rises = np.diff(values.reshape(-1, rows.unit.max() + 1), axis=1)
+            if (rises > 0).all() and not np.allclose(rises, rises[0]):
+                return True
+    return False
+
+
+def _codes(values: pd.Series, design: Design) -> Array:
+    """A covariate as numbers."""
+    if values.name in design.categories:
+        labels = Labels(tuple(design.categories[str(values.name)]), ordered=False)
+        return labels.codes(values, strict=False).astype(float)
+    result: Array = pd.to_numeric(values).to_numpy(float)
+    return result
+
+
+def _bands(place: Array) -> Array:
+    distinct, codes = np.unique(place, return_inverse=True)
+    if len(distinct) <= _MOST_PLACES:
+        return codes
+    return np.searchsorted(np.quantile(place, np.linspace(0, 1, _MOST_PLACES + 1)[1:-1]), place)
+
+
+@dataclass(frozen=True)
+class _Test:
+    """What the tests of one study share. The arrays have a row for each response."""
+
+    rows: Rows
+    sampling: Sampling | None
+    response: Array
+    """Indicators of the levels."""
+    constant: Mapping[str, Array]
+    null: Array
+    """The columns of the null model."""
+
+    @classmethod
+    def of(
+        cls,
+        spec: Specification,
+        rows: Rows,
+        design: Design,
+        covariates: pd.DataFrame,
+        sampling: Sampling | None,
+    ) -> "_Test":
+        constant: dict[str, Array] = {}
+        widths = {name: max(len(design.categories.get(name, ())) - 1, 1) for name in design.variables}
+        for name in sorted((name for name in widths if widths[name] < _MOST_LEVELS), key=widths.__getitem__):
+            values = _codes(covariates[name], design)
+            room = _MOST_CROSSED - sum(own.shape[1] for own in constant.values())
+            if widths[name] <= room and np.ptp(values) and varying_row(values, rows.series) is None:
+                own = (
+                    np.eye(widths[name] + 1)[values.astype(int), 1:] if name in design.categories else values
+                )
+                constant[name] = ((own - own.mean(0)) / own.std(0).clip(1e-300)).reshape(len(values), -1)
+        null = np.hstack([design.standardise(rows.raw["margins"]), *constant.values()])
+        return cls(rows, sampling, _indicators(rows, spec.margins != "nominal"), constant, null)
+
+    @cached_property
+    def _first(self) -> Array:
+        """A row of each cluster."""
+        return np.unique(self.rows.cluster, return_index=True)[1]
+
+    def p_values(self, outcome: Array, at: Array, strata: Array) -> tuple[float, dict[str, float]]:
+        """That the response foretells an outcome of the rows `at`; and that this differs by each covariate."""
+        rows, n = self.rows, len(self._first)
+        copies = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+        count = rows.columns["count"][at] if "count" in rows.columns else np.ones(len(at))
+        weight, codes, index = copies[at] * count, pd.factorize(strata[at])[0], np.arange(len(at))
+        means = sparse.csr_array((weight / np.bincount(codes, weight)[codes], (codes, index)))
+        null = self.null[at]
+        null -= (means @ null)[codes]
+        gram = (null.T * weight) @ null
+        inverse = np.linalg.pinv(gram + 1e-10 * weight.sum() * np.eye(len(gram)), hermitian=True)
+
+        def residuals(values: Array) -> Array:
+            values = values - (means @ values)[codes]
+            result: Array = values - null @ (inverse @ (null.T @ (values * weight[:, None])))
+            return result
+
+        if (spare := residuals(outcome[:, None])).std() < 1e-6:
+            return 1.0, {}
+        alone = residuals(self.response[at])
+        crossed = [
+            np.einsum("na,nc->nac", alone, own[at]).reshape(len(at), -1) for own in self.constant.values()
+        ]
+        added = residuals(np.hstack([alone, *crossed]))
+        by_cluster = sparse.csr_array((count, (rows.cluster[at], index)), (n, len(at)))
+        scores = (by_cluster @ (added * spare)).T
+        psu = rows.columns["psu"][self._first] if self.sampling else None
+        root, total = spread(self.sampling, scores, copies[self._first], psu), scores @ copies[self._first]
+
+        def p(own: slice) -> float:
+            df = self.sampling.df if self.sampling else np.inf
+            return float(np.nan_to_num(score_test(total[own], root[own] @ root[own].T, df)[2], nan=1))
+
+        ends = np.cumsum([alone.shape[1], *(own.shape[1] for own in crossed)])
+        by_covariate = {name: p(slice(*ends[i : i + 2])) for i, name in enumerate(self.constant)}
+        # Among many products, the joint test can overlook the response's own effect.
+        overall = 2 * min(p(slice(ends[0])), p(slice(None))) if crossed else p(slice(None))
+        return min(overall, 1.0), by_covariate
+
+
+def _indicators(rows: Rows, ordinal: bool) -> Array:
+    """(rows, levels - 1), with many levels grouped by their rank, or else into the commonest and the rest."""
+    shares = np.bincount(rows.y, rows.weight)
+    group = np.arange(len(shares))
+    if len(shares) > _MOST_LEVELS and ordinal:
+        group = ((np.cumsum(shares) - shares / 2) / shares.sum() * _MOST_LEVELS).astype(int)
+    elif len(shares) > _MOST_LEVELS:
+        group = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), _MOST_LEVELS - 1)
+    result: Array = (group[:, None] == np.unique(group)[1:]).astype(float)[rows.y]
+    return result

@@ -1,0 +1,69 @@
+"""A survey's degrees of freedom, for comparisons that few primary sampling units inform.
+
+The linearised variance of such a comparison is both unsteady and too small. Its mean and variance under the
+working model give Satterthwaite's degrees of freedom, as in Bell and McCaffrey (2002). The standard error stays the
+one that survey software gives, so its bias is taken up by lowering the degrees of freedom further.
+"""
+
+import numpy as np
+from scipy import sparse, special
+
+from jointcat.arrays import Array
+from jointcat.data.survey import Sampling
+from jointcat.inference.leverage import Leverage
+
+_ALPHA = 0.05
+_GRID = np.geomspace(0.2, 1e6, 400)
+_USUAL = 0.5
+"""The design's own degrees of freedom, which agencies prescribe, stand unless they are over twice too many."""
+
+
+def survey_degrees(sampling: Sampling, leverage: Leverage, hypotheses: Array) -> Array:
+    """(m,) for m sets of q contrasts (m, q, size). A set has the harmonic mean of those of its principal axes."""
+    m, q, _ = hypotheses.shape
+    loads = hypotheses[..., : len(leverage.root)] @ leverage.root
+    result = np.full(m, float(sampling.df))
+    for i in np.flatnonzero(np.linalg.matrix_rank(loads, 1e-9 * np.abs(hypotheses).max()) == q):
+        contrasts = np.linalg.qr(loads[i].T)[0].T
+        shares, variances, total = _by_psu(sampling, leverage, contrasts)
+        own = variances @ contrasts.T
+        axes = np.linalg.eigh(np.einsum("sjt,uju->st", own, own))[1].T
+        df = [
+            _degrees(sampling, c, h, v, total)
+            for c, h, v in zip(
+                axes @ contrasts, *(np.tensordot(axes, x, 1) for x in (shares, variances)), strict=True
+            )
+        ]
+        if (found := 1 / np.mean(1 / np.array(df))) < _USUAL * sampling.df:
+            result[i] = found
+    return result
+
+
+def _by_psu(sampling: Sampling, leverage: Leverage, contrasts: Array) -> tuple[Array, Array, Array]:
+    """(q, PSUs, k) each PSU's information and variance of the score, times the contrasts; and the total variance."""
+    (q, k), count = contrasts.shape, len(sampling.stratum)
+    sums, total = np.zeros((count, q * k)), np.zeros((k, k))
+    for block, design, _ in leverage.pieces():
+        moved = np.einsum("kdn,qdn->nqk", design, np.tensordot(contrasts, design, 1)).reshape(-1, q * k)
+        psu = block.columns["psu"][0]
+        sums += sparse.csr_array((block.weight, (psu, np.arange(len(psu)))), (count, len(psu))) @ moved
+        rows = (design * np.sqrt(block.weight * sampling.weight[psu])).reshape(k, -1)
+        total += rows @ rows.T
+    shares = sums.reshape(count, q, k).swapaxes(0, 1)
+    return shares, shares * sampling.weight[:, None], total
+
+
+def _degrees(sampling: Sampling, contrast: Array, shares: Array, variances: Array, total: Array) -> float:
+    """The PSUs' residual totals have covariance D + U S U', and the variance is their form in a centring A."""
+    k, size, stratum = len(contrast), np.bincount(sampling.stratum), sampling.stratum
+    d, u = variances @ contrast, np.hstack([shares, variances])
+    s = np.block([[total, -np.eye(k)], [-np.eye(k), np.zeros((k, k))]])
+    au = (sampling.centred(u.T) * np.sqrt(size / (size - 1))[stratum]).T
+    low_rank, squares = s @ u.T @ au, np.bincount(stratum, d**2)
+    mean = d.sum() + np.trace(low_rank)
+    spread = (squares + (np.bincount(stratum, d) ** 2 - squares) / (size - 1) ** 2).sum()
+    spread += 2 * np.trace(s @ (au.T * d) @ au) + np.trace(low_rank @ low_rank)
+    if not min(mean, spread) > 1e-12:
+        return float(_GRID[0])
+    needed = -special.stdtrit(mean**2 / spread, _ALPHA / 2) * np.sqrt(d.sum() / mean)
+    return float(np.interp(-needed, special.stdtrit(_GRID, _ALPHA / 2), _GRID))

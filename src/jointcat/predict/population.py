@@ -1,0 +1,141 @@
+"""Whom an effect is averaged over, and the error that comes of their being a sample (Ye, Shao, Yi and Zhao 2023)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jointcat.arrays import Array
+from jointcat.data import keys
+from jointcat.data.frames import Frame, as_frame, column, columns, frequencies
+from jointcat.data.gaps import filled, lacking
+from jointcat.data.study import Study
+from jointcat.data.survey import Sampling, sampling_weights
+from jointcat.data.trials import row_trials
+from jointcat.errors import DataError, listing
+from jointcat.inference.record import Record
+from jointcat.io.spelling import fold
+
+_MOST_VISITS_PER_RESPONSE = 6
+"""Units that so few clusters share are each one's own dates, and no schedule."""
+
+
+@dataclass(frozen=True)
+class Population:
+    """Rows of covariates, and how much each counts."""
+
+    rows: pd.DataFrame
+    weight: Array
+    cluster: Array | None
+    """Each row's cluster code in the fit; None where the rows are fixed."""
+    words: str
+
+    @classmethod
+    def started(cls, study: Study, designs: Sequence[str], dropout_weights: Array | None) -> Self:
+        """Everyone who started, with the covariates of the named designs."""
+        rows = columns(study.used, study.variables(designs), "covariate")
+        weight, cluster = study.weights, study.table.cluster[: len(rows)]
+        everyone = f"{study.n_clusters:,} clusters"
+        if not study.attendance.ordered:
+            return cls(rows, weight, cluster, f"{study.nobs:,} responses of {everyone}")
+        series, units = study.series, study.units if study.units and study.units.ordered else None
+        size = np.bincount(series)
+        if units and (missed := _missed_visits(study, designs, len(size))):
+            extra, example = missed
+            return cls(
+                pd.concat([rows, extra], ignore_index=True).astype(rows.dtypes) if len(extra) else rows,
+                np.r_[weight, (np.bincount(series, weight) / size)[series[example]]],
+                np.r_[cluster, cluster[example]],
+                f"{everyone} at every {study.spec.unit}",
+            )
+        if dropout_weights is not None:
+            return cls(rows, weight * dropout_weights, cluster, f"{everyone}, weighted for dropout")
+        return cls(
+            rows, weight / size[series], cluster, f"{everyone}, each {study.spec.group or 'cluster'} once"
+        )
+
+    @classmethod
+    def given(cls, study: Study, data: Frame, names: Sequence[str]) -> Self:
+        """The rows of another frame, weighted by whichever of the fit's columns of weights it has."""
+        spec, frame = study.spec, as_frame(data)
+        frame = frame if set(names) <= set(frame.columns) else study.read(frame)
+        weight, own = np.ones(len(frame)), set(map(fold, frame.columns))
+        if spec.weights and fold(spec.weights) in own:
+            weight *= frequencies(column(frame, spec.weights, "weights column"))
+        if spec.trials and fold(spec.trials) in own:
+            weight *= row_trials(frame, spec.trials)
+        if spec.survey and fold(spec.survey.weights) in own:
+            weight *= sampling_weights(frame, spec.survey, np.ones(len(frame), bool))
+        rows = columns(frame, names, "covariate").iloc[weight > 0]
+        if not len(rows):
+            raise DataError("The frame in over= has no rows to average over.")
+        if gaps := [name for name in names if rows[name].isna().any()]:
+            raise DataError(
+                f"The frame in over= has missing values of {listing(gaps)}. Drop or fill those rows."
+            )
+        return cls(rows, weight[weight > 0], None, f"the {len(rows):,} rows given")
+
+
+def _missed_visits(study: Study, designs: Sequence[str], count: int) -> tuple[pd.DataFrame, Array] | None:
+    """Their covariates, and for each a used row of its series; None unless all are known."""
+    spec, frame, source, units = study.spec, study.frame, study.table.source, study.units
+    assert units and spec.unit
+    if count * len(units) == len(source):
+        return pd.DataFrame(), np.zeros(0, int)
+    if count * len(units) > _MOST_VISITS_PER_RESPONSE * len(source):
+        return None
+    series = keys.cluster_codes(frame, spec.series, np.isin(np.arange(len(frame)), source), limited=False)
+    unit, first = units.codes(column(frame, spec.unit), strict=False), np.zeros(count, int)
+    wanted = lacking(series[source], unit[source], first, first + len(units) - 1)
+    extra = filled(columns(frame, study.variables(designs)), series, unit, wanted)
+    if extra.isna().to_numpy().any() or not study.familiar(extra, designs).all():
+        return None
+    return extra, np.unique(series[source], return_index=True)[1][wanted[0]]
+
+
+@dataclass(frozen=True)
+class SampledRows:
+    """How a population's distinct rows fall into independent units: kinds of cluster, or a survey's PSUs."""
+
+    members: sparse.csr_array
+    """(rows, units) each unit's share of each row, over the root of its number of clusters."""
+    shares: Array
+    """(rows,)"""
+    sampling: Sampling | None
+    influence: Array
+    """(units, k) on the coefficients, along the axes of their covariance."""
+    shrink: Array
+    """(k, k) K, such that I - Q K Q' is a root of I - Q Q', for the `influence` Q."""
+
+    @classmethod
+    def of(cls, fit: Record, cluster: Array, row: Array, weight: Array) -> Self:
+        """Each entry of the arrays gives a cluster's code, one of its distinct rows, and that row's weight."""
+        study, member = fit.study, fit.study.table.clusters.member
+        members = sparse.csr_array((weight / weight.sum(), (row, cluster)))
+        influence, codes = fit.uncertainty.whitened(fit.influence), np.arange(len(member))
+        if study.sampling and study.psu is not None:
+            shape = len(codes), len(study.sampling.stratum)
+            merge = sparse.csr_array((np.ones(len(codes)), (codes, study.psu[member])), shape)
+            influence = study.spread(influence)
+        else:
+            # Clusters with the same rows are one unit, so that few distinct rows give few units.
+            copies = study.frequencies
+            signature = np.random.default_rng(0).random(members.shape[0]) @ members / copies
+            kind = np.unique(signature, return_inverse=True)[1]
+            merge = sparse.csr_array((np.bincount(kind, copies)[kind] ** -0.5, (codes, kind)))
+            influence = influence[:, member] * copies @ merge
+        # A model's own covariance can be below the sandwich, which would make a correlation exceed 1.
+        sizes, axes = np.linalg.eigh(np.nan_to_num(influence @ influence.T))
+        influence = (axes / np.sqrt(sizes.clip(1))) @ axes.T @ influence
+        shrink = (axes / (1 + np.sqrt(1 - sizes.clip(0, 1)))) @ axes.T
+        return cls(members @ merge, members.sum(1), study.sampling, influence.T, shrink)
+
+    def widened(self, root: Array, values: Array) -> Array:
+        """The root (m, k) of the covariance of the means of the rows' `values` (m, rows), with columns added."""
+        own = np.nan_to_num(values - (values @ self.shares)[:, None]) @ self.members
+        own = self.sampling.centred(own) if self.sampling else own
+        shared = own @ self.influence
+        return np.hstack([root + shared, own - shared @ self.shrink @ self.influence.T])
