@@ -11,7 +11,17 @@ import jointcat as jc
 SOURCE = Path(jc.__file__).parent
 TESTS = Path(__file__).parent
 LAYERS = [
-    ("__init__", "errors", "arrays", "arguments", "p_values", "progress", "replicates", "threads"),
+    (
+        "__init__",
+        "errors",
+        "arrays",
+        "arguments",
+        "p_values",
+        "progress",
+        "replicates",
+        "threads",
+        "tolerances",
+    ),
     ("io",),
     ("data", "datasets"),
     ("model",),

@@ -72,22 +72,7 @@ def analyze(
     >>> jc.analyze("wheeze ~ age", wheeze, cluster="id", associations=["I", "gaussian"]).best.association
     'gaussian'
     """
-    spec = Specification(
-        formula,
-        cluster,
-        unit,
-        weights,
-        levels,
-        offset,
-        margins,
-        link,
-        reference,
-        thresholds,
-        group,
-        time,
-        trials,
-        survey,
-    )
+    spec = Specification.of(locals())
     frame = as_frame(data)
     words = Wording.of(spec, frame, labels, nouns, title)
     require_known(labels or (), [(spec, frame)])

@@ -50,46 +50,10 @@ def bayes(
 
     Parameters
     ----------
-    formula : str
-        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you
-        trust.
-    data : DataFrame
-        A pandas or polars frame with one row per unit.
-    cluster : str or list of str
-        The column or columns that identify a cluster.
-    association : str or Structure
-        A code such as ``gaussian``, ``odds-ratio``, ``L-odds`` or ``NM``, or structures joined by ``+``. `fit`
-        lists the codes.
-    unit : str, optional
-        The column that names the eye, rater or visit. It is unique within a cluster, or within a group.
-    group : str, optional
-        A column that splits a cluster, such as the eye when each has many visits.
-    time : str, optional
-        The column that says when each response was seen, as numbers or dates. Dates count in days from the first.
-    weights : str, optional
-        A column of whole numbers that counts how often each cluster occurs.
-    trials : str, optional
-        The response counts events out of this column.
-    levels : list, optional
-        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
-    offset : str, optional
-        A column that is added to the linear predictor.
-    margins : {"cumulative", "adjacent", "nominal"}
-        The regression of more than two levels: on being above each cut, on each step to the next level, or on
-        each level against the `reference`.
-    link : {"logit", "probit", "cloglog", "log", "identity"}
-        The last two are for two levels, and give risk ratios and risk differences. Adjacent and nominal margins
-        are logit.
-    reference : level, optional
-        The reference level of nominal margins; by default the first.
-    thresholds : str, optional
-        Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
-        each unit may have a scale of its own.
-    constraints : list of str, optional
-        Each reads ``"name = name"`` or ``"name = number"``, with the names of `Fit.params`.
-    dropout : {"mcar", "mar", "mnar"} or Dropout, optional
-        A model of leaving the study, which depends on no response, on the last one seen, or also on the unseen
-        one. It needs a `unit` whose values have an order.
+    formula, data, cluster, association, unit, group, time, weights, trials
+        As in `fit`.
+    levels, offset, margins, link, reference, thresholds, constraints, dropout
+        As in `fit`.
     priors : dict, optional
         From a parameter's name, or a group's such as "tau" or "coefficients", to a frozen SciPy distribution or
         to text such as "normal(0, 1)". The key "margins" takes "dirichlet(...)". Other parameters get weak
@@ -124,21 +88,7 @@ def bayes(
     ['Intercept', 'smoking', 'odds_ratio']
     """
     resolved, settings = resolve(association, dropout), Settings(draws, tune, chains, target_accept, n_jobs)
-    spec = Specification(
-        formula,
-        cluster,
-        unit,
-        weights,
-        levels,
-        offset,
-        margins,
-        link,
-        reference,
-        thresholds,
-        group,
-        time,
-        trials,
-    )
+    spec = Specification.of(locals())
     library()
     stated = listed_constraints(constraints)
     result = sample_posterior(prepare(spec, data, resolved.needs), resolved, stated, priors, settings, rng)

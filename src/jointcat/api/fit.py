@@ -9,7 +9,7 @@ from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.estimate.likelihood.space import listed_constraints
-from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.likelihood import LikelihoodRecipe
 from jointcat.inference.sandwich import Covariance
 from jointcat.model.registry import AssociationLike, resolve
 from jointcat.model.structures.dropout import Dropout, Mechanism
@@ -107,25 +107,12 @@ def fit(
     >>> fit.params.round(2).to_dict()
     {'Intercept': -0.85, 'age': -0.11, 'smoking': 0.25, 'rho': 0.6}
     """
-    resolved = resolve(association, dropout)
-    spec = Specification(
-        formula,
-        cluster,
-        unit,
-        weights,
-        levels,
-        offset,
-        margins,
-        link,
-        reference,
-        thresholds,
-        group,
-        time,
-        trials,
-        survey,
+    spec = Specification.of(locals())
+    recipe = LikelihoodRecipe(
+        spec, covariance, resolve(association, dropout), listed_constraints(constraints)
     )
-    study = prepare(spec, data, resolved.needs)
+    study = prepare(spec, data, recipe.needs)
     with busy("Fitting"):
-        result = Fit(LikelihoodRecord.of(study, resolved, listed_constraints(constraints), covariance))
+        result = Fit(recipe.fit_study(study))
     warn(result.notices)
     return result

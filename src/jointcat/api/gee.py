@@ -8,7 +8,7 @@ from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.estimate.gee.equations import WorkingName
-from jointcat.inference.gee import GeeRecord
+from jointcat.inference.gee import GeeRecipe
 from jointcat.inference.sandwich import GeeCovariance
 from jointcat.model.structures.dropout import Dropout, as_dropout
 from jointcat.progress import busy
@@ -42,13 +42,8 @@ def gee(
 
     Parameters
     ----------
-    formula : str
-        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you
-        trust.
-    data : DataFrame
-        A pandas or polars frame with one row per unit.
-    cluster : str or list of str
-        The column or columns that identify a cluster.
+    formula, data, cluster
+        As in `fit`.
     working : {"independence", "exchangeable", "nested", "ar1", "unstructured", "odds-ratio"}
         How the responses of a cluster are weighted. A poor choice costs precision, and the default errors still
         hold. "nested" needs `group`; "ar1" runs within groups, and in `time` if that is given.
@@ -56,33 +51,8 @@ def gee(
         "auto" is Kauermann and Carroll's sandwich (CR2) with Satterthwaite's degrees of freedom, or a survey's
         own. "robust" is the plain sandwich, "model" trusts the working structure, and the last two are other
         corrections for few clusters.
-    unit : str, optional
-        The column that names the eye, rater or visit. It is unique within a cluster, or within a group.
-    group : str, optional
-        A column that splits a cluster, such as the eye when each has many visits.
-    time : str, optional
-        The column that says when each response was seen, as numbers or dates. Dates count in days from the first.
-    weights : str, optional
-        A column of whole numbers that counts how often each cluster occurs.
-    trials : str, optional
-        The response counts events out of this column.
-    survey : Survey, optional
-        Sampling or propensity weights, with strata and primary sampling units.
-    levels : list, optional
-        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
-    offset : str, optional
-        A column that is added to the linear predictor.
-    margins : {"cumulative", "adjacent", "nominal"}
-        The regression of more than two levels: on being above each cut, on each step to the next level, or on
-        each level against the `reference`.
-    link : {"logit", "probit", "cloglog", "log", "identity"}
-        The last two are for two levels, and give risk ratios and risk differences. Adjacent and nominal margins
-        are logit.
-    reference : level, optional
-        The reference level of nominal margins; by default the first.
-    thresholds : str, optional
-        Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
-        each unit may have a scale of its own.
+    unit, group, time, weights, trials, survey, levels, offset, margins, link, reference, thresholds
+        As in `fit`.
     dropout : {"mar", "mcar"} or Dropout, optional
         By default, where the responses foretell who leaves, each is weighted by one over its probability of still
         being in the study. "mar" always weights, and "mcar" never does. The model of leaving has a rate for each
@@ -102,23 +72,8 @@ def gee(
     >>> fit.params.round(2).to_dict()
     {'Intercept': -1.82, 'smoking': 0.27}
     """
-    spec = Specification(
-        formula,
-        cluster,
-        unit,
-        weights,
-        levels,
-        offset,
-        margins,
-        link,
-        reference,
-        thresholds,
-        group,
-        time,
-        trials,
-        survey,
-    )
+    spec = Specification.of(locals())
     with busy("Fitting"):
-        result = GeeFit(GeeRecord.fitted(spec, data, working, covariance, as_dropout(dropout)))
+        result = GeeFit(GeeRecipe(spec, covariance, working, as_dropout(dropout)).fit(data))
     warn(result.notices)
     return result

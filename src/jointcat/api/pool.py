@@ -4,17 +4,16 @@ from collections.abc import Iterable
 
 from jointcat.errors import ModelError, warn
 from jointcat.inference.pooling import PooledRecord
-from jointcat.results.fit import Fit
-from jointcat.results.gee import GeeFit
 from jointcat.results.pooled import PooledFit
+from jointcat.results.regression import Regression
 
 
-def pool(fits: Iterable[Fit | GeeFit]) -> PooledFit:
+def pool(fits: Iterable[Regression]) -> PooledFit:
     """Pool fits of one model to multiply imputed data, by Rubin's rules.
 
     Parameters
     ----------
-    fits : iterable of Fit or of GeeFit
+    fits : iterable of Regression
         Two or more, one for each imputed data set. Fits of different models are refused.
 
     Returns
@@ -34,7 +33,9 @@ def pool(fits: Iterable[Fit | GeeFit]) -> PooledFit:
     (2, ['Intercept', 'smoking'])
     """
     given = list(fits) if isinstance(fits, Iterable) else []
-    if len(given) < 2 or not all(isinstance(fit, Fit | GeeFit) for fit in given):
+    if len(given) < 2 or not all(
+        isinstance(fit, Regression) and not fit._record.method.imputations for fit in given
+    ):
         raise ModelError(
             "pool takes a list of two or more results of fit or of gee, one for each imputed data set."
         )

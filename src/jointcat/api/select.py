@@ -1,13 +1,14 @@
 """`jointcat.select`: stepwise choice of terms, or of equalities between dependence ratios."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
+
+import numpy as np
 
 from jointcat.arguments import require_alpha, require_choice
-from jointcat.data.study import Study
 from jointcat.errors import ModelError, Notice, listing, warn
-from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.record import Record
 from jointcat.results.fit import Fit
 from jointcat.results.gee import GeeFit
 from jointcat.selection.ratio_search import RatioSearch
@@ -88,16 +89,15 @@ def select(
         raise ModelError(
             f"Neither '{fit.formula}' nor any model one step from it converged. Start from a simpler one."
         )
-    result = Fit(best) if isinstance(best, LikelihoodRecord) else GeeFit(best)
+    result = type(fit)(cast(Any, best))
     warn(result.notices)
     return Selection(result, chosen, tuple(path), tuple(tried), _notices(fit._record, best, tried))
 
 
-def _criterion(fit: LikelihoodRecord | GeeRecord, given: str | None, by_ratios: bool) -> str:
-    known, what = ["qic"], "a GEE fit"
-    if isinstance(fit, LikelihoodRecord):
-        known = ["aic"] if fit.study.sampling else ["aic", "bic"]
-        if by_ratios and not (fit.composite or fit.study.sampling):
+def _criterion(fit: Record, given: str | None, by_ratios: bool) -> str:
+    known, what = list(fit.criteria), "a GEE fit"
+    if "aic" in known:
+        if by_ratios and not (fit.model.kernel.composite or fit.study.sampling):
             known.append("lr")
         what = f"the {'ratios' if by_ratios else 'terms'} of this likelihood fit"
     if (criterion := known[0] if given is None else str(given).lower()) not in known:
@@ -106,17 +106,11 @@ def _criterion(fit: LikelihoodRecord | GeeRecord, given: str | None, by_ratios: 
 
 
 def _terms(
-    fit: LikelihoodRecord | GeeRecord, criterion: str, keep: Listed, scope: Listed, direction: str
-) -> tuple[LikelihoodRecord | GeeRecord, list[Trial], list[Trial]]:
-    search = TermSearch.of(fit.study, keep, scope)
-
-    def fitted(study: Study) -> LikelihoodRecord | GeeRecord:
-        if isinstance(fit, LikelihoodRecord):
-            return fit.of(study, fit.model.association, fit.constraints, fit.covariance)
-        return fit.of(study, fit.working, fit.covariance, fit.dropout)
-
-    walk: Walk[Any, LikelihoodRecord | GeeRecord] = Walk(
-        lambda terms: fitted(search.on_shared_rows(terms)),
+    fit: Record, criterion: str, keep: Listed, scope: Listed, direction: str
+) -> tuple[Record, list[Trial], list[Trial]]:
+    search, recipe = TermSearch.of(fit.study, keep, scope), fit.settled_recipe
+    walk: Walk[Any, Record] = Walk(
+        lambda terms: recipe.fit_study(search.on_shared_rows(terms)),
         lambda terms, _: search.moves(terms, direction),
         search.formula,
         _scorer(criterion),
@@ -144,12 +138,12 @@ def _ratios(
 
 
 def _scorer(criterion: str) -> Callable[[Any], float]:
-    return lambda fit: float(-2 * fit.llf if criterion == "lr" else getattr(fit, criterion))
+    if criterion == "lr":
+        return lambda fit: float(-2 * fit.llf if fit.status.stationary else np.nan)
+    return lambda fit: float(fit.criteria[criterion])
 
 
-def _notices(
-    start: LikelihoodRecord | GeeRecord, best: LikelihoodRecord | GeeRecord, tried: list[Trial]
-) -> tuple[Notice, ...]:
+def _notices(start: Record, best: Record, tried: list[Trial]) -> tuple[Notice, ...]:
     caution = "Intervals and p-values take the chosen model as given, and so overstate the evidence for it."
     notices = [Notice("selected", caution)]
     if best.study.nobs < start.study.nobs:

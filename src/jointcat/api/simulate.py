@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array, Seed
 from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.frames import Frame, as_frame, column
@@ -48,9 +49,8 @@ def simulate(
 
     Parameters
     ----------
-    formula : str
-        ``"response ~ terms"``, in the syntax of formulaic. It can run Python, so take it only from people you
-        trust.
+    formula
+        As in `fit`.
     data : DataFrame
         A pandas or polars frame with one row of covariates per unit. It needs no response.
     cluster, association, unit, group, time, trials
@@ -83,21 +83,7 @@ def simulate(
     """
     resolved = resolve(association, dropout)
     named = None if trials and np.array_equal(levels, (0, 1)) else levels
-    spec = Specification(
-        formula,
-        cluster,
-        unit,
-        weights,
-        named,
-        offset,
-        margins,
-        link,
-        reference,
-        thresholds,
-        group,
-        time,
-        trials,
-    )
+    spec = Specification.of(locals() | {"levels": named})
     frame = with_cluster_means(as_frame(data), spec.formula, spec.cluster)
     if not len(frame):
         raise DataError("The data have no rows. Give one row of covariates for each unit.")
@@ -155,7 +141,7 @@ def _theta(study: Study, model: Model, params: Mapping[str, float] | pd.Series) 
         if not np.isnan(values[i]):
             raise ModelError(f"The parameter '{parameter.name}' is given twice.")
         # A fit that ends on a limit reports it to within rounding.
-        if not low - 1e-12 * abs(low) <= float(value) <= high + 1e-12 * abs(high):
+        if not low - tol.ROUNDING * abs(low) <= float(value) <= high + tol.ROUNDING * abs(high):
             raise ModelError(f"{name} = {value} is outside its range, from {low:g} to {high:g}.")
         values[i] = SCALES[parameter.scale].to(np.array(value, float))
     if absent := np.array(model.names)[np.isnan(values)].tolist():

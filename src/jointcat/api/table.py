@@ -79,7 +79,7 @@ def table(
     points: Points = {}
     columns = [_column(str(name), fit, labels, nouns, title, alpha, points) for name, fit in named.items()]
     studies = [column.sample.study for column in columns]
-    require_known(labels or (), [(study.spec, study.given) for study in studies])
+    require_known(labels or (), [(study.spec, study.heading) for study in studies])
     if not any(column.effects.covariates for column in columns):
         raise ModelError(
             f"'{studies[0].spec.formula}' has no covariate, so there is no effect to put in a table."
@@ -108,11 +108,11 @@ def _column(
         raise ModelError(
             f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
         )
-    fit = result._mean if isinstance(result, Posterior) else result._record
-    words, sample = Wording.of(fit.study.spec, fit.study.given, labels, nouns, title), Sample.of(fit.study)
-    draws, fault, remarks = None, methods.fault(fit), []
+    fit = result._record
+    words, sample = Wording.of(fit.study.spec, fit.study.heading, labels, nouns, title), Sample.of(fit.study)
+    fault, remarks = methods.fault(fit), []
     if isinstance(result, Posterior):
-        draws, (chains, length) = result._thetas(), result._sample.llf.shape
+        chains, length = result._sample.llf.shape
         remarks = [
             f"They come from {counted(chains, 'chain')} of {length:,} draws.",
             methods.priors(fit, words, result.priors),
@@ -131,5 +131,5 @@ def _column(
         fault = "" if result.converged else "the chains did not converge"
         fault = methods.fault(fit) or fault
     remarks += [] if fault else doubts(result.notices, words)
-    effects = Effects.of(fit, words, alpha, draws, points)
-    return Column(name, effects, sample, draws is not None, fault, remarks)
+    effects = Effects.of(fit, words, alpha, points)
+    return Column(name, effects, sample, fit.draws is not None, fault, remarks)

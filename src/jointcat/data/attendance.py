@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Rows
 from jointcat.data.design import Design
@@ -114,7 +115,7 @@ def attendance(
     test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(order))
     later[before] = 1
     leaving, by_covariate = test.p_values(later, np.arange(len(order)), strata)
-    gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + 1e-9)]
+    gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + tol.NEGLIGIBLE)]
     timing = [test.p_values(np.log(gap[gap > 0]), before[gap > 0], strata)[0] for gap in gaps]
     ends_early = (later == 0) & (place < place.max())
     ranked = sorted(test.constant, key=lambda name: by_covariate.get(name, 1))
@@ -189,7 +190,9 @@ class _Test:
                 own = (
                     np.eye(widths[name] + 1)[values.astype(int), 1:] if name in design.categories else values
                 )
-                constant[name] = ((own - own.mean(0)) / own.std(0).clip(1e-300)).reshape(len(values), -1)
+                constant[name] = ((own - own.mean(0)) / own.std(0).clip(tol.UNDERFLOW)).reshape(
+                    len(values), -1
+                )
         null = np.hstack([design.standardise(rows.raw["margins"]), *constant.values()])
         return cls(rows, sampling, _indicators(rows, spec.margins != "nominal"), constant, null)
 
@@ -208,14 +211,14 @@ class _Test:
         null = self.null[at]
         null -= (means @ null)[codes]
         gram = (null.T * weight) @ null
-        inverse = np.linalg.pinv(gram + 1e-10 * weight.sum() * np.eye(len(gram)), hermitian=True)
+        inverse = np.linalg.pinv(gram + tol.RIDGE * weight.sum() * np.eye(len(gram)), hermitian=True)
 
         def residuals(values: Array) -> Array:
             values = values - (means @ values)[codes]
             result: Array = values - null @ (inverse @ (null.T @ (values * weight[:, None])))
             return result
 
-        if (spare := residuals(outcome[:, None])).std() < 1e-6:
+        if (spare := residuals(outcome[:, None])).std() < tol.NO_EFFECT:
             return 1.0, {}
         alone = residuals(self.response[at])
         crossed = [

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from math import prod
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import C
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data import r_syntax
 from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
@@ -22,8 +22,6 @@ from jointcat.io.names import Name
 from jointcat.io.spelling import MISSING
 
 _CHUNK_CELLS = 2**20
-_FEW_ROWS = 4000
-"""Up to here, a second call of formulaic would cost more than the columns themselves."""
 _MOST_EXPANDED_ROWS = 2_000_000
 _ROWWISE = re.compile(r"(C|I|center|scale|bs|poly|np\.log)\([\w ,=*+/<>-]+\)")
 
@@ -92,7 +90,7 @@ class Design:
 
     def estimable(self, raw: Array) -> Array:
         """Whether the fitted rows determine the linear predictor of each row."""
-        rounding = 1e-7 * (1 + np.abs(raw) @ np.abs(self.aliases))
+        rounding = tol.IMPRECISE * (1 + np.abs(raw) @ np.abs(self.aliases))
         result: Array = (np.abs(raw @ self.aliases) <= rounding).all(-1)
         return result
 
@@ -152,11 +150,11 @@ def build(
         elif Use.FACTOR in use[name] and not use[name] & (Use.BARE | Use.NUMBER):
             categories[name] = sorted(values.unique().tolist())
     _require_narrow(sum(_fewest_columns(term, categories) for t in formulas for term in parse(t)))
-    specs, made = zip(*(_learn(terms, frame, weight) for terms in formulas), strict=True)
+    specs = tuple(_learn(terms, frame, weight) for terms in formulas)
     names = tuple(column_label(name) for spec in specs for name in spec.column_names)
     terms = tuple(label(row.term) for spec in specs for row in spec.structure for _ in row.columns)
     _require_narrow(len(names))
-    raw = _matrix(specs, names, frame, made)
+    raw = _matrix(specs, names, frame)
     _require_rowwise(specs, names, frame, raw)
 
     kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
@@ -222,9 +220,9 @@ def _require_narrow(count: int) -> None:
         )
 
 
-def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, Array | None]:
-    """The levels, centres and knots of a right-hand side as formulaic's model spec, and the matrix of a few rows."""
-    parsed, few = parse(terms), len(frame) <= _FEW_ROWS
+def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
+    """The levels, centres and knots of a right-hand side as formulaic's model spec."""
+    parsed = parse(terms)
 
     def matrix_at(rows: pd.DataFrame) -> Any:
         with explained(terms):
@@ -241,10 +239,10 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, 
 
     # Levels come from the dtypes, and from the values that functions read.
     read = {name for term in parsed for expression in _expressions(term) for name in uses(expression)}
-    telling = frame if few else frame[~frame.duplicated(list(read))] if read else frame.iloc[:1]
+    telling = frame[~frame.duplicated(list(read))] if read else frame.iloc[:1]
     matrix = matrix_at(telling)
     if not matrix.model_spec.transform_state:
-        return matrix.model_spec, np.asarray(matrix, float) if few else None
+        return matrix.model_spec
     del matrix
     # A mean's last digit depends on the order of its rows, and seeded draws depend on that digit.
     rows = np.lexsort([pd.factorize(values, sort=True)[0] for _, values in frame.items()])
@@ -252,23 +250,18 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> tuple[Any, 
         # Centres and knots must be those of the rows that the frequencies stand for.
         times = np.ceil(weight * min(1, _MOST_EXPANDED_ROWS / weight.sum())).astype(int)
         rows = np.repeat(rows, times[rows])
-    return matrix_at(frame.take(rows)).model_spec, None
+    return matrix_at(frame.take(rows)).model_spec
 
 
-def _matrix(
-    specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame, made: Sequence[Array | None] = ()
-) -> Array:
+def _matrix(specs: Sequence[Any], names: Sequence[str], frame: pd.DataFrame) -> Array:
     """The specs' columns side by side, a chunk at a time: formulaic holds three copies of what it makes."""
     raw = np.empty((len(frame), len(names)), order="F")
     step = _CHUNK_CELLS // max(len(names), 1)
     for start in range(0, len(frame), step):
         rows, first = frame.iloc[start : start + step], 0
-        for spec, own in zip_longest(specs, made):
+        for spec in specs:
             out = raw[start : start + step, first : first + len(spec.column_names)]
-            if own is None:
-                _write(spec, rows, out)
-            else:
-                out[:] = own[start : start + step]
+            _write(spec, rows, out)
             first += out.shape[1]
         if not (finite := np.isfinite(raw[start : start + step])).all():
             row, j = np.argwhere(~finite)[0]
@@ -316,7 +309,7 @@ def _require_rowwise(specs: Sequence[Any], names: Sequence[str], frame: pd.DataF
             alone = _matrix(specs, names, frame.iloc[[row]])[0]
         except DataError:
             alone = np.full(len(names), np.nan)
-        mixing += [j for j in suspects if not np.isclose(alone[j], raw[row, j], 1e-9, 1e-12)]
+        mixing += [j for j in suspects if not np.isclose(alone[j], raw[row, j], tol.NEGLIGIBLE, tol.ROUNDING)]
     if mixing:
         raise ModelError(
             f"The value of {listing(dict.fromkeys(label(terms[j]) for j in mixing))} at one row depends on the other "

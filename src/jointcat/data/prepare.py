@@ -29,7 +29,7 @@ from jointcat.data.rows import (
     with_gaps,
 )
 from jointcat.data.specification import Needs, Specification
-from jointcat.data.study import Study, Table
+from jointcat.data.study import Evidence, Study, Table
 from jointcat.data.survey import sampling_units, sampling_weights
 from jointcat.data.trials import row_trials, split_trials
 from jointcat.data.whole_scale import whole_scale
@@ -125,19 +125,18 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         notices += skipped_units(spec, frame, units)
     nobs = len(source) if copies is None else round(copies.sum())
     del response, covariates, used, cluster, series, unit, y, raw  # packing is the peak of memory
+    table = Table(frame, source, rows.cluster, pack(rows, designs, by_time=needs.real_time))
     return Study(
         spec=spec,
         needs=needs,
-        given=given,
+        evidence=Evidence(given, table, row_weight),
         declared=declared,
         levels=levels,
         units=units,
         designs=designs,
-        table=Table(frame, source, rows.cluster, pack(rows, designs, by_time=needs.real_time)),
         level_counts=counts[counts > 0],
         nobs=nobs,
         n_clusters=n_clusters,
-        row_weight=row_weight,
         sampling=sampling,
         attendance=seen,
         origin=origin,

@@ -1,6 +1,6 @@
 """What the user, and what an association, ask of the data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
@@ -12,7 +12,7 @@ from jointcat.data.survey import Survey
 from jointcat.errors import ModelError
 from jointcat.io.spelling import fold
 
-MarginsName = Literal["cumulative", "adjacent", "nominal", "binary"]
+MarginsName = Literal["cumulative", "adjacent", "nominal"]
 LinkName = Literal["logit", "probit", "cloglog", "log", "identity"]
 
 
@@ -64,6 +64,11 @@ class Specification:
         if self.trials:
             # The trials of a row are exchangeable, so a unit would name several responses.
             object.__setattr__(self, "unit", None)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Specification":
+        """From the arguments of a public function, as its `locals()` gives them."""
+        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
 
     @property
     def response(self) -> str:

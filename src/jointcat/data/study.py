@@ -11,7 +11,7 @@ from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.attendance import Attendance
 from jointcat.data.cluster_means import with_cluster_means
-from jointcat.data.clusters import Block, Clusters, Rows, pack, series_codes, singletons
+from jointcat.data.clusters import Block, Blocks, Clusters, Rows, pack, series_codes, singletons
 from jointcat.data.design import Design, formula_variables
 from jointcat.data.frames import Frame, as_frame, column, columns, frequencies, numbers
 from jointcat.data.gaps import filled, lacking
@@ -51,26 +51,33 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """The rows of an analysis, which a saved fit does not keep."""
+
+    given: pd.DataFrame
+    """The data as given. The table's frame differs from them in splitting the rows of events out of trials."""
+    table: Table
+    row_weight: Array | None
+    """How much each of the used rows counts; None where all count once."""
+
+
+@dataclass(frozen=True)
 class Study:
-    """The data of one analysis."""
+    """How the data of one analysis are encoded, their counts, and any `evidence`."""
 
     spec: Specification
     needs: Needs
-    given: pd.DataFrame
-    """The data as given. `frame` differs from them in splitting the rows of events out of trials."""
+    evidence: Evidence | None
     declared: Labels
     """Every level of the response."""
     levels: Labels
     """The levels that occur. The first is the baseline."""
     units: Labels | None
     designs: Mapping[str, Design]
-    table: Table
     level_counts: Array
     """Weighted, under a survey."""
     nobs: int
     n_clusters: int
-    row_weight: Array | None
-    """How much each of the `used` rows counts; None where all count once."""
     sampling: Sampling | None
     attendance: Attendance
     origin: pd.Timestamp | None
@@ -78,6 +85,35 @@ class Study:
     left_out: Mapping[str, int]
     """Rows of the frame that are not used, by reason."""
     notices: tuple[Notice, ...]
+
+    @property
+    def _rows(self) -> Evidence:
+        if self.evidence is None:
+            raise DataError(
+                "This needs the data of the fit, which a saved fit does not hold. Give rows with new= or over=, "
+                "or fit the data again with refit()."
+            )
+        return self.evidence
+
+    @property
+    def given(self) -> pd.DataFrame:
+        """The data as given."""
+        return self._rows.given
+
+    @property
+    def heading(self) -> pd.DataFrame:
+        """A frame with the data's columns and their labels. It need have no rows."""
+        return self.given
+
+    @property
+    def table(self) -> Table:
+        """The clusters, and the way back to their rows."""
+        return self._rows.table
+
+    def with_blocks(self, blocks: Blocks) -> "Study":
+        """The study with other clusters. Only its blocks describe them."""
+        table = replace(self.table, clusters=replace(self.table.clusters, blocks=blocks))
+        return replace(self, evidence=replace(self._rows, table=table))
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -97,7 +133,8 @@ class Study:
     @property
     def weights(self) -> Array:
         """How much each of the `used` rows counts."""
-        return np.ones(len(self.table.source)) if self.row_weight is None else self.row_weight
+        weight = self._rows.row_weight
+        return np.ones(len(self.table.source)) if weight is None else weight
 
     @property
     def series(self) -> Array:

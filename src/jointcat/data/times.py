@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import column
@@ -63,7 +64,7 @@ def gap_bands(gaps: Array) -> tuple[Array, list[str]]:
     ends: list[float] = []
     for end in np.quantile(gaps, [0.08, 0.2, 0.4, 0.7], method="inverted_cdf"):
         if not ends or end > 1.41 * ends[-1]:
-            ends.append(end * (1 + 1e-9))
+            ends.append(end * (1 + tol.NEGLIGIBLE))
     edges = np.array([*(end for end in ends if end < gaps.max()), np.inf])
     bands = pd.Series(gaps).groupby(np.searchsorted(edges, gaps)).agg(["min", "max"])
     return edges, [" to ".join(dict.fromkeys(f"{end:.4g}" for end in own)) for own in bands.to_numpy()]

@@ -1,4 +1,4 @@
-"""The bundled real data sets, with their credits."""
+"""The bundled data sets, with their credits."""
 
 from importlib.resources import as_file, files
 
@@ -20,6 +20,8 @@ _CATALOGUE = {
         "1964 people, vision (1 to 4) of 2614 treated eyes at each visit over two years; long",
         "Moorfields Eye Hospital, doi:10.5061/dryad.pzgmsbcfw; as dme in the R package eyedata (MIT, Tjebo Heeren)",
     ),
+    "gradings": ("Synthetic: 400 images, each graded 0 to 3 by 2 of 20 raters; long", "Synthetic"),
+    "ward": ("Synthetic: 400 patients' state on days 0 to 28, from 1 (home) to 6 (dead); long", "Synthetic"),
     "pathologists": ("118 slides, 7 raters, carcinoma or not; wide, counts", "Landis and Koch (1977)"),
     "vision_women": ("7477 women, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1955)"),
     "vision_men": ("3242 men, vision of each eye, 1 (worst) to 4; wide, counts", "Stuart (1953)"),
@@ -55,6 +57,8 @@ _LABELS: dict[str, dict[str, str]] = {
         "letters": "Visual acuity (letters)",
         "vision": "Vision band",
     },
+    "gradings": {"quality": "Image quality", "grade": "Grade"},
+    "ward": {"day": "Day", "age": "Age (years)", "state": "State", "state[1]": "Home", "state[6]": "Dead"},
     "pathologists": dict.fromkeys("ABCDEFG", "Carcinoma"),
     "vision_women": dict.fromkeys(["right", "left"], "Vision grade"),
     "vision_men": dict.fromkeys(["right", "left"], "Vision grade"),
@@ -65,6 +69,8 @@ _NOUNS = {
     "wesdr": {"id": "people", "cluster": "people", "unit": "eyes"},
     "wheeze": {"id": "children", "age": "visits"},
     "macular_oedema": {"patient": "people", "eye": "eyes", "day": "visits"},
+    "gradings": {"image": "images", "rater": "raters"},
+    "ward": {"patient": "patients", "day": "days"},
     "pathologists": {"cluster": "slides", "unit": "raters"},
     "vision_women": {"cluster": "women", "unit": "eyes"},
     "vision_men": {"cluster": "men", "unit": "eyes"},

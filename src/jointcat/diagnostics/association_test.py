@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.survey import summed
@@ -71,11 +72,13 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     # The means have an error of their own, which the second factor allows for.
     share = (weight * (1 + weight / copies) / (copies - 1))[owner]
     covariance, k = (values * share) @ values.T, fit.estimate.tangent.shape[1]
-    slopes = np.linalg.lstsq(covariance[:k, :k], covariance[:k, k:], rcond=1e-10)[0]
+    slopes = np.linalg.lstsq(covariance[:k, :k], covariance[:k, k:], rcond=tol.COLLINEAR)[0]
     values, gaps = (x[k:] - slopes.T @ x[:k] for x in (values, gaps))
-    scale = np.sqrt(np.maximum(np.diag(covariance)[k:], 1e-12))
+    scale = np.sqrt(np.maximum(np.diag(covariance)[k:], tol.ROUNDING))
     variances, axes = np.linalg.eigh((values * share) @ values.T / np.outer(scale, scale))
-    to_standard = (axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])).T / scale
+    to_standard = (
+        axes[:, variances > tol.SIMULATED] / np.sqrt(variances[variances > tol.SIMULATED])
+    ).T / scale
     if not (df := len(to_standard)):
         return AssociationTest(obstacle="the model is free to fit every pattern that the test looks at")
     if study.sampling:

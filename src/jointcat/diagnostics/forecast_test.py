@@ -7,6 +7,7 @@ earlier ones as its mean, so the forecast's error must be unrelated to them. Thi
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.inference.likelihood import LikelihoodRecord
@@ -29,7 +30,7 @@ def forecast_test(fit: LikelihoodRecord, features: Array) -> tuple[float, int, f
         moments = np.hstack([_moments(fit, block, events, places) for block in model.sized(study.blocks)])
     scores = fit.estimate.tangent.T @ np.hstack(fit.estimate.scores)
     own, theirs = study.spread(moments), study.spread(scores)
-    own = own - np.linalg.lstsq(theirs.T, own.T, rcond=1e-8)[0].T @ theirs
+    own = own - np.linalg.lstsq(theirs.T, own.T, rcond=tol.HALF_DIGITS)[0].T @ theirs
     return score_test(
         moments @ study.cluster_weights, own @ own.T, study.sampling.df if study.sampling else np.inf
     )

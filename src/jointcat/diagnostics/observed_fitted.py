@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha, require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.clusters import Blocks
@@ -22,7 +23,6 @@ from jointcat.diagnostics.verdicts import association_notices, regression_notice
 from jointcat.errors import ModelError, Notice
 from jointcat.estimate.likelihood.maximum import maximise
 from jointcat.estimate.likelihood.space import Space
-from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
@@ -52,14 +52,13 @@ class CheckRecord:
 
 
 @one_blas_thread()
-def check_margins(fit: LikelihoodRecord | GeeRecord, alpha: float = 0.05) -> CheckRecord:
+def check_margins(fit: Record, alpha: float = 0.05) -> CheckRecord:
     """The part of a check that needs no model of the association."""
     require_alpha(alpha)
     layout, regression = Layout.of(fit.study), regression_tests(fit)
     tables = _tables(fit, layout, Tally.of(layout, fit.study.blocks), None, alpha)
-    if isinstance(fit, GeeRecord) and fit.weights:
+    if weighted := fit.weighted_blocks:
         # Weighted equations describe everyone, so the margins seen are weighted too. The pairs are those seen.
-        weighted = fit.solution.equations.blocks
         shares = _margins(
             fit, layout, Tally.of(layout, weighted).margins, independent(fit, layout, weighted)[0]
         )
@@ -99,7 +98,7 @@ def check(
         if settled:
             tests.loc[["G2", "X2"], "p_value"] = special.chdtrc(df, [table.g2, table.x2])
             tests.loc[["G2", "X2"], "test"] = "chi-square"
-        elif df == 0 and table.g2 < 1e-6:
+        elif df == 0 and table.g2 < tol.SAME_LIKELIHOOD:
             notices.append(Notice("saturated", "The model is saturated: it fits its table exactly."))
             settled = True
     if replicates is None:
@@ -111,9 +110,9 @@ def check(
         for name in tests.index[tests["test"] == ""]:
             values = np.array([found[name] for found in null if name in found])
             if len(values):
-                tests.loc[name, "p_value"] = (1 + (values >= statistics[name] - 1e-6).sum()) / (
-                    1 + len(values)
-                )
+                tests.loc[name, "p_value"] = (
+                    1 + (values >= statistics[name] - tol.SAME_LIKELIHOOD).sum()
+                ) / (1 + len(values))
             tests.loc[name, "test"] = f"bootstrap ({len(values)} of {replicates})"
     elif replicates and not verdict.obstacle:
         notices.append(Notice("no-p-value", f"There is no bootstrap: {obstacle}."))
@@ -226,7 +225,7 @@ def _tables(
     def table(keys: dict[str, Any], n: Array, observed: Array, log_error: Array) -> pd.DataFrame:
         rows = pd.DataFrame(list(product(*keys.values())), columns=list(keys))
         # A handful of pairs that all agree has no spread, which is not certainty.
-        log_error = np.where(log_error > 1e-9, log_error, np.nan)
+        log_error = np.where(log_error > tol.NEGLIGIBLE, log_error, np.nan)
         ends = interval(observed.ravel(), (observed * log_error).ravel(), "log", alpha, df)
         n = _whole(np.broadcast_to(n, observed.shape).ravel())
         return rows.assign(n=n, observed=observed.ravel(), lower=ends[:, 0], upper=ends[:, 1])

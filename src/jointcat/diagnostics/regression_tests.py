@@ -1,26 +1,25 @@
 """Cluster-robust score tests of the regression itself: linearity, and proportional odds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.frames import columns
 from jointcat.data.survey import summed
-from jointcat.inference.gee import GeeRecord
-from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.p_values import score_test
 
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _MOST_DF = 60
 _CLUSTERS_PER_DF = 2
-_CELLS = 2**20
-_EMPTY, _NUDGE = 1e-8, 1e-5
+_EMPTY = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +42,21 @@ def _moves(fit: Record, departures: list[_Departure], block: Block) -> Array:
     """Those of all the departures. Two thresholds that enclose an empty level can only move together."""
     moves, margins = np.concatenate([d.moves(block) for d in departures]), fit.model.margins
     if margins.kind == "cumulative" and margins.cuts > 1:
-        mu = fit.model.population(fit.theta, block, susceptible=fit.model.conditional)
+        mu = margins.probabilities(margins.predictors(fit.theta[: margins.size, None], block))[0]
         for cut in range(1, margins.cuts):
             np.copyto(moves[:, cut], moves[:, cut - 1], where=mu[cut] < _EMPTY)
     return moves
 
 
-def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
+def regression_tests(fit: Record) -> pd.DataFrame:
     """One row per term and test. A test with too many degrees of freedom for the clusters has no p-value."""
     study, rows = fit.study, []
     departures = [*_curves(fit), *_uneven_cuts(fit)]
     most = min(_MOST_DF, (study.sampling.df if study.sampling else study.n_clusters) / _CLUSTERS_PER_DF)
     tested = [d for d in departures if d.df <= most and fit.status.stationary]
-    if tested:
-        scores = _gee_scores(fit, tested) if isinstance(fit, GeeRecord) else _likelihood_scores(fit, tested)
+    count = sum(d.df for d in tested)
+    scores = fit.added_scores(partial(_moves, fit, tested), count) if tested else []
+    if scores:
         total, variance = summed(study.sampling, scores)
         if not study.sampling:
             # Each estimated parameter has taken about one cluster's share from the scores' spread.
@@ -64,7 +64,7 @@ def regression_tests(fit: LikelihoodRecord | GeeRecord) -> pd.DataFrame:
     start = 0
     for departure in departures:
         found = (np.nan, departure.df, np.nan)
-        if departure in tested:
+        if scores and departure in tested:
             own, start = slice(start, start + departure.df), start + departure.df
             found = score_test(
                 total[own], variance[own, own], study.sampling.df if study.sampling else np.inf
@@ -122,11 +122,11 @@ def _beyond_design(fit: Record, extra: Array) -> Array:
     blocks = fit.study.blocks
     rows = np.concatenate([block.row[block.observed] for block in blocks])
     x = np.vstack([block.designs["margins"][:, block.observed].T for block in blocks])
-    own = extra[rows] / np.maximum(extra[rows].std(0), 1e-300)
+    own = extra[rows] / np.maximum(extra[rows].std(0), tol.UNDERFLOW)
     rest = own - x @ np.linalg.lstsq(x.T @ x, x.T @ own)[0]
     axes, sizes, _ = np.linalg.svd(rest / np.sqrt(len(rows)), full_matrices=False)
-    added = np.zeros((len(fit.study.table.cluster) + 1, (sizes > 1e-6).sum()))
-    added[rows] = axes[:, sizes > 1e-6] * np.sqrt(len(rows))
+    added = np.zeros((len(fit.study.table.cluster) + 1, (sizes > tol.NO_EFFECT).sum()))
+    added[rows] = axes[:, sizes > tol.NO_EFFECT] * np.sqrt(len(rows))
     return added
 
 
@@ -154,48 +154,3 @@ def _uneven_cuts(fit: Record) -> Iterator[_Departure]:
         yield _Departure(
             term.replace("`", ""), "proportional_odds", picked, patterns, len(own) * len(patterns)
         )
-
-
-def _likelihood_scores(fit: LikelihoodRecord, departures: list[_Departure]) -> list[tuple[Block, Array]]:
-    """Each cluster's scores for the departures, less what estimating the fit's own parameters takes from them."""
-    model, count = fit.model, sum(d.df for d in departures)
-    variances, axes = np.linalg.eigh(fit.estimate.inverse_information)
-    root = axes[:, variances > 1e-12 * variances[-1]] * np.sqrt(variances[variances > 1e-12 * variances[-1]])
-    slopes, parts, h = np.zeros((count, root.shape[1])), [], 1e-3
-    for whole in model.sized(fit.study.blocks):
-        for block in whole.split(_CELLS / (count * model.margins.cuts)):
-            moves = _moves(fit, departures, block)
-            with np.errstate(all="ignore"):
-                _, by_eta, scores = model.at(fit.theta, block).derivatives()
-                # The cross-derivatives are symmetric, so differ along the fewer directions that stay valid.
-                if count < root.shape[1] and not (fit.status.active or model.margins.lacking):
-                    for j, move in enumerate(moves):
-                        change = model.at(fit.theta, block, _NUDGE * move).scores()[1] - scores
-                        slopes[j] += root.T @ (change @ block.weight) / _NUDGE
-                else:
-                    for j, axis in enumerate(root.T):
-                        change = model.at(fit.theta + h * axis, block).derivatives()[1] - by_eta
-                        slopes[:, j] += np.tensordot(moves, change * block.weight, 3) / h
-            parts.append((block, np.einsum("maqn,aqn->mn", moves, by_eta), root.T @ scores))
-    return [(block, own + slopes @ scores) for block, own, scores in parts]
-
-
-def _gee_scores(fit: GeeRecord, departures: list[_Departure]) -> list[tuple[Block, Array]]:
-    """As `_likelihood_scores`, from the estimating equations."""
-    equations, root, size = fit.solution.equations, fit.leverage.root, fit.model.size
-    count = sum(d.df for d in departures)
-    pieces = (
-        piece
-        for block in equations.blocks
-        for piece in block.split(_CELLS / (count * fit.model.margins.cuts))
-    )
-    slopes, parts = np.zeros((count, root.shape[1])), []
-    for residuals in replace(equations, blocks=tuple(pieces)).residuals(fit.theta):
-        block = residuals.block
-        system = equations.working.whitened(residuals, _moves(fit, departures, block))
-        system = system.reshape(len(system), -1, len(block.weight))
-        design, extra, residual = np.tensordot(root.T, system[:size], 1), system[size:-1], system[-1]
-        slopes += np.tensordot(extra * block.weight, design, ([1, 2], [1, 2]))
-        own, scores = (np.einsum("mdn,dn->mn", x, residual) for x in (extra, design))
-        parts.append((block, own, scores))
-    return [(block, own - slopes @ scores) for block, own, scores in parts]

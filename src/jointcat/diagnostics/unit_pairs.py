@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.inference.record import Record
@@ -70,7 +71,7 @@ class UnitPairs:
         n, products, squares = self.sums[:, :, first, second].swapaxes(0, 1)
         # The larger of the two variances keeps a skewed product of rare events within the normal's tail.
         variance = (squares - products**2 / n).max(0) * (1 + 1 / copies)
-        z = (products[0] - products[1]) / np.sqrt(np.maximum(variance, 1e-300))
+        z = (products[0] - products[1]) / np.sqrt(np.maximum(variance, tol.UNDERFLOW))
         p, units = 2 * special.ndtr(-np.abs(z)) * len(z), self.fit.study.units.values
         alike = [(units[first[i]], units[second[i]]) for i in np.argsort(-z) if z[i] > 0 and p[i] < _LEVEL]
         return WorstPair(float((z**2).max()), float(min(p.min(), 1)), tuple(alike))

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import optimize
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 
@@ -24,6 +25,6 @@ def least_distance(rows: Array, floor: Array) -> tuple[Array, Array] | None:
     except (RuntimeError, ValueError):
         return None
     residual = system @ weights - target
-    if residual[-1] > -1e-13:
+    if residual[-1] > -tol.SINGULAR:
         return None
     return -size * residual[:-1] / residual[-1], -size * weights / residual[-1]

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.attendance import LEVEL
 from jointcat.data.cluster_means import is_mean_of
@@ -83,7 +84,7 @@ def _against_independence(fit: Record, estimate: Estimate | None) -> Status:
     rows = fit.model.margins.to_user[shift.material, None]
     if estimate and len(rows) and relies_on_classes(fit.study, fit.model, estimate, rows):
         status = replace(status, suspect=status.suspect or shift.finding("classes", shift.material))
-    any_margins = all(part.twin() == part for part in association.parts)
+    any_margins = all(part.on_odds_scale() == part for part in association.parts)
     if seen.unequal and not seen.ordered and any_margins and not shift.gross.any():
         return replace(status, unsettled=shift.finding("size", shift.clear))
     return replace(status, distortion=shift.finding("association", shift.clear))
@@ -191,9 +192,9 @@ def _varies_at_both_levels(study: Study, columns: Array) -> bool:
     within, means = False, []
     for block in study.blocks:
         x, own = _means(study, columns, block)
-        within = within or bool((np.abs(x - own[:, None]) * block.observed).max() > 1e-6)
+        within = within or bool((np.abs(x - own[:, None]) * block.observed).max() > tol.NO_EFFECT)
         means.append(own)
-    return within and bool(np.ptp(np.hstack(means), axis=1).max() > 1e-6)
+    return within and bool(np.ptp(np.hstack(means), axis=1).max() > tol.NO_EFFECT)
 
 
 @dataclass(frozen=True)
@@ -238,7 +239,7 @@ def _step(
     scores = np.hstack(by_block)
     # Thresholds that have met stay together. An edge of the association binds no other estimator.
     basis = linalg.orth(
-        (fit.uncertainty.free if model.association.linked else fit.uncertainty.tangent)[:size], 1e-9
+        (fit.uncertainty.free if model.association.linked else fit.uncertainty.tangent)[:size], tol.NEGLIGIBLE
     )
     root = _inverse_root(information[:size, :size], basis)
     influence = root @ (root.T @ scores[:size])
@@ -265,7 +266,7 @@ def _step(
 def _inverse_root(information: Array, basis: Array) -> Array:
     """Along the `basis`. A direction without information is one of separation, where every score has one sign."""
     sizes, axes = np.linalg.eigh(basis.T @ np.nan_to_num(information) @ basis)
-    result: Array = basis @ axes[:, sizes > 1e-4] / np.sqrt(sizes[sizes > 1e-4])
+    result: Array = basis @ axes[:, sizes > tol.UNINFORMED] / np.sqrt(sizes[sizes > tol.UNINFORMED])
     return result
 
 
@@ -292,7 +293,9 @@ class _Shift:
         own = other.influence if other else fit.influence[:size]
         deviations = reference.study.spread(reference.influence)
         errors = np.maximum(*(np.linalg.norm(rows @ root, axis=1) for root in (deviations, reference.root)))
-        distance = np.nan_to_num(np.abs(rows @ move) / np.where(errors > 1e-9 * errors.max(), errors, np.inf))
+        distance = np.nan_to_num(
+            np.abs(rows @ move) / np.where(errors > tol.NEGLIGIBLE * errors.max(), errors, np.inf)
+        )
         if reference.study is study:
             apart = study.spread(rows @ (own - reference.influence))
         else:

@@ -1,12 +1,11 @@
 """The cluster bootstrap, for any regression that can be fitted again to a study."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array, Seed
 from jointcat.data.clusters import reweighted
 from jointcat.data.study import Study
@@ -14,11 +13,9 @@ from jointcat.errors import DataError, ModelError
 from jointcat.inference.record import Record
 from jointcat.replicates import replicate
 
-Refit = Callable[[Study], Record]
-
 
 def cluster_bootstrap(
-    fit: Record, refit: Refit, replicates: int, rng: Seed, n_jobs: int | None
+    fit: Record, replicates: int, rng: Seed, n_jobs: int | None
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """The estimates of whole clusters drawn with replacement, and why any replicate failed.
 
@@ -30,9 +27,7 @@ def cluster_bootstrap(
         )
     if fit.study.n_clusters < 2:
         raise DataError("A cluster bootstrap needs more than one cluster.")
-    found = replicate(
-        partial(_estimates, fit, refit), replicates, rng=rng, n_jobs=n_jobs, description="Bootstrap"
-    )
+    found = replicate(partial(_estimates, fit), replicates, rng=rng, n_jobs=n_jobs, description="Bootstrap")
     draws = pd.DataFrame(found.values, columns=fit.model.names, dtype=float)
     # Resampling cannot move what the constraints fix, nor bring back what the data leave open.
     to_user = fit.model.to_user
@@ -48,14 +43,13 @@ def resampled(study: Study, generator: np.random.Generator) -> Study:
     for name in study.designs:
         columns = [block.designs[name][:, block.observed] for block in blocks]
         gram = np.sum([x @ x.T for x in columns], axis=0)
-        if np.linalg.matrix_rank(gram, rtol=1e-12, hermitian=True) < len(gram):
+        if np.linalg.matrix_rank(gram, rtol=tol.ROUNDING, hermitian=True) < len(gram):
             raise DataError(f"The resample lacks a level or a combination of the covariates of {name}.")
-    clusters = replace(study.table.clusters, blocks=blocks)
-    return replace(study, table=replace(study.table, clusters=clusters))
+    return study.with_blocks(blocks)
 
 
-def _estimates(fit: Record, refit: Refit, generator: np.random.Generator) -> Array:
-    again = refit(resampled(fit.study, generator))
+def _estimates(fit: Record, generator: np.random.Generator) -> Array:
+    again = fit.resampled(resampled(fit.study, generator))
     # Leaving out the replicates whose estimates run off would cut the tails short.
     if not again.status.stationary:
         raise ModelError("The fit did not converge.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, listing, warn
@@ -46,7 +47,7 @@ def delta_method(
     if np.isnan(se).any():
         text = f"The fit does not identify the function's value {listing(estimate.index[np.isnan(se)])}."
         warn([Notice("not-estimable", text)])
-    se[se <= 1e-10 * np.abs(values)] = np.nan
+    se[se <= tol.COLLINEAR * np.abs(values)] = np.nan
     against, df = SCALES[scale].back(np.zeros(1)) if null is None else np.array(null), uncertainty.df(root)
     statistic, ends = wald_statistic(values, se, against, scale), interval(values, se, scale, alpha, df)
     columns = {"estimate": values, "std_error": se, "lower": ends[:, 0], "upper": ends[:, 1]}

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, total_weight
 from jointcat.estimate.gee.equations import Equations
@@ -35,7 +36,7 @@ class Leverage:
     def of(cls, equations: Equations, theta: Array, information: Array, basis: Array) -> Self:
         """Along the directions `basis` (size, k) in which the coefficients are free and finite."""
         sizes, axes = np.linalg.eigh(basis.T @ information @ basis)
-        kept = sizes > 1e-14 * sizes.max(initial=0)
+        kept = sizes > tol.LAST_DIGITS * sizes.max(initial=0)
         return cls(equations, theta, basis @ axes[:, kept] / np.sqrt(sizes[kept]))
 
     def pieces(self) -> Iterator[tuple[Block, Array, Array]]:
@@ -85,7 +86,7 @@ class Leverage:
                     small = loads if q <= loads.shape[2] else loads.swapaxes(1, 2)
                     own = np.einsum("msdn,mtdn->mstn", small, small)
                     trace = np.einsum("mssn->mn", own)
-                    leverage = _along(design, loads) / np.maximum(trace, 1e-300)
+                    leverage = _along(design, loads) / np.maximum(trace, tol.UNDERFLOW)
                     shared = leverage < WHOLE
                     variance[part] += (shared * _wishart(own) / np.where(shared, 1 - leverage, 1)) @ weight
                     mean[part] += (shared * trace) @ weight
@@ -108,7 +109,7 @@ def inflation(design: Array) -> Callable[[Array, float], Array]:
         result, term = flat.copy(), flat
         # The binomial series is far quicker than a decomposition for each cluster.
         remainder, j = bound[~heavy].max(initial=0), 0
-        while remainder ** (j + 1) > 1e-10:
+        while remainder ** (j + 1) > tol.SOLVED:
             term = _shrunk(design, term) * ((power + j) / (j + 1))
             result, j = result + term, j + 1
         factor = np.where(leverages > WHOLE, 0, np.maximum(1 - leverages, 1 - WHOLE) ** -power)
@@ -127,7 +128,7 @@ def _spectrum(design: Array) -> tuple[Array, Array]:
         return leverages, axes.mT
     # The smaller product has the same eigenvalues. A direction without leverage is never moved along.
     leverages, turn = np.linalg.eigh(each @ each.mT)
-    return leverages, turn.mT @ each / np.sqrt(np.maximum(leverages, 1e-14))[..., None]
+    return leverages, turn.mT @ each / np.sqrt(np.maximum(leverages, tol.LAST_DIGITS))[..., None]
 
 
 def lone_directions(design: Array) -> Array:

@@ -1,6 +1,6 @@
 """The record of a likelihood fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,26 +8,47 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.bias import Estimator, assessed
-from jointcat.inference.record import Record
+from jointcat.inference.recipe import Method, Recipe
+from jointcat.inference.record import MOVED_CELLS, Record
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
 from jointcat.inference.status import likelihood_status
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
 
+_NUDGE = 1e-5
+
+
+@dataclass(frozen=True)
+class LikelihoodRecipe(Recipe["LikelihoodRecord"]):
+    """Maximum likelihood under an association."""
+
+    association: Association
+    constraints: tuple[str, ...] = ()
+
+    @property
+    def needs(self) -> Needs:
+        return self.association.needs
+
+    def fit_study(self, study: Study) -> "LikelihoodRecord":
+        return LikelihoodRecord.of(study, self.association, self.constraints, self.covariance)
+
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodRecord(Record):
     """Margins and an association, fitted by maximum likelihood over the valid region."""
 
+    recipe: LikelihoodRecipe
     estimate: Estimate
-    constraints: tuple[str, ...]
 
     @classmethod
     def of(
@@ -54,7 +75,8 @@ class LikelihoodRecord(Record):
         estimate.theta.setflags(write=False)
         uncertainty = likelihood_uncertainty(study, model, estimate, covariance)
         status = likelihood_status(study, model, estimate, bool(constraints))
-        return cls(study, model, estimate.theta, uncertainty, status, covariance, estimate, constraints)
+        recipe = LikelihoodRecipe(study.spec, covariance, model.association, constraints)
+        return cls(recipe, study, model, estimate.theta, uncertainty, status, estimate)
 
     @one_blas_thread()
     def assessed(self, weights: DropoutWeights | None) -> Self:
@@ -71,7 +93,50 @@ class LikelihoodRecord(Record):
         """The same estimates with other errors."""
         require_covariance(self.study, covariance, Covariance)
         uncertainty = likelihood_uncertainty(self.study, self.model, self.estimate, covariance)
-        return replace(self, uncertainty=uncertainty, covariance=covariance)
+        return replace(self, uncertainty=uncertainty, recipe=replace(self.recipe, covariance=covariance))
+
+    def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:
+        model = self.model
+        variances, axes = np.linalg.eigh(self.estimate.inverse_information)
+        root = axes[:, variances > tol.ROUNDING * variances[-1]] * np.sqrt(
+            variances[variances > tol.ROUNDING * variances[-1]]
+        )
+        slopes, parts, h = np.zeros((count, root.shape[1])), [], tol.ERROR_STEP
+        for whole in model.sized(self.study.blocks):
+            for block in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
+                along = moves(block)
+                with np.errstate(all="ignore"):
+                    _, by_eta, scores = model.at(self.theta, block).derivatives()
+                    # The cross-derivatives are symmetric, so differ along the fewer directions that stay valid.
+                    if count < root.shape[1] and not (self.status.active or model.margins.lacking):
+                        for j, move in enumerate(along):
+                            change = model.at(self.theta, block, _NUDGE * move).scores()[1] - scores
+                            slopes[j] += root.T @ (change @ block.weight) / _NUDGE
+                    else:
+                        for j, axis in enumerate(root.T):
+                            change = model.at(self.theta + h * axis, block).derivatives()[1] - by_eta
+                            slopes[:, j] += np.tensordot(along, change * block.weight, 3) / h
+                parts.append((block, np.einsum("maqn,aqn->mn", along, by_eta), root.T @ scores))
+        return [(block, own + slopes @ scores) for block, own, scores in parts]
+
+    @property
+    def constraints(self) -> tuple[str, ...]:
+        """As they were given."""
+        return self.recipe.constraints
+
+    @property
+    def method(self) -> Method:
+        kinds = [
+            kind for kind, holds in (("weighted", self.study.sampling), ("pairwise", self.composite)) if holds
+        ]
+        phrase = " ".join(["by maximum", *kinds, "likelihood"])
+        return replace(super().method, phrase=phrase, constraints=self.constraints)
+
+    @property
+    def criteria(self) -> dict[str, float]:
+        # Separation leaves a likelihood at its supremum, so it still has its criteria.
+        found = {"aic": self.aic} if self.study.sampling else {"aic": self.aic, "bic": self.bic}
+        return found if self.status.stationary else dict.fromkeys(found, np.nan)
 
     @property
     def influence(self) -> Array:
@@ -91,7 +156,7 @@ class LikelihoodRecord(Record):
             return self.estimate.n_free
         # The association of a level that a unit's scale lacks moves no cluster's probability.
         return self.estimate.n_free - int(
-            (np.linalg.eigvalsh(flat.T @ self.estimate.outer @ flat) < 1e-12).sum()
+            (np.linalg.eigvalsh(flat.T @ self.estimate.outer @ flat) < tol.ROUNDING).sum()
         )
 
     @property
@@ -104,7 +169,9 @@ class LikelihoodRecord(Record):
         """The number of parameters; for a pairwise or a survey-weighted likelihood, the effective number."""
         bread = self.estimate.inverse_information
         if self.study.sampling:
-            return float((np.linalg.pinv(bread, 1e-13, hermitian=True) * self.uncertainty.covariance).sum())
+            return float(
+                (np.linalg.pinv(bread, tol.SINGULAR, hermitian=True) * self.uncertainty.covariance).sum()
+            )
         return float((bread * self.estimate.outer).sum()) if self.composite else self.n_params
 
     @property

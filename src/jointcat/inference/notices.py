@@ -4,26 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.errors import Notice, listing
-from jointcat.estimate.gee.odds_ratios import LARGEST_RATIO, LocalOddsRatios
 from jointcat.inference.bias_notices import bias_notices
+from jointcat.inference.class_guard import within_squares
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.record import Record
-from jointcat.inference.reliance import within_squares
 from jointcat.inference.sandwich import FEW_CLUSTERS
 from jointcat.inference.status import named
-from jointcat.p_values import p_words
 
 _FEW_DEGREES = 4
 """Below this, t is over 40% wider than the normal, and Satterthwaite's rule is rough (Tipton 2015)."""
-_HEAVY = 20
-"""A response that stands for more people than this carries too much of a weighted fit."""
 
 
 def notices(fit: Record) -> tuple[Notice, ...]:
     """Those on the data, the optimum, the errors and the working structure."""
-    own = _working(fit) if isinstance(fit, GeeRecord) else ()
-    return (*fit.study.notices, *_optimum(fit), *bias_notices(fit), *_unused_times(fit), *_errors(fit), *own)
+    return (
+        *fit.study.notices,
+        *_optimum(fit),
+        *bias_notices(fit),
+        *_unused_times(fit),
+        *_errors(fit),
+        *fit.own_notices(),
+    )
 
 
 def _optimum(fit: Record) -> Iterator[Notice]:
@@ -119,11 +122,6 @@ def _errors(fit: Record) -> Iterator[Notice]:
             f"A single cluster determines {listing(lone)}, so only the model could give a standard error there "
             "(covariance='model'). Merge rare groups or drop the term.",
         )
-    if status.pinned and not status.active and isinstance(fit, GeeRecord):
-        text = (
-            f"There is no standard error for {listing(status.pinned)}: every cluster gives the same estimate."
-        )
-        yield Notice("not-identified", text)
     yield from _few_degrees(fit)
     if fit.covariance == "robust" and n < FEW_CLUSTERS and not fit.study.sampling:
         text = f"With {n} clusters, plain robust standard errors tend to be too small. covariance='auto' corrects them."
@@ -144,7 +142,7 @@ def _few_degrees(fit: Record) -> Iterator[Notice]:
     if (
         not study.sampling
         and study.n_clusters < 2 * _FEW_DEGREES
-        and raw @ within_squares(study) @ raw > 1e-9 * raw @ raw
+        and raw @ within_squares(study) @ raw > tol.NEGLIGIBLE * raw @ raw
     ):
         centre = ":".join(f"C({name if name.isidentifier() else f'`{name}`'})" for name in study.spec.cluster)
         text += (
@@ -152,45 +150,3 @@ def _few_degrees(fit: Record) -> Iterator[Notice]:
             f"their patients, add {centre} to the formula and make the patient the cluster."
         )
     yield Notice("few-degrees", text)
-
-
-def _working(fit: GeeRecord) -> Iterator[Notice]:
-    working = fit.solution.equations.working
-    if isinstance(working, LocalOddsRatios) and working.capped:
-        yield Notice(
-            "working-capped",
-            "The tables of pairs of units have empty cells that make a working odds ratio run to 0 or infinity. It "
-            f"was stopped at {1 / LARGEST_RATIO:g} or {LARGEST_RATIO:,.0f}. Sandwich standard errors still hold.",
-        )
-    if fit.solution.weakened:
-        yield Notice(
-            "working-indefinite",
-            "The estimated working matrix is not positive definite, or only just, so it was moved toward "
-            "independence and held at the values shown. The coefficients and sandwich standard errors still "
-            "hold; model-based ones do not. A simpler working structure may suit these data better.",
-        )
-    if fit.covariance != "model" and fit.study.n_clusters <= fit.model.size:
-        yield Notice(
-            "few-clusters",
-            f"With {fit.study.n_clusters} clusters for {fit.model.size} coefficients the covariance matrix is "
-            "singular: test coefficients one at a time, not jointly.",
-        )
-    if fit.weights and fit.requested is None:
-        yield Notice(
-            "weighted",
-            f"The responses foretell who leaves the study ({p_words(fit.study.attendance.leaving)}), which would bias "
-            "plain GEE. Each is therefore weighted by one over its chance of still being seen. dropout='mcar' gives "
-            "the unweighted fit.",
-        )
-    if fit.weights and fit.weights.all_leave:
-        yield Notice(
-            "not-identified",
-            "In the model of leaving, everybody of some kind leaves, and nobody stands for them in the weighted fit. "
-            "Use fit(), which needs no weights.",
-        )
-    if fit.weights and (largest := fit.weights.spread["max"]) > _HEAVY:
-        yield Notice(
-            "heavy-weights",
-            f"One response has a dropout weight of {np.round(largest):.0f}, so a few clusters carry much of the fit "
-            "and its intervals may be too narrow. Compare with a likelihood fit, which needs no weights.",
-        )

@@ -1,16 +1,19 @@
 """Rubin's rules for fits of multiply imputed data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.design import Design
 from jointcat.data.frames import columns
 from jointcat.errors import JointcatError, ModelError, listing
+from jointcat.inference.estimand import Estimand
+from jointcat.inference.recipe import Method
 from jointcat.inference.record import Record
 from jointcat.inference.status import Finding, Status
 from jointcat.inference.uncertainty import Uncertainty
@@ -71,7 +74,7 @@ class PooledUncertainty(Uncertainty):
         within = np.mean([rows @ u.covariance @ rows.T for rows, u in own], axis=0)
         rise = (1 + 1 / m) * np.trace(np.linalg.solve(within, np.cov(hypothesis @ self.thetas.T))) / q
         statistic = value @ np.linalg.solve(within, value) / (q * (1 + rise))
-        t, rise = q * (m - 1), max(rise, 1e-12)
+        t, rise = q * (m - 1), max(rise, tol.ROUNDING)
         df = (
             4 + (t - 4) * (1 + (1 - 2 / t) / rise) ** 2
             if t > 4
@@ -122,8 +125,16 @@ class PooledRecord(Record):
             unsettled=_in_most([s.unsettled for s in statuses]),
         )
         return cls(
-            first.study, first.model, thetas.mean(0), uncertainty, status, first.covariance, tuple(records)
+            first.recipe, first.study, first.model, thetas.mean(0), uncertainty, status, tuple(records)
         )
+
+    @property
+    def estimand(self) -> Estimand:
+        return self.records[0].estimand
+
+    @property
+    def method(self) -> Method:
+        return replace(self.records[0].method, imputations=len(self.records))
 
     def combined(self, table: Callable[[Record], pd.DataFrame]) -> pd.DataFrame:
         """The table of each fit, pooled."""
@@ -159,8 +170,9 @@ def _difference(a: Record, b: Record) -> str:
     compared["their response"] = specs[0].response == specs[1].response
     compared["their association"] = a.model.association.code == b.model.association.code
     compared |= {
-        name: getattr(a, name, None) == getattr(b, name, None)
-        for name in ("working", "constraints", "requested")
+        f.name: getattr(a.recipe, f.name) == getattr(b.recipe, f.name, None)
+        for f in fields(a.recipe)
+        if f.name not in ("spec", "covariance", "association")
     }
     compared["their levels"] = a.study.levels.values == b.study.levels.values
     compared["their terms, or the levels of a factor"] = a.model.names == b.model.names

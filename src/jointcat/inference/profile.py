@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice, warn
@@ -70,7 +71,7 @@ def _separated_end(fit: LikelihoodRecord, i: int, side: int, alpha: float) -> fl
         if not np.isfinite(end := profile.end(side)) or (at := profile.found[end]) is None:
             break
         previous, effect = effect, _design_effect(fit, at.theta, i)
-        if abs(effect / previous - 1) < 1e-4:
+        if abs(effect / previous - 1) < tol.SETTLED:
             break
     return end
 
@@ -80,7 +81,7 @@ def _design_effect(fit: LikelihoodRecord, theta: Array, i: int) -> float:
     margins, study = fit.model.margins, fit.study
     equations = Equations.of(study, margins, "independence")
     theta = theta[: margins.size]
-    direction = np.linalg.lstsq(equations.sums(theta)[0], margins.to_user[i], rcond=1e-12)[0]
+    direction = np.linalg.lstsq(equations.sums(theta)[0], margins.to_user[i], rcond=tol.ROUNDING)[0]
     by_cluster, by_response = [], 0.0
     for residuals in equations.residuals(theta):
         system, block = residuals.system(), residuals.block
@@ -164,14 +165,16 @@ class _Profile:
         error = float(np.sqrt(abs(self.row @ self.fit.estimate.inverse_information @ self.row)))
         size = max(unit, abs(self.centre))
         step = (
-            float(np.clip(1.05 * self.z * error, 1e-6 * unit, size)) if error > 1e-9 * unit else 0.05 * size
+            float(np.clip(1.05 * self.z * error, tol.NO_EFFECT * unit, size))
+            if error > tol.NEGLIGIBLE * unit
+            else 0.05 * size
         )
         # A logit or a log is as good as infinite 40 further out; a ratio is not.
         far = size * 1e4 if np.isfinite(self.space.limits[0, self.i]) else abs(self.centre) + 40 * unit
         while inner != limit and abs(inner - self.centre) < far:
             outer = float(np.clip(inner + sign * step, *self.space.limits[:, self.i]))
             if self._excess(outer) > 0:
-                root = optimize.brentq(self._excess, inner, outer, xtol=1e-5 * min(step, unit))
+                root = optimize.brentq(self._excess, inner, outer, xtol=tol.PROFILE_END * min(step, unit))
                 valid = [v for v, estimate in self.found.items() if estimate is not None]
                 return min(valid, key=lambda v: abs(v - root)), True
             inner, step = outer, 2 * step

@@ -1,6 +1,6 @@
 """The frozen record of a fitted regression, which all inference, prediction and checking take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,24 +9,99 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block, Blocks
 from jointcat.data.study import Study
+from jointcat.errors import Notice
+from jointcat.inference.estimand import POPULATION, SUSCEPTIBLE, Estimand
+from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.status import Status
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
+from jointcat.model.structures.dropout import Dropout
+
+MOVED_CELLS = 2**20
+"""How many moves of a predictor `added_scores` holds at once."""
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """The data, the model, its coefficients and what is known of them."""
+    """A recipe, the model that it fitted, and what is known of the coefficients.
 
+    A kind of model is a subclass with its own `Recipe`. It overrides the members below where the defaults do not
+    describe it, and nothing above this layer asks which kind it holds.
+    """
+
+    recipe: "Recipe[Record]"
     study: Study
     model: Model
     theta: Array
     """The coefficients on the standardised columns; `params` is what users read."""
     uncertainty: Uncertainty
     status: Status
-    covariance: str
-    """The name of the covariance in `uncertainty`."""
+
+    @property
+    def covariance(self) -> str:
+        """The name of the covariance in `uncertainty`."""
+        return self.recipe.covariance
+
+    @property
+    def settled_recipe(self) -> "Recipe[Record]":
+        """The recipe with what these data decided, so that fits of other formulas can be compared with this one."""
+        return self.recipe
+
+    @property
+    def estimand(self) -> Estimand:
+        """Whom the coefficients describe."""
+        return SUSCEPTIBLE if self.model.conditional else POPULATION
+
+    @property
+    def method(self) -> Method:
+        """The estimator in words."""
+        association = self.model.association
+        leaving = next((part for part in association.parts if isinstance(part, Dropout)), None)
+        return Method(f"Association {association.code}", "by maximum likelihood", dropout=leaving)
+
+    @property
+    def n_params(self) -> int:
+        """The number of parameters that are free."""
+        return self.model.size
+
+    @property
+    def criteria(self) -> dict[str, float]:
+        """The information criteria that `select` may use, its default first. NaN where the fit has none."""
+        return {}
+
+    @property
+    def draws(self) -> Array | None:
+        """(draws, size) of theta, where intervals are quantiles of a posterior."""
+        return None
+
+    @property
+    def weighted_blocks(self) -> Blocks | None:
+        """The blocks with the estimator's own weights as their counts, if it has any."""
+        return None
+
+    def components(self, alpha: float) -> pd.DataFrame | None:
+        """Rows that a paper's table shows below the effects, such as variance components.
+
+        The index holds their names, and the columns are `estimate`, `lower` and `upper`.
+        """
+        return None
+
+    def own_notices(self) -> Iterator[Notice]:
+        """Those that only this estimator can have."""
+        yield from ()
+
+    def resampled(self, study: Study) -> "Record":
+        """The same model at other weights of the clusters."""
+        return self.recipe.fit_study(study)
+
+    def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:
+        """Each cluster's scores (count, n) for terms that the model lacks, less what its own estimates take.
+
+        `moves` gives how each term moves a block's predictors, (count, f - 1, q, n). With no scores there is no test.
+        """
+        return []
 
     @property
     def levels(self) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import linalg, special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks, subsample, total_weight
@@ -19,8 +20,8 @@ from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.solve import Solution, free_directions
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
+from jointcat.inference.class_guard import class_driven, has_classes, within_squares
 from jointcat.inference.leverage import Leverage, inflation, lone_directions
-from jointcat.inference.reliance import has_classes, reliance, within_squares
 from jointcat.inference.survey_degrees import survey_degrees
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
@@ -59,7 +60,7 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
 def residual_df(study: Study, within: Array | None = None) -> float:
     """The clusters, less the columns that are constant within them."""
     squares = within_squares(study) if within is None else within
-    return float(study.n_clusters - (np.linalg.eigvalsh(squares) < 1e-9).sum())
+    return float(study.n_clusters - (np.linalg.eigvalsh(squares) < tol.NEGLIGIBLE).sum())
 
 
 def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
@@ -84,7 +85,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
             return replace(own, covariance=variance, degrees=study.sampling.df)
         leverage = working_leverage(study, model, estimate)
         if has_classes(model):
-            variance = _without_reliance(study, model, estimate, leverage, within_squares(study), variance)
+            variance = _guarded(study, model, estimate, leverage, within_squares(study), variance)
         return replace(own, covariance=variance, degrees=partial(survey_degrees, study.sampling, leverage))
 
     leverage, within = working_leverage(study, model, estimate), within_squares(study)
@@ -100,7 +101,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
         lone.append(lone_directions(design))
     variance = _larger(estimate.sandwich, _larger((corrected * weight) @ corrected.T, bread))
     if has_classes(model):
-        variance = _without_reliance(study, model, estimate, leverage, within, variance)
+        variance = _guarded(study, model, estimate, leverage, within, variance)
     alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
     degrees = partial(_likelihood_degrees, leverage, variance, df)
     return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
@@ -119,7 +120,7 @@ def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage
             equations = Equations.of(study, model.margins, "independence", blocks)
         information = equations.sums(theta)[0]
     variances, axes = np.linalg.eigh(estimate.inverse_information[:size, :size])
-    return Leverage.of(equations, theta, information, axes[:, variances > 1e-12 * variances.max()])
+    return Leverage.of(equations, theta, information, axes[:, variances > tol.ROUNDING * variances.max()])
 
 
 def exchangeable(study: Study, margins: Margins, theta: Array, blocks: Blocks | None = None) -> Equations:
@@ -138,7 +139,7 @@ def relies_on_classes(study: Study, model: Model, estimate: Estimate, hypotheses
     if not has_classes(model):
         return False
     leverage = working_leverage(study, model, estimate)
-    moves = reliance(model, estimate.inverse_information, leverage, within_squares(study)).moves
+    moves = class_driven(model, estimate.inverse_information, leverage, within_squares(study)).moves
     relied, whole = hypotheses @ moves[: model.margins.size], hypotheses @ leverage.root
     shares = np.linalg.svdvals(np.linalg.pinv(whole) @ relied) ** 2
     return bool((shares > 0.5).any())
@@ -151,11 +152,11 @@ def _susceptible(model: Model, theta: Array, block: Block) -> Block:
     return replace(block, weight=block.weight * special.softmax(logs, axis=0)[:-1].sum(0))
 
 
-def _without_reliance(
+def _guarded(
     study: Study, model: Model, estimate: Estimate, leverage: Leverage, within: Array, variance: Array
 ) -> Array:
     """Where classes make a comparison precise, add its squared distance from GEE's, and be no surer than GEE."""
-    contrasts, moves, strength = reliance(model, estimate.inverse_information, leverage, within)
+    contrasts, moves, strength = class_driven(model, estimate.inverse_information, leverage, within)
     if not len(strength):
         return variance
     own, size = contrasts @ variance @ contrasts.T, model.margins.size
@@ -170,9 +171,9 @@ def _without_reliance(
 
 def _larger(a: Array, b: Array) -> Array:
     """The matrix that is the larger of two covariances along each of their common axes. b spans a."""
-    scale = np.sqrt(np.maximum(np.diag(b), 1e-300))
+    scale = np.sqrt(np.maximum(np.diag(b), tol.UNDERFLOW))
     variances, axes = np.linalg.eigh(b / np.outer(scale, scale))
-    kept = variances > 1e-13
+    kept = variances > tol.SINGULAR
     root, back = (
         scale[:, None] * axes[:, kept] * np.sqrt(variances[kept]),
         axes[:, kept] / np.sqrt(variances[kept]),
@@ -187,7 +188,7 @@ def _likelihood_degrees(leverage: Leverage, covariance: Array, residual: float, 
     size = len(leverage.theta)
     parts = [(hypotheses[..., own], covariance[own, own]) for own in (slice(size), slice(size, None))]
     regression, rest = (((rows @ variance) * rows).sum((1, 2)) for rows, variance in parts)
-    df, counts = np.full(len(hypotheses), residual), regression > 1e-9 * rest
+    df, counts = np.full(len(hypotheses), residual), regression > tol.NEGLIGIBLE * rest
     if counts.any():
         own, a, b = leverage.degrees(hypotheses[counts, :, :size]), regression[counts], rest[counts]
         share = a / (a + b)
@@ -229,7 +230,7 @@ def gee_uncertainty(
         meat = deviations @ deviations.T
     variances, axes = np.linalg.eigh(meat)
     flat = np.hstack([flat, _as_flat(root @ lone)])
-    tangent = linalg.orth(np.hstack([root @ axes[:, variances > 1e-10], flat]))
+    tangent = linalg.orth(np.hstack([root @ axes[:, variances > tol.COLLINEAR], flat]))
     uncertainty = Uncertainty(
         root @ meat @ root.T, free_directions(leverage.equations.margins), tangent, flat
     )

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.study import Study
 from jointcat.estimate.gee.equations import Equations
@@ -104,7 +105,9 @@ def _uninformed(study: Study, model: Model, theta: Array) -> Array:
         information = Equations.of(study, margins, "independence").sums(theta[: margins.size])[0]
     sizes, axes = np.linalg.eigh(np.nan_to_num(information))
     moves = np.linalg.norm(margins.to_user @ axes[:, sizes < FLAT], axis=1)
-    return np.pad(moves > 1e-6 * np.linalg.norm(margins.to_user, axis=1), (0, model.size - margins.size))
+    return np.pad(
+        moves > tol.NO_EFFECT * np.linalg.norm(margins.to_user, axis=1), (0, model.size - margins.size)
+    )
 
 
 def _far(study: Study, model: Model, theta: Array) -> Array:

@@ -8,6 +8,7 @@ one that survey software gives, so its bias is taken up by lowering the degrees 
 import numpy as np
 from scipy import sparse, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.survey import Sampling
 from jointcat.inference.leverage import Leverage
@@ -23,7 +24,7 @@ def survey_degrees(sampling: Sampling, leverage: Leverage, hypotheses: Array) ->
     m, q, _ = hypotheses.shape
     loads = hypotheses[..., : len(leverage.root)] @ leverage.root
     result = np.full(m, float(sampling.df))
-    for i in np.flatnonzero(np.linalg.matrix_rank(loads, 1e-9 * np.abs(hypotheses).max()) == q):
+    for i in np.flatnonzero(np.linalg.matrix_rank(loads, tol.NEGLIGIBLE * np.abs(hypotheses).max()) == q):
         contrasts = np.linalg.qr(loads[i].T)[0].T
         shares, variances, total = _by_psu(sampling, leverage, contrasts)
         own = variances @ contrasts.T
@@ -63,7 +64,7 @@ def _degrees(sampling: Sampling, contrast: Array, shares: Array, variances: Arra
     mean = d.sum() + np.trace(low_rank)
     spread = (squares + (np.bincount(stratum, d) ** 2 - squares) / (size - 1) ** 2).sum()
     spread += 2 * np.trace(s @ (au.T * d) @ au) + np.trace(low_rank @ low_rank)
-    if not min(mean, spread) > 1e-12:
+    if not min(mean, spread) > tol.ROUNDING:
         return float(_GRID[0])
     needed = -special.stdtrit(mean**2 / spread, _ALPHA / 2) * np.sqrt(d.sum() / mean)
     return float(np.interp(-needed, special.stdtrit(_GRID, _ALPHA / 2), _GRID))

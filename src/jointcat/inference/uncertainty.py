@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.estimate.likelihood.kkt import FLAT
@@ -30,12 +31,12 @@ class Uncertainty:
 
     def fixed(self, jacobian: Array) -> Array:
         """Which quantities, given by their derivatives (m, size), the user's constraints fix."""
-        result: Array = _norm(jacobian @ self.free) <= 1e-12 * _norm(jacobian)
+        result: Array = _norm(jacobian @ self.free) <= tol.ROUNDING * _norm(jacobian)
         return result
 
     def pinned(self, jacobian: Array) -> Array:
         """Which quantities cannot move, by the user's constraints or along the edge."""
-        held = _norm(jacobian @ self.tangent) <= 1e-6 * _norm(jacobian @ self.free)
+        held = _norm(jacobian @ self.tangent) <= tol.NO_EFFECT * _norm(jacobian @ self.free)
         result: Array = held | self.fixed(jacobian)
         return result
 
@@ -48,9 +49,11 @@ class Uncertainty:
     def _axes(self) -> tuple[Array, Array]:
         """A root (size, k + 1) of the covariance and its inverse. The last column is 0, so that k may be."""
         scale = np.sqrt(np.maximum(np.diag(self.covariance), 0))
-        inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-12 * scale.max(initial=0))
+        inverse = np.divide(
+            1, scale, out=np.zeros_like(scale), where=scale > tol.ROUNDING * scale.max(initial=0)
+        )
         variances, axes = np.linalg.eigh(self.covariance * np.outer(inverse, inverse))
-        axes, sizes = axes[:, variances > 1e-13], np.sqrt(variances[variances > 1e-13])
+        axes, sizes = axes[:, variances > tol.SINGULAR], np.sqrt(variances[variances > tol.SINGULAR])
         root, back = scale[:, None] * axes * sizes, inverse[:, None] * axes / sizes
         return np.pad(root, ((0, 0), (0, 1))), np.pad(back, ((0, 0), (0, 1))).T
 
@@ -70,8 +73,8 @@ class Uncertainty:
                 ]
             return np.reshape(rises, (moves.shape[1], len(values))).T / (2 * h)
 
-        root = np.pad(slopes(self._axes[0][:, :-1], 1e-4), ((0, 0), (0, 1)))
-        root[_drifts(slopes(self.flat, 1e-5), (root**2).sum(1))] = np.nan
+        root = np.pad(slopes(self._axes[0][:, :-1], tol.WIDE_STEP), ((0, 0), (0, 1)))
+        root[_drifts(slopes(self.flat, tol.CENTRAL_STEP), (root**2).sum(1))] = np.nan
         return values, root
 
     def df(self, root: Array) -> Array:
@@ -145,5 +148,5 @@ def _norm(rows: Array) -> Array:
 
 def _drifts(along_flat: Array, variance: Array) -> Array:
     """Whether flat directions would add to a variance, even with the most curvature that counts as flat."""
-    result: Array = ~((along_flat**2).sum(1) / FLAT <= 0.1 * variance + 1e-14)
+    result: Array = ~((along_flat**2).sum(1) / FLAT <= 0.1 * variance + tol.LAST_DIGITS)
     return result

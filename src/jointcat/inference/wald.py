@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.design import Design
 from jointcat.data.term_labels import labelled_terms
@@ -69,7 +70,7 @@ def _hypothesis(fit: Record, part: _Part, gone: set[frozenset[str]]) -> Array:
     """(m, size) the contrasts that are 0 in the model without the terms `gone`."""
     left = np.vstack([moves for term, moves in part.moves if term not in gone])
     lengths = np.linalg.norm(left, axis=1)
-    rows = linalg.null_space(left[lengths > 0] / lengths[lengths > 0, None], rcond=1e-11).T
+    rows = linalg.null_space(left[lengths > 0] / lengths[lengths > 0, None], rcond=tol.EXHAUSTED).T
     result: Array = rows @ np.eye(fit.model.size)[part.span]
     return result
 
@@ -79,19 +80,21 @@ def _wald(fit: Record, whole: Array, given: Array) -> tuple[int, float, float]:
     uncertainty, free = fit.uncertainty, linalg.orth(fit.uncertainty.free)
     covariance, roots, ranks, weighable = uncertainty.covariance, [], [], True
     for hypothesis in (whole, given):
-        ranks.append(int(np.linalg.matrix_rank(hypothesis @ free, tol=1e-9)) if len(hypothesis) else 0)
+        ranks.append(
+            int(np.linalg.matrix_rank(hypothesis @ free, tol=tol.NEGLIGIBLE)) if len(hypothesis) else 0
+        )
         variances, axes = np.linalg.eigh(hypothesis @ covariance @ hypothesis.T)
-        varies = variances > 1e-12 * np.diag(covariance)[whole.any(0)].max(initial=0)
+        varies = variances > tol.ROUNDING * np.diag(covariance)[whole.any(0)].max(initial=0)
         roots.append((axes[:, varies] / np.sqrt(variances[varies])).T @ hypothesis)
         # A departure from the hypothesis that has no variance cannot be weighed.
-        held = np.abs(axes[:, ~varies].T @ hypothesis @ fit.theta) > 1e-7
+        held = np.abs(axes[:, ~varies].T @ hypothesis @ fit.theta) > tol.IMPRECISE
         weighable &= (
             varies.sum() == ranks[-1] and not held.any() and not uncertainty.unidentified(hypothesis).any()
         )
     df = ranks[0] - ranks[1]
     if (lacking := fit.model.margins.lacking) and np.abs(
         whole[:, : lacking.rows.shape[1]] @ lacking.rows.T
-    ).max(initial=0) > 1e-9:
+    ).max(initial=0) > tol.NEGLIGIBLE:
         weighable = False  # thresholds on different scales cannot be equal
     if df < 1 or not weighable:
         return df, np.nan, np.nan

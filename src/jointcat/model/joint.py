@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy.linalg import block_diag
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.design import Design
@@ -90,7 +91,7 @@ class Model:
         """The reported parameters, and their derivative (size, size) by theta."""
         values, slope = self.to_user @ theta, np.ones(self.size)
         # An effect that a constraint or a symmetry makes 0 would otherwise print as 5e-17.
-        values[np.abs(values) < 1e-14 * np.abs(self.to_user).sum(1)] = 0
+        values[np.abs(values) < tol.LAST_DIGITS * np.abs(self.to_user).sum(1)] = 0
         for i, parameter in enumerate(self.parameters):
             values[i] = SCALES[parameter.scale].back(values[i])
             slope[i] = SCALES[parameter.scale].slope(values[i])
@@ -127,6 +128,8 @@ class Model:
             mu[0] += padding
         made = {name: term.values(theta[self.spans[name]], block) for name, term in self.terms.items()}
         values, vjps = {k: v[0] for k, v in made.items()}, {k: v[1] for k, v in made.items()}
+        if self.kernel.on_predictor:
+            values["predictor"] = eta
         return State(self, block, mu, values, eta, padding, vjp, vjps)
 
     def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
@@ -172,6 +175,8 @@ class State:
             self.mu, self.values, self.block.evidence(len(self.mu)), self.block
         )
         by_eta = self._by_eta(density.by_mu)
+        if self.model.kernel.on_predictor:
+            by_eta += density.by_values["predictor"] * self.block.present
         own = [vjp(density.by_values[name]) for name, vjp in self._term_vjps.items()]
         return density.logp, by_eta, np.concatenate([self.model.margins.scores(by_eta, self.block), *own])
 

@@ -74,12 +74,16 @@ class Kernel(ABC):
         The numerical error of one cluster's log-probability, where it is more than rounding.
     composite : bool
         True where `density` is a pairwise likelihood.
+    on_predictor : bool
+        True for a kernel that works on the linear predictors (f - 1, q, n), as a mixed model does. It finds them in
+        ``values["predictor"]``, and gives its derivative by them under that name in `Density.by_values`.
     """
 
     width: float = 1
     nodes: float = 1
     error: float = 0
     composite: bool = False
+    on_predictor: bool = False
 
     @abstractmethod
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:

@@ -15,8 +15,6 @@ from jointcat.errors import DataError, ModelError, listing
 from jointcat.model.links import LINKS
 from jointcat.model.unit_scales import Lacking, lacking_levels
 
-KINDS = ("cumulative", "adjacent", "nominal")
-
 
 @dataclass(frozen=True)
 class Margins:
@@ -44,8 +42,6 @@ class Margins:
     def of(cls, study: Study) -> "Margins":
         """The margins that a study's specification asks for."""
         spec, design, levels = study.spec, study.designs["margins"], study.levels.values
-        if spec.margins not in KINDS and (spec.margins != "binary" or len(levels) > 2):
-            raise ModelError(f"margins must be one of {listing(KINDS)}, not {spec.margins!r}.")
         require_choice("link", spec.link, LINKS)
         if spec.link in ("log", "identity") and len(levels) > 2:
             raise ModelError(

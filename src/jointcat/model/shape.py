@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.keys import MAX_UNITS
@@ -106,7 +107,7 @@ def shape_of(study: Study) -> Shape:
         distinct=sum(len(block.weight) for block in blocks),
         covariates=bool(study.variables(["margins"])),
         times=_moments(study) if timed else None,
-        gap=step if step is not None and np.ptp(gaps) > 1e-6 * gaps[-1] else None,
+        gap=step if step is not None and np.ptp(gaps) > tol.NO_EFFECT * gaps[-1] else None,
         origin=f"{study.origin:%Y-%m-%d}" if study.origin else "time 0",
         step=step,
     )
@@ -123,7 +124,7 @@ def time_gaps(study: Study) -> tuple[Array, Array]:
 def median(values: Array, weight: Array) -> float:
     """Of values in rising order, each repeated by its weight."""
     running = np.cumsum(weight)
-    middle = np.searchsorted(running, running[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    middle = np.searchsorted(running, running[-1] / 2 * np.array([1 - tol.ROUNDING, 1 + tol.ROUNDING]))
     return float(values[middle].mean())
 
 

@@ -175,13 +175,13 @@ class Structure(ABC):
         if shape.largest > 1:
             yield Candidate(cls())
 
-    def twin(self) -> "Structure":
+    def on_odds_scale(self) -> "Structure":
         """Name the like structure on the odds scale, which puts no limit on the margins.
 
         Returns
         -------
         Structure
-            This one, if it has no such twin.
+            This one, if it has no such version.
         """
         return self
 
@@ -427,7 +427,7 @@ class Association:
             if not parts[i - 1].holds(parts[i]):
                 raise ModelError(
                     f"{parts[i - 1].code} and {parts[i].code} cannot be joined. Superpositions are "
-                    "NL, NB, ND, NM, NM2, LM and NLM, their twins on the odds scale such as LM-odds, and N around a "
+                    "NL, NB, ND, NM, NM2, LM and NLM, their versions on the odds scale such as LM-odds, and N around a "
                     "full Gaussian or odds-ratio model."
                 )
 
@@ -463,6 +463,21 @@ class Association:
     def name(self) -> str:
         """Such as "susceptible subgroup + 2 latent classes"."""
         return " + ".join(part.name for part in self.parts) or "independence"
+
+    def setting_of(self, part: Structure) -> str:
+        """Say whom a part's parameters describe, where others lie around it.
+
+        Parameters
+        ----------
+        part : Structure
+            One of the parts.
+
+        Returns
+        -------
+        str
+            Such as "Within a class"; empty for the whole population.
+        """
+        return next((own.setting for own in self.parts[::-1] if own.layer < part.layer and own.setting), "")
 
     @property
     def linked(self) -> bool:

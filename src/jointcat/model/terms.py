@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design
@@ -168,10 +169,10 @@ class Regressed(Term):
     def start(self, values: Array) -> Array:
         theta = np.zeros((len(values), len(self.design.kept)))
         if self.slot.link == "logit":
-            theta[:, 0] = np.log(np.maximum(values, 1e-10) / max(1 - values.sum(), 1e-10))
+            theta[:, 0] = np.log(np.maximum(values, tol.RIDGE) / max(1 - values.sum(), tol.RIDGE))
         else:
             theta[:, 0] = SCALES[self.slot.link].to(
-                np.maximum(values, 1e-10) if self.slot.link == "log" else values
+                np.maximum(values, tol.RIDGE) if self.slot.link == "log" else values
             )
         return theta.ravel()
 
@@ -233,7 +234,7 @@ class Stepwise(Term):
         steps = np.repeat(values, self.count)
         if self.design is None:
             return SCALES[self.parameters[0].scale].to(steps)
-        return np.pad(np.log(np.maximum(steps, 1e-10)), (0, len(self.parameters) - len(steps)))
+        return np.pad(np.log(np.maximum(steps, tol.RIDGE)), (0, len(self.parameters) - len(steps)))
 
 
 class Functional(Term):
@@ -284,7 +285,11 @@ class Functional(Term):
             for i, span in enumerate(self.spans):
                 own = theta[span]
                 for direction in np.eye(len(own))[:, :, None]:
-                    h = 1e-5 * np.maximum(1, np.abs((own * direction).sum(0))) / max(1, len(self.t) / 10)
+                    h = (
+                        tol.CENTRAL_STEP
+                        * np.maximum(1, np.abs((own * direction).sum(0)))
+                        / max(1, len(self.t) / 10)
+                    )
                     rise = self._evaluate(i, own + h * direction) - self._evaluate(i, own - h * direction)
                     scores.append((by_step[i] * rise / (2 * h)).sum(0))
             return np.array(scores)
@@ -298,7 +303,9 @@ class Functional(Term):
                     np.nan_to_num(self._evaluate(i, x[:, None])[:, 0] - values[i]).clip(-1e6, 1e6)
                 )
 
-            found: Array = optimize.least_squares(gap, self.defaults[i], gtol=1e-14, xtol=1e-14).x
+            found: Array = optimize.least_squares(
+                gap, self.defaults[i], gtol=tol.LAST_DIGITS, xtol=tol.LAST_DIGITS
+            ).x
             return found
 
         return np.concatenate(

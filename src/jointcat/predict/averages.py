@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_flag
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
@@ -85,11 +86,11 @@ class Outcome:
             return None
         sample = self._sample(scenarios)
         for frame, shares in scenarios.frames():
-            raw, rise = covariates.encode(frame), _rise(covariates, frame, name, 1e-5)
+            raw, rise = covariates.encode(frame), _rise(covariates, frame, name, tol.CENTRAL_STEP)
             here, there = (covariates.standardised(x) for x in (raw, _moved(raw, rise, np.ones(len(frame)))))
             # The same small move of the standardised columns at every row, whatever the covariate's units.
             length = np.sqrt(sum(((there[k] - here[k]) ** 2).sum(1) for k in raw))
-            step = 1e-4 / np.where(length > 0, length, 1)
+            step = tol.WIDE_STEP / np.where(length > 0, length, 1)
             up, down = (covariates.block(_moved(raw, rise, sign * step)) for sign in (1, -1))
             estimable = covariates.estimable(raw) & covariates.estimable(_moved(raw, rise, 1e4 * step))
             known = self._known(covariates.block(raw), estimable, shares)
@@ -188,7 +189,7 @@ def _rise(covariates: Covariates, frame: pd.DataFrame, name: str, h: float) -> R
 def _jumps(covariates: Covariates, name: str) -> bool:
     """Whether a column is a step in the covariate, as I(age > 50) is, or infinitely steep at a fitted row."""
     frame = covariates.frame.drop_duplicates()
-    fine, coarse = (_rise(covariates, frame, name, h) for h in (1e-5, 4e-5))
+    fine, coarse = (_rise(covariates, frame, name, h) for h in (tol.CENTRAL_STEP, (4 * tol.CENTRAL_STEP)))
     own, *ends = (
         covariates.encode(frame.assign(**{name: x}))
         for x in (frame[name], frame[name].min(), frame[name].max())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha, require_choice
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
@@ -115,7 +116,7 @@ def contrasts(
 def _common(table: pd.DataFrame, events: int, pairs: int) -> pd.DataFrame:
     """One row for all cuts of the scale, if proportional odds make theirs the same."""
     estimates = table["estimate"].to_numpy().reshape(-1, events, pairs)
-    if not np.allclose(estimates, estimates[:, :1], rtol=1e-7, atol=1e-9, equal_nan=True):
+    if not np.allclose(estimates, estimates[:, :1], rtol=tol.IMPRECISE, atol=tol.NEGLIGIBLE, equal_nan=True):
         return table
     return (
         table[np.arange(len(table)) // pairs % events == 0].assign(level="every cut").reset_index(drop=True)
@@ -198,7 +199,7 @@ def _compared(
         estimate, own = values[:, first] - values[:, second], np.linalg.norm(root, axis=-1)
         root = root[:, first] - root[:, second]
     # What is left of a difference that the model holds at 0 is rounding, and no evidence.
-    root[np.linalg.norm(root, axis=-1) <= 1e-7 * (own[:, first] + own[:, second])] = 0
+    root[np.linalg.norm(root, axis=-1) <= tol.IMPRECISE * (own[:, first] + own[:, second])] = 0
     sign = "-" if measure == "difference" else "/"
     return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root)
 

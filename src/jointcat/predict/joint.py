@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block
 from jointcat.data.frames import Frame, column, columns
@@ -183,7 +184,7 @@ def _estimated(
     parts = {"estimate": p}
     if alpha is not None:
         root = fit.uncertainty.delta(function, fit.theta)[1]
-        se = np.linalg.norm(root, axis=1) * ((p > 1e-12) & (p < 1 - 1e-12)).ravel()
+        se = np.linalg.norm(root, axis=1) * ((p > tol.ROUNDING) & (p < 1 - tol.ROUNDING)).ravel()
         ends = interval(p.ravel(), se, "logit", alpha, fit.uncertainty.df(root)).reshape(*p.shape, 2)
         parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
     return {name: pd.DataFrame(values) for name, values in parts.items()}
@@ -289,9 +290,9 @@ def _at_times(study: Study, frame: pd.DataFrame, at: Any, until: Any) -> Array:
         return float(study.units.named([value], name)[0])
 
     if at is not None:
-        chosen &= np.isclose(place, placed(at), rtol=1e-12, atol=0)
+        chosen &= np.isclose(place, placed(at), rtol=tol.ROUNDING, atol=0)
     if until is not None:
-        chosen &= (place <= placed(until)) | np.isclose(place, placed(until), rtol=1e-12, atol=0)
+        chosen &= (place <= placed(until)) | np.isclose(place, placed(until), rtol=tol.ROUNDING, atol=0)
     if not chosen.any():
         raise DataError(f"No row has such a value of '{name}'. Give the rows to predict as new=.")
     return chosen

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.design import formula_variables
 from jointcat.inference.record import Record
@@ -119,7 +120,10 @@ def _compared(
     x, along = raw(probes), probes.astype(float) - probes[0]
     slope = (x[:, -1] - x[:, 0]) / along[-1]
     if np.allclose(
-        x - x[:, :1], along[:, None] * slope[:, None], rtol=1e-7, atol=1e-9 * np.abs(slope).max() * along[-1]
+        x - x[:, :1],
+        along[:, None] * slope[:, None],
+        rtol=tol.IMPRECISE,
+        atol=tol.NEGLIGIBLE * np.abs(slope).max() * along[-1],
     ):
         # I(age / 10) and scale(age) ask for the effect of a step of their own.
         step = 1 / abs(slope[0, main][0]) if main.sum() == 1 and slope[0, main].any() else 1.0

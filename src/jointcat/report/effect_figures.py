@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.predict.averages import Outcome
 from jointcat.predict.effects import covariates_of
@@ -123,7 +124,7 @@ def _population(outcome: Outcome, covariates: Covariates, others: list[str], cou
         margins.predictors(outcome.fit.theta[: margins.size, None], block).mean(0)[0], kind="stable"
     )
     running = np.cumsum(population.weight[order]) / population.weight.sum() * count
-    middles = np.searchsorted(running, np.floor(running - 1e-9) + 0.5).clip(max=len(rows) - 1)
+    middles = np.searchsorted(running, np.floor(running - tol.NEGLIGIBLE) + 0.5).clip(max=len(rows) - 1)
     return replace(population, rows=rows.take(order[middles][np.argsort(order)]))
 
 

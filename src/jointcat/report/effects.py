@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.data.design import formula_variables
@@ -99,11 +100,11 @@ class Effects:
         fit: Record,
         words: Wording,
         alpha: float = 0.05,
-        draws: Array | None = None,
         points: Points | None = None,
     ) -> Self:
-        """By Wald's method, or from a posterior's `draws` of theta, which give no p-values."""
+        """By Wald's method, or from a posterior's draws, which give no p-values."""
         require_alpha(alpha)
+        draws = fit.draws
 
         def sizes(changes: Array) -> list[Size]:
             return _sizes(fit, changes, alpha, draws)
@@ -190,7 +191,7 @@ def _determined(fit: Record, changes: Array, rows: Array) -> Array:
     margins = fit.model.margins
     known: Array = np.repeat(margins.design.estimable(changes), len(rows) // len(changes))
     if margins.lacking:
-        known &= np.abs(rows[:, : margins.size] @ margins.lacking.outward) < 1e-6
+        known &= np.abs(rows[:, : margins.size] @ margins.lacking.outward) < tol.NO_EFFECT
     known &= ~fit.uncertainty.unidentified(rows)
     return known
 
@@ -227,9 +228,9 @@ def _test(fit: Record, span: Array) -> tuple[int, float]:
     rows = _contrasts(fit, span)
     if not _determined(fit, span, rows).all():
         return len(rows), np.nan
-    rows = linalg.orth((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T, 1e-8).T
+    rows = linalg.orth((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T, tol.HALF_DIGITS).T
     variances, axes = np.linalg.eigh(rows @ fit.uncertainty.covariance @ rows.T)
-    if variances[0] <= 1e-12 * variances[-1] or fit.uncertainty.pinned(rows).any():
+    if variances[0] <= tol.ROUNDING * variances[-1] or fit.uncertainty.pinned(rows).any():
         return len(rows), np.nan
     rows = (axes / np.sqrt(variances)).T @ rows
     statistic, residual = fit.uncertainty.wald(rows, rows @ fit.theta)
@@ -274,7 +275,7 @@ def _second_differences(own: list[Comparisons]) -> Array | None:
         return None
     span = own[0].span.reshape(len(own[0].changes), -1, own[0].span.shape[1])
     differences = (span[1:] - span[:1]).reshape(-1, span.shape[2])
-    return np.where(np.abs(differences) > 1e-9 * np.abs(span).max((0, 1)), differences, 0)
+    return np.where(np.abs(differences) > tol.NEGLIGIBLE * np.abs(span).max((0, 1)), differences, 0)
 
 
 def _single_change(own: list[Comparisons]) -> Array | None:

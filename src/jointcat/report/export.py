@@ -68,8 +68,8 @@ def _coefficients(label: str, fit: Record) -> list[dict[str, Any]]:
         table = table.join(
             effect_sizes(fit).drop(columns="p_value").dropna().rename(columns=names), on="name"
         )
-    if fit.model.conditional:
-        table.loc[table["part"] == "margins", "note"] = "Susceptible clusters only."
+    if not fit.estimand.marginal:
+        table.loc[table["part"] == "margins", "note"] = f"Effects {fit.estimand.among()} only."
     table.loc[table["name"].isin(fit.status.separated), "note"] = "Do not report: it has no finite estimate."
     if why := fault(fit):
         table["note"] = f"Do not report: {why}."

@@ -4,9 +4,6 @@ from collections.abc import Iterator, Mapping
 
 from jointcat.data.design import formula_variables
 from jointcat.inference.bias_notices import CAUSES
-from jointcat.inference.gee import GeeRecord
-from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.inference.pooling import PooledRecord
 from jointcat.inference.record import Record
 from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
@@ -32,7 +29,6 @@ _DROPOUT = {
     "mar": (["the previous response"], "at random"),
     "mnar": (["the previous response", "the unseen response"], "not at random"),
 }
-_WORKING = {"ar1": "first-order autoregressive", "odds-ratio": "local odds-ratio"}
 
 
 def fault(fit: Record) -> str:
@@ -58,7 +54,12 @@ def regression_name(fit: Record) -> str:
     name = _REGRESSIONS.get((margins.kind, margins.link), f"{margins.kind} {link} regression")
     if margins.specific > 1:
         name = name.replace("proportional", "partial proportional")
-    return name if fit.model.conditional else f"marginal {name}"
+    return f"{fit.estimand.adjective} {name}".strip()
+
+
+def whom(fit: Record, words: Wording) -> str:
+    """Whom the coefficients describe; empty for the population."""
+    return fit.estimand.among(words.cluster.one, words.cluster.many, words.unit.one, words.unit.many)
 
 
 def association_name(fit: Record, words: Wording) -> str:
@@ -87,7 +88,9 @@ def numbers(sample: Sample, words: Wording) -> str:
 def selection(sample: Sample) -> list[str]:
     """The rows that the command's --where chose, which it records among its notes on reading."""
     return [
-        str(note) for note in sample.study.given.attrs.get("reading", ()) if str(note).endswith("were kept.")
+        str(note)
+        for note in sample.study.heading.attrs.get("reading", ())
+        if str(note).endswith("were kept.")
     ]
 
 
@@ -168,8 +171,8 @@ def covariate_phrases(effects: Effects) -> list[str]:
 def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
     """What else the specification says."""
     spec = fit.study.spec
-    if fit.model.conditional:
-        yield f"The effects are those in susceptible {words.cluster.many} only."
+    if not fit.estimand.marginal:
+        yield f"The effects are those {whom(fit, words)} only."
     if spec.thresholds:
         names = series([words.name(name) for name in formula_variables(spec.thresholds)])
         yield f"The effect of {names} was free to differ between the steps of {words.response}."
@@ -183,59 +186,42 @@ def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
         yield f"The estimates used the survey weights ({words.name(spec.survey.weights)})."
     if spec.time and fit.study.follows_time:
         yield f"The association followed the actual {words.name(spec.time)} of each {words.unit.one}."
-    first = fit.records[0] if isinstance(fit, PooledRecord) else fit
-    if isinstance(first, LikelihoodRecord) and first.constraints:
-        yield f"The estimates were constrained by {series(first.constraints)}."
-    for part in [first.dropout] if isinstance(first, GeeRecord) else fit.model.association.parts:
-        if isinstance(part, Dropout):
-            causes, assumed = _DROPOUT[part.mechanism]
-            read = formula_variables(" + ".join(part.formulas.values()))
-            terms = series([*causes, *map(words.name, read)])
-            if crossed := formula_variables(part.formulas.get("dropout:previous", "1")):
-                terms += (
-                    f" (the effect of that response differing by {series([words.name(n) for n in crossed])})"
-                )
-            model = f"was modelled by logistic regression on {terms}" if terms else "had a constant chance"
-            yield f"Leaving the study {model}, so that the later responses were taken as missing {assumed}."
+    if constraints := fit.method.constraints:
+        yield f"The estimates were constrained by {series(constraints)}."
+    if leaving := fit.method.dropout:
+        causes, assumed = _DROPOUT[leaving.mechanism]
+        terms = series([*causes, *map(words.name, formula_variables(" + ".join(leaving.formulas.values())))])
+        if crossed := formula_variables(leaving.formulas.get("dropout:previous", "1")):
+            terms += f" (the effect of that response differing by {series([words.name(n) for n in crossed])})"
+        model = f"was modelled by logistic regression on {terms}" if terms else "had a constant chance"
+        yield f"Leaving the study {model}, so that the later responses were taken as missing {assumed}."
 
 
 def estimation(fit: Record, words: Wording) -> str:
     """How the regression was fitted, to follow its name."""
-    if isinstance(fit, PooledRecord):
-        return f"{estimation(fit.records[0], words)}, in each of {len(fit.records)} imputed data sets"
-    if isinstance(fit, GeeRecord):
-        working = _a(_WORKING.get(fit.working, fit.working))
-        text = f"by generalised estimating equations with {working} working association"
-        return text + (
-            ", weighted by the inverse probability of remaining in the study" if fit.weights else ""
+    method, within = fit.method, f"the association within {words.cluster.many}"
+    how = method.phrase
+    if method.models_association and fit.study.nobs > fit.study.n_clusters:
+        how += (
+            f" with a model of {within} ({association_name(fit, words)})"
+            if linked(fit)
+            else f", with no model of {within}"
         )
-    how = f"by {likelihood_name(fit)}" if isinstance(fit, LikelihoodRecord) else "by Bayesian sampling"
-    if fit.study.nobs == fit.study.n_clusters:
-        return how
-    if not linked(fit):
-        return f"{how}, with no model of the association within {words.cluster.many}"
-    return (
-        f"{how} with a model of the association within {words.cluster.many} ({association_name(fit, words)})"
-    )
+    return f"{how}, in each of {method.imputations} imputed data sets" if method.imputations else how
 
 
 def gee_name(fit: Record) -> str:
     """The second method of an analysis."""
-    weighted = isinstance(fit, GeeRecord) and fit.weights is not None
-    return "generalised estimating equations" + (" weighted for dropout" if weighted else "")
-
-
-def likelihood_name(fit: LikelihoodRecord) -> str:
-    """Such as "maximum pairwise likelihood"."""
-    kinds = [kind for kind, holds in (("weighted", fit.study.sampling), ("pairwise", fit.composite)) if holds]
-    return " ".join(["maximum", *kinds, "likelihood"])
+    return "generalised estimating equations" + (" weighted for dropout" if fit.method.weighted else "")
 
 
 def errors(fit: Record, words: Wording) -> str:
     """Where the intervals and p-values come from."""
-    if isinstance(fit, PooledRecord):
-        first = errors(fit.records[0], words)
-        return f"{first} They were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+    pooled = " They were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+    return _own_errors(fit, words) + (pooled if fit.method.imputations else "")
+
+
+def _own_errors(fit: Record, words: Wording) -> str:
     if sampling := fit.study.sampling:
         strata = sampling.strata
         return (
@@ -250,9 +236,9 @@ def errors(fit: Record, words: Wording) -> str:
     if fit.covariance == "model":
         return "Standard errors were model-based, and hold only if the model of the association is right."
     if fit.covariance in CORRECTIONS:
-        df = f"t on {fit.uncertainty.degrees:g} degrees of freedom"
+        df = "t" if fit.method.imputations else f"t on {fit.uncertainty.degrees:g} degrees of freedom"
         return f"{robust} (a sandwich estimator with {CORRECTIONS[fit.covariance]} correction), with {df}."
-    floor = "" if isinstance(fit, GeeRecord) else ", never below the model's own"
+    floor = ", never below the model's own" if fit.method.floored else ""
     return f"{robust} (the CR2 sandwich estimator{floor}), with Satterthwaite's degrees of freedom."
 
 
@@ -269,7 +255,3 @@ def priors(fit: Record, words: Wording, labels: Mapping[str, str]) -> str:
         own = dict.fromkeys(names.get(name, name) for name in labels if labels[name] == label)
         parts.append(f"for {series(list(own))}, {label}")
     return f"The priors were: {'; '.join(parts)}."
-
-
-def _a(word: str) -> str:
-    return f"an {word}" if word[0] in "aeiou" else f"a {word}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.inference.coefficients import parameter_table
 from jointcat.render.document import Element, Table, Text
 from jointcat.render.phrases import capital, counted, number, p_value, series, span, with_interval
@@ -154,7 +155,9 @@ def coefficients(subject: Subject) -> Iterator[Element]:
     for name, row in table.iloc[np.argsort(constant, kind="stable")].iterrows():
         # A coefficient that is exactly 0 comes back from the search as rounding error.
         estimate = number(
-            0 if abs(row["estimate"]) < np.fmax(1e-14, 1e-6 * row["std_error"]) else row["estimate"]
+            0
+            if abs(row["estimate"]) < np.fmax(tol.LAST_DIGITS, tol.NO_EFFECT * row["std_error"])
+            else row["estimate"]
         )
         cells = [
             "not finite" if name in fit.status.separated else estimate,
@@ -163,7 +166,7 @@ def coefficients(subject: Subject) -> Iterator[Element]:
             p_value(row["p_value"], 3),
         ]
         rows.append([capital(names[name]), *cells])
-    caption = f"Coefficients in susceptible {words.cluster.many}" if fit.model.conditional else "Coefficients"
+    caption = f"Coefficients {methods.whom(fit, words)}".strip()
     yield from shortened(
         Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows, minor=(2,))
     )

@@ -76,7 +76,7 @@ def _choice(subject: Subject) -> Iterator[str]:
                 "the design-based AIC of Lumley and Scott" if fit.study.sampling else "the composite AIC"
             )
         yield (
-            f"We fitted the regression by {methods.likelihood_name(fit)} with each of {len(tried)} models of the "
+            f"We fitted the regression {fit.method.phrase} with each of {len(tried)} models of the "
             f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
         )
     if ended := len(tried) - len(fitted):

@@ -82,7 +82,7 @@ class Subject:
     def _distances(self) -> Array:
         """How many of GEE's standard errors each coefficient of the margins lies from GEE's."""
         gee, size = self.ranking.gee, self.fit.model.margins.size
-        if gee is None or self.fit.model.conditional:
+        if gee is None or not self.fit.estimand.marginal:
             return np.zeros(size)
         return np.asarray(np.abs(self.fit.natural[0][:size] - gee.natural[0]) / gee.bse.to_numpy())
 
@@ -104,11 +104,8 @@ class Subject:
         verdicts = dict.fromkeys((term for term in reads if reads[term]), "sound")
         verdicts |= dict.fromkeys(rough & verdicts.keys(), "approximate")
         verdicts |= dict.fromkeys({*terms[doubted], *lost} & verdicts.keys(), "unsettled")
-        return (
-            pd.Series(verdicts, name="trust", dtype=object)
-            .rename(lambda term: term.replace("`", ""))
-            .rename_axis("term")
-        )
+        index = pd.Index([term.replace("`", "") for term in verdicts], name="term")
+        return pd.Series(list(verdicts.values()), index, object, "trust")
 
     def is_unsettled(self, names: Sequence[str]) -> bool:
         """Whether two methods disagree on a term that reads all these covariates, or on the term of this name."""

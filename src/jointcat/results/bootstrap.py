@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha
 from jointcat.errors import Notice, listing
 from jointcat.inference.record import Record
@@ -78,7 +79,7 @@ class Bootstrap(IntervalResult):
         rows = []
         for _, draws in self.draws.items():
             ordered = np.sort(draws.dropna())
-            k = int((len(ordered) + 1) * alpha / 2 + 1e-9)
+            k = int((len(ordered) + 1) * alpha / 2 + tol.NEGLIGIBLE)
             rows.append([ordered[k - 1], ordered[-k]] if k else [np.nan] * 2)
         return pd.DataFrame(rows, self.params.index, ["lower", "upper"])
 

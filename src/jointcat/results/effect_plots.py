@@ -9,7 +9,7 @@ import numpy as np
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, listing
 from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
-from jointcat.inference.pooling import PooledRecord
+from jointcat.inference.estimand import POPULATION, SUSCEPTIBLE, Estimand
 from jointcat.inference.record import Record
 from jointcat.predict.averages import Outcome
 from jointcat.predict.effects import covariates_of, probability_table, warn_not_estimable
@@ -72,7 +72,7 @@ def coefficients(fit: Record, odds_ratios: bool, alpha: float, ax: "Axes | None"
     if odds_ratios:
         ratio_axis(ax)
     what = measure(fit).replace("_", " ").capitalize() if odds_ratios else f"Coefficient ({margins.link})"
-    ax.set_xlabel(_axis_title(what, fit.model.conditional, alpha))
+    ax.set_xlabel(_axis_title(what, fit.estimand, alpha))
     return ax
 
 
@@ -128,7 +128,7 @@ def _plotted(
 
 
 def _words(fit: Record) -> Wording:
-    return Wording.of(fit.study.spec, fit.study.given)
+    return Wording.of(fit.study.spec, fit.study.heading)
 
 
 def _one(covariates: Covariates, given: str) -> str:
@@ -164,7 +164,7 @@ def curves(
     # Nobody observed who is susceptible, or the imputed values.
     seen = (
         None
-        if outcome.susceptible or isinstance(fit, PooledRecord)
+        if outcome.susceptible or fit.method.imputations or fit.study.evidence is None
         else observed_shares(outcome, scenarios, discrete)
     )
     series = []
@@ -178,10 +178,10 @@ def curves(
     what = f"Probability of {events[0] if len(events) == 1 else words.response}"
     dtype = covariates.frame[name].dtype
     # Numbers may be mere codes, as those of race are, and every labelled column of a Stata file comes as ordered.
-    ranked = getattr(dtype, "ordered", False) and "source" not in fit.study.given.attrs
+    ranked = getattr(dtype, "ordered", False) and "source" not in fit.study.heading.attrs
     is_time = name in (words.spec.time, words.spec.unit) and dtype.kind in "iufmM" and not words.rater
     ordered = name not in covariates.levels or is_time or ranked
-    title = _axis_title(what, outcome.susceptible, alpha)
+    title = _axis_title(what, SUSCEPTIBLE if outcome.susceptible else POPULATION, alpha)
     return Curves(name, scenarios.by[name], discrete, ordered, series, title, table["estimable"].to_numpy())
 
 
@@ -232,8 +232,8 @@ def draw(ax: "Axes", found: Curves, words: Wording, legend: dict[str, Any]) -> N
         ax.legend(frameon=False, handlelength=3, **legend)
 
 
-def _axis_title(what: str, susceptible: bool, alpha: float) -> str:
-    return f"{what}{' in the susceptible' if susceptible else ''}, {confidence(alpha)} interval"
+def _axis_title(what: str, estimand: Estimand, alpha: float) -> str:
+    return f"{what} {estimand.among()}".strip() + f", {confidence(alpha)} interval"
 
 
 def dependence_ratio(
@@ -255,6 +255,8 @@ def dependence_ratio(
     ax.axhline(1, color="0.4", linestyle=":", linewidth=1)
     ratio_axis(ax, "y")
     what = f"Dependence ratio at levels {joined(table['levels'].iloc[0])}"
-    ax.set(xlabel=literal(words.heading(name)), ylabel=literal(fill(_axis_title(what, False, alpha), 44)))
+    ax.set(
+        xlabel=literal(words.heading(name)), ylabel=literal(fill(_axis_title(what, POPULATION, alpha), 44))
+    )
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax

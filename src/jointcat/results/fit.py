@@ -9,7 +9,6 @@ import pandas as pd
 from jointcat.arguments import require_alpha
 from jointcat.arrays import Seed
 from jointcat.data.frames import Frame
-from jointcat.data.prepare import prepare
 from jointcat.diagnostics.observed_fitted import check
 from jointcat.errors import warn
 from jointcat.inference.bootstrap import cluster_bootstrap
@@ -89,9 +88,7 @@ class Fit(JointPredictions):
         Fit
             A new fit, with the same constraints and kind of covariance.
         """
-        fit = self._record
-        study = prepare(fit.study.spec, data, fit.model.association.needs)
-        return Fit(fit.of(study, fit.model.association, fit.constraints, fit.covariance))
+        return Fit(self._record.recipe.fit(data))
 
     def with_covariance(self, covariance: Covariance) -> "Fit":
         """Change the standard errors without fitting again.
@@ -158,7 +155,7 @@ class Fit(JointPredictions):
             Standard errors, percentile intervals and the draws.
         """
         fit = self._record
-        return Bootstrap(fit, *cluster_bootstrap(fit, fit.resampled, replicates, rng, n_jobs))
+        return Bootstrap(fit, *cluster_bootstrap(fit, replicates, rng, n_jobs))
 
     def check(
         self, replicates: int | None = None, *, alpha: float = 0.05, rng: Seed = 0, n_jobs: int | None = None
@@ -231,12 +228,12 @@ class Fit(JointPredictions):
         bic = "" if np.isnan(self.bic) else f", {prefix}BIC {self.bic:.2f}"
         facts = [
             f"{kind} {self.llf:.4f} with {self.n_params} parameters; {prefix}AIC {self.aic:.2f}{bic}.",
-            covariance_sentence(fit, likelihood=True),
+            covariance_sentence(fit),
         ]
         sentences = [Text(sentence) for sentence in association_sentences(fit.model, self.params)]
         names = ("association", "llf", "aic", "bic", "n_params", "at_boundary", "composite")
         values = {name: getattr(self, name) for name in names}
-        return describe(fit, f"Association {self.association}", facts, sentences, self.notices, values, alpha)
+        return describe(fit, fit.method.title, facts, sentences, self.notices, values, alpha)
 
     def __repr__(self) -> str:
         return f"<Fit {self.formula!r}, association {self.association}, llf {self.llf:.4f}>"

@@ -81,8 +81,7 @@ class GeeFit(Regression):
         GeeFit
             A new fit, with the same working structure and kind of covariance.
         """
-        fit = self._record
-        return GeeFit(fit.fitted(fit.study.spec, data, fit.working, fit.covariance, fit.requested))
+        return GeeFit(self._record.recipe.fit(data))
 
     def with_covariance(self, covariance: GeeCovariance) -> "GeeFit":
         """Change the standard errors without solving the equations again.
@@ -146,7 +145,7 @@ class GeeFit(Regression):
             Standard errors, percentile intervals and the draws.
         """
         fit = self._record
-        return Bootstrap(fit, *cluster_bootstrap(fit, fit.resampled, replicates, rng, n_jobs))
+        return Bootstrap(fit, *cluster_bootstrap(fit, replicates, rng, n_jobs))
 
     def _leaving(self, alpha: float) -> pd.DataFrame:
         """The rows of `tidy` for the dropout model."""
@@ -160,7 +159,7 @@ class GeeFit(Regression):
         fit = self._record
         facts = [
             f"QIC {self.qic:.2f}, QICu {self.qicu:.2f}, CIC {self.cic:.2f} with {self.n_params} coefficients.",
-            covariance_sentence(fit, likelihood=False),
+            covariance_sentence(fit),
         ]
         closing: list[Element] = [Text(s) for s in working_sentences(self.working, self.working_params, fit)]
         names = ("working", "working_params", "qic", "qicu", "cic", "quasi_llf", "n_params")
@@ -175,8 +174,7 @@ class GeeFit(Regression):
             )
             closing += [Heading("Dropout"), estimates(leaving, alpha), Text(weights)]
             values |= {"dropout_params": leaving["estimate"], "dropout_weights": spread}
-        title = f"{'Weighted ' if fit.weights else ''}GEE, working {self.working}"
-        return describe(fit, title, facts, closing, self.notices, values, alpha)
+        return describe(fit, fit.method.title, facts, closing, self.notices, values, alpha)
 
     def __repr__(self) -> str:
         return f"<GeeFit {self.formula!r}, working {self.working}, {self.covariance} covariance>"

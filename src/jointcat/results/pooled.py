@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from jointcat.data.frames import Frame
-from jointcat.inference.gee import GeeRecord
 from jointcat.inference.pooling import PooledRecord
 from jointcat.predict.rows import predict
 from jointcat.render.document import Document, Table
@@ -68,10 +67,7 @@ class PooledFit(Regression):
         return sum((table.to_numpy() for table in tables[1:]), tables[0]) / len(tables)
 
     def _describe(self, alpha: float = 0.05) -> Document:
-        first, m = self._record.records[0], self.n_imputations
-        method = f"association {first.model.association.code}"
-        if isinstance(first, GeeRecord):
-            method = f"GEE, working {first.working}"
+        m, method = self.n_imputations, self._record.method.title.replace("Association", "association")
         facts = [
             f"Rubin's rules pool {m} imputed data sets, each with covariance '{self.covariance}'. Intervals and tests "
             "use t with Barnard and Rubin's degrees of freedom."

@@ -39,7 +39,7 @@ def data_sentences(fit: Record) -> list[str]:
     return [*sentences, f"Levels of {spec.response}: {joint.join(map(str, fit.levels))}."]
 
 
-def covariance_sentence(fit: Record, *, likelihood: bool) -> str:
+def covariance_sentence(fit: Record) -> str:
     """Which standard errors are shown."""
     survey, sampling = fit.study.spec.survey, fit.study.sampling
     if survey and sampling:
@@ -53,12 +53,12 @@ def covariance_sentence(fit: Record, *, likelihood: bool) -> str:
     if fit.covariance == "model" and fit.model.kernel.composite:
         return "Godambe standard errors."
     if fit.covariance == "model":
-        trusted = "association" if likelihood else "working structure"
+        trusted = "association" if fit.method.models_association else "working structure"
         return f"Model-based standard errors, which hold only if the {trusted} is true."
     if fit.covariance in CORRECTIONS:
         df = fit.uncertainty.degrees
         return f"Cluster-robust standard errors with {CORRECTIONS[fit.covariance]} correction, and t on {df:g} df."
-    floor = ", and never below the model's own" if likelihood else ""
+    floor = ", and never below the model's own" if fit.method.floored else ""
     return (
         f"Standard errors are cluster-robust with the CR2 correction{floor}. Intervals and tests use t with "
         "Satterthwaite's degrees of freedom."
@@ -74,7 +74,7 @@ def slopes(fit: Record) -> list[str]:
 def equation(fit: Record) -> str:
     """The fitted regression, written out."""
     margins, y = fit.model.margins, fit.study.spec.response
-    given = " | susceptible" if fit.model.conditional else ""
+    given = fit.estimand.given and f" | {fit.estimand.given}"
     own = margins.specific * margins.cuts
     shared = fit.params.iloc[own : margins.size]
     terms = [f"{b:+.4g}" + ("" if name == "Intercept" else f" {name}") for name, b in shared.items()]
@@ -95,8 +95,10 @@ def equation(fit: Record) -> str:
 def reading(fit: Record) -> list[str]:
     """How to read the coefficients."""
     sentences = [_direction(fit.model.margins)]
-    if fit.model.conditional:
-        sentences.append("The coefficients describe susceptible clusters only, not the whole population.")
+    if not fit.estimand.marginal:
+        sentences.append(
+            f"The coefficients are effects {fit.estimand.among()} only, not in the whole population."
+        )
     return sentences
 
 
@@ -125,16 +127,10 @@ def association_sentences(model: Model, params: pd.Series) -> list[str]:
             sentence = f"A parameter of the function that gives {slot.name} at each step."
         else:
             sentence = _covariate_sentence(slot.name, slot.link, parameter.name.split(":", 1)[1], value)
-        if setting := _setting(model, owner[slot.name].layer):
+        if setting := model.association.setting_of(owner[slot.name]):
             sentence = f"{setting}, {sentence[0].lower()}{sentence[1:]}"
         sentences.append(f"{parameter.name}: {sentence}")
     return sentences or ["The units of a cluster are taken to be independent."]
-
-
-def _setting(model: Model, layer: int) -> str:
-    """Whom a parameter describes, where other structures lie around its own."""
-    around = [part.setting for part in model.association.parts if part.layer < layer and part.setting]
-    return around[-1] if around else ""
 
 
 def _covariate_sentence(slot: str, link: str, column: str, value: float) -> str:

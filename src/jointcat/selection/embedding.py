@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.estimate.likelihood.space import Space
@@ -48,11 +49,11 @@ def embedded(
         return None
     # The moves that the larger regression allows, less those that the smaller one makes.
     size, moves = small.model.margins.size, Space.of(small.model, small.constraints).basis
-    steps = 1e-4 * linalg.orth(moves[:size]).T
+    steps = tol.WIDE_STEP * linalg.orth(moves[:size]).T
     moved = _margins(small, big, theta[:size] + np.vstack([steps, -steps]), inner, outer, exact=False)
     assert moved is not None
     free = linalg.orth(space.basis[: big.model.margins.size])
-    tested = linalg.null_space((moved[: len(steps)] - moved[len(steps) :]) @ free, 1e-6).T @ free.T
+    tested = linalg.null_space((moved[: len(steps)] - moved[len(steps) :]) @ free, tol.NO_EFFECT).T @ free.T
     return target, np.pad(tested, ((0, 0), (0, big.model.size - len(free))))
 
 
@@ -62,7 +63,7 @@ def _typical(fit: LikelihoodRecord, generator: np.random.Generator) -> Array:
     near[: margins.size] = margins.flat(fit.study.level_counts)
     near[: margins.size] += generator.uniform(-0.03, 0.03, margins.size) / margins.cuts
     result: Array = space.origin + space.basis @ (
-        space.nearest(near) + generator.uniform(0, 1e-3, space.size)
+        space.nearest(near) + generator.uniform(0, tol.ERROR_STEP, space.size)
     )
     return result
 
@@ -140,7 +141,7 @@ def _constant(big: LikelihoodRecord, name: str, values: Array) -> Array | None:
     theta = term.start(values)
     if isinstance(term, Functional):
         found = term.values(theta[:, None], every_step(big))[0]
-        return theta if np.allclose(found, values[:, None, None], rtol=0, atol=1e-6) else None
+        return theta if np.allclose(found, values[:, None, None], rtol=0, atol=tol.NO_EFFECT) else None
     return theta
 
 

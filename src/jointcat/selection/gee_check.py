@@ -8,7 +8,7 @@ from jointcat.predict.rows import predict
 
 def beside_gee(fit: Record, gee: Record) -> pd.DataFrame:
     """The coefficients of both; under conditional N, whose intercepts mean something else, their probabilities."""
-    if fit.model.conditional:
+    if not fit.estimand.marginal:
         rows = fit.study.used[:1]
         risks = {name: predict(own, rows, False).iloc[0] for name, own in [("estimate", fit), ("gee", gee)]}
         return pd.DataFrame(risks).rename(lambda level: f"P({level})").rename_axis("term")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
@@ -92,7 +93,11 @@ def _test(
         return found | {"test": "none: a column differs between the fits' data"}
     task = partial(_statistic, small, big, *rows)
     null = replicate(task, replicates, rng=generator, n_jobs=n_jobs, description="Bootstrap").values
-    p = (1 + sum(value >= statistic - 1e-6 for value in null)) / (1 + len(null)) if null else np.nan
+    p = (
+        (1 + sum(value >= statistic - tol.SAME_LIKELIHOOD for value in null)) / (1 + len(null))
+        if null
+        else np.nan
+    )
     return found | {"p_value": p, "test": f"bootstrap ({len(null)} of {replicates})"}
 
 
@@ -104,7 +109,7 @@ def _without_classes(
     The likelihood ratio then jumps between optima, and no scaling gives it its level.
     """
     unlike = (
-        f.constraints or f.model.conditional or f.selective or f.study.needs.dropout for f in (small, big)
+        f.constraints or not f.estimand.marginal or f.selective or f.study.needs.dropout for f in (small, big)
     )
     if (
         big.covariance != "auto"
@@ -122,7 +127,7 @@ def _rescaling(fit: LikelihoodRecord, tested: Array) -> tuple[Array, float]:
     """The eigenvalues of the contrasts' covariance against the model's own, and their degrees of freedom."""
     variances, axes = np.linalg.eigh(tested @ fit.estimate.inverse_information @ tested.T)
     # A contrast that the edge pins has no variance, and adds little to the statistic.
-    varies = variances > 1e-12 * np.diag(fit.estimate.inverse_information)[tested.any(0)].max()
+    varies = variances > tol.ROUNDING * np.diag(fit.estimate.inverse_information)[tested.any(0)].max()
     rows = (axes[:, varies] / np.sqrt(variances[varies])).T @ tested
     if not len(rows):
         return np.ones(0), np.inf

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
@@ -111,7 +112,9 @@ def _on_edge(small: LikelihoodRecord, big: LikelihoodRecord) -> bool:
     """Whether the data or the constraints hold a fit where the larger model's parameters are not free to move."""
     if small.status.at_boundary or small.status.unidentified or big.status.active or big.status.unidentified:
         return True
-    at_limit = np.asarray(np.isclose(small.theta, small.model.limits, rtol=1e-9, atol=1e-9).any(0))
+    at_limit = np.asarray(
+        np.isclose(small.theta, small.model.limits, rtol=tol.NEGLIGIBLE, atol=tol.NEGLIGIBLE).any(0)
+    )
     return not set(named(small.model, at_limit)) <= set(big.status.fixed)
 
 
@@ -126,6 +129,8 @@ def _loose_function(big: LikelihoodRecord, theta: Array) -> bool:
             term.values((theta[span] + h)[:, None], block)[0]
             - term.values((theta[span] - h)[:, None], block)[0]
         ).ravel()
-        for h in 1e-5 * moves.T
+        for h in tol.CENTRAL_STEP * moves.T
     ]
-    return bool(slopes) and bool(np.linalg.matrix_rank(np.array(slopes) / 2e-5, tol=1e-5) < len(slopes))
+    return bool(slopes) and bool(
+        np.linalg.matrix_rank(np.array(slopes) / (2 * tol.CENTRAL_STEP), tol=tol.DIFFERENCED) < len(slopes)
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
@@ -108,7 +109,7 @@ def rank(
         if not any(entry.fit for entry in search.entries.values()):
             reasons = (f"{entry.association.code}: {entry.reason}" for entry in search.entries.values())
             raise ModelError(f"No structure could be fitted. {' '.join(reasons)}")
-    search.fit_marginal_twins()
+    search.fit_marginal_versions()
     entries = _comparable(list(search.entries.values()))
     if blend := next((entry.reason for entry in entries if entry.blended), ""):
         # A weaker association would pass only by being nearer to independence.
@@ -167,9 +168,9 @@ def _distinct(entries: list[Entry]) -> tuple[dict[str, Entry], dict[str, tuple[s
         while code in listed or code in same:
             code += "'"
         if fit and (
-            twin := next((c for c, other in listed.items() if other.fit and _equal(fit, other.fit)), None)
+            first := next((c for c, other in listed.items() if other.fit and _equal(fit, other.fit)), None)
         ):
-            same[code] = twin, fit
+            same[code] = first, fit
         else:
             listed[code] = entry
     return listed, same
@@ -178,7 +179,9 @@ def _distinct(entries: list[Entry]) -> tuple[dict[str, Entry], dict[str, tuple[s
 def _equal(a: LikelihoodRecord, b: LikelihoodRecord) -> bool:
     """Different models that share an edge meet there, but inside they never tie so closely."""
     inside = not (a.status.at_boundary or b.status.at_boundary) and a.composite == b.composite
-    return inside and a.n_params == b.n_params and abs(a.llf - b.llf) < 1e-7 + 1e-12 * abs(a.llf)
+    return (
+        inside and a.n_params == b.n_params and abs(a.llf - b.llf) < tol.IMPRECISE + tol.ROUNDING * abs(a.llf)
+    )
 
 
 def _flags(fit: LikelihoodRecord) -> list[str]:

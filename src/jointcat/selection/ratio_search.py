@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.errors import ModelError
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
@@ -73,7 +74,7 @@ class RatioSearch:
             elif len(key := frozenset(group[list(pair)].tolist())) == 2 and key not in wald:
                 gap = to_user[pair[0]] - to_user[pair[1]]
                 wald[key] = (
-                    (gap @ fit.theta) ** 2 / (gap @ fit.estimate.inverse_information @ gap + 1e-12),
+                    (gap @ fit.theta) ** 2 / (gap @ fit.estimate.inverse_information @ gap + tol.ROUNDING),
                     text,
                 )
         for _, text in sorted(wald.values())[:MOST_FITTED]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
 from jointcat.errors import JointcatError
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
-from jointcat.estimate.likelihood.maximum import Outdone, maximise
-from jointcat.estimate.likelihood.multistart import Contest
+from jointcat.estimate.likelihood.maximum import Pruned, maximise
+from jointcat.estimate.likelihood.multistart import Incumbent
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.likelihood import LikelihoodRecord
@@ -85,7 +86,7 @@ class Search:
             return
         conditional = any(part.conditional for part in association.parts)
         if conditional and parts and self.independent.model.margins.effects and least_gain > -np.inf:
-            self.fit(_marginal_twin(association), least_gain)
+            self.fit(_marginal_version(association), least_gain)
             reason = "it describes only the susceptible, so its marginal twin was tried instead."
         if reason:
             self.entries[association] = Entry(association, None, f"Not tried: {reason}")
@@ -105,13 +106,13 @@ class Search:
                 # A survey's penalty is not the number of parameters, and is known only afterwards.
                 penalty = 0 if study.sampling else added
                 goal, close = np.array([least_gain, self._lead - _SLACK]) / 2 + penalty
-                contest = Contest(self._fitted, goal, close) if alike else None
-                estimate = maximise(model, study.blocks, Space.of(model), contest=contest)
+                incumbent = Incumbent(self._fitted, goal, close) if alike else None
+                estimate = maximise(model, study.blocks, Space.of(model), incumbent=incumbent)
                 fit = LikelihoodRecord.at(study, model, estimate, (), "robust" if study.sampling else "model")
                 fit = fit.assessed(self.weights if alike else DropoutWeights.needed(study))
                 if alike:
                     self._fitted[association] = model.to_user @ fit.theta
-        except Outdone as ended:
+        except Pruned as ended:
             self._fitted[association] = ended.coefficients
             self.entries[association] = Entry(
                 association, None, str(ended), 2 * (ended.llf - fit.llf - added)
@@ -122,12 +123,12 @@ class Search:
             reason = _objection(fit)
             self.entries[association] = Entry(association, fit, reason, self.independent.aic - fit.aic)
 
-    def fit_marginal_twins(self) -> None:
+    def fit_marginal_versions(self) -> None:
         """Where a fit of the susceptible is among the leaders, fit its structure for the whole population."""
         for entry in sorted(self.entries.values(), key=lambda entry: -entry.gain):
             fit, least_gain = entry.fit, self._lead - _SLACK
             if fit and fit.model.conditional and entry.reason and entry.gain > least_gain:
-                twin = _marginal_twin(entry.association)
+                twin = _marginal_version(entry.association)
                 if twin not in self.entries and "nu" not in fit.status.pinned:
                     self.fit(twin, least_gain)
 
@@ -177,7 +178,9 @@ class Search:
         work = model.kernel.width * model.kernel.nodes
         costly = work > _COSTLY_RESPONSE and work * sum(block.y.size for block in study.blocks) > _COSTLY
         # Each edge of a model on the ratio scale is differenced along every coefficient.
-        costly |= model.margins.size > _MANY_COEFFICIENTS and any(p.twin() != p for p in association.parts)
+        costly |= model.margins.size > _MANY_COEFFICIENTS and any(
+            p.on_odds_scale() != p for p in association.parts
+        )
         if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
             return "it is costly, and its simpler parts do not lead."
         return ""
@@ -207,7 +210,10 @@ def _objection(fit: LikelihoodRecord) -> str:
     if fit.selective and not fit.model.association.linked:
         return capital(f"{CAUSES['selection']}.")
     size = fit.model.margins.size
-    ranks = [np.linalg.matrix_rank(moves[:size], 1e-7) for moves in (fit.estimate.tangent, fit.estimate.free)]
+    ranks = [
+        np.linalg.matrix_rank(moves[:size], tol.IMPRECISE)
+        for moves in (fit.estimate.tangent, fit.estimate.free)
+    ]
     if fit.estimate.binding and fit.model.margins.varying and ranks[0] < ranks[1]:
         return _SUSPECTS["edge"]
     if fit.model.conditional and fit.model.margins.varying:
@@ -215,7 +221,7 @@ def _objection(fit: LikelihoodRecord) -> str:
     return ""
 
 
-def _marginal_twin(association: Association) -> Association:
+def _marginal_version(association: Association) -> Association:
     return Association(
         tuple(
             replace(part, marginal=True) if isinstance(part, Necessary) else part

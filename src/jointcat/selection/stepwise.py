@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from jointcat.errors import JointcatError
-from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.progress import tracked
 
@@ -63,10 +62,8 @@ class Walk(Generic[State, F]):
         return fit, path, tried
 
     def _trial(self, step: int, change: str, state: State, fit: F) -> Trial:
-        # Separation leaves a likelihood at its supremum, but no variance for QIC's penalty.
-        settled = fit.estimate.stationary if isinstance(fit, LikelihoodRecord) else fit.status.converged
-        size = fit.n_params if isinstance(fit, LikelihoodRecord) else fit.model.margins.size
-        if settled and np.isfinite(score := self.score(fit)):
+        size = fit.n_params
+        if np.isfinite(score := self.score(fit)):
             return Trial(step, change, self.formula(state), size, score)
         return Trial(step, change, self.formula(state), size, np.inf, "The fit did not converge.")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.estimate.bayes.interval_map import IntervalMap
 from jointcat.estimate.bayes.radial_map import RadialMap
@@ -21,7 +22,7 @@ def choose_maps(region: Region, near: Array, far: Array) -> tuple[RadialMap | In
     # A free coefficient belongs to the first parameter that it equals.
     owner = ((space.basis == 1) & (np.count_nonzero(space.basis, axis=1) == 1)[:, None]).argmax(0)
 
-    def saved(anchor: Array, moved: Array, step: float = 1e-5) -> Array:
+    def saved(anchor: Array, moved: Array, step: float = tol.CENTRAL_STEP) -> Array:
         """Which probes are valid at the anchor, and a step from it."""
         points = (np.where(moved, anchor + share * (probes - anchor), probes) for share in (0, step))
         return np.asarray(np.logical_and(*map(region.contains, points)))

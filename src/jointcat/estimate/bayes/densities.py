@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.model.links import LINKS
 from jointcat.model.margins import Margins
@@ -92,7 +93,7 @@ class Given(Factor):
     def at(self, x: Array) -> tuple[float, Array]:
         scale, room = SCALES[self.scale], np.minimum(x - self.support[0], self.support[1] - x)
         # Coefficients come in any units, so the step follows x itself.
-        step = np.minimum(1e-6 * np.abs(x), 1e-3 * room) + 1e-300
+        step = np.minimum(tol.SHORT_STEP * np.abs(x), tol.ERROR_STEP * room) + tol.UNDERFLOW
         value = scale.back(np.array([x, x - step, x + step]))
         density = self.frozen.logpdf(value) + np.log(scale.slope(value))
         return float(density[0].sum()), (density[2] - density[1]) / (2 * step)
@@ -118,9 +119,13 @@ class Dirichlet(Factor):
         # The Jacobian is the product of the probabilities for log odds, or of the link's densities.
         if self.margins.kind in ("adjacent", "nominal"):
             return float((self.alpha * np.log(mu)).sum()), vjp(self.alpha / mu).ravel()
-        density = np.log(LINKS[self.margins.link].tails(np.array([eta, eta - 1e-5, eta + 1e-5]))[2])
+        density = np.log(
+            LINKS[self.margins.link].tails(np.array([eta, eta - tol.CENTRAL_STEP, eta + tol.CENTRAL_STEP]))[2]
+        )
         value = ((self.alpha - 1) * np.log(mu)).sum() + density[0].sum()
-        return float(value), (vjp((self.alpha - 1) / mu) + (density[2] - density[1]) / 2e-5).ravel()
+        return float(value), (
+            vjp((self.alpha - 1) / mu) + (density[2] - density[1]) / (2 * tol.CENTRAL_STEP)
+        ).ravel()
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         mu = rng.dirichlet(self.alpha.ravel(), (count, len(self.rows) // self.margins.cuts)).T

@@ -3,6 +3,8 @@
 from math import exp, inf, log
 from typing import NamedTuple
 
+from jointcat import tolerances as tol
+
 
 class Placed(NamedTuple):
     """A point z of an interval, as a function of its position t and of the interval's two ends."""
@@ -22,7 +24,7 @@ def place(t: float, low: float, high: float) -> Placed | None:
     width = high - low
     if (low, high) == (-inf, inf):
         return Placed(t, 1.0, (0.0, 0.0), 0.0, 0.0)
-    if not (width > 1e-100 and abs(t) < 300):
+    if not (width > tol.NO_MASS and abs(t) < 300):
         return None
     if width < inf:
         p, q = 1 / (1 + exp(-t)), 1 / (1 + exp(t))
@@ -36,5 +38,5 @@ def position(z: float, low: float, high: float) -> float:
     """The inverse of `place`."""
     if (low, high) == (-inf, inf):
         return z
-    below, above = (log(max(gap, 1e-100)) if gap < inf else 0.0 for gap in (z - low, high - z))
+    below, above = (log(max(gap, tol.NO_MASS)) if gap < inf else 0.0 for gap in (z - low, high - z))
     return below - above

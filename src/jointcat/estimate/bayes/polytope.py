@@ -6,6 +6,7 @@ from math import inf, log
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes.densities import Given
@@ -27,11 +28,11 @@ class Polytope:
         rows, shifts = [], []
         for row, shift, what in _bounds(model, prior):
             free = row @ space.basis
-            free[np.abs(free) < 1e-12 * np.abs(row).max()] = 0
+            free[np.abs(free) < tol.ROUNDING * np.abs(row).max()] = 0
             if free.any():
                 rows.append(free)
                 shifts.append(row @ space.origin + shift)
-            elif row @ space.origin + shift < -1e-9:
+            elif row @ space.origin + shift < -tol.NEGLIGIBLE:
                 raise ModelError(f"The constraints break {what}.")
         self.rows, self.shift = np.reshape(rows, (len(rows), space.size)), np.array(shifts)
         # Each bound as (0 for a lower one and 1 for an upper, constant, [(later coefficient, its multiplier)]).

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.estimate.bayes.target import Target
@@ -30,7 +31,7 @@ def inner_point(target: Target, optimum: Array, rng: np.random.Generator) -> Arr
     thetas = [
         optimum + step * (end - optimum) for end in safe for step in (0.003, 0.03, 0.3, 0.9, 0.99, 0.9999)
     ]
-    points = np.array([polytope.locate(space.nearest(theta), 1e-3) for theta in thetas])
+    points = np.array([polytope.locate(space.nearest(theta), tol.ERROR_STEP) for theta in thetas])
     # Constraints and priors can rule independence out, and then only a search finds the inside.
     for spread in (0, 0.01, 0.1, *[0.3, 1, 3] * 20):
         tries = [polytope.fill(u) for u in points + spread * rng.standard_normal(points.shape)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError, listing
@@ -79,7 +80,9 @@ class _Builder:
             rest = rows[i] @ self.space.basis
             for direction in self.taken * 2:
                 rest = rest - (rest @ direction) * direction
-            if i not in self.labels and (size := np.linalg.norm(rest)) > 1e-10 * np.linalg.norm(rows[i]):
+            if i not in self.labels and (size := np.linalg.norm(rest)) > tol.COLLINEAR * np.linalg.norm(
+                rows[i]
+            ):
                 self.taken.append(rest / size)
                 self.labels[i] = label
                 claimed.append(i)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.estimate.bayes.batches import batched
@@ -97,9 +98,9 @@ class Region:
         moves, beyond = np.eye(len(start) + 4, len(start), -4), start + high * direction
         for _ in range(40):
             point = start + t * direction
-            h = 1e-7 * np.maximum(1, np.abs(point))
+            h = tol.FORWARD_STEP * np.maximum(1, np.abs(point))
             points = point + moves * h
-            span = 1e-4 * t
+            span = tol.WIDE_STEP * t
             points[:3] = beyond, point - span * direction, point + span * direction
             values = np.concatenate(list(self._values(block, points)), axis=1).transpose(0, 2, 1)
             values = values[~(values[..., 0] >= 0), 1:]
@@ -109,7 +110,7 @@ class Region:
             rate, curvature = (after - before) / (2 * span), (after + before - 2 * here) / span**2
             roots = np.where(rate < 0, t - here / (rate - here * curvature / (2 * rate)), np.inf)
             first = roots.argmin()
-            if (step := abs(roots[first] / t - 1)) < 5e-4:
+            if (step := abs(roots[first] / t - 1)) < (5 * tol.SETTLED):
                 # The error is of the order of the step cubed, and must fall on the valid side.
                 return Edge(roots[first] * (_INSIDE - 10 * step**3), (values[first, 3:] - here[first]) / h)
             low, high = (t, high) if (here >= 0).all() else (low, t)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_count
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
@@ -103,7 +104,7 @@ def _hidden(target: Target, z: Array, rng: np.random.Generator) -> float:
     """
     here, a, b = z[rng.integers(len(z), size=(3, 2 * _PROBES))]
     there = here + (a - b) * rng.uniform(0.3, 1.5, (len(here), 1)) / np.sqrt(z.shape[1])
-    accepted, hidden = 1e-300, 0.0
+    accepted, hidden = tol.UNDERFLOW, 0.0
     valid = target.region.contains(there)
     for old, new in zip(here[valid], there[valid], strict=True):
         chance = np.nan_to_num(np.exp(np.minimum(0, target.density(new).logp - target.density(old).logp)))

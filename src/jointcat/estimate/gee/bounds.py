@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.least_distance import least_distance, unit_rows
@@ -59,7 +60,7 @@ class Bounds:
         working_set, nearest = np.zeros(len(room), bool), move
         while len(room):
             slack = np.where(working_set, 0, room + self.slopes @ (root @ nearest))
-            if not slack.min() < -1e-3 * _NARROWEST:
+            if not slack.min() < -tol.ERROR_STEP * _NARROWEST:
                 break
             working_set[slack.argmin()] = True
             rows, sizes = unit_rows(self.slopes[working_set] @ root)

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import optimize
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.estimate.gee.residuals import Contrasts, Residuals
@@ -180,12 +181,12 @@ class Autoregressive(Correlation):
 
         # The sum of squares can have several minima. Only odd whole lags determine a negative sign.
         signed = self.gap is None and (lag % 2).any()
-        grid = np.tanh(np.linspace(-6 if signed else 1e-6, 6, 200))
+        grid = np.tanh(np.linspace(-6 if signed else tol.NO_EFFECT, 6, 200))
         powers = grid[:, None] ** lag
         best = int((powers**2 @ pairs - 2 * powers @ products).argmin())
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
         inside = slope(low) < 0 < slope(high)
-        return np.asarray(optimize.brentq(slope, low, high, xtol=1e-15) if inside else grid[best])
+        return np.asarray(optimize.brentq(slope, low, high, xtol=tol.ROOT) if inside else grid[best])
 
     def _whiten(self, values: Array, block: Block) -> None:
         if not 1 - abs(self.rho) >= _LEAST:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
 from jointcat.data.frames import column
@@ -100,7 +101,7 @@ class DropoutWeights:
             np.hstack(self.estimate.scores)[self.model.margins.size :],
             np.sqrt(self.study.cluster_weights),
         )
-        slopes = np.linalg.lstsq((own * root).T, (scores * root).T, rcond=1e-6)[0]
+        slopes = np.linalg.lstsq((own * root).T, (scores * root).T, rcond=tol.NO_EFFECT)[0]
         result: Array = scores - slopes.T @ own
         return result
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
 from jointcat.estimate.gee.residuals import Residuals
@@ -42,7 +43,7 @@ class LocalOddsRatios(Working):
         counts /= counts.sum()
         scores, sign = _even_scores(counts) if ordered else _free_scores(counts)
         widest = abs(scores[1] - scores[0]) if ordered else np.ptp(scores)
-        return cls(levels, ordered, scores, sign, bool(widest > _REACH - 1e-6))
+        return cls(levels, ordered, scores, sign, bool(widest > _REACH - tol.NO_EFFECT))
 
     def weakened(self) -> Self:
         return replace(self, scores=self.scores / np.sqrt(2))
@@ -69,7 +70,7 @@ class LocalOddsRatios(Working):
         matrices[:, :, second, :, first] = between.mT
         np.einsum("najaj->naj", matrices)[:] = 1
         # Two units have a true joint distribution, so only rounding can make their matrix indefinite.
-        whiten(system.reshape(-1, k * q, n), matrices.reshape(n, k * q, k * q), 1e-9)
+        whiten(system.reshape(-1, k * q, n), matrices.reshape(n, k * q, k * q), tol.NEGLIGIBLE)
         return system
 
     def _correlations(self, residuals: Residuals, first: Array, second: Array) -> Array:
@@ -105,7 +106,7 @@ def _scalings(kernel: Array, rows: Array, columns: Array) -> tuple[Array, Array]
         for _ in range(8):
             np.divide(rows, np.dot(kernel, v, sums), u)
             np.divide(columns, np.dot(kernel.T, u, v), v)
-        if not np.abs(kernel @ v / sums - 1).max() > 1e-10:
+        if not np.abs(kernel @ v / sums - 1).max() > tol.SOLVED:
             break
     return u, v
 
@@ -150,12 +151,12 @@ def _even_scores(counts: Array) -> tuple[Array, int]:
         return float(sign * steps @ _fit(counts, step * steps, sign)[1] @ steps)
 
     sign = 1 if excess(0, 1) > 0 else -1
-    if excess(0, sign) < 1e-13:
+    if excess(0, sign) < tol.SINGULAR:
         return 0 * steps, 1
     # Fitting slows down as the ratio grows, so the bracket is widened from below.
     for low, high in pairwise(_REACH * np.array([0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])):
         if excess(high, sign) < 0:
-            return optimize.brentq(excess, low, high, (sign,), xtol=1e-13) * steps, sign
+            return optimize.brentq(excess, low, high, (sign,), xtol=tol.SINGULAR) * steps, sign
     return _REACH * steps, sign
 
 
@@ -168,13 +169,13 @@ def _free_scores(counts: Array) -> tuple[Array, int]:
         return -llf, -sign * (excess + excess.T) @ scores
 
     llf, excess = _fit(counts, np.zeros(f), 1)
-    root = np.sqrt(np.maximum((counts.sum((0, 2)) + counts.sum((1, 2))) / 2, 1e-12))
+    root = np.sqrt(np.maximum((counts.sum((0, 2)) + counts.sum((1, 2))) / 2, tol.ROUNDING))
     sizes, axes = np.linalg.eigh((excess + excess.T) / 2 / np.outer(root, root))
-    best = (-llf - 1e-13, np.zeros(f), 1)
+    best = (-llf - tol.SINGULAR, np.zeros(f), 1)
     for i in sorted({f - 1, f - 2, 0}, reverse=True):
         sign = 1 if sizes[i] > 0 else -1
         start = np.sqrt(abs(sizes[i])) * axes[:, i] / root
-        start = (start - start.min()) * min(1, 0.9 * _REACH / max(np.ptp(start), 1e-300))
+        start = (start - start.min()) * min(1, 0.9 * _REACH / max(np.ptp(start), tol.UNDERFLOW))
         found = optimize.minimize(
             loss,
             start + (_REACH - start.max()) / 2,
@@ -182,8 +183,8 @@ def _free_scores(counts: Array) -> tuple[Array, int]:
             "L-BFGS-B",
             jac=True,
             bounds=[(0, _REACH)] * f,
-            options={"ftol": 0, "gtol": 1e-10, "maxfun": 200},
+            options={"ftol": 0, "gtol": tol.SOLVED, "maxfun": 200},
         )
-        if found.fun < best[0] - 1e-12:
+        if found.fun < best[0] - tol.ROUNDING:
             best = (found.fun, found.x, sign)
     return best[1], best[2]

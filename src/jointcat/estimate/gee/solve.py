@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import null_space
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.estimate.gee.bounds import Bounds
@@ -46,7 +47,7 @@ class Solution:
 
 def solve(equations: Equations, bounds: Bounds, counts: Array) -> Solution:
     """Solve the equations. `counts` are the levels' frequencies."""
-    negligible = 1e-11 * float(counts.sum())
+    negligible = tol.EXHAUSTED * float(counts.sum())
     with np.errstate(all="ignore"):
         theta = _start(equations, bounds, counts)
         if type(equations.working) is Working:
@@ -58,7 +59,7 @@ def solve(equations: Equations, bounds: Bounds, counts: Array) -> Solution:
 def free_directions(margins: Margins, *barred: Array) -> Array:
     """(size, k) a basis of the moves that keep each of the rows `barred`, and the units' own scales, as they are."""
     rows = np.vstack([margins.lacking.rows if margins.lacking else np.zeros((0, margins.size)), *barred])
-    result: Array = null_space(np.linalg.qr(rows, "r"), 1e-9) if len(rows) else np.eye(margins.size)
+    result: Array = null_space(np.linalg.qr(rows, "r"), tol.NEGLIGIBLE) if len(rows) else np.eye(margins.size)
     return result
 
 
@@ -99,7 +100,7 @@ def _independent(
             raise ModelError("The estimating equations overflow at these data. Check the offset.")
         sizes, axes = np.linalg.eigh(basis.T @ information @ basis)
         axes = basis @ axes
-        floor = max(negligible, 1e-14 * sizes[-1])
+        floor = max(negligible, tol.LAST_DIGITS * sizes[-1])
         # Under separation the score vanishes with the information, and nothing is gained by going on.
         flat = (sizes < floor) & (np.abs(score @ axes) < 100 * floor)
         root = axes[:, ~flat] / np.sqrt(np.maximum(sizes[~flat], floor))
@@ -116,7 +117,7 @@ def _independent(
         step = damping.of(root @ move, information)
         for _ in range(60):
             information, score, quasi = equations.sums(theta + step)
-            if quasi >= found.quasi_likelihood * (1 + 1e-13):
+            if quasi >= found.quasi_likelihood * (1 + tol.SINGULAR):
                 break
             step = damping.halved()
         else:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 _DEPTH = 6
@@ -48,5 +49,5 @@ class Anderson:
         travelled, changed = (
             to_errors @ np.diff(part, axis=0).T for part in zip(*self._history, strict=True)
         )
-        better: Array = move - (travelled + changed) @ np.linalg.lstsq(changed, move, rcond=1e-9)[0]
+        better: Array = move - (travelled + changed) @ np.linalg.lstsq(changed, move, rcond=tol.NEGLIGIBLE)[0]
         return better if np.linalg.norm(better) < min(100 * length, 1) else None

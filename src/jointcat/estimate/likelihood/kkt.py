@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.estimate.likelihood.margin_hessian import margin_hessian
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
@@ -57,14 +58,14 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
         pushes = optimize.nnls(rows.T, -point.gradient * scale, maxiter=100 * len(active) + 100)[0]
         multipliers[active] = pushes / norms[active]
         _, sizes, directions = np.linalg.svd(rows)
-        tangent = directions[(sizes > 1e-5).sum() :].T
+        tangent = directions[(sizes > tol.DIFFERENCED).sum() :].T
 
     moves = scale[:, None] * tangent
     constraint_hessian = _constraint_hessian(
         working_set, point, moves, multipliers[: len(working_set.places)]
     )
     kernel = likelihood.model.kernel
-    cheap, roughness = likelihood.cells * kernel.nodes < _CHEAP, max(1e-4, 1e3 * kernel.error)
+    cheap, roughness = likelihood.cells * kernel.nodes < _CHEAP, max(tol.WIDE_STEP, 1e3 * kernel.error)
     hessian = _hessian(working_set, point, moves, central=cheap)
     curvatures, turn = np.linalg.eigh(-hessian - constraint_hessian)
     # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
@@ -73,7 +74,7 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
         finer = -_hessian(working_set, point, moves @ axes, central=True) - axes.T @ constraint_hessian @ axes
         curvatures[weak], within = np.linalg.eigh(finer)
         turn[:, weak] = axes @ within
-    axes, threshold = tangent @ turn, max(FLAT, 1e-10 * curvatures.max(initial=0))
+    axes, threshold = tangent @ turn, max(FLAT, tol.COLLINEAR * curvatures.max(initial=0))
 
     across = np.eye(len(scale)) - tangent @ tangent.T
     steep = (
@@ -88,12 +89,12 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
 
     gain = predicted_increase(point, working_set, metric(threshold)) if len(scale) else 0.0
     flat = np.abs(curvatures) < threshold
-    return KktCheck(active, axes, curvatures, flat, gain, metric(1e-9))
+    return KktCheck(active, axes, curvatures, flat, gain, metric(tol.NEGLIGIBLE))
 
 
 def negligible(likelihood: Likelihood, point: Point) -> float:
     """A gain that is not worth another pass over large data: at most that of 0.0025 standard errors."""
-    return min((likelihood.cells / 3e8) ** 2, 3e-6) + 1e-14 * abs(point.llf)
+    return min((likelihood.cells / 3e8) ** 2, (3 * tol.SAME_LIKELIHOOD)) + tol.LAST_DIGITS * abs(point.llf)
 
 
 def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
@@ -101,13 +102,16 @@ def settled(optimum: LocalOptimum) -> tuple[Point, WorkingSet, KktCheck]:
     point, working_set, likelihood = optimum.point, optimum.working_set, optimum.working_set.likelihood
     for _ in range(8):
         kkt = kkt_check(point, working_set)
-        least = 1e-8 + 2 * negligible(likelihood, point) + 1e-3 * likelihood.noise
+        least = tol.HALF_DIGITS + 2 * negligible(likelihood, point) + tol.ROUGH_LIKELIHOOD * likelihood.noise
         starts = [point] if kkt.gain > least else []
         if kkt.saddle:
             aside = (point.z + step * point.scale * kkt.axes[:, 0] for step in (0.05, -0.05))
             starts += [found for z in aside if (found := restore(likelihood, z)) is not None]
         tries = [trust_region_sqp(start, working_set, kkt.metric, FINELY) for start in starts]
-        if not tries or (best := max(tries, key=lambda s: s.point.llf)).point.llf <= point.llf + 1e-11:
+        if (
+            not tries
+            or (best := max(tries, key=lambda s: s.point.llf)).point.llf <= point.llf + tol.EXHAUSTED
+        ):
             break
         point, working_set = best.point, best.working_set
     else:
@@ -137,8 +141,10 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
     for i in np.flatnonzero(~shared):
         # A parameter close to its limit, such as a rare class's share, needs a step to match.
         speed = np.abs(rows @ moves[:, i])
-        reach = (room[speed > 1e-6] / speed[speed > 1e-6]).min(initial=1)
-        h = max(1e-5 if central else 1e-7, 100 * model.kernel.error) * float(np.clip(30 * reach, 1e-3, 1))
+        reach = (room[speed > tol.NO_EFFECT] / speed[speed > tol.NO_EFFECT]).min(initial=1)
+        h = max(tol.CENTRAL_STEP if central else tol.FORWARD_STEP, 100 * model.kernel.error) * float(
+            np.clip(30 * reach, tol.ERROR_STEP, 1)
+        )
         ahead = gradient(h * moves[:, i])
         columns[i] = (
             (ahead - gradient(-h * moves[:, i])) / (2 * h) if central else (ahead - point.gradient) / h
@@ -159,7 +165,7 @@ def _constraint_hessian(working_set: WorkingSet, point: Point, moves: Array, mul
         pressed = WorkingSet(
             working_set.likelihood, tuple(working_set.places[i] for i in np.flatnonzero(multipliers))
         )
-        (i, j), h = np.triu_indices(k), 1e-4
+        (i, j), h = np.triu_indices(k), tol.WIDE_STEP
         for a, b in ((1, 1), (-1, -1), (1, -1), (-1, 1)):
             values = pressed.values(point.z[:, None] + h * (a * moves[:, i] + b * moves[:, j]))
             constraint_hessian[i, j] += a * b * multipliers[multipliers != 0] @ values / (4 * h * h)

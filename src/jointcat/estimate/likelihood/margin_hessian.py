@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.survey import summed
@@ -26,7 +27,7 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
             return None
         else:
             waiting.append((b, ways))
-    h = max(1e-5 if central else 1e-7, 100 * model.kernel.error)
+    h = max(tol.CENTRAL_STEP if central else tol.FORWARD_STEP, 100 * model.kernel.error)
     for b, ways in waiting:
         block = likelihood.blocks[b]
         for way in ways:
@@ -44,16 +45,16 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
 def _directions(block: Block) -> Iterator[Array]:
     """(q, n) an orthonormal basis of each cluster's own columns. All that are constant in it share one direction."""
     x, cluster = block.designs["margins"] * block.present, np.arange(block.y.shape[1])
-    while (squares := np.einsum("kqn,kqn->kn", x, x)).max(initial=0) > 1e-20:
+    while (squares := np.einsum("kqn,kqn->kn", x, x)).max(initial=0) > tol.NO_SPREAD:
         longest = squares.max(0)
-        way = x[squares.argmax(0), :, cluster].T / np.sqrt(np.where(longest > 1e-20, longest, np.inf))
+        way = x[squares.argmax(0), :, cluster].T / np.sqrt(np.where(longest > tol.NO_SPREAD, longest, np.inf))
         yield way
         x -= np.einsum("kqn,qn->kn", x, way)[:, None] * way
 
 
 def _from_coupling(model: Model, theta: Array, block: Block, by_eta: Array, factors: list[Array]) -> Array:
     """With the part between units known, one difference for each cut gives every unit's own part."""
-    margins, h = model.margins, 1e-7
+    margins, h = model.margins, tol.FORWARD_STEP
     x, loads = block.designs["margins"].reshape(-1, block.y.size), margins.loads
     scores = ((block, margins.scores(factor, block)) for factor in factors)
     hessian = np.zeros((margins.size,) * 2) + summed(None, scores)[1]

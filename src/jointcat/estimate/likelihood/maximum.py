@@ -5,11 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, subsample, total_weight
 from jointcat.errors import ModelError
 from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, kkt_check, negligible, settled
-from jointcat.estimate.likelihood.multistart import Contest, Multistart, average_values, carried, valid_starts
+from jointcat.estimate.likelihood.multistart import (
+    Incumbent,
+    Multistart,
+    average_values,
+    carried,
+    valid_starts,
+)
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.space import Space
 from jointcat.estimate.likelihood.sqp import LocalOptimum, outer_metric, restore, trust_region_sqp
@@ -57,33 +64,33 @@ class Estimate:
         return result
 
 
-class Outdone(ModelError):
-    """A search that ended early, since it could not meet its contest's goal."""
+class Pruned(ModelError):
+    """A search that ended early, since it could not meet its goal."""
 
     def __init__(self, llf: float, coefficients: Array) -> None:
         super().__init__("Ended early: it could not beat the best.")
         self.llf, self.coefficients = llf, coefficients
-        """As in `Contest.fitted`."""
+        """As in `Incumbent.fitted`."""
 
 
 @one_blas_thread()
 def maximise(
-    model: Model, blocks: Blocks, space: Space, start: Array | None = None, contest: Contest | None = None
+    model: Model, blocks: Blocks, space: Space, start: Array | None = None, incumbent: Incumbent | None = None
 ) -> Estimate:
     """The best valid optimum from the fixed starts, or the one that `start` leads to."""
-    contest = contest or Contest()
+    incumbent = incumbent or Incumbent()
     with np.errstate(all="ignore"):
-        if (estimate := _recentred(model, blocks, space, start, contest)) is not None:
+        if (estimate := _recentred(model, blocks, space, start, incumbent)) is not None:
             return estimate
         likelihood = Likelihood(model, blocks, space)
-        optimum = _search(likelihood, blocks, contest) if start is None else _from(likelihood, start)
-        tolerance = FINELY + 1e-4 * likelihood.noise + negligible(likelihood, optimum.point)
+        optimum = _search(likelihood, blocks, incumbent) if start is None else _from(likelihood, start)
+        tolerance = FINELY + tol.SETTLED * likelihood.noise + negligible(likelihood, optimum.point)
         optimum = trust_region_sqp(optimum.point, optimum.working_set, optimum.metric, tolerance)
         return _estimate(*settled(_relabelled(optimum)))
 
 
 def _recentred(
-    model: Model, blocks: Blocks, space: Space, start: Array | None, contest: Contest
+    model: Model, blocks: Blocks, space: Space, start: Array | None, incumbent: Incumbent
 ) -> Estimate | None:
     """The optimum by way of easier coefficients, if the innermost structure has some and its own are free."""
     parts = model.association.parts
@@ -95,11 +102,11 @@ def _recentred(
     if np.linalg.matrix_rank(moves) < len(moves) or space.basis[: own.start, moves.any(0)].any():
         return None
     start = None if start is None else np.r_[start[: own.start], there(start[own])]
-    found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start, contest)
-    jacobian, steps = np.eye(model.size), 1e-6 * np.eye(len(moves))
-    jacobian[own, own] = (
-        np.transpose([back(found.theta[own] + h) - back(found.theta[own] - h) for h in steps]) / 2e-6
-    )
+    found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start, incumbent)
+    jacobian, steps = np.eye(model.size), tol.SHORT_STEP * np.eye(len(moves))
+    jacobian[own, own] = np.transpose(
+        [back(found.theta[own] + h) - back(found.theta[own] - h) for h in steps]
+    ) / (2 * tol.SHORT_STEP)
     inverse = np.linalg.inv(jacobian)
     return replace(
         found,
@@ -117,27 +124,27 @@ def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:
     """The optimum nearest to theta, which need not be valid."""
     point = restore(likelihood, likelihood.space.nearest(theta))
     if point is None:
-        return _search(likelihood, likelihood.blocks, Contest())
-    return trust_region_sqp(point, WorkingSet(likelihood), None, 1e-6)
+        return _search(likelihood, likelihood.blocks, Incumbent())
+    return trust_region_sqp(point, WorkingSet(likelihood), None, tol.SAME_LIKELIHOOD)
 
 
-def _search(likelihood: Likelihood, blocks: Blocks, contest: Contest) -> LocalOptimum:
+def _search(likelihood: Likelihood, blocks: Blocks, incumbent: Incumbent) -> LocalOptimum:
     """Try the starts, on a subsample where the data are large."""
-    model, space, whole = likelihood.model, likelihood.space, Multistart(blocks, contest)
+    model, space, whole = likelihood.model, likelihood.space, Multistart(blocks, incumbent)
     floor, found = whole.floor(model), list[LocalOptimum]()
-    for point, metric in _subsample_optima(likelihood, blocks, contest):
-        tolerance = max(1e-6, negligible(likelihood, point))
+    for point, metric in _subsample_optima(likelihood, blocks, incumbent):
+        tolerance = max(tol.SAME_LIKELIHOOD, negligible(likelihood, point))
         found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
         if floor > -np.inf:
             floor = max(floor, found[-1].point.llf)
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
     if best.point.llf < floor:
-        raise Outdone(best.point.llf, model.to_user @ space.theta(best.point.z))
+        raise Pruned(best.point.llf, model.to_user @ space.theta(best.point.z))
     return best
 
 
 def _subsample_optima(
-    likelihood: Likelihood, blocks: Blocks, contest: Contest
+    likelihood: Likelihood, blocks: Blocks, incumbent: Incumbent
 ) -> Iterator[tuple[Point, Array | None]]:
     """The leading optima of a subsample, each with a metric for the whole; none where the data are too few."""
     model, clusters = likelihood.model, total_weight(blocks)
@@ -148,8 +155,8 @@ def _subsample_optima(
         return
     # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
     kept = share * (1 - 3 / np.sqrt(share * clusters))
-    smaller = Contest(contest.fitted, kept * contest.goal, kept * contest.close)
-    multistart = Multistart(subsample(blocks, share), smaller, tolerance=1e-3)
+    smaller = Incumbent(incumbent.fitted, kept * incumbent.goal, kept * incumbent.close)
+    multistart = Multistart(subsample(blocks, share), smaller, tolerance=tol.ROUGH_LIKELIHOOD)
     optima = multistart.optima(model, likelihood.space)
     lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
     for optimum in [optimum for optimum in optima[:3] if optimum.point.llf > lowest]:
@@ -175,11 +182,11 @@ def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
             continue
         for point in valid_starts(likelihood, swapped := carried(model, model, theta, values), swapped):
             other = trust_region_sqp(point, WorkingSet(likelihood), None, FINELY)
-            if other.point.llf > optimum.point.llf - 1e-6:
+            if other.point.llf > optimum.point.llf - tol.SAME_LIKELIHOOD:
                 return other
         if (near := restore(likelihood, likelihood.space.nearest(swapped))) is not None:
             other = trust_region_sqp(near, WorkingSet(likelihood), None, FINELY)
-            if other.point.llf > optimum.point.llf - 1e-6:
+            if other.point.llf > optimum.point.llf - tol.SAME_LIKELIHOOD:
                 return other
     return optimum
 
@@ -194,7 +201,7 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
     on_limits = space.theta(point.z)
     on_limits[index] = space.limits[side, index]
     final, scores = likelihood.scored(space.nearest(on_limits) if len(index) else point.z)
-    if not final.llf > point.llf - 1e-7:
+    if not final.llf > point.llf - tol.IMPRECISE:
         final, scores = likelihood.scored(point.z)
     if not scores:
         raise ModelError("The likelihood cannot be evaluated at these data.")
@@ -202,7 +209,7 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
     curved = ~kkt.flat & (kkt.curvatures > 0)
     axes = free @ kkt.axes
     slopes = np.abs(working_set.linearised(point)[1][kkt.active[kkt.active < conditions]] * point.scale)
-    moves = slopes > 1e-7 * slopes.max(1, initial=0)[:, None]
+    moves = slopes > tol.IMPRECISE * slopes.max(1, initial=0)[:, None]
     in_margins = space.basis[: likelihood.model.margins.size].any(0)
     return Estimate(
         theta=theta,
@@ -215,7 +222,7 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         tangent=axes,
         flat=axes[:, ~curved],
         gain=kkt.gain,
-        stationary=bool(kkt.gain < _CONVERGED + 1e-12 * abs(point.llf)) and not final.underflows,
+        stationary=bool(kkt.gain < _CONVERGED + tol.ROUNDING * abs(point.llf)) and not final.underflows,
         conditions=tuple(working_set.describe(i, theta) for i in kkt.active[kkt.active < conditions]),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
         binding=bool((moves[:, in_margins].any(1) & moves[:, ~in_margins].any(1)).any()),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks, total_weight
 from jointcat.errors import ModelError
@@ -25,11 +26,11 @@ _FAR, _FEW_CLUSTERS = 10, 100
 _SAME = 0.5
 """In log-likelihood: starts that end this close agree."""
 _BUDGET = 1.5e6
-"""In `Likelihood.work`: what a model that meets its contest's goal may spend on starts beyond the second."""
+"""In `Likelihood.work`: what a model that meets its goal may spend on starts beyond the second."""
 
 
 @dataclass(frozen=True)
-class Contest:
+class Incumbent:
     """What the fits of other associations, with the same margins and responses, tell a search."""
 
     fitted: Mapping[Association, Array] = field(default_factory=dict)
@@ -43,14 +44,14 @@ class Contest:
 class Multistart:
     """The local optima of models that share their margins and data."""
 
-    def __init__(self, blocks: Blocks, contest: Contest, tolerance: float = 1e-6) -> None:
-        self.blocks, self.contest, self.tolerance = blocks, contest, tolerance
+    def __init__(self, blocks: Blocks, incumbent: Incumbent, tolerance: float = tol.SAME_LIKELIHOOD) -> None:
+        self.blocks, self.incumbent, self.tolerance = blocks, incumbent, tolerance
         self._best: dict[Association, tuple[Model, Array]] = {}
         self._independent_llf: float | None = None
 
     def floor(self, model: Model) -> float:
-        """The log-likelihood of these blocks that meets the contest's goal."""
-        return self.contest.goal + self._baseline(model) if self.contest.goal > -np.inf else -np.inf
+        """The log-likelihood of these blocks that meets the goal."""
+        return self.incumbent.goal + self._baseline(model) if self.incumbent.goal > -np.inf else -np.inf
 
     def _baseline(self, model: Model) -> float:
         independent, theta = self._fit(model, ())
@@ -72,7 +73,7 @@ class Multistart:
                 # Several starts can retreat to the same point.
                 if (key := point.z.tobytes()) not in tried and point.llf > to_pass:
                     tried.add(key)
-                    # In a contest, a start must also be able to pass the earlier ones.
+                    # In a search with an incumbent, a start must also be able to pass the earlier ones.
                     least = max(floor, found[0].point.llf) if found and floor > -np.inf else floor
                     found.append(
                         trust_region_sqp(point, WorkingSet(likelihood), None, self.tolerance, found, least)
@@ -89,7 +90,7 @@ class Multistart:
         for optimum in found[1:]:
             point, last = optimum.point, distinct[-1].point
             if (
-                last.llf - point.llf > max(1e-3, 100 * self.tolerance)
+                last.llf - point.llf > max(tol.ROUGH_LIKELIHOOD, 100 * self.tolerance)
                 and np.abs((point.z - last.z) / point.scale).max() > 0.02
             ):
                 distinct.append(optimum)
@@ -99,7 +100,7 @@ class Multistart:
         """Whether the starts agree, or have cost too much for a model so far from its goal."""
         shortfall = floor - found[0].point.llf
         agreeing = sum(optimum.point.llf > found[0].point.llf - _SAME for optimum in found)
-        behind = shortfall + max(self.contest.close - self.contest.goal, 0) > 0
+        behind = shortfall + max(self.incumbent.close - self.incumbent.goal, 0) > 0
         if 2 * agreeing - len(found) >= (2 if behind else 4):
             return True
         return likelihood.evaluations * likelihood.work * (1 + max(shortfall, 0)) ** 2 > _BUDGET
@@ -108,7 +109,7 @@ class Multistart:
         association = Association(parts)
         if association not in self._best:
             nested = model.using(association)
-            if len(known := self.contest.fitted.get(association, ())) == nested.size:
+            if len(known := self.incumbent.fitted.get(association, ())) == nested.size:
                 theta = np.linalg.solve(nested.to_user, known)
             else:
                 space = Space.of(nested)
@@ -116,7 +117,9 @@ class Multistart:
                 if not parts:
                     self._independent_llf = best.point.llf
                 # Its own fit would step off a saddle, which few clusters often make.
-                careful = parts and self.contest.goal == -np.inf and total_weight(self.blocks) < _FEW_CLUSTERS
+                careful = (
+                    parts and self.incumbent.goal == -np.inf and total_weight(self.blocks) < _FEW_CLUSTERS
+                )
                 theta = space.theta((settled(best)[0] if careful else best.point).z)
             self._best[association] = nested, theta
         return self._best[association]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, total_weight
 from jointcat.data.survey import summed
@@ -162,7 +163,7 @@ class WorkingSet:
         room, rows = self.likelihood.space.room(point.z)
         if not self.places:
             return room, rows
-        h, k = 5e-7 * point.scale, len(point.z)
+        h, k = (0.5 * tol.SHORT_STEP) * point.scale, len(point.z)
         values = self.values(point.z[:, None] + np.column_stack([np.zeros(k), np.diag(h), -np.diag(h)]))
         slopes = np.nan_to_num((values[:, 1 : k + 1] - values[:, k + 1 :]) / (2 * h), posinf=0, neginf=0)
         return np.r_[values[:, 0], room], np.vstack([slopes, rows])

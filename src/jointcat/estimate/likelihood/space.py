@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, listing
 from jointcat.model.joint import Model
@@ -37,17 +38,19 @@ class Space:
                 size = np.abs(row[:-1]).max()
                 row = (row - row[pivots] @ rows) / (size or 1)
                 pivot = model.size - 1 - int(np.abs(row[-2::-1]).argmax())
-                if abs(row[pivot]) > 1e-12:
+                if abs(row[pivot]) > tol.ROUNDING:
                     row /= row[pivot]
                     rows = np.vstack([rows - np.outer(rows[:, pivot], row), row])
                     pivots.append(pivot)
-                elif abs(row[-1]) > 1e-9:
+                elif abs(row[-1]) > tol.NEGLIGIBLE:
                     raise ModelError(f"The constraint '{text}' contradicts an earlier one.")
         free = np.setdiff1d(np.arange(model.size), pivots)
         origin, basis = np.zeros(model.size), np.eye(model.size)[:, free]
         origin[pivots], basis[pivots] = rows[:, -1], -rows[:, free]
         space = cls(origin, basis, model.limits)
-        for i in np.flatnonzero(~basis.any(1) & (np.abs(origin.clip(*model.limits) - origin) > 1e-9)):
+        for i in np.flatnonzero(
+            ~basis.any(1) & (np.abs(origin.clip(*model.limits) - origin) > tol.NEGLIGIBLE)
+        ):
             raise ModelError(f"The constraints put {model.names[i]} outside its range.")
         return space
 

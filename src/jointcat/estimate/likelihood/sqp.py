@@ -10,6 +10,7 @@ from math import sqrt
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.estimate.least_distance import least_distance, unit_rows
 from jointcat.estimate.likelihood.objective import ROUNDING, Likelihood, Place, Point, WorkingSet
@@ -18,7 +19,7 @@ _MARGIN = 1e-11
 """How far inside a condition a step aims, so that rounding leaves it valid."""
 _WIDEST = 8.0
 _PATIENCE = 20
-_HOPE = 6.0
+_FUTILITY = 6.0
 """A search seldom goes on to gain more than so many times its predicted or its latest increase."""
 _IDLE_STEPS = 5
 """A condition leaves the working set after so many steps at a distance."""
@@ -55,11 +56,11 @@ def trust_region_sqp(
     for _ in range(300 + 25 * len(start.z) if len(start.z) else 0):
         problem = _Subproblem(point, metric, values, slopes, len(working_set.places))
         increase = problem.predicted_increase()
-        if increase < tolerance + 2e-16 * abs(point.llf) or radius < 1e-11:
+        if increase < tolerance + tol.MACHINE * abs(point.llf) or radius < tol.EXHAUSTED:
             break
         # Until a fresh metric has had a few updates, it says little of what is left to gain.
         lately = point.llf - heights[-3:][0]
-        if (len(heights) > 3 or not fresh) and floor - point.llf > _HOPE * max(increase, lately):
+        if (len(heights) > 3 or not fresh) and floor - point.llf > _FUTILITY * max(increase, lately):
             break
         move, multipliers = problem.within(radius)
         length = _length(move / point.scale)
@@ -72,7 +73,7 @@ def trust_region_sqp(
                 radius = 0.7 * length
             continue
         agreement = _agreement(point, trial, problem.gain(move), likelihood.noise)
-        if trial is None or not agreement > 1e-4:
+        if trial is None or not agreement > tol.SETTLED:
             radius = 0.3 * min(length, radius)
             continue
         if agreement < 0.1:
@@ -88,7 +89,7 @@ def trust_region_sqp(
             return joined
         if _futile(heights, known) or _crawling(heights, tolerance):
             break
-        near = (values <= 1e-3 * np.linalg.norm(slopes * point.scale, axis=1)) | (multipliers != 0)
+        near = (values <= tol.ERROR_STEP * np.linalg.norm(slopes * point.scale, axis=1)) | (multipliers != 0)
         idle = {place: 0 if near[i] else idle.get(place, 0) + 1 for i, place in enumerate(working_set.places)}
         if stale := [i for i, steps in enumerate(idle.values()) if steps >= _IDLE_STEPS]:
             working_set = WorkingSet(likelihood, tuple(p for p in idle if idle[p] < _IDLE_STEPS))
@@ -108,7 +109,7 @@ def _agreement(point: Point, trial: Point | None, predicted: float, noise: float
     # Below the error of a quadrature, only the gradient still tells which way is up.
     if max(predicted, abs(actual)) < noise:
         actual = float((point.gradient + trial.gradient) @ (trial.z - point.z)) / 2
-    return actual / max(predicted, 1e-300)
+    return actual / max(predicted, tol.UNDERFLOW)
 
 
 def _near(point: Point, optimum: LocalOptimum, *, roughly: bool) -> bool:
@@ -158,7 +159,7 @@ def restore(likelihood: Likelihood, z: Array) -> Point | None:
         working_set = working_set.adding(point.broken)
         values, slopes = working_set.linearised(point)
         rows, norms = unit_rows(slopes * point.scale)
-        for margin in 0.02 * 0.8**attempt * np.array([1, 1e-2, 1e-6]):
+        for margin in 0.02 * 0.8**attempt * np.array([1, 1e-2, tol.NO_EFFECT]):
             wanted = np.where(norms > 0, margin - np.nan_to_num(values) / np.where(norms > 0, norms, 1), -1)
             if (found := least_distance(rows, wanted)) is not None:
                 break
@@ -175,7 +176,7 @@ class _Subproblem:
         self.point, self.metric = point, metric
         self.scale = point.scale
         curvatures, self.axes = np.linalg.eigh(metric * np.outer(self.scale, self.scale))
-        self.curvatures = np.maximum(curvatures, max(1e-14 * curvatures[-1], 1e-12))
+        self.curvatures = np.maximum(curvatures, max(tol.LAST_DIGITS * curvatures[-1], tol.ROUNDING))
         self.gradient = self.axes.T @ (point.gradient * self.scale)
         self.rows, norms = unit_rows(slopes * self.scale)
         self.norms = np.where(norms > 0, norms, np.inf)

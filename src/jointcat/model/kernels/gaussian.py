@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.model.kernel import Condition, Density, Kernel, Values
@@ -91,17 +92,18 @@ class Pairwise(Kernel):
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         q, n = mu.shape[1:]
         low, high, vjp = normal.score_limits(mu, seen)
-        told = block.present & ~seen.all(0)
+        answered = block.present & ~seen.all(0)
         first, second = np.triu_indices(q, 1)
-        pair, cluster = np.nonzero(told[first] & told[second])
+        pair, cluster = np.nonzero(answered[first] & answered[second])
         k = np.stack([first[pair], second[pair]])
-        rho, which, slope = self._rho(values, *self._places(block)[k, cluster], cluster=cluster)
+        a, b = self._places(block)[k, cluster]
+        rho, which, slope = self._rho(values, a, b, cluster)
         box = normal.pair_box(low[k, cluster], high[k, cluster], rho)
 
         def summed(row: Array, terms: Array, rows: int) -> Array:
             return np.bincount((row * n + cluster).ravel(), terms.ravel(), rows * n).reshape(rows, n)
 
-        (logp, by_lone), alone = product_density(mu, seen), told.sum(0) < 2
+        (logp, by_lone), alone = product_density(mu, seen), answered.sum(0) < 2
         by_mu = vjp(summed(k, box.by_low, q), summed(k, box.by_high, q)) + alone * by_lone
         by_rho = summed(which, box.by_rho * slope, len(values["rho"]))
         return Density(np.bincount(cluster, box.logp, n) + alone * logp, by_mu, {"rho": by_rho[:, None]})
@@ -125,7 +127,7 @@ class Pairwise(Kernel):
 
     def _root(self, values: Values, block: Block) -> Array:
         matrix = self._matrix(values, block)
-        return np.linalg.cholesky(matrix + 1e-10 * np.eye(matrix.shape[1]))
+        return np.linalg.cholesky(matrix + tol.RIDGE * np.eye(matrix.shape[1]))
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         scores = np.einsum("nkj,jn->kn", self._root(values, block), rng.standard_normal(mu.shape[1:]))
@@ -209,9 +211,11 @@ class Slope(Kernel):
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         low, high, vjp = normal.score_limits(mu, seen)
         loads, t = self._loads(values, block)
-        spread, told = np.sqrt(1 + (loads**2).sum(0)), ~seen.all(0)
-        box = two_factor_box(low * spread, high * spread, loads * told)
-        by_first, by_second = box.by_loads * told + (box.by_low * low + box.by_high * high) * loads / spread
+        spread, answered = np.sqrt(1 + (loads**2).sum(0)), ~seen.all(0)
+        box = two_factor_box(low * spread, high * spread, loads * answered)
+        by_first, by_second = (
+            box.by_loads * answered + (box.by_low * low + box.by_high * high) * loads / spread
+        )
         slope, r = values["sd_slope"][0], values["correlation"][0]
         rest = np.sqrt((1 - r) * (1 + r))
         by_values = {

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.model.kernel import TINY, Density, Kernel, Values, pick
@@ -133,13 +134,13 @@ def log_product(factors: Array) -> Array:
     """(..., n) the log of the product of positive factors (..., q, n), by one logarithm where that is safe."""
     with np.errstate(all="ignore"):
         product = np.multiply.reduce(factors, -2)
-    safe = product.min(initial=1) > 1e-200 and product.max(initial=1) < 1e200
+    safe = product.min(initial=1) > tol.SAFE_PRODUCT and product.max(initial=1) < 1e200
     return np.asarray(np.log(product) if safe else np.log(factors).sum(-2))
 
 
 def product_density(mu: Array, seen: Array, count: Array | None = None) -> tuple[Array, Array]:
     """The log-probability (n,) of independent units that each occur `count` times, and its derivative by mu."""
     by_mu = seen.astype(float)
-    factor = np.maximum(np.einsum("fqn,fqn->qn", mu, by_mu), 1e-300)
+    factor = np.maximum(np.einsum("fqn,fqn->qn", mu, by_mu), tol.UNDERFLOW)
     by_mu *= (1 if count is None else count) / factor
     return log_product(factor) if count is None else (count * np.log(factor)).sum(0), by_mu

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.model.kernels.normal import interval_terms
 
@@ -63,7 +64,7 @@ def nested_box(
     given_x = np.exp(np.maximum(given_x - peak[:, None], -600))
 
     # Integrate out the group's factor, and then the cluster's.
-    given_u = np.maximum(given_x @ spread, 1e-300)
+    given_u = np.maximum(given_x @ spread, tol.UNDERFLOW)
     joint = np.add.reduceat(np.log(given_u), first_group) + special.log_softmax(-u * u / 2)
     total = special.logsumexp(joint, axis=1)
     of_u = np.exp(joint - total[:, None])
@@ -118,7 +119,7 @@ def _grids(curvature: Array, owner: Array, share: float, reach: float) -> tuple[
     own = np.sqrt(1 - share)
     u = _grid(1 + np.bincount(owner, share / (1 / curvature + own**2)).max(), reach)
     v = _grid(1 + own**2 * curvature.max(), reach)
-    shared = curvature.max() + 1 / max(own**2, 1e-300)
+    shared = curvature.max() + 1 / max(own**2, tol.UNDERFLOW)
     if 2 * reach * np.sqrt(shared) / _STEP < len(u) * len(v):
         points = _grid(shared, reach)
         distance = (points[:, None] - np.sqrt(share) * u) / own
@@ -137,6 +138,6 @@ def _interpolation(nodes: Array, points: Array) -> Array:
     weights = (-1.0) ** np.arange(len(nodes))
     weights[[0, -1]] /= 2
     gaps = points - nodes[:, None]
-    matrix = weights[:, None] / np.where(gaps == 0, 1e-100, gaps)
+    matrix = weights[:, None] / np.where(gaps == 0, tol.NO_MASS, gaps)
     result: Array = matrix / matrix.sum(0)
     return result

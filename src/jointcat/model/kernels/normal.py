@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.model.kernels.mixture import log_product
 
@@ -37,7 +38,7 @@ class Box(NamedTuple):
 def log_interval(low: Array, high: Array) -> Array:
     """log(Phi(high) - Phi(low)), taken in whichever tail keeps its digits."""
     near, far = special.log_ndtr(np.minimum(high, -low)), special.log_ndtr(np.minimum(low, -high))
-    result: Array = near + np.log(np.maximum(-np.expm1(far - near), 1e-300))
+    result: Array = near + np.log(np.maximum(-np.expm1(far - near), tol.UNDERFLOW))
     return result
 
 
@@ -50,7 +51,7 @@ def pair_box(low: Array, high: Array, rho: Array) -> Box:
     i, j, pair = np.nonzero(inside[:, None, 0] & inside[None, :, 1])
     place = np.stack([2 * n * i + pair, 2 * n * j + n + pair])
     x, sign = limits.take(place), 1.0 - 2 * (i ^ j)
-    x[x == 0] = 1e-30
+    x[x == 0] = tol.ALMOST_ZERO
     s = np.sqrt((1 - rho) * (1 + rho))
     other = (x[::-1] - (rho * turn).take(pair) * x) / s.take(pair)
     halves = special.ndtr(x) / 2 - special.owens_t(x, other / x)
@@ -247,7 +248,9 @@ def sobol(dimensions: int, log2_points: int) -> Array:
     """(dimensions, points) fixed quasi-random numbers."""
     from scipy.stats import qmc  # slow to import, and seldom needed
 
-    result: Array = qmc.Sobol(dimensions, rng=0).random_base2(log2_points).T.clip(1e-12, 1 - 1e-12)
+    result: Array = (
+        qmc.Sobol(dimensions, rng=0).random_base2(log2_points).T.clip(tol.ROUNDING, 1 - tol.ROUNDING)
+    )
     return result
 
 
@@ -255,7 +258,7 @@ def general_box(low: Array, high: Array, correlation: Array) -> Array:
     """(n,) log-probabilities for limits (q, n) and correlations (n, q, q), by the GHK method."""
     q, n = low.shape
     points, logp = sobol(q, 12), np.empty(n)
-    root = np.linalg.cholesky(correlation + 1e-10 * np.eye(q))
+    root = np.linalg.cholesky(correlation + tol.RIDGE * np.eye(q))
     for part in np.array_split(np.arange(n), -(-n // 16)):
         scores, logs = np.zeros((len(part), q, points.shape[1])), np.zeros((len(part), points.shape[1]))
         for k in range(q):

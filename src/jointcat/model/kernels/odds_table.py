@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 _SETTLED = 1e-6
@@ -138,7 +139,7 @@ def _solver(cells: Array, given: Array, columns: Array) -> Callable[[Array], Arr
     """
     count = len(columns)
     if count == 2:
-        weight = np.maximum(np.einsum("a...,a...->...", cells[:, 0], given[:, 1]), 1e-300)
+        weight = np.maximum(np.einsum("a...,a...->...", cells[:, 0], given[:, 1]), tol.UNDERFLOW)
         free = np.array([columns[0] < columns[1], columns[0] >= columns[1]], float)
         return lambda target: target / weight * free
     # The last entry of a row ties its column to 0.
@@ -147,7 +148,7 @@ def _solver(cells: Array, given: Array, columns: Array) -> Callable[[Array], Arr
     for j, row in enumerate(weights):
         np.einsum("a...,ac...->c...", cells[:, j], given[:, j + 1 :], out=row[j + 1 : count])
         pinned = (columns[j] == largest) > tied
-        row[count], tied = pinned * 1e100 + 1e-300, tied | pinned
+        row[count], tied = pinned * 1e100 + tol.UNDERFLOW, tied | pinned
         shares.append(weights[:j, j] / pivots[:j])
         if j:
             row[j + 1 :] += np.einsum("i...,ic...->c...", shares[j], weights[:j, j + 1 :])

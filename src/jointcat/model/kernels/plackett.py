@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 
@@ -19,7 +20,7 @@ def plackett_cells(
     (u, u1), (v, v1) = _tails(first), _tails(second)
     k, one, other = odds_ratio - 1, u[:, None] * v1, u1[:, None] * v
     t, m = one + other, one * other
-    root = np.sqrt(np.maximum(1 + 2 * k * t + (k * (one - other)) ** 2, 1e-30))
+    root = np.sqrt(np.maximum(1 + 2 * k * t + (k * (one - other)) ** 2, tol.ALMOST_ZERO))
     d = 2 * k * m / (1 + k * t + root)
     grid = np.zeros((len(first) + 1, len(first) + 1, *d.shape[2:]))
     grid[1:-1, 1:-1] = d

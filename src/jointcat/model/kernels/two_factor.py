@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.model.kernels.mixture import product_counts
 from jointcat.model.kernels.normal import interval_terms
@@ -110,7 +111,10 @@ class _Integrand(NamedTuple):
         for _ in range(3):
             value, gradient, _ = self.at(mode[:, None] + radius * rays)
             # Newton's step on the root of the fall, which is linear both on a slope and beyond a cliff.
-            fall, rate = np.maximum(peak - value, 1e-9), np.maximum(-(gradient * rays).sum(0), 1e-9)
+            fall, rate = (
+                np.maximum(peak - value, tol.NEGLIGIBLE),
+                np.maximum(-(gradient * rays).sum(0), tol.NEGLIGIBLE),
+            )
             radius = np.clip(radius + 2 * (np.sqrt(_DROP * fall) - fall) / rate, radius / 20, farthest)
         edge = radius * rays
         value, gradient, at_edge = self.at(mode[:, None] + edge)

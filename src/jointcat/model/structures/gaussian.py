@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError, listing
@@ -129,7 +130,7 @@ class Gaussian(Structure):
         if self.correlation in ("nested", "slope"):
             return self.slots(shape)[-1].name not in values
         # The full likelihood of three units or more has no rho below 0.
-        return shape.largest > 2 and bool(np.min(values.get("rho", 0.0)) < 1e-8)
+        return shape.largest > 2 and bool(np.min(values.get("rho", 0.0)) < tol.HALF_DIGITS)
 
     def slots(self, shape: Shape) -> list[Slot]:
         if self.correlation == "nested":
@@ -138,12 +139,20 @@ class Gaussian(Structure):
             ]
         if self.correlation == "slope":
             spreads = [
-                Slot(name, [""], 1e-20, "log", (1e-30, 1e30), linked=True)
+                Slot(name, [""], tol.NO_SPREAD, "log", (tol.ALMOST_ZERO, 1e30), linked=True)
                 for name in ("sd_intercept", "sd_slope")
             ]
             return [
                 *spreads,
-                Slot("correlation", [""], 0, "atanh", (1e-14 - 1, 1 - 1e-14), linked=True, null=0),
+                Slot(
+                    "correlation",
+                    [""],
+                    0,
+                    "atanh",
+                    (tol.LAST_DIGITS - 1, 1 - tol.LAST_DIGITS),
+                    linked=True,
+                    null=0,
+                ),
             ]
         tags = [""]
         if self.correlation == "unstructured" and len(shape.positions) > 2:
@@ -158,7 +167,7 @@ class Gaussian(Structure):
         # With covariates, the kernel's condition keeps rho from falling below 0.
         lowest = -_HIGHEST if self.pairwise or self.rho or shape.largest == 2 else 0
         if self._step(shape):
-            lowest = 1e-12  # a negative number has no power of a fraction
+            lowest = tol.ROUNDING  # a negative number has no power of a fraction
         return [Slot("rho", tags, 0, "atanh", (lowest, _HIGHEST), linked=True, null=0, source=self.rho)]
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:

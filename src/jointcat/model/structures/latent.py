@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
@@ -111,7 +112,7 @@ class Latent(Structure):
             yield Candidate("LM-odds", (classes, "odds-ratio" if shape.f == 2 else "M-odds"))
             yield Candidate("LM-odds-uniform", (classes, "M-odds-uniform"))
 
-    def twin(self) -> Structure:
+    def on_odds_scale(self) -> Structure:
         return Latent(self.classes, self.share, scale="odds", class_odds=self.kappa or self.class_odds)
 
     def around(self, inner: str) -> str:
@@ -173,7 +174,7 @@ class Latent(Structure):
             # Classes that differ in which levels they favour, not in how high they go.
             others = [(0.5, np.where(rise == r, 3.0 if r < 1 else 0.3, 1 - 0.1 * rise)) for r in rise[-4:]]
             others += [(0.3, np.where(rise < 1, 2.5, 0.15))]
-            # In turn, since a contest may stop after the first few.
+            # In turn, since a incumbent may stop after the first few.
             patterns = [pattern for pair in zip_longest(patterns, others) for pattern in pair if pattern]
         # Odds differ more between classes than probabilities do.
         steps = 2 * steps if self.scale == "odds" else steps
@@ -208,7 +209,7 @@ class Latent(Structure):
         if (order == np.arange(len(w))).all():
             return None
         # A new class 1 that never shows some level would make the others' kappa infinite there.
-        kappa = kappa[order[1:]] / np.maximum(kappa[order[0]], 1e-9)
+        kappa = kappa[order[1:]] / np.maximum(kappa[order[0]], tol.NEGLIGIBLE)
         return {"share": w[order][:-1], self._ratio: kappa.ravel()}
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
@@ -228,7 +229,7 @@ def _classes(share: Array, ratios: Array) -> tuple[Array, Array]:
     ratios = ratios.reshape(len(share), -1, *ratios.shape[1:])
     w = np.concatenate([share, 1 - share.sum(0)[None]])
     # A last share of -1e-15 is rounding, but could turn a mean that is as small negative.
-    return np.where((w > -1e-12) & (w < 0), 0, w), np.concatenate([np.ones_like(ratios[:1]), ratios])
+    return np.where((w > -tol.ROUNDING) & (w < 0), 0, w), np.concatenate([np.ones_like(ratios[:1]), ratios])
 
 
 _ClassVjp = Callable[[Array, Array], tuple[Array, Values]]
@@ -338,9 +339,9 @@ class _TwoProducts(_OddsClasses):
         self, mu: Array, values: Values, seen: Array
     ) -> tuple[Array, Array, Callable[[Array], tuple[Array, Values]]]:
         """The log-probability, the classes' shares of it, and the vector-Jacobian product of the classes' logs."""
-        (w, psi), told = self.table(values), seen.astype(float)
+        (w, psi), answered = self.table(values), seen.astype(float)
         mu = mu if mu.min() > TINY else np.maximum(mu, TINY)
-        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * told
+        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * answered
         factor = np.einsum("aqn,acqn->cqn", mass, given)
         factor *= 1 / w
         log_weight, slope = np.log(w[:, 0]), given[:, 0] * given[:, 1]
@@ -351,7 +352,7 @@ class _TwoProducts(_OddsClasses):
             # The derivative by a cell is this at the levels seen, and 0 at the others.
             by_cell = share[:, None] / w / factor
             by_mu = np.einsum("acqn,cqn->aqn", given, by_cell)
-            by_mu *= told
+            by_mu *= answered
             # The unknown moves to keep the shares. Differences at the smaller class keep their digits.
             by_log_odds = mass * (by_cell[1] - by_cell[0])
             by_share, first = np.add.reduce(by_log_odds) / np.add.reduce(slope), w[0] < w[1]

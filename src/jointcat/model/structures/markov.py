@@ -141,7 +141,7 @@ class Markov(Structure):
             if shape.sequence or shape.ordered or len(shape.units or ()) == 2:
                 yield Candidate("M-odds", ("M-odds-symmetric",))
 
-    def twin(self) -> Structure:
+    def on_odds_scale(self) -> Structure:
         return self if self.scale == "odds" else Markov(scale="odds")
 
     def constant(self) -> Self:

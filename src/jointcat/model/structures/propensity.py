@@ -66,7 +66,7 @@ class Propensity(Structure):
         elif shape.largest == 2 and shape.f > 2:
             yield Candidate("D", ("N",))
 
-    def twin(self) -> Structure:
+    def on_odds_scale(self) -> Structure:
         return Latent(scale="odds")
 
     def adapted(self, shape: Shape) -> Structure:

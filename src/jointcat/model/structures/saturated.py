@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
@@ -70,7 +71,7 @@ class Saturated(Structure):
         if named and not shape.groups and 1 < q < 6 and f**q - q * (f - 1) - 1 <= _MOST_TRIED:
             yield Candidate("saturated", ("L" if q > 2 else "M-odds" if f > 2 else "odds-ratio",))
 
-    def twin(self) -> Structure:
+    def on_odds_scale(self) -> Structure:
         return Markov(scale="odds", pattern="symmetric" if self.symmetric else "free")
 
     def contains(self, other: Structure, shape: Shape) -> bool:
@@ -171,7 +172,7 @@ class _Table(Kernel):
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         cells, vjp = self._cells(mu, values, block)
         agree, n = outer(self._spread(seen, block)), mu.shape[2]
-        p = np.maximum((cells * agree).reshape(-1, n).sum(0), 1e-300)
+        p = np.maximum((cells * agree).reshape(-1, n).sum(0), tol.UNDERFLOW)
         by_units, by_excess = vjp(agree / p)
         by_tau = np.zeros((len(values["tau"]) + 1, n))
         np.add.at(by_tau, self.index.ravel(), by_excess.reshape(-1, n))

@@ -21,8 +21,8 @@ from jointcat.estimate.bayes.target import Target
 from jointcat.estimate.likelihood.space import parameter_index
 from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.posterior import PosteriorRecord
 from jointcat.inference.record import Record
-from jointcat.inference.status import Status
 from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
 from jointcat.model.structure import Association
@@ -46,8 +46,7 @@ _PLAIN = ("formula", "association", "levels", "nobs", "n_clusters", "converged",
 class Posterior(BasePosterior):
     """The result of `bayes`: draws of the margins and the association. Tables are made anew at each call."""
 
-    _mean: Record
-    """The model at the posterior mean of its coefficients."""
+    _record: PosteriorRecord
     _target: Target
     _sample: Sample
     _notices: tuple[Notice, ...]
@@ -55,27 +54,27 @@ class Posterior(BasePosterior):
     @property
     def formula(self) -> str:
         """The formula as given."""
-        return self._mean.study.spec.formula
+        return self._record.study.spec.formula
 
     @property
     def association(self) -> str:
         """The structure's code."""
-        return self._mean.model.association.code
+        return self._record.model.association.code
 
     @property
     def levels(self) -> list[Any]:
         """The response's levels, lowest first."""
-        return self._mean.levels
+        return self._record.levels
 
     @property
     def nobs(self) -> int:
         """The number of responses."""
-        return self._mean.study.nobs
+        return self._record.study.nobs
 
     @property
     def n_clusters(self) -> int:
         """The number of clusters."""
-        return self._mean.study.n_clusters
+        return self._record.study.n_clusters
 
     @property
     def priors(self) -> dict[str, str]:
@@ -137,7 +136,7 @@ class Posterior(BasePosterior):
             The expected log predictive probability, in all and by cluster.
         """
         efficiency = float(self._mixing.table["ess_bulk"].mean()) / self._sample.llf.size
-        result = criteria.leave_one_out(self._mean, self._sample, efficiency)
+        result = criteria.leave_one_out(self._record, self._sample, efficiency)
         warn(result.notices)
         return result
 
@@ -167,7 +166,7 @@ class Posterior(BasePosterior):
         DataFrame
             A column for each level; with `interval`, under each of `mean`, `lower` and `upper`.
         """
-        table = derived.predictions(self._mean, self._thetas(), new, susceptible, self._tails(alpha))
+        table = derived.predictions(self._record, self._thetas(), new, susceptible, self._tails(alpha))
         return table if interval else table["mean"].set_axis(self.levels, axis=1)
 
     def dependence_ratios(
@@ -199,7 +198,7 @@ class Posterior(BasePosterior):
         DataFrame
             By `units` and `levels`: the mean `ratio`, its `sd`, `lower` and `upper`.
         """
-        return derived.ratios(self._mean, self._spaced(draws), order, units, new, self._tails(alpha))
+        return derived.ratios(self._record, self._spaced(draws), order, units, new, self._tails(alpha))
 
     def check(self, *, draws: int = 1000, alpha: float = 0.05, rng: Seed = 0) -> PredictiveCheck:
         """Compare the data's counts with those of one replicate of the data for each draw.
@@ -219,7 +218,7 @@ class Posterior(BasePosterior):
             The `margins` and the `counts`, as in the check of a fit.
         """
         margins, counts = checks.predictive_check(
-            self._mean, self._spaced(draws), self._tails(alpha), seeded(rng)
+            self._record, self._spaced(draws), self._tails(alpha), seeded(rng)
         )
         return PredictiveCheck(margins, counts, alpha, tuple(sampling_notices(self._mixing)))
 
@@ -263,7 +262,7 @@ class Posterior(BasePosterior):
             The axes of a named parameter, or an array of them all.
         """
         require_count("draws", draws, 2)
-        own, names = self.draws, self._mean.model.names
+        own, names = self.draws, self._record.model.names
         shown = list(self._mixing.table.index)
         if parameter is not None:
             if (name := names[parameter_index(names, str(parameter))]) not in shown:
@@ -291,7 +290,7 @@ class Posterior(BasePosterior):
         arviz.InferenceData or xarray.DataTree
             The first under ArviZ 0, and the second from ArviZ 1 on.
         """
-        drawn, mean = self._sample, self._mean
+        drawn, mean = self._sample, self._record
         chains = {name: values.to_numpy().reshape(drawn.llf.shape) for name, values in self.draws.items()}
         statistics = {name: values.copy() for name, values in drawn.statistics.items()}
         if not log_likelihood:
@@ -309,7 +308,7 @@ class Posterior(BasePosterior):
 
     @cached_property
     def _fixed(self) -> Array:
-        return self._mean.uncertainty.fixed(self._mean.model.to_user)
+        return self._record.uncertainty.fixed(self._record.model.to_user)
 
     @cached_property
     def _mixing(self) -> Mixing:
@@ -319,11 +318,11 @@ class Posterior(BasePosterior):
 
     @cached_property
     def _complexity(self) -> tuple[float, bool]:
-        return criteria.effective_parameters(self._mean, self._sample)
+        return criteria.effective_parameters(self._record, self._sample)
 
     def _thetas(self) -> Array:
         """(draws, size) the coefficients."""
-        return self._sample.theta.reshape(-1, self._mean.model.size)
+        return self._record.thetas
 
     def _spaced(self, most: int) -> Array:
         require_count("draws", most, 2)
@@ -332,7 +331,7 @@ class Posterior(BasePosterior):
         return np.asarray(thetas[rows])
 
     def _natural(self, thetas: Array) -> pd.DataFrame:
-        model = self._mean.model
+        model = self._record.model
         values = thetas @ model.to_user.T
         values[:, self._fixed] = values[0, self._fixed]
         return pd.DataFrame(
@@ -349,7 +348,7 @@ class Posterior(BasePosterior):
         return values
 
     def _further_columns(self) -> pd.DataFrame:
-        part = pd.Series({p.name: p.part for p in self._mean.model.parameters}, name="part")
+        part = pd.Series({p.name: p.part for p in self._record.model.parameters}, name="part")
         return pd.concat([part, self._mixing.table], axis=1)
 
     def _describe(self, alpha: float = 0.05) -> Document:
@@ -368,9 +367,9 @@ class Posterior(BasePosterior):
         values |= {
             "diagnostics": mixing.table.to_dict(),
             "priors": self.priors,
-            "left_out": self._mean.study.left_out,
+            "left_out": self._record.study.left_out,
         }
-        return describe(self._mean, table, facts, self.priors, self.notices, values, alpha)
+        return describe(self._record, table, facts, self.priors, self.notices, values, alpha)
 
 
 def sample_posterior(
@@ -386,14 +385,7 @@ def sample_posterior(
     target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
     fit = LikelihoodRecord.of(study, association, constraints, "model")
     drawn = sample(target, fit.theta, settings, generator)
-    mean = Record(
-        study,
-        fit.model,
-        drawn.theta.mean((0, 1)),
-        fit.uncertainty,
-        Status(distortion=fit.status.distortion),
-        "model",
-    )
+    mean = PosteriorRecord.of(fit, drawn.theta.reshape(-1, fit.model.size))
     return Posterior(mean, target, drawn, (*study.notices, *_data_notices(fit)))
 
 

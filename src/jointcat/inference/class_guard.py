@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.study import Study
 from jointcat.inference.leverage import Leverage
@@ -17,7 +18,7 @@ _SUSPECT, _CERTAIN = 0.85, 0.7
 """The model's error over that of exchangeable GEE, which is nearly efficient for a covariate of whole clusters."""
 
 
-class Reliance(NamedTuple):
+class ClassDriven(NamedTuple):
     """m such comparisons, each scaled so that its variance under GEE is 1."""
 
     contrasts: Array
@@ -43,15 +44,15 @@ def within_squares(study: Study) -> Array:
     return total
 
 
-def reliance(model: Model, bread: Array, leverage: Leverage, within: Array) -> Reliance:
+def class_driven(model: Model, bread: Array, leverage: Leverage, within: Array) -> ClassDriven:
     """From the model's own covariance, that of exchangeable GEE, and `within_squares`."""
     margins, root, loads = model.margins, leverage.root, model.margins.loads
     changes, axes = np.linalg.eigh(
         root.T @ (loads.T @ loads * within[np.ix_(margins.columns, margins.columns)]) @ root
     )
-    between, rest = axes[:, changes < 1e-9], ((0, model.size - margins.size), (0, 0))
+    between, rest = axes[:, changes < tol.NEGLIGIBLE], ((0, model.size - margins.size), (0, 0))
     contrasts, moves = np.pad(np.linalg.pinv(root).T @ between, rest).T, np.pad(root @ between, rest)
     variances, axes = np.linalg.eigh(contrasts @ bread @ contrasts.T)
     strength = np.minimum((_SUSPECT - np.sqrt(np.abs(variances))) / (_SUSPECT - _CERTAIN), 1)
     axes = axes[:, strength > 0]
-    return Reliance(axes.T @ contrasts, moves @ axes, strength[strength > 0])
+    return ClassDriven(axes.T @ contrasts, moves @ axes, strength[strength > 0])
