@@ -79,6 +79,7 @@ nav:
           - simulation.md
           - report.md
           - paper-tables.md
+          - saved-fits.md
       - Counts and scores:
           - ratios.md
           - square-tables.md

@@ -30,6 +30,7 @@ LAYERS = [
     ("predict",),
     ("diagnostics",),
     ("render",),
+    ("saved",),
     ("results",),
     ("tables", "scores"),
     ("selection",),

@@ -4,6 +4,7 @@ from .api.bayes import bayes as bayes
 from .api.compare import compare as compare
 from .api.fit import fit as fit
 from .api.gee import gee as gee
+from .api.load import load as load
 from .api.pool import pool as pool
 from .api.select import select as select
 from .api.simulate import simulate as simulate

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from jointcat.data.sample import Sample
 from jointcat.errors import ModelError
 from jointcat.render.phrases import counted
 from jointcat.render.wording import Wording, require_known
@@ -11,7 +12,6 @@ from jointcat.report.comparisons import Points
 from jointcat.report.effects import Effects
 from jointcat.report.paper_layout import Column
 from jointcat.report.paper_table import PaperTable
-from jointcat.report.sample import Sample
 from jointcat.report.trust import caveats, doubts
 from jointcat.results.posterior.result import Posterior
 from jointcat.results.regression import Regression

@@ -26,11 +26,15 @@ def as_columns(terms: str) -> str:
     return _CALL.sub(lambda call: f"`{_name(call[2])}`" if call[2] else call[0], terms)
 
 
+def mean_expressions(formula: str) -> list[str]:
+    """What a formula takes the cluster means of."""
+    return [call[1] or call[2] for call in _CALL.finditer(formula) if call[1] or call[2]]
+
+
 def with_cluster_means(frame: pd.DataFrame, formula: str, cluster: Sequence[str]) -> pd.DataFrame:
     """The frame with the columns that the formula calls for. One that it already has is kept."""
-    for call in _CALL.finditer(formula):
-        expression = call[1] or call[2]
-        if not expression or _name(expression) in frame:
+    for expression in mean_expressions(formula):
+        if _name(expression) in frame:
             continue
         if not set(map(fold, cluster)) <= set(map(fold, frame.columns)):
             raise DataError(

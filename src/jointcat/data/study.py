@@ -13,6 +13,7 @@ from jointcat.data.attendance import Attendance
 from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.clusters import Block, Blocks, Clusters, Rows, pack, series_codes, singletons
 from jointcat.data.design import Design, formula_variables
+from jointcat.data.digest import Digest
 from jointcat.data.frames import Frame, as_frame, column, columns, frequencies, numbers
 from jointcat.data.gaps import filled, lacking
 from jointcat.data.levels import Labels, natural_order
@@ -85,9 +86,11 @@ class Study:
     left_out: Mapping[str, int]
     """Rows of the frame that are not used, by reason."""
     notices: tuple[Notice, ...]
+    digest: Digest | None = None
+    """What a saved fit has in place of evidence."""
 
-    @property
-    def _rows(self) -> Evidence:
+    def require_evidence(self) -> Evidence:
+        """The rows, unless this is a saved fit's study."""
         if self.evidence is None:
             raise DataError(
                 "This needs the data of the fit, which a saved fit does not hold. Give rows with new= or over=, "
@@ -98,22 +101,26 @@ class Study:
     @property
     def given(self) -> pd.DataFrame:
         """The data as given."""
-        return self._rows.given
+        return self.require_evidence().given
 
     @property
     def heading(self) -> pd.DataFrame:
         """A frame with the data's columns and their labels. It need have no rows."""
-        return self.given
+        if self.digest is None:
+            return self.given
+        frame = pd.DataFrame(columns=self.digest.columns)
+        frame.attrs = dict(self.digest.attrs)
+        return frame
 
     @property
     def table(self) -> Table:
         """The clusters, and the way back to their rows."""
-        return self._rows.table
+        return self.require_evidence().table
 
     def with_blocks(self, blocks: Blocks) -> "Study":
         """The study with other clusters. Only its blocks describe them."""
         table = replace(self.table, clusters=replace(self.table.clusters, blocks=blocks))
-        return replace(self, evidence=replace(self._rows, table=table))
+        return replace(self, evidence=replace(self.require_evidence(), table=table))
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -133,7 +140,7 @@ class Study:
     @property
     def weights(self) -> Array:
         """How much each of the `used` rows counts."""
-        weight = self._rows.row_weight
+        weight = self.require_evidence().row_weight
         return np.ones(len(self.table.source)) if weight is None else weight
 
     @property
@@ -191,6 +198,14 @@ class Study:
             label: set(formula_variables(":".join(factors.get(label.replace("`", ""), ("1",)))))
             for label in dict.fromkeys(self.designs["margins"].all_terms)
         }
+
+    def examples(self) -> pd.DataFrame:
+        """Some rows of all the covariates. Those of a saved fit are made up, from each one's profile."""
+        if self.digest is None:
+            return columns(self.used[:200], self.variables())
+        values = {name: pd.Series(profile.values) for name, profile in self.digest.profiles.items()}
+        index = np.arange(max(map(len, values.values()), default=1))
+        return pd.DataFrame({name: own.take(index % len(own)).array for name, own in values.items()}, index)
 
     def read(self, data: Frame) -> pd.DataFrame:
         """New data as a frame, with the cluster means that the formula calls for."""

@@ -7,7 +7,7 @@ and residual e. Its score is W'e, and its share of the information is H = W'W.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -52,14 +52,19 @@ class Leverage:
         One contrast has Bell and McCaffrey's; several have those of Pustejovsky and Tipton's Wishart.
         """
         m, q, _ = hypotheses.shape
-        k, blocks = self.root.shape[1], self.equations.blocks
+        k = self.root.shape[1]
         if q > k:
             return np.full(m, np.nan)
         contrasts = np.linalg.qr((hypotheses @ self.root).mT)[0].mT
-        distinct = sum(len(block.weight) for block in blocks)
-        exact = total_weight(blocks) <= _MOST_EXACT_CLUSTERS and distinct * (k * q) ** 2 <= _MOST_EXACT_WORK
+        exact = self.is_exact(q)
         step = max(1, _CELLS // (k * q) ** 2) if exact else m
         return np.concatenate([self._degrees(contrasts[i : i + step], exact) for i in range(0, m, step)])
+
+    def is_exact(self, q: int) -> bool:
+        """Whether the degrees of freedom of q contrasts have every product of two clusters."""
+        blocks = self.equations.blocks
+        work = sum(len(block.weight) for block in blocks) * (self.root.shape[1] * q) ** 2
+        return bool(total_weight(blocks) <= _MOST_EXACT_CLUSTERS and work <= _MOST_EXACT_WORK)
 
     def _degrees(self, contrasts: Array, exact: bool) -> Array:
         m, q, k = contrasts.shape
@@ -96,6 +101,43 @@ class Leverage:
         with np.errstate(divide="ignore", invalid="ignore"):
             result: Array = (q + 1) * mean**2 / q / variance
         return result
+
+
+class _Regression(Protocol):
+    @property
+    def root(self) -> Array: ...
+
+    def degrees(self, hypotheses: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Satterthwaite:
+    """The degrees of freedom of the regression's part of each contrast, joined by Welch's rule to those of the rest."""
+
+    regression: _Regression
+    covariance: Array
+    residual: float = np.inf
+    """Those of the parameters beyond the regression."""
+
+    def __call__(self, hypotheses: Array) -> Array:
+        size, residual = len(self.regression.root), self.residual
+        if size == len(self.covariance):
+            return self.regression.degrees(hypotheses)
+        parts = [
+            (hypotheses[..., own], self.covariance[own, own]) for own in (slice(size), slice(size, None))
+        ]
+        regression, rest = (((rows @ variance) * rows).sum((1, 2)) for rows, variance in parts)
+        df, counts = np.full(len(hypotheses), residual), regression > tol.NEGLIGIBLE * rest
+        if counts.any():
+            own, a, b = (
+                self.regression.degrees(hypotheses[counts, :, :size]),
+                regression[counts],
+                rest[counts],
+            )
+            share = a / (a + b)
+            welch = 1 / (share**2 / own + (1 - share) ** 2 / residual)
+            df[counts] = np.minimum(welch, np.maximum(own, residual))
+        return df
 
 
 def inflation(design: Array) -> Callable[[Array, float], Array]:

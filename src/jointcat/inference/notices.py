@@ -19,6 +19,8 @@ _FEW_DEGREES = 4
 
 def notices(fit: Record) -> tuple[Notice, ...]:
     """Those on the data, the optimum, the errors and the working structure."""
+    if saved := fit.members[0].description:
+        return tuple(saved["notices"])
     return (
         *fit.study.notices,
         *_optimum(fit),

@@ -10,7 +10,6 @@ import pandas as pd
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.design import Design
-from jointcat.data.frames import columns
 from jointcat.errors import JointcatError, ModelError, listing
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.recipe import Method
@@ -129,6 +128,10 @@ class PooledRecord(Record):
         )
 
     @property
+    def members(self) -> tuple[Record, ...]:
+        return self.records
+
+    @property
     def estimand(self) -> Estimand:
         return self.records[0].estimand
 
@@ -180,7 +183,7 @@ def _difference(a: Record, b: Record) -> str:
     if difference := next((name for name, same in compared.items() if not same), ""):
         return difference
     # Centres and knots come from the data, and coefficients of different columns cannot be averaged.
-    rows = columns(a.study.used[:200], a.study.variables())
+    rows = a.study.examples()
     if all(
         np.allclose(design.raw(rows), _raw(b.study.designs[name], rows))
         for name, design in a.study.designs.items()

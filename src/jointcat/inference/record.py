@@ -1,6 +1,6 @@
 """The frozen record of a fitted regression, which all inference, prediction and checking take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -79,6 +79,16 @@ class Record:
     @property
     def weighted_blocks(self) -> Blocks | None:
         """The blocks with the estimator's own weights as their counts, if it has any."""
+        return None
+
+    @property
+    def members(self) -> Sequence["Record"]:
+        """The fits that it pools, or itself."""
+        return (self,)
+
+    @property
+    def description(self) -> Mapping[str, Any] | None:
+        """The parts of its summary that were computed from rows which it no longer has."""
         return None
 
     def components(self, alpha: float) -> pd.DataFrame | None:

@@ -21,7 +21,7 @@ from jointcat.estimate.gee.solve import Solution, free_directions
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.class_guard import class_driven, has_classes, within_squares
-from jointcat.inference.leverage import Leverage, inflation, lone_directions
+from jointcat.inference.leverage import Leverage, Satterthwaite, inflation, lone_directions
 from jointcat.inference.survey_degrees import survey_degrees
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
@@ -103,7 +103,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
     if has_classes(model):
         variance = _guarded(study, model, estimate, leverage, within, variance)
     alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
-    degrees = partial(_likelihood_degrees, leverage, variance, df)
+    degrees = Satterthwaite(leverage, variance, df)
     return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
 
 
@@ -183,20 +183,6 @@ def _larger(a: Array, b: Array) -> Array:
     return result
 
 
-def _likelihood_degrees(leverage: Leverage, covariance: Array, residual: float, hypotheses: Array) -> Array:
-    """Satterthwaite's for the regression's part of each contrast, and the clusters' for the rest, by Welch's rule."""
-    size = len(leverage.theta)
-    parts = [(hypotheses[..., own], covariance[own, own]) for own in (slice(size), slice(size, None))]
-    regression, rest = (((rows @ variance) * rows).sum((1, 2)) for rows, variance in parts)
-    df, counts = np.full(len(hypotheses), residual), regression > tol.NEGLIGIBLE * rest
-    if counts.any():
-        own, a, b = leverage.degrees(hypotheses[counts, :, :size]), regression[counts], rest[counts]
-        share = a / (a + b)
-        welch = 1 / (share**2 / own + (1 - share) ** 2 / residual)
-        df[counts] = np.minimum(welch, np.maximum(own, residual))
-    return df
-
-
 def _as_flat(lone: Array) -> Array:
     """Moves of one standard error, scaled so that a quantity loses its error once they are a tenth of its variance."""
     result: Array = lone * np.sqrt(FLAT)
@@ -239,7 +225,7 @@ def gee_uncertainty(
     if study.sampling:
         return replace(uncertainty, degrees=study.sampling.df)
     if covariance in ("auto", "kauermann-carroll"):
-        return replace(uncertainty, degrees=leverage.degrees)
+        return replace(uncertainty, degrees=Satterthwaite(leverage, uncertainty.covariance))
     return (
         uncertainty if covariance in ("model", "robust") else replace(uncertainty, degrees=residual_df(study))
     )

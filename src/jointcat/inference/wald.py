@@ -180,6 +180,5 @@ def _constant(fit: Record) -> Array:
 
     In `y ~ 0 + group` the test of group is then that its levels are equal, and not that all are 0.
     """
-    constant = fit.model.margins.constant
-    spanned = all(np.allclose(constant @ b.designs["margins"][:, b.observed], 1) for b in fit.study.blocks)
-    return constant if spanned else 0 * constant
+    margins = fit.model.margins
+    return margins.constant * margins.spans_constant

@@ -32,6 +32,8 @@ class Margins:
     reference: int
     constant: Array
     """The combination of columns that is nearest to 1 at every row."""
+    spans_constant: bool
+    """Whether it is 1 exactly."""
     offsets: tuple[float, float]
     """The lowest and the highest offset."""
     steps: Array
@@ -217,17 +219,18 @@ class Margins:
         return np.vstack([own, shared])
 
 
-def _level(study: Study) -> tuple[Array, tuple[float, float]]:
+def _level(study: Study) -> tuple[Array, bool, tuple[float, float]]:
     """What `Margins.flat` needs to know of the rows."""
     design, blocks = study.designs["margins"], study.blocks
-    constant = np.eye(len(design.kept))[0]
+    constant, spanned = np.eye(len(design.kept))[0], True
     if design.names[0] != "Intercept":
         columns = [b.designs["margins"][:, b.observed] for b in blocks]
         constant = np.linalg.solve(
             np.sum([x @ x.T for x in columns], 0), np.sum([x.sum(1) for x in columns], 0)
         )
+        spanned = all(np.allclose(constant @ x, 1) for x in columns)
     ends = [end for b in blocks if b.offset is not None for end in (b.offset.min(), b.offset.max())] or [0]
-    return constant, (float(min(ends)), float(max(ends)))
+    return constant, spanned, (float(min(ends)), float(max(ends)))
 
 
 def linear(coefficients: Array, x: Array) -> Array:

@@ -78,11 +78,7 @@ def ratio_along(
     values = fixed.pop(name, None) or covariates.levels.get(name)
     rows = pd.DataFrame({name: values or np.linspace(known[name].min(), known[name].max(), _POINTS)})
     for other in known.columns.difference([name, study.spec.unit]):
-        typical = (
-            known[other].mode()[0]
-            if other in covariates.levels
-            else np.average(known[other], weights=covariates.weight)
-        )
+        typical = known[other].mode()[0] if other in covariates.levels else covariates.mean(other)
         rows[other] = fixed.get(other, [typical])[0]
     chosen = _chosen(fit, 2, units)[:2]
     # Beyond the valid region there is no ratio to show.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations, product
-from math import prod
+from math import floor, log10, prod
 from typing import Any, Literal, Self, Union
 
 import numpy as np
@@ -29,6 +29,7 @@ Raw = dict[str, Array]
 
 MAX_COMBINATIONS = 100_000
 MOST_LISTED_VALUES = 12
+_QUANTILES = {3: (0.1, 0.5, 0.9), 5: (0.1, 0.25, 0.5, 0.75, 0.9)}
 _CHUNK = 100_000
 _OFFSET = "(offset)"
 
@@ -48,7 +49,8 @@ class Covariates:
     @classmethod
     def of(cls, study: Study, designs: Sequence[str]) -> Self:
         """The covariates of the named designs."""
-        frame = columns(study.used, study.variables(designs), "covariate")
+        frame = study.examples() if study.digest else study.used
+        frame = columns(frame, study.variables(designs), "covariate")
         levels = {
             name: sorted(frame[name].unique().tolist())
             for design in designs
@@ -57,7 +59,7 @@ class Covariates:
         }
         for design in designs:
             levels |= study.designs[design].categories
-        return cls(study, designs, frame, study.weights, levels)
+        return cls(study, designs, frame, np.ones(len(frame)) if study.digest else study.weights, levels)
 
     @cached_property
     def started(self) -> Population:
@@ -114,6 +116,35 @@ class Covariates:
             name: np.einsum("rv,rvc->rc", shares, x.reshape(*shares.shape, -1))
             for name, x in self.encode(crossed).items()
         }
+
+    def mean(self, name: str) -> float:
+        """Of a number, by the rows' weights."""
+        if self.study.digest:
+            return self.study.digest.profiles[name].mean
+        return float(np.average(self.frame[name].to_numpy(float), weights=self.weight))
+
+    def sd(self, name: str) -> float:
+        """Of a number."""
+        return self.study.digest.profiles[name].sd if self.study.digest else float(self.frame[name].std())
+
+    def round_values(self, name: str, count: int) -> list[Any]:
+        """About 3 or 5 values that cover the bulk of a number's rows."""
+        if self.study.digest:
+            return self.study.digest.profiles[name].points[count]
+        x = self.frame[name]
+        values = distinct = np.unique(x)
+        if len(distinct) > count + 1:
+            values = np.unique(np.quantile(x, _QUANTILES[count], weights=self.weight, method="inverted_cdf"))
+            if len(values) < 3:
+                values = np.unique(np.quantile(distinct, _QUANTILES[count], method="inverted_cdf"))
+        if len(distinct) > MOST_LISTED_VALUES:
+            exact, fewest = values, -floor(log10(np.ptp(values) / 4))
+            # Each gets the fewest digits that keep it within the data.
+            for digits in range(fewest + 3, fewest - 1, -1):
+                rounded = exact.round(digits) + 0  # which leaves no -0.0
+                values = np.where((distinct[0] <= rounded) & (rounded <= distinct[-1]), rounded, values)
+            values = np.unique(values)
+        return list(values.tolist())
 
     def reference(self, name: str) -> Any:
         """The level that the formula compares the others with: that whose own columns are all 0, or the first."""
@@ -295,9 +326,7 @@ class Scenarios:
     def _balanced(self) -> Raw:
         covariates, cells = self.covariates, self.cells
         spread = {
-            name: self.at.get(name)
-            or covariates.levels.get(name)
-            or [np.average(covariates.frame[name].to_numpy(float), weights=covariates.weight)]
+            name: self.at.get(name) or covariates.levels.get(name) or [covariates.mean(name)]
             for name in covariates.frame
             if name in self.at or name not in {*self.by, *covariates.nested}
         }

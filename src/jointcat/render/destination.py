@@ -1,7 +1,7 @@
 """Where output may go, and writing it whole or not at all.
 
 Only a file that jointcat wrote is replaced. Each ends with a comment that holds the checksum of the rest, so
-a file that was edited since counts as the user's. In CSV, that is a last row.
+a file that was edited since counts as the user's. In CSV that is a last row, and in JSON a last key.
 """
 
 import hashlib
@@ -20,11 +20,13 @@ CSV = (".csv",)
 WORD = (".docx",)
 LATEX = (".tex",)
 MARKDOWN = (".md",)
+JSON = (".json",)
 
 _COMMENTS = {
     **dict.fromkeys(HTML + MARKDOWN, "\n\n<!-- {} -->\n"),
     **dict.fromkeys(LATEX, "\n% {}\n"),
     **dict.fromkeys(WORD, "{}"),
+    **dict.fromkeys(JSON, ',\n"checksum": "{}"\n}}\n'),
     **dict.fromkeys(CSV, "checksum,{}" + "," * 15 + "\r\n"),
 }
 
@@ -81,8 +83,13 @@ def _require_replaceable(file: Path) -> None:
         )
 
 
+def checksum(body: bytes) -> str:
+    """The text that marks a file as jointcat's own."""
+    return f"Written by jointcat {hashlib.sha256(body).hexdigest()[:16]}"
+
+
 def _marker(body: bytes, suffix: str) -> bytes:
-    return _COMMENTS[suffix].format(f"Written by jointcat {hashlib.sha256(body).hexdigest()[:16]}").encode()
+    return _COMMENTS[suffix].format(checksum(body)).encode()
 
 
 def _marked(body: bytes, suffix: str) -> bytes:

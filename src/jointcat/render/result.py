@@ -25,6 +25,9 @@ class Result(ABC):
     @abstractmethod
     def _describe(self) -> Document: ...
 
+    def _described(self, *alpha: float) -> Document:
+        return self._describe(*alpha)
+
     def summary(self) -> Summary:
         """Write the result in tables and plain sentences.
 
@@ -33,7 +36,7 @@ class Result(ABC):
         Summary
             Text that ends with any notices.
         """
-        return Summary(to_text.write(self._describe().elements()))
+        return Summary(to_text.write(self._described().elements()))
 
     def to_dict(self) -> dict[str, Any]:
         """Collect the main attributes as plain values.
@@ -43,14 +46,14 @@ class Result(ABC):
         dict
             What the command prints under ``--json``, with the notices under ``"notices"``.
         """
-        values: dict[str, Any] = to_json.plain(self._describe())
+        values: dict[str, Any] = to_json.plain(self._described())
         return values
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        return to_html.write(self._describe().elements())
+        return to_html.write(self._described().elements())
 
 
 class IntervalResult(Result):
@@ -73,4 +76,4 @@ class IntervalResult(Result):
             Text that ends with any notices.
         """
         require_alpha(alpha)
-        return Summary(to_text.write(self._describe(alpha).elements()))
+        return Summary(to_text.write(self._described(alpha).elements()))

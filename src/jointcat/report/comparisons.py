@@ -20,7 +20,6 @@ Form = Literal["levels", "line", "curve"]
 Points = MutableMapping[tuple[str, int], list[Any]]
 """The values chosen for each number, which fits in one table share."""
 
-_QUANTILES = {3: (0.1, 0.5, 0.9), 5: (0.1, 0.25, 0.5, 0.75, 0.9)}
 _PROBES, _MOST_SUBGROUPS = 30, 1000
 
 
@@ -127,7 +126,7 @@ def _compared(
     ):
         # I(age / 10) and scale(age) ask for the effect of a step of their own.
         step = 1 / abs(slope[0, main][0]) if main.sum() == 1 and slope[0, main].any() else 1.0
-        if step == 1 and not 0.05 < (spread := covariates.frame[name].std()) < 100:
+        if step == 1 and not 0.05 < (spread := covariates.sd(name)) < 100:
             # Per day over some years, an odds ratio would read 1.00.
             step = 10.0 ** floor(log10(spread))
         return Comparisons(name, "line", [words.step(name, step)], None, within, step * slope[:, None], slope)
@@ -160,19 +159,5 @@ def _chosen(covariates: Covariates, name: str, count: int, points: Points) -> li
     x: pd.Series = covariates.frame[name]
     if (shared := points.get((name, count))) and x.min() <= shared[0] and shared[-1] <= x.max():
         return shared
-    values = distinct = np.unique(x)
-    if len(distinct) > count + 1:
-        values = np.unique(
-            np.quantile(x, _QUANTILES[count], weights=covariates.weight, method="inverted_cdf")
-        )
-        if len(values) < 3:
-            values = np.unique(np.quantile(distinct, _QUANTILES[count], method="inverted_cdf"))
-    if len(distinct) > MOST_LISTED_VALUES:
-        exact, fewest = values, -floor(log10(np.ptp(values) / 4))
-        # Each gets the fewest digits that keep it within the data.
-        for digits in range(fewest + 3, fewest - 1, -1):
-            rounded = exact.round(digits) + 0  # which leaves no -0.0
-            values = np.where((distinct[0] <= rounded) & (rounded <= distinct[-1]), rounded, values)
-        values = np.unique(values)
-    points.setdefault((name, count), chosen := values.tolist())
+    points.setdefault((name, count), chosen := covariates.round_values(name, count))
     return list(chosen)

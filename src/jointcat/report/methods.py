@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from jointcat.data.design import formula_variables
+from jointcat.data.sample import Sample, shared_units
 from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.record import Record
 from jointcat.model.structure import Association
@@ -13,7 +14,6 @@ from jointcat.render.rewording import rewording
 from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
-from jointcat.report.sample import Sample, shared_units
 from jointcat.results.sentences import CORRECTIONS, slopes
 
 _REGRESSIONS = {

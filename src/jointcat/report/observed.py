@@ -7,10 +7,10 @@ import numpy as np
 
 from jointcat.data.frames import column
 from jointcat.data.levels import natural_order
+from jointcat.data.sample import shared_units
 from jointcat.render.document import Element, Table, Text
 from jointcat.render.phrases import capital, counted, in_words, p_phrase
 from jointcat.report import methods
-from jointcat.report.sample import shared_units
 from jointcat.report.subject import Subject
 from jointcat.tables.square.matched import matched
 from jointcat.tables.square.square import square

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointcat.data.sample import Sample
 from jointcat.render.document import RowKind, Table
 from jointcat.render.phrases import capital, confidence, p_value, series
 from jointcat.render.term_names import CROSS
 from jointcat.report import methods
 from jointcat.report.effects import Effect, Effects, Size
-from jointcat.report.sample import Sample
 
 Key = tuple[str, str, str]
 """A row's block, its covariate, and its own name; that is empty for the covariate's first row."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.attendance import LEVEL
+from jointcat.data.sample import Sample, shared_units
 from jointcat.diagnostics.observed_fitted import CheckRecord, check
 from jointcat.diagnostics.verdicts import failed
 from jointcat.errors import JointcatError, Notice
@@ -22,7 +23,6 @@ from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault, linked
 from jointcat.report.notices import analysis_notices, disagreement
-from jointcat.report.sample import Sample, shared_units
 from jointcat.selection.ranking import Ranking
 
 

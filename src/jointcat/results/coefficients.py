@@ -1,8 +1,9 @@
 """The part of a regression's result that describes its parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,8 +16,12 @@ from jointcat.inference.delta import delta_method
 from jointcat.inference.notices import notices
 from jointcat.inference.record import Record
 from jointcat.inference.wald import untested, wald_tests
+from jointcat.render.document import Document
 from jointcat.render.result import IntervalResult
 from jointcat.results import effect_plots
+from jointcat.results.description import kept_parts, restored
+from jointcat.saved import file
+from jointcat.saved.record import as_values, without_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,6 +95,24 @@ class Coefficients(IntervalResult):
     def pvalues(self) -> pd.Series:
         """Two-sided. NaN for nu, share, kappa and xi, where independence lies on an edge: see `compare`."""
         return parameter_table(self._record)["p_value"].rename_axis(None)
+
+    def _described(self, *alpha: float) -> Document:
+        parts = self._record.members[0].description
+        return restored(self._record, parts, *alpha or [0.05]) if parts else self._describe(*alpha)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit as one JSON file, which `load` reads. It holds no row, id or path.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, whose name ends in ``.json``. Only an unedited file of jointcat's is replaced.
+        """
+        fit = without_rows(self._record)
+        parts = kept_parts(fit, replace(self, _record=fit)._described())
+        fits = [as_values(without_rows(member)) for member in fit.members]
+        fits[0]["description"] = parts
+        file.write(path, type(self).__name__, {"fits": fits})
 
     def cov_params(self) -> pd.DataFrame:
         """Give the covariance of `params`.

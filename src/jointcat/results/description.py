@@ -12,6 +12,7 @@ from jointcat.inference.record import Record
 from jointcat.inference.wald import wald_tests
 from jointcat.render.document import Document, Element, Heading, Table, Text
 from jointcat.render.phrases import confidence, number, p_phrase, p_value, span
+from jointcat.render.to_json import plain
 from jointcat.results.sentences import data_sentences, equation, reading
 
 
@@ -25,8 +26,36 @@ def describe(
     alpha: float,
 ) -> Document:
     """The data, `facts` on the fit, the regression, the other parameters and `closing`."""
+    body, common = _parameters(fit, alpha)
+    lead = map(Text, [*data_sentences(fit), *facts])
+    return Document(
+        f"{title}: {fit.study.spec.formula}", [*lead, *body, *closing], notices, common | dict(values)
+    )
+
+
+def kept_parts(fit: Record, document: Document) -> dict[str, Any]:
+    """What a saved fit keeps of a document: all but the parameters, which it can give at any level."""
+    body, common = _parameters(fit, 0.05)
+    start = list(document.body).index(body[0])
+    return {
+        "title": document.title,
+        "before": list(document.body[:start]),
+        "after": list(document.body[start + len(body) :]),
+        "notices": list(document.notices),
+        "values": plain({name: value for name, value in document.values.items() if name not in common}),
+    }
+
+
+def restored(fit: Record, parts: Mapping[str, Any], alpha: float) -> Document:
+    """The reverse of `kept_parts`."""
+    body, common = _parameters(fit, alpha)
+    elements = [*parts["before"], *body, *parts["after"]]
+    return Document(parts["title"], elements, tuple(parts["notices"]), common | parts["values"])
+
+
+def _parameters(fit: Record, alpha: float) -> tuple[list[Element], dict[str, Any]]:
     study, table = fit.study, parameter_table(fit, alpha)
-    body: list[Element] = [*map(Text, [*data_sentences(fit), *facts]), Heading("Regression")]
+    body: list[Element] = [Heading("Regression")]
     body += map(Text, [equation(fit), *reading(fit)])
     if measure(fit) == "risk_difference":
         body.append(Text("Each covariate's coefficient is a risk difference."))
@@ -59,7 +88,7 @@ def describe(
             body += [Heading(part.capitalize()), estimates(rows, alpha)]
     if test := fit.no_association:
         body.append(Text(f"The test of no association ({p_phrase(test[1])}) is by the likelihood ratio."))
-    return Document(f"{title}: {study.spec.formula}", [*body, *closing], notices, common | dict(values))
+    return body, common
 
 
 def estimates(table: pd.DataFrame, alpha: float, ratios: pd.DataFrame | None = None) -> Table:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jointcat.data.study import Study
 from jointcat.inference.record import Record
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
@@ -18,10 +19,8 @@ CORRECTIONS = {
 def data_sentences(fit: Record) -> list[str]:
     """What was used, what was left out, and the order of the levels."""
     study, spec = fit.study, fit.study.spec
-    sizes = np.concatenate(
-        [(b.observed * (b.count if spec.trials else 1)).sum(0) for b in study.blocks]
-    ).round()
-    size = " to ".join(f"{n:.0f}" for n in dict.fromkeys([sizes.min(), sizes.max()]))
+    sizes = study.digest.counts.sizes if study.digest else _sizes(study)
+    size = " to ".join(f"{n:.0f}" for n in dict.fromkeys(sizes))
     sentences = [f"{study.nobs} responses in {study.n_clusters} clusters of {size}."]
     if any(notice.kind == "unclustered" for notice in study.notices):
         sentences.append("No cluster has two responses, so nothing is clustered.")
@@ -37,6 +36,13 @@ def data_sentences(fit: Record) -> list[str]:
         ]
     joint = ", " if fit.model.margins.kind == "nominal" else " < "
     return [*sentences, f"Levels of {spec.response}: {joint.join(map(str, fit.levels))}."]
+
+
+def _sizes(study: Study) -> tuple[int, int]:
+    sizes = np.concatenate(
+        [(b.observed * (b.count if study.spec.trials else 1)).sum(0) for b in study.blocks]
+    )
+    return round(sizes.min()), round(sizes.max())
 
 
 def covariance_sentence(fit: Record) -> str:

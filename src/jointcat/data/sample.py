@@ -8,6 +8,7 @@ import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
+from jointcat.data.digest import Counts
 from jointcat.data.frames import column, columns
 from jointcat.data.rows import response_values
 from jointcat.data.study import Study
@@ -15,27 +16,21 @@ from jointcat.data.trials import row_trials
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The numbers of one study. `cluster`, `count` and `y` have an entry for each row of the fit."""
+class Sample(Counts):
+    """The numbers of one study. `cluster`, `count` and `y` have an entry for each row of the fit, if it has any."""
 
     study: Study
     cluster: Array
     count: Array
     """How many responses the row stands for."""
     y: Array
-    given: int
-    given_clusters: int
-    left_out: dict[str, int]
-    """Responses by reason."""
-    incomplete: int
-    """The clusters that are analysed without some of their responses."""
-    groups: int
-    sizes: tuple[int, int]
-    """Of the smallest and of the largest cluster."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         """Count a study's rows."""
+        if study.digest:
+            none = np.zeros(0, int)
+            return cls(**vars(study.digest.counts), study=study, cluster=none, count=none, y=none)
         spec, frame, source = study.spec, study.frame, study.table.source
         used = np.isin(np.arange(len(frame)), source)
         named = columns(frame, spec.cluster).notna().all(axis=1).to_numpy()
@@ -102,7 +97,7 @@ class Sample:
 def shared_units(study: Study) -> int:
     """The number of units, if clusters share them. Otherwise 0: their labels may be ids or dates of visits."""
     count = len(study.units or ())
-    return count if count <= 2 * study.table.clusters.largest else 0
+    return count if study.digest or count <= 2 * study.table.clusters.largest else 0
 
 
 def _trials(frame: pd.DataFrame, name: str | None) -> Array:
