@@ -47,6 +47,8 @@ GRID = {
     "A strong covariate": ((TRIAL,), ("L", "M"), TRIAL, None),
     "Series of 80": ((250,), ("ar1 gee",), None, None),
     "4 treated PSUs of 40": ((40,), ("gee", "survey gee"), None, None),
+    **{name: ((50,), ("gaussian", "gee"), None, None) for name in PLAIN if "crossed" in name},
+    **{name: ((240,), ("gaussian", "gee"), None, None) for name in PLAIN if "Rare exposure" in name},
 }
 GEE_OPTIONS = {
     "gee": {},

@@ -60,6 +60,29 @@ def family(association, params, visits=4, levels=3, **options):
     return Truth(draw, formula, options=keys)
 
 
+def crossed_items(items, kept=1.0):
+    """People answer items, half of which are treated. `kept` is the share of the answers that are seen."""
+
+    def draw(n, rng):
+        data = trial(n, items).rename(columns={"visit": "item"})
+        data["treated"] = data["item"] % 2
+        effects = [(1.0, shared(data["id"], rng)), (0.5, shared(data["item"], rng))]
+        return graded(data, EFFECT * data["treated"], effects, rng)[rng.random(len(data)) < kept]
+
+    return Truth(draw, "y ~ treated", options={"cluster": "id", "crossed": "item"})
+
+
+def rare_exposure(effect, cuts=(-0.5,), both=True, **options):
+    """Two eyes with a correlation of 0.8. One person in 20 is exposed, in `both` eyes or in one."""
+
+    def draw(n, rng):
+        data = trial(n, 2)
+        data["treated"] = ((data["id"] % 20 == 0) & (both | (data["visit"] == 0))).astype(int)
+        return graded(data, effect * data["treated"], [(2.0, shared(data["id"], rng))], rng, cuts)
+
+    return Truth(draw, "y ~ treated", options=VISITS | {"penalty": "firth"} | options, effect=effect)
+
+
 def with_dropout(truth):
     """Those at the lowest level are the most likely to leave, and more so if they are treated."""
 
@@ -164,6 +187,13 @@ def imputed(data, rng):
 GAUSSIAN, PLACKETT = family("gaussian", {"rho": 0.5}, 3), family("odds-ratio", {"odds_ratio": 5.0}, 3)
 CLASSES = {"share": 0.4, "class_odds": 0.1}
 TRUTHS = {
+    "8 crossed items": crossed_items(8),
+    "24 crossed items, a third seen": crossed_items(24, 1 / 3),
+    "Rare exposure, odds ratio 7": rare_exposure(2.0),
+    "Rare exposure, odds ratio 33": rare_exposure(3.5),
+    "Rare exposure in one eye": rare_exposure(2.0, both=False),
+    "Rare exposure, no effect": rare_exposure(0.0, (-1.5,)),
+    "Rare exposure, ordinal": rare_exposure(2.5, (-1.5, -0.5)),
     "Gaussian": GAUSSIAN,
     "Odds-ratio chain": PLACKETT,
     "Random trends": Truth(random_trends, "y ~ treated * visit", "treated:visit"),

@@ -26,6 +26,7 @@ def analyze(
     weights: str | None = None,
     trials: str | None = None,
     survey: Survey | None = None,
+    crossed: str | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
     margins: MarginsName = "cumulative",
@@ -45,7 +46,7 @@ def analyze(
 
     Parameters
     ----------
-    formula, data, cluster, unit, group, time, weights, trials, survey
+    formula, data, cluster, unit, group, time, weights, trials, survey, crossed
         As in `fit`.
     levels, offset, margins, link, reference, thresholds, covariance
         As in `fit`.

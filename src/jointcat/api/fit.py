@@ -5,7 +5,7 @@ from typing import Any
 
 from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
-from jointcat.data.specification import LinkName, MarginsName, Specification
+from jointcat.data.specification import LinkName, MarginsName, PenaltyName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.estimate.likelihood.space import listed_constraints
@@ -29,12 +29,14 @@ def fit(
     weights: str | None = None,
     trials: str | None = None,
     survey: Survey | None = None,
+    crossed: str | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
     margins: MarginsName = "cumulative",
     link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
+    penalty: PenaltyName | None = None,
     constraints: Sequence[str] | None = None,
     dropout: Mechanism | Dropout | None = None,
     covariance: Covariance = "auto",
@@ -70,6 +72,9 @@ def fit(
         The response counts events out of this column.
     survey : Survey, optional
         Sampling or propensity weights, with strata and primary sampling units.
+    crossed : str, optional
+        A column that is sampled too, such as the rater or the item. The regression's errors are then two-way,
+        and hold for new values of it as well as for new clusters.
     levels : list, optional
         The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
     offset : str, optional
@@ -85,6 +90,9 @@ def fit(
     thresholds : str, optional
         Terms that the cut points vary by, and that are so freed from proportional odds. Given the `unit` column,
         each unit may have a scale of its own.
+    penalty : {"firth"}, optional
+        Firth's penalty, which gives finite estimates where a group has no events, or nothing else. Intervals
+        and p-values then come from the penalised profile.
     constraints : list of str, optional
         Each reads ``"name = name"`` or ``"name = number"``, with the names of `Fit.params`.
     dropout : {"mcar", "mar", "mnar"} or Dropout, optional

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from jointcat.data.frames import Frame
-from jointcat.data.specification import LinkName, MarginsName, Specification
+from jointcat.data.specification import LinkName, MarginsName, PenaltyName, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import warn
 from jointcat.estimate.gee.equations import WorkingName
@@ -28,12 +28,14 @@ def gee(
     weights: str | None = None,
     trials: str | None = None,
     survey: Survey | None = None,
+    crossed: str | None = None,
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
     margins: MarginsName = "cumulative",
     link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
+    penalty: PenaltyName | None = None,
     dropout: Literal["mcar", "mar"] | Dropout | None = None,
 ) -> GeeFit:
     """Fit a marginal regression by generalised estimating equations.
@@ -51,7 +53,7 @@ def gee(
         "auto" is Kauermann and Carroll's sandwich (CR2) with Satterthwaite's degrees of freedom, or a survey's
         own. "robust" is the plain sandwich, "model" trusts the working structure, and the last two are other
         corrections for few clusters.
-    unit, group, time, weights, trials, survey, levels, offset, margins, link, reference, thresholds
+    unit, group, time, weights, trials, survey, crossed, levels, offset, margins, link, reference, thresholds, penalty
         As in `fit`.
     dropout : {"mar", "mcar"} or Dropout, optional
         By default, where the responses foretell who leaves, each is weighted by one over its probability of still

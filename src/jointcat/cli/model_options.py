@@ -41,6 +41,12 @@ survey_options = grouped(
     click.option("--psu", metavar="COLUMN", help="Its primary sampling units; by default the clusters."),
 )
 
+crossed_option = click.option(
+    "--crossed", metavar="COLUMN", help="A second sampled factor, such as the rater or item: two-way errors."
+)
+
+penalty_option = click.option("--penalty", metavar="KIND", help="firth: finite estimates under separation.")
+
 dropout_options = grouped(
     click.option("--dropout", metavar="KIND", help="A model of leaving the study: mcar, mar or mnar."),
     click.option("--dropout-covariates", metavar="TERMS", help="Further terms of that model."),
@@ -71,6 +77,7 @@ def modelled(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
     """The long frame, and the arguments that these options stand for."""
     frame, arguments = clustered(options)
     arguments |= placed(options) | {name: options[name] for name in _PASSED}
+    arguments |= {name: options[name] for name in ("crossed", "penalty") if options.get(name)}
     if options.get("survey_weights"):
         arguments["survey"] = jc.Survey(options["survey_weights"], options["strata"], options["psu"])
     elif options.get("strata") or options.get("psu"):

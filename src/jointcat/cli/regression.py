@@ -7,7 +7,13 @@ import click
 
 import jointcat as jc
 from jointcat.cli.inputs import Options, grouped, json_option
-from jointcat.cli.model_options import dropout_options, modelled, survey_options
+from jointcat.cli.model_options import (
+    crossed_option,
+    dropout_options,
+    modelled,
+    penalty_option,
+    survey_options,
+)
 from jointcat.cli.output import show
 from jointcat.cli.writing import table_options, table_writer
 from jointcat.errors import DataError
@@ -18,6 +24,8 @@ if TYPE_CHECKING:
 regression_options = grouped(
     dropout_options,
     survey_options,
+    crossed_option,
+    penalty_option,
     click.option(
         "--imputation",
         metavar="COLUMN",

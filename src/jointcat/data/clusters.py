@@ -1,8 +1,8 @@
 """Rows to the frozen record of arrays that every fit works on: distinct clusters and their weights."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -34,7 +34,8 @@ class Block:
     designs : dict of ndarray
         Standardised columns, each (p, q, n), under "margins" or an association parameter's name.
     columns : dict of ndarray
-        Further values of the units, each (q, n): those of "offset", "time", "group", "count" and "psu".
+        Further values of the units, each (q, n): those of "offset", "time", "group", "count", "psu"
+        and "crossed".
     """
 
     y: Array
@@ -248,6 +249,25 @@ def series_codes(cluster: Array, group: Array | None) -> Array:
     known, codes = (cluster >= 0) & (group >= 0), np.full(len(cluster), -1)
     codes[known] = np.unique((cluster * (np.int64(group.max()) + 1) + group)[known], return_inverse=True)[1]
     return codes
+
+
+def regrouped(blocks: Sequence[Block], codes: Sequence[Array]) -> Blocks:
+    """The responses in new clusters, by a code (q, n) for each unit. Each takes the weight of its first response."""
+    singles = [
+        b.cut_to(position[None], cluster) for b in blocks for position, cluster in [b.observed.nonzero()]
+    ]
+    whole = reduce(_joined, singles)
+    code = np.concatenate([own[block.observed] for block, own in zip(blocks, codes, strict=True)])
+    order = np.argsort(code, kind="stable")
+    start, size = np.unique(code[order], return_index=True, return_counts=True)[1:]
+    start, size = start[by_size := np.argsort(size, kind="stable")], size[by_size]
+    result = []
+    for first, last in pairwise(_edges(size)):
+        step = np.arange(size[last - 1])[:, None]
+        present = step < size[first:last]
+        block = whole.cut_to(present - 1, order[start[first:last] + step * present])
+        result.append(replace(block, weight=block.weight[0]))
+    return tuple(result)
 
 
 def pack(

@@ -134,6 +134,21 @@ def evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
     return matrix.iloc[:, 0].astype(float).set_axis(frame.index).rename(expression)
 
 
+def _precedence(specs: Sequence[Any]) -> Array:
+    """The columns, with wider terms before narrower ones of their degree.
+
+    A term that a factor's dummies determine is then dropped, wherever it stands. To drop a dummy instead would
+    report the difference of two of the factor's levels under the other term's name.
+    """
+    ranks = [
+        (i, row.term.degree, -len(row.columns))
+        for i, spec in enumerate(specs)
+        for row in spec.structure
+        for _ in row.columns
+    ]
+    return np.array(sorted(range(len(ranks)), key=ranks.__getitem__), int)
+
+
 def build(
     formulas: Sequence[str], frame: pd.DataFrame, weight: Array | None, whole: pd.DataFrame | None = None
 ) -> tuple[Design, Array]:
@@ -157,7 +172,9 @@ def build(
     raw = _matrix(specs, names, frame)
     _require_rowwise(specs, names, frame, raw)
 
-    kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
+    kept, centre, whiten, aliases = whitening(
+        raw, weight, intercept=terms[:1] == ("1",), order=_precedence(specs)
+    )
     leading = int((kept < len(specs[0].column_names)).sum()) if len(specs) > 1 else 0
     kinds = {name: (use[name], frame[name].dtype) for name in frame}
     # New rows may hold a level such as 'NA' as text.

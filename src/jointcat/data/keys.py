@@ -66,10 +66,18 @@ def _ids(frame: pd.DataFrame, name: str) -> pd.Series:
     return respelled(ids, groups)
 
 
-def group_codes(frame: pd.DataFrame, name: str, used: Array) -> Array:
+def crossed_codes(frame: pd.DataFrame, name: str, used: Array) -> Array:
+    """A code for the crossed factor at each used row."""
+    codes = group_codes(frame, name, used, "crossed column")[used]
+    if np.ptp(codes) == 0:
+        raise DataError(f"The crossed column '{name}' has one value, so it cannot be a sample of several.")
+    return codes
+
+
+def group_codes(frame: pd.DataFrame, name: str, used: Array, role: str = "group column") -> Array:
     """Codes in the order of the labels, which the order of the rows cannot change; -1 where missing."""
-    values = column(frame, name, "group column")
-    require(frame, values.notna().to_numpy() | ~used, f"The group column '{name}' is missing")
+    values = column(frame, name, role)
+    require(frame, values.notna().to_numpy() | ~used, f"The {role} '{name}' is missing")
     codes, labels = pd.factorize(values)
     result: Array = np.append(np.argsort(np.argsort(labels.astype(str))), -1)[codes]
     return result

@@ -35,7 +35,7 @@ def data_notices(
         *response_columns(frame, spec),
         *spec.keys,
         *covariates,
-        *filter(None, [spec.weights, spec.offset, spec.trials]),
+        *filter(None, [spec.weights, spec.offset, spec.trials, spec.crossed]),
         *filter(None, vars(spec.survey).values() if spec.survey else []),
     ]
     notices = reading_notices(frame, used)
@@ -49,7 +49,7 @@ def data_notices(
         if design.dropped and not name.startswith("dropout"):
             text = (
                 f"Aliased columns were dropped from the model for {name}: {listing(design.dropped)}. They are "
-                "collinear with earlier columns, or belong to an empty cell."
+                "collinear with other columns, or belong to an empty cell, so their effects cannot be estimated."
             )
             notices.append(Notice("aliased", text))
         notices += _factor_notices(frame, design)

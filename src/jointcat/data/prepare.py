@@ -82,6 +82,8 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         others["time"] = unit_times(spec, units)[0 if unit is None else unit[pick]]
     if spec.offset:
         others["offset"] = numbers(covariates[spec.offset].iloc[pick], "offset")
+    if spec.crossed:
+        others["crossed"] = keys.crossed_codes(frame, spec.crossed, used)
     sampling, n_clusters = None, int(cluster.max()) + 1
     if spec.survey and weight is not None:
         sampling, psu = sampling_units(frame, spec.survey, spec.cluster, cluster, used)

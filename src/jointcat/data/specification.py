@@ -14,6 +14,7 @@ from jointcat.io.spelling import fold
 
 MarginsName = Literal["cumulative", "adjacent", "nominal"]
 LinkName = Literal["logit", "probit", "cloglog", "log", "identity"]
+PenaltyName = Literal["firth"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Specification:
     time: str | None = None
     trials: str | None = None
     survey: Survey | None = None
+    crossed: str | None = None
+    penalty: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cluster", keys.cluster_names(self.cluster))
@@ -46,7 +49,7 @@ class Specification:
                 f"unit takes one column. For units within parts of a cluster, such as visits of each eye, give "
                 f"group={self.unit[0]!r} and unit={self.unit[1]!r} (--group and --unit)."
             )
-        for name in ("unit", "weights", "offset", "thresholds", "group", "time", "trials"):
+        for name in ("unit", "weights", "offset", "thresholds", "group", "time", "trials", "crossed"):
             if not isinstance(getattr(self, name), str | None):
                 raise ModelError(f"{name} must be text that names a column of the data.")
         require_choice("margins", self.margins, get_args(MarginsName))
@@ -59,6 +62,16 @@ class Specification:
             )
         if self.group and fold(self.group) in map(fold, self.cluster):
             raise ModelError(f"The group '{self.group}' splits a cluster, so leave it out of cluster=.")
+        if self.crossed and self.survey:
+            raise ModelError("The errors of a survey come from its design, so it does not take crossed=.")
+        if self.crossed and [fold(self.crossed)] == list(map(fold, self.cluster)):
+            raise ModelError(
+                f"crossed= names a second factor beside the cluster, and '{self.crossed}' is both."
+            )
+        if self.penalty is not None:
+            require_choice("penalty", self.penalty, get_args(PenaltyName))
+            if self.against_penalty:
+                raise ModelError(f"penalty='firth' does not suit {self.against_penalty}")
         if self.trials and (self.levels is not None or self.thresholds):
             raise ModelError("Events out of trials have two levels: leave out levels= and thresholds=.")
         if self.trials:
@@ -69,6 +82,17 @@ class Specification:
     def of(cls, arguments: Mapping[str, Any]) -> "Specification":
         """From the arguments of a public function, as its `locals()` gives them."""
         return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
+
+    @property
+    def against_penalty(self) -> str:
+        """What rules out Firth's penalty, and what to do; empty if nothing does."""
+        if self.survey:
+            return "a survey, whose weighted likelihood has no scale of its own. Merge rare groups."
+        if self.link in ("log", "identity"):
+            return f"link='{self.link}', with infinite information at a risk of 1. Use the logit and risk_ratios()."
+        if self.thresholds and self.margins == "cumulative":
+            return "cumulative thresholds that vary, as it would make them meet. Use margins='adjacent'."
+        return ""
 
     @property
     def response(self) -> str:

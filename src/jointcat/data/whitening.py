@@ -10,12 +10,18 @@ _COLLINEAR = 1e-11
 _ROUNDING = 1e-14
 
 
-def whitening(raw: Array, weight: Array | None, *, intercept: bool) -> tuple[Array, Array, Array, Array]:
-    """`kept`, `centre`, `whiten` and `aliases` of a `Design`. An intercept is the first column."""
+def whitening(
+    raw: Array, weight: Array | None, *, intercept: bool, order: Array | None = None
+) -> tuple[Array, Array, Array, Array]:
+    """`kept`, `centre`, `whiten` and `aliases` of a `Design`. An intercept is the first column.
+
+    Of collinear columns, the last in `order` is dropped.
+    """
     mean = (np.ones(len(raw)) / len(raw) if weight is None else weight / weight.sum()) @ raw
     centre = np.r_[0, mean[1:]] if intercept else np.zeros(len(mean))
     root = _root(raw, centre, weight)
-    kept = _independent(root, mean, mean - centre)
+    order = np.arange(len(mean)) if order is None else order
+    kept = np.sort(order[_independent(root[:, order], mean[order], (mean - centre)[order])])
     upper = np.linalg.qr(root[:, kept], mode="r")
     upper *= np.sign(np.diag(upper))[:, None]
     whiten = solve_triangular(upper, np.eye(len(kept)))

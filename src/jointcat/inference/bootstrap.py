@@ -22,6 +22,10 @@ def cluster_bootstrap(
     The draws are the study with new weights, so centring, spline knots and reference levels stay as they are.
     """
     fit.study.require_evidence()
+    if fit.study.spec.crossed:
+        raise ModelError(
+            "Resampling clusters would ignore the crossed factor. Use conf_int(), which allows for it."
+        )
     if fit.study.sampling:
         raise ModelError(
             "Resampling clusters would ignore the survey's design. Use conf_int(), which allows for it."

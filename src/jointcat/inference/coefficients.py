@@ -5,7 +5,7 @@ import pandas as pd
 
 from jointcat.arguments import require_alpha
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import interval, p_values, wald_statistic
+from jointcat.inference.uncertainty import interval, p_values, quantile, wald_statistic
 
 MEASURES = {"logit": "odds_ratio", "log": "risk_ratio", "identity": "risk_difference"}
 
@@ -32,9 +32,14 @@ def wald_table(fit: Record, alpha: float) -> pd.DataFrame:
         statistic[own] = wald_statistic(values[own], se[own], null[own], scale)
         ends[own] = interval(values[own], se[own], scale, alpha, df[own])
     ends = np.maximum(ends, [[p.limits[0]] for p in parameters])
+    p = p_values(statistic, df)
+    if fit.model.margins.penalised:
+        own = np.flatnonzero(np.isfinite(se[: fit.model.margins.size]))
+        ends[own, 0], ends[own, 1], p[own] = fit.limits(fit.model.to_user[own], alpha).T
+        statistic[own] = np.copysign(quantile(p[own], df[own]), values[own])
     columns = {
         "part": [p.part for p in parameters], "estimate": values, "std_error": se, "statistic": statistic,
-        "df": df, "p_value": p_values(statistic, df), "lower": ends[:, 0], "upper": ends[:, 1],
+        "df": df, "p_value": p, "lower": ends[:, 0], "upper": ends[:, 1],
     }  # fmt: skip
     return pd.DataFrame(columns, pd.Index(fit.model.names, name="term"))
 
@@ -47,14 +52,12 @@ def measure(fit: Record) -> str:
 def effect_sizes(fit: Record, alpha: float = 0.05) -> pd.DataFrame:
     """For each covariate's column, the `measure` under its own name, `lower`, `upper` and `p_value`."""
     rows = fit.model.margins.effects
-    value, se, df = fit.natural[0][rows], fit.bse.to_numpy()[rows], fit.df[rows]
+    own = wald_table(fit, alpha).iloc[rows]
+    sizes = own[["estimate", "lower", "upper"]].to_numpy(copy=True)
     # Under separation, the value is only where the search stopped.
-    value = np.where(
-        np.isin(np.array(fit.model.names)[rows], fit.status.separated), np.copysign(np.inf, value), value
-    )
-    sizes = np.column_stack([value, interval(value, se, "identity", alpha, df)])
+    sizes[own.index.isin(fit.status.separated), 0] *= np.inf
     if measure(fit).endswith("ratio"):
         with np.errstate(over="ignore"):
             sizes = np.exp(sizes)
     table = pd.DataFrame(sizes, [fit.model.names[i] for i in rows], [measure(fit), "lower", "upper"])
-    return table.assign(p_value=p_values(value / se, df))
+    return table.assign(p_value=own["p_value"].to_numpy())

@@ -287,4 +287,7 @@ class GeeRecord(Record):
     @property
     def qic(self) -> float:
         """Pan's criterion."""
-        return -2 * self.solution.quasi_likelihood + 2 * self.cic
+        return (
+            -2 * (self.solution.quasi_likelihood - self.solution.equations.penalty(self.theta)[0])
+            + 2 * self.cic
+        )

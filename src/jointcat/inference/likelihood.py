@@ -145,8 +145,8 @@ class LikelihoodRecord(Record):
 
     @property
     def llf(self) -> float:
-        """The log-likelihood, with no multinomial constant."""
-        return self.estimate.llf
+        """The log-likelihood, with no multinomial constant and no penalty."""
+        return self.estimate.llf - self.estimate.penalty
 
     @property
     def n_params(self) -> int:
@@ -199,5 +199,7 @@ class LikelihoodRecord(Record):
             return None
         without = model.using(Association(tuple(part for part in model.association.parts if part.layer < 0)))
         smaller = maximise(without, self.study.blocks, Space.of(without), np.delete(self.theta, own))
-        root = np.sqrt(max(2 * (self.llf - smaller.llf), 0)) * np.sign(self.natural[0][own[0]] - null)
+        root = np.sqrt(max(2 * (self.estimate.llf - smaller.llf), 0)) * np.sign(
+            self.natural[0][own[0]] - null
+        )
         return float(root), float(2 * special.ndtr(-abs(root)))

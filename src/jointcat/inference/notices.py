@@ -12,6 +12,7 @@ from jointcat.inference.gee import GeeRecord
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import FEW_CLUSTERS
 from jointcat.inference.status import named
+from jointcat.inference.two_way import unsampled_units
 
 _FEW_DEGREES = 4
 """Below this, t is over 40% wider than the normal, and Satterthwaite's rule is rough (Tipton 2015)."""
@@ -44,10 +45,13 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     if status.separated:
         text = (
             "Separation: some fitted probabilities reach 0 or 1, so there is no finite estimate and no standard "
-            f"error for {listing(status.separated)}. Merge rare levels, or take a one-sided limit from the "
-            "profile_intervals() of fit."
+            f"error for {listing(status.separated)}. "
+        ) + (
+            "Merge rare levels, or take a one-sided limit from the profile_intervals() of fit."
+            if (spec := fit.study.spec).against_penalty
+            else "penalty='firth' (--penalty firth) gives finite estimates with intervals."
         )
-        if (spec := fit.study.spec).unit and spec.thresholds == spec.unit and spec.margins == "adjacent":
+        if spec.unit and spec.thresholds == spec.unit and spec.margins == "adjacent":
             text += " Units with scales of their own need margins='cumulative'."
         yield Notice("separation", text)
     if status.unbounded:
@@ -113,6 +117,7 @@ def _unused_times(fit: Record) -> Iterator[Notice]:
 
 def _errors(fit: Record) -> Iterator[Notice]:
     status, n = fit.status, fit.study.n_clusters
+    crossed = f", or a single {fit.study.spec.crossed}," if fit.study.spec.crossed else ""
     known = {*status.separated, *status.unbounded, *status.unidentified}
     if lone := [
         name
@@ -121,13 +126,27 @@ def _errors(fit: Record) -> Iterator[Notice]:
     ]:
         yield Notice(
             "not-identified",
-            f"A single cluster determines {listing(lone)}, so only the model could give a standard error there "
-            "(covariance='model'). Merge rare groups or drop the term.",
+            f"A single cluster{crossed} determines {listing(lone)}, so only the model could give a standard error "
+            "there (covariance='model'). Merge rare groups or drop the term.",
         )
     yield from _few_degrees(fit)
+    yield from _these_units(fit)
     if fit.covariance == "robust" and n < FEW_CLUSTERS and not fit.study.sampling:
         text = f"With {n} clusters, plain robust standard errors tend to be too small. covariance='auto' corrects them."
         yield Notice("few-clusters", text)
+
+
+def _these_units(fit: Record) -> Iterator[Notice]:
+    margins, unit = fit.model.margins, fit.study.spec.unit
+    if not fit.estimand.marginal or not fit.status.converged:
+        return
+    if terms := unsampled_units(fit.study, margins, fit.theta[: margins.size]):
+        yield Notice(
+            "these-units",
+            f"The values of '{unit}' differ by more than the formula explains, and {listing(terms)} compares "
+            f"them. The intervals hold for these values of '{unit}' only. If they are a sample, as raters or "
+            f"items usually are, give crossed='{unit}' (--crossed).",
+        )
 
 
 def _few_degrees(fit: Record) -> Iterator[Notice]:

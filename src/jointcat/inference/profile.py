@@ -126,7 +126,7 @@ class _Profile:
             inside = {v: e for v, e in self.found.items() if e is not None and self._excess(v) < 0}
             self.found[value] = self._fitted(value, inside[min(inside, key=lambda v: abs(v - value))].theta)
         estimate = self.found[value]
-        deviance = np.inf if estimate is None else 2 * (self.fit.llf - estimate.llf)
+        deviance = np.inf if estimate is None else 2 * (self.fit.estimate.llf - estimate.llf)
         return float(np.sqrt(np.clip(deviance, 0, 25 * self.z**2))) - self.z
 
     def end(self, side: int) -> float:
@@ -134,7 +134,7 @@ class _Profile:
         inner, name = self.centre, self.fit.model.names[self.i]
         for _ in range(5):
             inner, crossed = self._crossing(inner, side)
-            if max(e.llf for e in self.found.values() if e is not None) > self.fit.llf + _HIGHER:
+            if max(e.llf for e in self.found.values() if e is not None) > self.fit.estimate.llf + _HIGHER:
                 text = f"Profiling {name} found a higher likelihood than the fit's, so it has no interval."
                 break
             if not crossed:

@@ -13,9 +13,10 @@ from jointcat.data.clusters import Block, Blocks
 from jointcat.data.study import Study
 from jointcat.errors import Notice
 from jointcat.inference.estimand import POPULATION, SUSCEPTIBLE, Estimand
+from jointcat.inference.penalised import PenalisedProfile
 from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.status import Status
-from jointcat.inference.uncertainty import Uncertainty
+from jointcat.inference.uncertainty import Uncertainty, interval, p_values
 from jointcat.model.joint import Model
 from jointcat.model.structures.dropout import Dropout
 
@@ -164,6 +165,25 @@ class Record:
     def df(self) -> Array:
         """Each parameter's degrees of freedom; NaN where it has no error."""
         return np.where(self.bse.isna(), np.nan, self.uncertainty.df_of(self.model.to_user))
+
+    def limits(self, rows: Array, alpha: float) -> Array:
+        """(m, 3) the interval and the p-value of linear functions (m, size) of the margins' coefficients."""
+        value, df = rows @ self.theta, self.uncertainty.df_of(rows)
+        se = np.sqrt(np.abs(((rows @ self.uncertainty.covariance) * rows).sum(1)))
+        if not (self.model.margins.penalised and self.status.stationary) or self.method.imputations:
+            return np.column_stack([interval(value, se, "identity", alpha, df), p_values(value / se, df)])
+        if (
+            self.covariance == "model"
+            and self.method.models_association
+            and not self.model.association.linked
+        ):
+            se = np.full(len(rows), np.nan)  # the profile is this fit's own, and needs no rescaling
+        terms = zip(rows[:, : self.model.margins.size], value, se, df, strict=True)
+        return np.reshape([self._profile.limits(*own, alpha) for own in terms], (-1, 3))
+
+    @cached_property
+    def _profile(self) -> PenalisedProfile:
+        return PenalisedProfile.of(self.study, self.model.margins, self.weighted_blocks)
 
     @property
     def no_association(self) -> tuple[float, float] | None:

@@ -23,6 +23,7 @@ from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.class_guard import class_driven, has_classes, within_squares
 from jointcat.inference.leverage import Leverage, Satterthwaite, inflation, lone_directions
 from jointcat.inference.survey_degrees import survey_degrees
+from jointcat.inference.two_way import Welch, by_cell, by_crossed
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
@@ -43,6 +44,8 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
     require_choice("covariance", covariance, get_args(choices))
     if study.sampling and covariance not in ("auto", "robust"):
         raise ModelError("The errors of a survey come from its design. Leave covariance at 'auto'.")
+    if study.spec.crossed and covariance not in ("auto", "robust"):
+        raise ModelError("With crossed=, the errors are two-way sandwiches. Leave covariance at 'auto'.")
     if weighted and covariance == "model":
         raise ModelError("Weighted equations have no model-based covariance. Use covariance='auto'.")
     if (
@@ -64,7 +67,20 @@ def residual_df(study: Study, within: Array | None = None) -> float:
 
 
 def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
-    """The errors of a likelihood fit. "auto" is at least the sandwich and the model's own, in every direction."""
+    """The errors of a likelihood fit."""
+    own = _by_likelihood(study, model, estimate, covariance)
+    if covariance == "model" or not (study.spec.crossed or model.margins.penalised):
+        return own
+    if model.conditional and study.spec.crossed:
+        raise ModelError(
+            "crossed= needs a regression of everyone, and not of the susceptible. Use N-marginal."
+        )
+    equations = Equations.of(study, model.margins, "independence")
+    return _widened(study, equations, estimate.theta[: model.margins.size], own, covariance)
+
+
+def _by_likelihood(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
+    """Errors by cluster. "auto" is at least the sandwich and the model's own, in every direction."""
     bread, n = estimate.inverse_information, study.n_clusters
     own = Uncertainty(bread, estimate.free, estimate.tangent, estimate.flat)
     if covariance != "auto" and not study.sampling:
@@ -199,7 +215,74 @@ def gee_leverage(solution: Solution, bounds: Bounds) -> Leverage:
 def gee_uncertainty(
     study: Study, leverage: Leverage, flat: Array, dropout: DropoutWeights | None, covariance: str
 ) -> Uncertainty:
-    """The errors of a GEE fit. "auto" is CR2 with Satterthwaite's degrees of freedom, or a survey's own."""
+    """The errors of a GEE fit."""
+    own = _by_equations(study, leverage, flat, dropout, covariance)
+    if covariance == "model" or not (study.spec.crossed or leverage.equations.margins.penalised):
+        return own
+    return _widened(study, leverage.equations.independent, leverage.theta, own, covariance)
+
+
+def _widened(
+    study: Study, equations: Equations, theta: Array, own: Uncertainty, covariance: str
+) -> Uncertainty:
+    """With the floor of a penalised fit, and a crossed factor's part. Both come from the equations of independence."""
+    size = len(theta)
+    # Other parameters follow the margins as their covariance says, which keeps to any edge.
+    follow = own.covariance[size:, :size] @ np.linalg.pinv(own.covariance[:size, :size], tol.ROUNDING)
+    lift = np.vstack([np.eye(size), follow])
+    basis = linalg.orth(own.tangent[:size], tol.NEGLIGIBLE)
+    basis = basis @ linalg.null_space(own.flat[:size].T @ basis)
+    leverage = Leverage.of(equations, theta, equations.sums(theta)[0], basis)
+    if equations.margins.penalised:
+        floor = lift @ _if_exchangeable(study, leverage) @ lift.T
+        own = replace(own, covariance=_larger(floor, own.covariance))
+    if not study.spec.crossed:
+        return own
+    crossed, cells = (
+        _by_equations(
+            study.with_blocks(blocks),
+            replace(leverage, equations=replace(equations, blocks=blocks)),
+            np.zeros((size, 0)),
+            None,
+            covariance,
+        )
+        for blocks in (by_crossed(equations.blocks), by_cell(equations.blocks))
+    )
+    second, both = (lift @ part.covariance @ lift.T for part in (crossed, cells))
+    total = own.covariance + second - both
+    if covariance == "robust":
+        variances, axes = np.linalg.eigh(total)
+        total = (axes * np.maximum(variances, 0)) @ axes.T
+    else:
+        total = _larger(both, _larger(second, _larger(total, own.covariance)))
+    flat = np.hstack([own.flat, lift @ crossed.flat])
+    return replace(
+        own, covariance=total, flat=flat, degrees=Welch(own, crossed) if covariance == "auto" else np.inf
+    )
+
+
+def _if_exchangeable(study: Study, leverage: Leverage) -> Array:
+    """The covariance under independence's weights, if all pairs of a cluster had the residuals' mean correlation.
+
+    Where responses all agree, their residuals are near 0, and so is the sandwich. This does not rest on them.
+    """
+    equations, k = leverage.equations, leverage.root.shape[1]
+    if max(block.count.sum(0).max() for block in study.blocks) < 2:
+        return np.asarray(leverage.root @ leverage.root.T)
+    working = exchangeable(study, equations.margins, leverage.theta).working
+    pairs = np.zeros((k, k))
+    for residuals in replace(equations, working=working).residuals(leverage.theta):
+        block, design = residuals.block, np.tensordot(leverage.root.T, residuals.system()[:-1], 1)
+        whole = (design * np.sqrt(block.count)).sum(2)
+        pairs += np.tensordot(whole * block.weight, whole, ([1, 2], [1, 2]))
+    rho = float(np.mean(working.parameters()["correlation"]))
+    return np.asarray(leverage.root @ ((1 - rho) * np.eye(k) + rho * pairs) @ leverage.root.T)
+
+
+def _by_equations(
+    study: Study, leverage: Leverage, flat: Array, dropout: DropoutWeights | None, covariance: str
+) -> Uncertainty:
+    """Errors by cluster. "auto" is CR2 with Satterthwaite's degrees of freedom, or a survey's own."""
     root, k = leverage.root, leverage.root.shape[1]
     meat, lone = np.eye(k), np.zeros((k, 0))
     if covariance != "model" and k:

@@ -39,6 +39,8 @@ class Margins:
     steps: Array
     """(f - 1,) how many steps of the scale each cut spans: 1, unless adjacent margins pass an unused level."""
     lacking: Lacking | None = None
+    penalised: bool = False
+    """Whether every estimator adds Firth's penalty."""
 
     @classmethod
     def of(cls, study: Study) -> "Margins":
@@ -62,9 +64,9 @@ class Margins:
                 raise ModelError(
                     f"The reference {spec.reference!r} is not a level that occurs: {listing(levels)}."
                 ) from None
-        steps = np.ones(len(levels) - 1)
+        steps, penalised = np.ones(len(levels) - 1), bool(spec.penalty)
         if len(levels) == 2 and reference == 0:
-            return cls("binary", spec.link, levels, design, 0, 0, *_level(study), steps)
+            return cls("binary", spec.link, levels, design, 0, 0, *_level(study), steps, None, penalised)
         if spec.margins != "cumulative" and spec.link != "logit":
             raise ModelError(f"{spec.margins} margins model log odds, so link='{spec.link}' does not apply.")
         specific = len(design.names) if spec.margins == "nominal" else max(design.leading, 1)
@@ -72,7 +74,16 @@ class Margins:
             steps = np.diff(study.places)
         lacking = lacking_levels(study, specific) if spec.margins == "cumulative" else None
         return cls(
-            spec.margins, spec.link, levels, design, specific, reference, *_level(study), steps, lacking
+            spec.margins,
+            spec.link,
+            levels,
+            design,
+            specific,
+            reference,
+            *_level(study),
+            steps,
+            lacking,
+            penalised,
         )
 
     @property

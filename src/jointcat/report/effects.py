@@ -14,7 +14,6 @@ from jointcat.arrays import Array
 from jointcat.data.design import formula_variables
 from jointcat.inference.coefficients import measure
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import interval, p_values
 from jointcat.inference.wald import wald_tests
 from jointcat.p_values import f_p_value
 from jointcat.render.phrases import with_interval
@@ -207,11 +206,9 @@ def _sizes(fit: Record, changes: Array, alpha: float, draws: Array | None) -> li
         # What a constraint or the formula itself holds still has a value, and an interval of no width.
         held = known & uncertainty.fixed(rows)
         table[held, :3] = (rows[held] @ fit.theta).round(12)[:, None]
-        value, df = rows[free] @ fit.theta, uncertainty.df_of(rows[free])
+        value = rows[free] @ fit.theta
         se = np.sqrt(((rows[free] @ uncertainty.covariance) * rows[free]).sum(1))
-        table[free] = np.column_stack(
-            [value, interval(value, se, "identity", alpha, df), p_values(value / se, df), value, se]
-        )
+        table[free] = np.column_stack([value, fit.limits(rows[free], alpha), value, se])
     else:
         known = np.repeat(fit.model.margins.design.estimable(changes), len(rows) // len(changes))
         table[known, :3] = np.quantile(draws @ rows[known].T, [0.5, alpha / 2, 1 - alpha / 2], axis=0).T

@@ -14,7 +14,7 @@ from jointcat.render.rewording import rewording
 from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
-from jointcat.results.sentences import CORRECTIONS, slopes
+from jointcat.results.sentences import CORRECTIONS, further_errors, slopes
 
 _REGRESSIONS = {
     ("binary", "logit"): "logistic regression",
@@ -218,7 +218,9 @@ def gee_name(fit: Record) -> str:
 def errors(fit: Record, words: Wording) -> str:
     """Where the intervals and p-values come from."""
     pooled = " They were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
-    return _own_errors(fit, words) + (pooled if fit.method.imputations else "")
+    return " ".join([_own_errors(fit, words), *further_errors(fit, "were")]) + (
+        pooled if fit.method.imputations else ""
+    )
 
 
 def _own_errors(fit: Record, words: Wording) -> str:

@@ -23,6 +23,13 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
     """The best fit's own, the checks that it fails, and the better-fitting models that were set aside."""
     best, table = ranking.best, ranking.table
     yield from notices(best)
+    if best.model.margins.penalised:
+        yield Notice(
+            "penalised",
+            "A level of the response never occurs in some subgroup (separation), so an ordinary estimate would be "
+            "infinite. Firth's penalty keeps all finite. For that subgroup, rely on the interval's end nearer to no "
+            "effect, and not on the estimate.",
+        )
     if check and not fault(best):
         yield from (notice for notice in check.notices if notice.kind in _FAILED_CHECKS)
     if len(lower := table["association"][table["delta_aic"] < -2]):

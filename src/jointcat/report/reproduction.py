@@ -33,6 +33,7 @@ def reproduction(subject: Subject, name: str, command: str | None) -> Iterator[E
 def _call(subject: Subject, name: str) -> str:
     spec = subject.fit.study.spec
     given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
+    given.pop("penalty", None)  # the analysis chose it
     given |= {} if subject.fit.covariance == "auto" else {"covariance": subject.fit.covariance}
     given |= {} if subject.ranking.requested is None else {"associations": subject.ranking.requested}
     given |= {key: value for key, value in subject.words.given.items() if value}

@@ -182,7 +182,10 @@ def doubts(notices: Iterable[Notice], words: Wording) -> list[str]:
     """What a fit's notices mean for its effects."""
     plain = {kind: text.format(clusters=words.cluster.many) for kind, text in _DOUBTS.items()}
     said = (
-        plain.get(notice.kind, str(notice) if notice.kind == "within-between" else "") for notice in notices
+        plain.get(
+            notice.kind, str(notice) if notice.kind in ("within-between", "these-units", "penalised") else ""
+        )
+        for notice in notices
     )
     return list(dict.fromkeys(filter(None, said)))
 

@@ -109,7 +109,7 @@ class GeeFit(Regression):
         kinds = ["robust", "model", "mancl-derouen", "kauermann-carroll", "fay-graubard"]
         if self._record.weights:
             kinds.remove("model")
-        kinds = kinds[:1] if self._record.study.sampling else kinds
+        kinds = kinds[:1] if self._record.study.sampling or self._record.study.spec.crossed else kinds
         return pd.DataFrame({kind: self._record.with_covariance(kind).bse for kind in kinds})
 
     def check(self, *, alpha: float = 0.05) -> Check:

@@ -1,5 +1,7 @@
 """A regression in plain sentences: its data, its equation, its errors and its association."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -47,6 +49,23 @@ def _sizes(study: Study) -> tuple[int, int]:
 
 def covariance_sentence(fit: Record) -> str:
     """Which standard errors are shown."""
+    return " ".join([_errors(fit), *further_errors(fit, "are")])
+
+
+def further_errors(fit: Record, verb: str) -> Iterator[str]:
+    """What a crossed factor and a penalty add, in the tense of `verb`."""
+    spec = fit.study.spec
+    if spec.crossed:
+        yield f"The errors {verb} two-way, and so allow for the sampling of each {spec.crossed} too."
+    if spec.penalty:
+        profile = (
+            "" if fit.method.imputations else f"; intervals {verb} from the penalised profile likelihood"
+        )
+        scaled = ", rescaled to those errors" if profile else ""
+        yield f"The estimates {verb} penalised by Firth's method{profile}{scaled}."
+
+
+def _errors(fit: Record) -> str:
     survey, sampling = fit.study.spec.survey, fit.study.sampling
     if survey and sampling:
         strata = f" in {sampling.strata} strata" if sampling.strata > 1 else ""

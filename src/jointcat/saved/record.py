@@ -26,6 +26,7 @@ from jointcat.saved.degrees import SavedDegrees
 from jointcat.saved.encoder import Encoder
 
 _GRID = 30
+_ALPHAS, _SAID = (0.01, 0.05, 0.1), "0.01, 0.05 and 0.1"
 
 
 class NeedsDataError(DataError, AttributeError):
@@ -72,10 +73,20 @@ class SavedRecord(Record):
         if (tables := self.saved["components"]) is None:
             return None
         if alpha not in tables:
-            raise NeedsDataError(
-                f"A saved fit has its components at alpha = {', '.join(map(str, tables))} only."
-            )
+            raise NeedsDataError(f"A saved fit has its components at alpha = {_SAID} only.")
         return pd.DataFrame(tables[alpha])
+
+    def limits(self, rows: Array, alpha: float) -> Array:
+        if (tables := self.saved["limits"]) is None:
+            return super().limits(rows, alpha)
+        loads = np.linalg.solve(self.model.to_user.T, rows.T).T
+        own = np.abs(loads).argmax(1)
+        size = np.take_along_axis(loads, own[:, None], 1)
+        if alpha not in tables or not np.allclose(np.abs(loads).sum(1), np.abs(size[:, 0])):
+            raise NeedsDataError(
+                f"A saved penalised fit has intervals of single coefficients at alpha = {_SAID} only. Use refit()."
+            )
+        return np.column_stack([np.sort(size * tables[alpha][own, :2]), tables[alpha][own, 2]])
 
     def __getattr__(self, name: str) -> Any:
         values = vars(self).get("saved", {}).get("description", {}).get("values", {})
@@ -143,12 +154,15 @@ def as_values(fit: Record) -> dict[str, Any]:
         "method": fit.method,
         "n_params": fit.n_params,
         "no_association": fit.no_association,
+        "limits": {alpha: fit.limits(model.to_user[: model.margins.size], alpha) for alpha in _ALPHAS}
+        if model.margins.penalised
+        else None,
         "components": dict(_components(fit)) or None,
     }
 
 
 def _components(fit: Record) -> Iterator[tuple[float, Any]]:
-    for alpha in (0.01, 0.05, 0.1):
+    for alpha in _ALPHAS:
         if (table := fit.components(alpha)) is not None:
             yield alpha, table.to_dict()
 

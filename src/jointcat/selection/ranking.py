@@ -91,6 +91,10 @@ def rank(
     require_covariance(study, covariance, Covariance)
     # A fault here is the user's to mend, and not one candidate's.
     independent = LikelihoodRecord.of(study, Association(), covariance=covariance)
+    if independent.status.separated and not spec.against_penalty:
+        spec = replace(spec, penalty="firth")
+        study = replace(study, spec=spec)
+        independent = LikelihoodRecord.of(study, Association(), covariance=covariance)
     search, shape = Search(independent), independent.model.shape
     if isinstance(associations, str | Structure | Association):
         associations = [associations]

@@ -115,7 +115,7 @@ class Search:
         except Pruned as ended:
             self._fitted[association] = ended.coefficients
             self.entries[association] = Entry(
-                association, None, str(ended), 2 * (ended.llf - fit.llf - added)
+                association, None, str(ended), 2 * (ended.llf - fit.estimate.llf - added)
             )
         except JointcatError as error:
             self.entries[association] = Entry(association, None, str(error))
@@ -216,7 +216,7 @@ def _objection(fit: LikelihoodRecord) -> str:
     ]
     if fit.estimate.binding and fit.model.margins.varying and ranks[0] < ranks[1]:
         return _SUSPECTS["edge"]
-    if fit.model.conditional and fit.model.margins.varying:
+    if fit.model.conditional and (fit.model.margins.varying or fit.study.spec.crossed):
         return "Its coefficients describe the susceptible, and not the whole population."
     return ""
 

@@ -11,7 +11,13 @@ import click
 
 import jointcat as jc
 from jointcat.cli.inputs import items, json_option
-from jointcat.cli.model_options import covariance_option, model_options, modelled, survey_options
+from jointcat.cli.model_options import (
+    covariance_option,
+    crossed_option,
+    model_options,
+    modelled,
+    survey_options,
+)
 from jointcat.cli.output import show
 from jointcat.cli.writing import TABLES, input_files, report_written, save_table, word_options, worded
 from jointcat.render import destination
@@ -39,6 +45,7 @@ def _typed(paths: Iterable[str]) -> str:
 @click.command(cls=_Recorded)
 @model_options
 @survey_options
+@crossed_option
 @covariance_option
 @click.option("--associations", metavar="A,B", help="The candidates, in place of those that suit the data.")
 @word_options

@@ -13,6 +13,7 @@ from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.keys import MAX_UNITS
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, listing
+from jointcat.estimate.firth import firth
 from jointcat.estimate.gee.correlations import Autoregressive, Exchangeable, Nested, Unstructured
 from jointcat.estimate.gee.odds_ratios import LocalOddsRatios
 from jointcat.estimate.gee.residuals import Contrasts, Residuals, ranked, rotated, sequential
@@ -65,7 +66,10 @@ class Equations:
         return (Residuals.at(self.margins, theta, block, self.working.contrasts) for block in self.blocks)
 
     def sums(self, theta: Array) -> tuple[Array, Array, float]:
-        """The information (size, size), the equations' value (size,), and the quasi-likelihood."""
+        """The information (size, size), the equations' value (size,), and the quasi-likelihood.
+
+        The last two have any penalty.
+        """
         total, quasi = np.zeros((len(theta) + 1, len(theta) + 1)), 0.0
         for residuals in self.residuals(theta):
             system, weight = self.working.whitened(residuals), residuals.block.weight
@@ -74,7 +78,12 @@ class Equations:
             rows = system.reshape(len(system), -1)
             total += rows @ rows.T
             quasi += residuals.quasi_likelihood
-        return total[:-1, :-1], total[:-1, -1], quasi
+        penalty, slopes = self.penalty(theta)
+        return total[:-1, :-1], total[:-1, -1] + slopes, quasi + penalty
+
+    def penalty(self, theta: Array) -> tuple[float, Array | float]:
+        """Firth's penalty and its gradient, or zeros."""
+        return firth(self.margins, theta, self.blocks) if self.margins.penalised else (0.0, 0.0)
 
 
 def _spans(block: Block) -> Array:

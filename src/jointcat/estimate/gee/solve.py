@@ -56,6 +56,17 @@ def solve(equations: Equations, bounds: Bounds, counts: Array) -> Solution:
         return _correlated(equations, bounds, start, negligible)
 
 
+def held_maximum(top: Solution, bounds: Bounds, row: Array, distance: float) -> float:
+    """The highest quasi-likelihood of independence, with a linear function at this distance from its value at `top`."""
+    way = np.linalg.solve(top.information, row)
+    theta = top.theta + way * distance / (row @ way)
+    with np.errstate(all="ignore"):
+        if len(theta) == 1:
+            return top.equations.sums(theta)[2]
+        found = _independent(top.equations, bounds, theta, 0, _ROUGHLY, row)
+    return found.quasi_likelihood + found.distance**2 / 2
+
+
 def free_directions(margins: Margins, *barred: Array) -> Array:
     """(size, k) a basis of the moves that keep each of the rows `barred`, and the units' own scales, as they are."""
     rows = np.vstack([margins.lacking.rows if margins.lacking else np.zeros((0, margins.size)), *barred])
@@ -88,13 +99,13 @@ def _start(equations: Equations, bounds: Bounds, counts: Array) -> Array:
 
 
 def _independent(
-    equations: Equations, bounds: Bounds, theta: Array, negligible: float, enough: float
+    equations: Equations, bounds: Bounds, theta: Array, negligible: float, enough: float, *held: Array
 ) -> Solution:
-    """Also stops once a step moves no predictor by `enough`."""
+    """Also stops once a step moves no predictor by `enough`. The linear functions `held` keep their values."""
     columns = np.max([np.abs(block.designs["margins"]).max((1, 2)) for block in equations.blocks], axis=0)
     reach = columns[equations.margins.columns]
     information, score, quasi = equations.sums(theta)
-    damping, basis = Damping(), free_directions(equations.margins)
+    damping, basis = Damping(), free_directions(equations.margins, *held)
     for iteration in range(_MOST_ITERATIONS + 1):
         if not np.isfinite(information).all():
             raise ModelError("The estimating equations overflow at these data. Check the offset.")
@@ -117,7 +128,7 @@ def _independent(
         step = damping.of(root @ move, information)
         for _ in range(60):
             information, score, quasi = equations.sums(theta + step)
-            if quasi >= found.quasi_likelihood * (1 + tol.SINGULAR):
+            if quasi >= found.quasi_likelihood - tol.SINGULAR * abs(found.quasi_likelihood):
                 break
             step = damping.halved()
         else:

@@ -147,7 +147,9 @@ def _hessian(working_set: WorkingSet, point: Point, moves: Array, central: bool)
         )
         ahead = gradient(h * moves[:, i])
         columns[i] = (
-            (ahead - gradient(-h * moves[:, i])) / (2 * h) if central else (ahead - point.gradient) / h
+            (ahead - gradient(-h * moves[:, i])) / (2 * h)
+            if central
+            else (ahead - point.gradient + point.penalty[1]) / h
         )
     hessian = columns @ moves
     if margins is not None:

@@ -35,6 +35,7 @@ class Estimate:
 
     theta: Array
     llf: float
+    """With any penalty."""
     n_free: int
     inverse_information: Array
     """Along the active constraints, and without the flat directions."""
@@ -56,6 +57,7 @@ class Estimate:
     """The parameters at a limit: the position, and 0 for the lowest value or 1 for the highest."""
     binding: bool
     """Whether an active condition ties the margins to the association."""
+    penalty: float = 0.0
 
     @property
     def sandwich(self) -> Array:
@@ -226,4 +228,5 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         conditions=tuple(working_set.describe(i, theta) for i in kkt.active[kkt.active < conditions]),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
         binding=bool((moves[:, in_margins].any(1) & moves[:, ~in_margins].any(1)).any()),
+        penalty=final.penalty[0],
     )

@@ -10,6 +10,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, total_weight
 from jointcat.data.survey import summed
+from jointcat.estimate.firth import firth
 from jointcat.estimate.likelihood.space import Space
 from jointcat.model.joint import Model, State
 
@@ -38,6 +39,8 @@ class Point:
     broken: tuple[Place, ...] = ()
     underflows: bool = False
     """True where a floor caps the cost of some response. A search must not learn to give that response up."""
+    penalty: tuple[float, Array | float] = 0.0, 0.0
+    """The parts of `llf` and of `gradient` that are Firth's penalty."""
 
     @cached_property
     def scale(self) -> Array:
@@ -58,7 +61,10 @@ class Likelihood:
         self._latest: tuple[Point, list[Array]] | None = None
 
     def at(self, z: Array, *, validate: bool = True) -> Point:
-        """Evaluate at z. Without `validate`, the formulas are continued past the edge of the valid region."""
+        """Evaluate at z, with any penalty.
+
+        Without `validate`, as for the information, the plain likelihood is continued past the valid region's edge.
+        """
         theta = self.space.theta(z) if validate else self.space.origin + self.space.basis @ z
         self.evaluations += 1
         llf, gradient, kept = 0.0, np.zeros(len(theta)), []
@@ -75,11 +81,17 @@ class Likelihood:
                 gradient += scores @ block.weight
                 if validate:
                     kept.append(scores)
+        margins, penalty, slopes = self.model.margins, 0.0, np.zeros(len(theta))
+        if margins.penalised and validate and not broken:
+            penalty, slopes[: margins.size] = firth(margins, theta[: margins.size], self.blocks)
+            llf, gradient = llf + penalty, gradient + slopes
         if broken or not np.isfinite(llf + gradient @ gradient):
             # Equal values mostly come from clusters with equal covariates, and one of them is enough.
             distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
             return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])
-        point = Point(z, llf, gradient @ self.space.basis, underflows=underflows)
+        point = Point(
+            z, llf, gradient @ self.space.basis, (), underflows, (penalty, slopes @ self.space.basis)
+        )
         if validate:
             self._latest = point, kept
         return point

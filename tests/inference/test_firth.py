@@ -1,0 +1,106 @@
+"""Firth's penalty, against R, closed forms and brute force."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+import jointcat as jc
+
+from support import shared
+
+
+@pytest.fixture(scope="module")
+def eyes():
+    long = jc.stack(shared.data("wesdr_baseline.csv"), {"grade": ["rerl", "lerl"], "me": ["rme", "lme"]})
+    return long.assign(any=(long["grade"].fillna("None") != "None").astype(int))
+
+
+def table(counts):
+    """One response for each cluster, from counts by exposure and level."""
+    x, y = np.repeat(np.indices(np.shape(counts)).reshape(2, -1), np.ravel(counts), axis=1)
+    return pd.DataFrame({"id": np.arange(len(x)), "x": x, "y": y})
+
+
+def test_both_estimators_equal_brglm2(eyes):
+    case = json.loads(shared.path("reference/studies.json").read_text())["firth"]
+    options = {"cluster": "id", "penalty": "firth"}
+    for fit in (
+        jc.gee(case["formula"], eyes, **options),
+        jc.fit(case["formula"], eyes, association="I", **options),
+    ):
+        assert fit.converged
+        assert_allclose(fit.params[list(case["params"])], list(case["params"].values()), atol=1e-4)
+
+
+def test_saturated_nominal_margins_add_a_half_to_each_cell():
+    counts = np.array([[9, 5, 7], [4, 0, 2]])
+    fit = jc.gee("y ~ x", table(counts), cluster="id", margins="nominal", penalty="firth")
+    logits = np.log((counts[:, 1:] + 0.5) / (counts[:, :1] + 0.5))
+    assert_allclose(fit.params, np.r_[logits[0], logits[1] - logits[0]], atol=1e-6)
+
+
+@pytest.mark.parametrize(("link", "cdf"), [("logit", special.expit), ("probit", special.ndtr)])
+def test_ordinal_estimates_intervals_and_tests_equal_brute_force(link, cdf):
+    counts = np.array([[9, 12, 7], [0, 0, 6]])
+
+    def probabilities(p):
+        return np.diff(cdf(np.r_[-np.inf, p[:2], np.inf] - np.array([[0], [p[2]]])))
+
+    def loss(p):
+        slopes = np.array([probabilities(p + h) - probabilities(p - h) for h in 1e-5 * np.eye(3)]) / 2e-5
+        information = np.einsum("axc,bxc,xc->ab", slopes, slopes, counts.sum(1)[:, None] / probabilities(p))
+        return -(counts * np.log(probabilities(p))).sum() - np.linalg.slogdet(information)[1] / 2
+
+    def least(function, start):
+        return optimize.minimize(
+            function, start, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-11}
+        )
+
+    best = least(loss, [-0.5, 1, 2])
+
+    def deviance(value):
+        return 2 * (least(lambda p: loss(np.r_[p, value]), best.x[:2]).fun - best.fun)
+
+    fit = jc.fit(
+        "y ~ x", table(counts), cluster="id", association="I", link=link, penalty="firth", covariance="model"
+    )
+    assert_allclose(fit.params, best.x, atol=1e-4)
+    assert fit.llf == pytest.approx((counts * np.log(probabilities(best.x))).sum(), abs=1e-4)
+    assert_allclose([deviance(end) for end in fit.conf_int().loc["x"]], stats.chi2.isf(0.05, 1), atol=2e-3)
+    assert_allclose(fit.profile_intervals("x").iloc[0], fit.conf_int().loc["x"], atol=2e-3)
+    assert fit.pvalues["x"] == pytest.approx(stats.chi2.sf(deviance(0), 1), rel=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::jointcat.ConvergenceWarning")
+def test_copies_of_a_response_within_its_cluster_are_no_surer_than_the_plain_profile_of_one():
+    single = table([[60, 40], [0, 30]])
+    plain = jc.fit("y ~ x", single, cluster="id", association="I", penalty=None, covariance="model")
+    copied = jc.gee("y ~ x", pd.concat([single] * 4), cluster="id", penalty="firth")
+    assert 2 < copied.conf_int().loc["x", "lower"] < plain.profile_intervals("x").loc["x", "lower"]
+
+
+def test_analyze_takes_the_penalty_under_separation_and_says_so(eyes):
+    analysis = jc.analyze("any ~ diab + gh + me", eyes, cluster="id")
+    assert "Firth" in str(analysis) and analysis.best.converged
+    assert 1 < analysis.best.odds_ratios().loc["me", "lower"] < np.inf
+    ratio = analysis.best.risk_ratios("me").iloc[0]
+    assert 1 < ratio["lower"] < ratio["estimate"] < ratio["upper"] < 2
+    assert "Firth" not in str(jc.analyze("any ~ gh", eyes, cluster="id"))
+
+
+def test_a_saved_fit_keeps_its_profile_intervals(eyes, tmp_path):
+    fit = jc.gee("any ~ diab + me", eyes, cluster="id", penalty="firth")
+    fit.save(tmp_path / "fit.json")
+    loaded = jc.load(tmp_path / "fit.json")
+    assert_allclose(loaded.conf_int(0.1), fit.conf_int(0.1))
+    assert str(jc.table(loaded)) == str(jc.table(fit))
+
+
+@pytest.mark.parametrize("options", [{"link": "log"}, {"thresholds": "x"}, {"survey": jc.Survey("x")}])
+def test_models_that_the_penalty_does_not_suit_are_refused(options):
+    with pytest.raises(jc.ModelError, match="does not suit"):
+        jc.gee("y ~ x", table([[3, 4, 5], [2, 3, 4]]), cluster="id", penalty="firth", **options)
