@@ -31,7 +31,10 @@ def wesdr():
 
 
 def clinic():
-    visits = jc.datasets.load("macular_oedema").assign(years=lambda d: d["day"] / 365.25)
+    """Moorfields Eye Hospital's data (doi:10.5061/dryad.pzgmsbcfw), or None where they are absent."""
+    if (visits := shared("macular_oedema")) is None:
+        return None
+    visits = visits.assign(years=visits["day"] / 365.25)
     return "vision ~ years + sex", visits, {"cluster": "patient", "group": "eye", "time": "day"}
 
 
@@ -70,6 +73,9 @@ def against_ordered_model_for_analyze():
         ("386 x 28 with 4 levels", graded(386, 28, 4), 40),
         ("`macular_oedema`", clinic(), 40),
     ]:
+        if study is None:
+            yield absent(f"analyze, {name}", ORDERED)
+            continue
         seconds[name], analysis = timed(partial(analysed, *study))
         yield row(
             f"analyze, {name}",
@@ -111,13 +117,17 @@ def copied(formula, data, keys):
 
 def analyze_scaling():
     # Synthetic clusters are drawn anew: copies would turn chance into evidence against the true model.
-    for name, (formula, data, keys), larger in [
+    for name, study, larger in [
         ("`wesdr`", wesdr(), None),
         ("500 x 12", graded(500, 12, 5), (5000, 12, 5)),
         ("386 x 28", graded(386, 28, 4), (3860, 28, 4)),
         ("a factor of 200 levels", graded(2000, 2, 3, 200), (20_000, 2, 3, 200)),
         ("`macular_oedema`", clinic(), None),
     ]:
+        if study is None:
+            yield absent(f"analyze, {name}", "ten times the clusters")
+            continue
+        formula, data, keys = study
         more = graded(*larger)[1] if larger else copied(formula, data, keys)
         yield from tenfold(
             f"analyze, {name}", partial(analysed, formula, keys=keys), data, {"clusters": more}

@@ -201,7 +201,10 @@ def against_ordered_model_with_new_structures():
     formula = EYE_FORMULA.replace("grade", "kind")
     ours, result = timed(lambda: jc.fit(formula, data, association="M-odds", margins="nominal", **keys))
     yield row("Nominal M-odds, `wesdr`", ORDERED, ours, ordered_model(EYE_FORMULA, data), 2, result.converged)
-    formula, data, keys = clinic()
+    if (study := clinic()) is None:
+        yield absent("`macular_oedema`", ORDERED)
+        return
+    formula, data, keys = study
     theirs = ordered_model(formula, data)
     for code, limit in [("gaussian", 2), ("gaussian-nested", 6)]:
         ours, result = timed(partial(jc.fit, formula, data, association=code, **keys))

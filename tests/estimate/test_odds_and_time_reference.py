@@ -16,7 +16,7 @@ def three_grades():
 
 
 def oedema(first_year):
-    visits = jc.datasets.load("macular_oedema").assign(years=lambda d: d["day"] / 365.25)
+    visits = shared.data("macular_oedema.csv").assign(years=lambda d: d["day"] / 365.25)
     if not first_year:
         return visits
     return visits.dropna().query("patient <= 300 and day <= 365").assign(good=lambda d: d["vision"] == 4)

@@ -250,7 +250,8 @@ def test_a_survey_of_one_response_each_says_nothing_of_association(report):
 
 
 def test_eyes_at_visits_are_counted_and_a_curve_is_not_called_no_link(report):
-    visits = jc.datasets.load("macular_oedema").query("patient <= 100").dropna(subset="vision")
+    visits = shared.data("macular_oedema.csv").query("patient <= 100").dropna(subset="vision")
+    visits.attrs = jc.datasets.load("eye_clinic").attrs  # the same columns, so the same words
     analysis = jc.analyze(
         "vision ~ day", visits, cluster="patient", group="eye", time="day", associations="I"
     )

@@ -16,9 +16,9 @@ _CATALOGUE = {
         "537 children, wheeze at ages 7 to 10; long",
         "Six Cities study, Steubenville; Fitzmaurice and Laird (1993); as ohio in the R package geepack",
     ),
-    "macular_oedema": (
-        "1964 people, vision (1 to 4) of 2614 treated eyes at each visit over two years; long",
-        "Moorfields Eye Hospital, doi:10.5061/dryad.pzgmsbcfw; as dme in the R package eyedata (MIT, Tjebo Heeren)",
+    "eye_clinic": (
+        "Synthetic: 300 people, vision (1 to 4) of 392 treated eyes at each visit over two years; long",
+        "Synthetic",
     ),
     "gradings": ("Synthetic: 400 images, each graded 0 to 3 by 2 of 20 raters; long", "Synthetic"),
     "ward": ("Synthetic: 400 patients' state on days 0 to 28, from 1 (home) to 6 (dead); long", "Synthetic"),
@@ -50,7 +50,7 @@ _LABELS: dict[str, dict[str, str]] = {
         "smoking": "Maternal smoking",
         **{f"{name}[{code}]": text for name in ("wheeze", "smoking") for code, text in _NO_YES.items()},
     },
-    "macular_oedema": {
+    "eye_clinic": {
         "eye": "Eye",
         "day": "Time since first injection (days)",
         "sex": "Sex",
@@ -68,7 +68,7 @@ _LABELS: dict[str, dict[str, str]] = {
 _NOUNS = {
     "wesdr": {"id": "people", "cluster": "people", "unit": "eyes"},
     "wheeze": {"id": "children", "age": "visits"},
-    "macular_oedema": {"patient": "people", "eye": "eyes", "day": "visits"},
+    "eye_clinic": {"patient": "people", "eye": "eyes", "day": "visits"},
     "gradings": {"image": "images", "rater": "raters"},
     "ward": {"patient": "patients", "day": "days"},
     "pathologists": {"cluster": "slides", "unit": "raters"},
