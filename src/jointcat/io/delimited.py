@@ -7,7 +7,7 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 from jointcat.errors import DataError
 from jointcat.io.dtypes import TEXT
 from jointcat.io.grid import Cells
+from jointcat.io.quoting import outline, trimmed, with_doubled_quotes
 from jointcat.io.spelling import BLANK
 
 # Among all encodings, detectors mistake Windows-1252 for its neighbours and garble accents.
@@ -33,20 +34,21 @@ _UNPACK: dict[str, Callable[[bytes], bytes]] = {
 }
 _SEPARATORS = ",;\t|"
 _NAMED = {"tab": "\t", r"\t": "\t", "space": " "}
-_SAMPLE_LINES = 300
+_SAMPLE_ROWS = 300
+_LONGEST_CELL = 2**31 - 1
 _CHUNK_ROWS = 500
 
 
 def delimited_cells(path: Path, encoding: str | None, separator: str | None, notes: list[str]) -> Cells:
     """Every cell as text."""
-    lines = io.StringIO(_decoded(_unpacked(path), encoding, notes), newline="")
-    sample = list(islice(lines, _SAMPLE_LINES))
-    lines.seek(0)
+    text = with_doubled_quotes(_decoded(_unpacked(path), encoding, notes))
+    sample = outline(text, _SAMPLE_ROWS)
     separator = _sniffed(sample) if separator is None else _NAMED.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise DataError(f"the separator must be one character, 'tab' or 'space', not {separator!r}.")
 
-    rows = _rows((line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines, separator)
+    rows = _rows(trimmed(text) if separator == " " else text, separator)
+    del text
     lengths = pc.list_value_length(rows).to_numpy()
     if not lengths.any():
         raise DataError("it is empty.")
@@ -71,10 +73,13 @@ def _sniffed(sample: list[str]) -> str:
     return dialect.delimiter or ","
 
 
-def _rows(lines: Iterable[str], separator: str) -> pa.ListArray:
+def _rows(text: str, separator: str) -> pa.ListArray:
     """Each row as a list of fields. pandas would hide short rows, and let a stray quote swallow whole ones."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
     kind, chunks = pa.list_(pa.large_string()), []
+    usual = csv.field_size_limit(_LONGEST_CELL)
     try:
         while chunk := list(islice(reader, _CHUNK_ROWS)):
             chunks.append(pa.array(chunk, kind))
@@ -83,6 +88,8 @@ def _rows(lines: Iterable[str], separator: str) -> pa.ListArray:
             f"a quotation mark at or above line {reader.line_num} has no partner ({error}). If the "
             f"separator is not {separator!r}, give it with separator= (--separator)."
         ) from error
+    finally:
+        csv.field_size_limit(usual)
     return pa.chunked_array(chunks, kind).combine_chunks()
 
 

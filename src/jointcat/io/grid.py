@@ -16,6 +16,7 @@ _MOST_LEVELS = 10
 _FIGURE = "[-+\u2212]?[.,]?[0-9][-+0-9.,:/ eET\xa0\u202f]*"
 """A number or a date, however it is written."""
 _SUMMARY = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_IMPORT_ID = r"""\{\s*["']ImportId["']\s*:"""
 _NO_HEADER = "If the file has no header, read it with header=False (--no-header)."
 
 
@@ -33,8 +34,11 @@ class Cells:
     separator: str | None = None
 
 
-def table(cells: Cells, header: int | None, notes: list[str]) -> tuple[list[str], pd.DataFrame]:
-    """The column names, and the cells of the data under their row and column numbers."""
+def table(
+    cells: Cells, header: int | None, notes: list[str]
+) -> tuple[list[str], pd.DataFrame, dict[str, str]]:
+    """The column names, the cells of the data under their row and column numbers, and any labels of the columns."""
+    questions: dict[int, str] = {}
     text = cells.text[(cells.text != "").any(axis=1)]
     if text.empty:
         raise DataError("it is empty.")
@@ -44,6 +48,7 @@ def table(cells: Cells, header: int | None, notes: list[str]) -> tuple[list[str]
     else:
         top = _header(text, header, notes)
         names, body = text.loc[top], text.loc[top + 1 :]
+        body, questions = _without_qualtrics(body, notes)
         body = _without_units(_without_repeats(body, names, notes), notes)
     body = _without_total(_without_footnotes(body, cells, notes), names, notes)
     if body.empty:
@@ -57,7 +62,8 @@ def table(cells: Cells, header: int | None, notes: list[str]) -> tuple[list[str]
     kept = [j for j in body if names[j] or (body[j] != "").any()]
     if unnamed := [f"column {j + 1}" for j in kept if not names[j]]:
         notes.append(f"Columns without a name were named {listing(unnamed)}.")
-    return [" ".join(names[j].split()) or f"column {j + 1}" for j in kept], body[kept]
+    titles = {j: " ".join(names[j].split()) or f"column {j + 1}" for j in kept}
+    return list(titles.values()), body[kept], {titles[j]: text for j, text in questions.items()}
 
 
 def _header(text: pd.DataFrame, given: int | None, notes: list[str]) -> int:
@@ -106,6 +112,28 @@ def _likeliest_header(head: pd.DataFrame) -> int:
     if near and not figure[fuller].any() and (words[fuller] & numeric_below(fuller)).any():
         return int(head.index[fuller])
     return int(head.index[first])
+
+
+def _without_qualtrics(body: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
+    """Drop the row of ImportIds that marks a Qualtrics export, and the questions above it, which are returned."""
+    marked = body
+    for j in body:
+        marked = marked[(marked[j] == "") | marked[j].str.match(_IMPORT_ID)]
+        if marked.empty:
+            return body, {}
+    skipped, questions = body.index.isin(marked.index), {}
+    if not skipped[:2].any():
+        raise DataError(
+            f"row {marked.index[0] + 1} is a heading of a Qualtrics export, but lies among the data, as its row of "
+            "questions may. Delete both, or put them back below the column names."
+        )
+    if not skipped[0]:
+        skipped[0] = True
+        skipped[1:-1] |= skipped[2:] & (body.iloc[1:-1, 0] == body.iat[0, 0]).to_numpy()  # joined exports
+        questions = {j: " ".join(text.split()) for j, text in body.iloc[0].items() if text}
+    doubt = "" if questions else " If its row of questions was sorted in among the data, delete that row."
+    notes.append(f"The headings of a Qualtrics export, in {_rows(body.index[skipped])}, were skipped.{doubt}")
+    return body[~skipped], questions
 
 
 def _without_repeats(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> pd.DataFrame:

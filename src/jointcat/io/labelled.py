@@ -50,18 +50,34 @@ def read_labelled(
         notes.append(f"The file's own missing codes were read as missing in {listing(ranges)}.")
     frame = frame.infer_objects()
 
-    absent, meanings = by_column(frame, missing), {}
-    for name, own in zip(frame.columns, absent, strict=True):
-        meaning = _valid(sets.get(about.variable_to_label.get(name), {}), frame[name], ranges.get(name, []))
+    meanings = [
+        _valid(sets.get(about.variable_to_label.get(name), {}), frame[name], ranges.get(name, []))
+        for name in frame
+    ]
+    frame = with_value_labels(frame, meanings, missing, notes, labels=labels)
+    frame.attrs["labels"] = {name: text for name, text in about.column_names_to_labels.items() if text}
+    return frame
+
+
+def with_value_labels(
+    frame: pd.DataFrame,
+    meanings: Sequence[Mapping[Any, str]],
+    missing: Missing,
+    notes: list[str],
+    *,
+    labels: bool,
+) -> pd.DataFrame:
+    """`frame` without the user's missing codes and, if `labels`, with each column's `meanings` for its codes."""
+    absent = by_column(frame, missing)
+    for meaning, own in zip(meanings, absent, strict=True):
         # The user's codes for missing may be values or labels.
         keys = set(map(code_key, own))
         own += [code for code, label in meaning.items() if {code_key(code), code_key(label)} & keys]
-        meanings[name] = {code: label for code, label in meaning.items() if code not in own}
     frame = blanked(frame, absent, notes)
-    for name, meaning in meanings.items():
-        if labels and frame[name].isin(list(meaning)).any():
-            frame[name] = _categories(frame[name], meaning, notes)
-    frame.attrs["labels"] = {name: text for name, text in about.column_names_to_labels.items() if text}
+    for j, (meaning, own) in enumerate(zip(meanings, absent, strict=True)):
+        kept = {code: label for code, label in meaning.items() if code not in own}
+        if labels and kept and frame.iloc[:, j].isin(list(kept)).any():
+            frame.isetitem(j, _categories(frame.iloc[:, j], kept, notes))
     return frame
 
 

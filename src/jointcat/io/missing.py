@@ -8,7 +8,7 @@ import pandas as pd
 
 from jointcat.errors import DataError, listing
 from jointcat.io.dtypes import is_text, sorted_categories
-from jointcat.io.names import position
+from jointcat.io.ranges import positions
 from jointcat.io.spelling import MISSING, fold, number
 
 Codes = str | float | Sequence[Any]
@@ -26,7 +26,7 @@ def by_column(frame: pd.DataFrame, given: Missing) -> list[list[Any]]:
         listed = list(own) if pd.api.types.is_list_like(own) else [own]
         if wrong := [code for code in listed if not isinstance(code, str | Real)]:
             raise DataError(f"codes for missing must be text or numbers, not {wrong[0]!r}.")
-        for j in range(len(codes)) if name is None else [position(frame, name)]:
+        for j in range(len(codes)) if name is None else positions(frame, name):
             codes[j] += listed
     return codes
 

@@ -20,12 +20,14 @@ _KINDS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "a workbook"),
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
     **dict.fromkeys(READERS, "Stata, SPSS or SAS"),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), "R's files"),
 }
 _OPTIONS = {
     "text": ("header", "separator", "decimal", "dates", "encoding"),
     "a workbook": ("sheet", "header", "decimal", "dates"),
     "Parquet": (),
     "Stata, SPSS or SAS": ("catalog",),
+    "R's files": ("sheet",),
 }
 
 
@@ -43,7 +45,7 @@ def read(
     labels: bool = True,
     catalog: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """Read a text file, a workbook, or a Parquet, Stata, SPSS or SAS file.
+    """Read a text file, a workbook, or a Parquet, R, Stata, SPSS or SAS file.
 
     Most files need no option. A column left in doubt stays text, and a model that uses it names the option
     that settles it. A row that could be data is never dropped.
@@ -53,7 +55,8 @@ def read(
     path : str or path
         The file, whose extension gives its kind. Text may be packed as ``.gz``, ``.bz2`` or ``.xz``.
     sheet : str, optional
-        The name of a workbook's sheet. By default, the only visible one that holds a table.
+        The name of a workbook's sheet, or of a data frame in an R file. By default, the only visible one that
+        holds a table.
     header : int or False, optional
         The row of the column names, from 1. By default it is found below any titles. ``False`` says that there
         is none, and names the columns ``"1"``, ``"2"``, ...
@@ -72,7 +75,7 @@ def read(
     encoding : str, optional
         The encoding of a text file that is in neither UTF-8, UTF-16 nor Windows-1252.
     labels : bool
-        Whether a Stata, SPSS or SAS file's value labels are read, as ordered categories, in place of its codes.
+        Whether the value labels of Stata, SPSS, SAS or R's haven are read, as ordered categories, in place of codes.
     catalog : str or path, optional
         The file of a SAS data set's value labels. By default, a catalog beside it with its name or ``formats``.
 
@@ -81,7 +84,7 @@ def read(
     pandas.DataFrame
         Its ``attrs["reading"]`` says in sentences what was skipped or changed, and a model's summary repeats
         those that concern it. ``attrs["source"]`` is the file's name, and ``attrs["labels"]`` maps the columns
-        of a Stata, SPSS or SAS file to their variable labels.
+        to their variable labels, or to the questions of a Qualtrics export.
 
     Raises
     ------
@@ -120,12 +123,14 @@ def read(
             raise DataError("it is empty.")
         if kind in ("text", "a workbook"):
             cells = _cells(file, kind, sheet, encoding, separator, notes)
-            names, body = table(cells, header, notes)
+            names, body, questions = table(cells, header, notes)
             text = body.set_axis(names, axis=1)
             text = with_labels(blanked(text, by_column(text, missing), notes), by_column(text, not_missing))
             frame = typed(names, text.set_axis(body.columns, axis=1), cells, decimal, dates, notes)
+            if questions:
+                frame.attrs["labels"] = questions
         else:
-            frame = _stored(file, kind, catalog, missing, notes, labels=labels)
+            frame = _stored(file, kind, sheet, catalog, missing, notes, labels=labels)
             frame = with_labels(frame, by_column(frame, not_missing))
     except (OSError, DataError) as error:
         raise DataError(f"Cannot read '{path}': {getattr(error, 'strerror', None) or error}") from error
@@ -165,6 +170,7 @@ def _cells(
 def _stored(
     file: Path,
     kind: str,
+    sheet: str | None,
     catalog: str | PathLike[str] | None,
     missing: Missing,
     notes: list[str],
@@ -172,6 +178,10 @@ def _stored(
     labels: bool,
 ) -> pd.DataFrame:
     """A file that holds the types of its columns."""
+    if kind == "R's files":
+        from jointcat.io.r_data import read_r
+
+        return read_r(file, sheet, missing, notes, labels=labels)
     if kind != "Parquet":
         return read_labelled(
             file, Path(expanduser(catalog)) if catalog else None, missing, notes, labels=labels
