@@ -87,7 +87,7 @@ def test_a_survey_is_ranked_and_compared_by_its_design():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"psu": lambda d: d["psu"] * (d["stratum"] != 2)}, {}, "stratum 2 of 'stratum' has one PSU"),
+        ({"psu": 0}, {}, "Every stratum of 'stratum' has one PSU"),
         ({"w": lambda d: d["w"].mask(d["id"] == 3, -1)}, {}, "'w' is negative"),
         ({"w": lambda d: d["w"].mask(d["id"] == 3)}, {}, "'w' is missing"),
         ({"w": lambda d: d["visit"]}, {}, "Use gee with working='independence'"),

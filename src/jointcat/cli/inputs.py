@@ -40,7 +40,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 file_options = grouped(
     click.argument("data"),
-    click.option("--sheet", metavar="NAME", help="The workbook's sheet, where several hold data."),
+    click.option(
+        "--sheet", metavar="NAME", help="The workbook's sheet or R data frame, if there are several."
+    ),
     click.option("--header", type=click.IntRange(1), metavar="ROW", help="The row of column names, from 1."),
     click.option("--no-header", is_flag=True, help="The file has no column names: call them 1, 2, ..."),
     click.option("--separator", metavar="CHARACTER", help="What separates the values; or 'tab' or 'space'."),
@@ -65,7 +67,12 @@ file_options = grouped(
 _READING = ("sheet", "header", "separator", "decimal", "dates", "encoding", "catalog")
 
 cluster_options = grouped(
-    click.option("--stack", multiple=True, metavar="NAME=A,B", help="Stack wide columns, one row per unit."),
+    click.option(
+        "--stack",
+        multiple=True,
+        metavar="NAME=A,B",
+        help="Stack wide columns, one row per unit. Also NAME=s1:s96 or 'NAME=tooth*'.",
+    ),
     click.option("--stack-group", metavar="A,B", help="Each stacked column's group, as the column 'group'."),
     click.option("--stack-time", metavar="0,6", help="Each stacked column's time, as the column 'time'."),
     click.option("--ordered", is_flag=True, help="The stacked columns follow each other, as visits do."),
@@ -153,9 +160,10 @@ def _with_design(
 ) -> "pd.DataFrame":
     """A survey's subgroup, and at weight 0 the clusters outside it, whose PSUs still count in its errors."""
     from jointcat.data.frames import column, columns
+    from jointcat.data.imputed import imputation_column
     from jointcat.io.names import position
 
-    inside, imputation = whole.index.isin(kept.index), options.get("imputation")
+    inside, imputation = whole.index.isin(kept.index), options.get("imputation") or imputation_column(whole)
     ids = columns(whole, [*cluster, *filter(None, [imputation])])
     code = ids.groupby(list(ids), dropna=False, observed=True).ngroup()
     outside = ~code.isin(code[inside])
@@ -177,8 +185,9 @@ def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
     lists = stacked_lists(options)
     cluster = items(*options["cluster"])
     if not lists and not cluster:
+        mixed = " A formula with '|' is for jointcat mixed." if "|" in options.get("formula", "") else ""
         raise DataError(
-            "Name the clusters with --cluster COLUMN, or stack wide columns with --stack NAME=A,B."
+            f"Name the clusters with --cluster COLUMN, or stack wide columns with --stack NAME=A,B.{mixed}"
         )
     unit, levels = options["unit"], items(options["levels"]) or None
     wide = frame = _read(options, dict.fromkeys(_response_columns(lists), levels))

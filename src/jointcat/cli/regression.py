@@ -21,7 +21,7 @@ regression_options = grouped(
     click.option(
         "--imputation",
         metavar="COLUMN",
-        help="Numbers the imputed data sets in the file: fit each, and pool.",
+        help="Numbers the imputed data sets in the file: fit each, and pool. mice's .imp needs no option.",
     ),
     table_options,
     json_option,
@@ -30,15 +30,19 @@ regression_options = grouped(
 
 def run(fit: Callable[..., Any], options: Options, *own: str) -> None:
     """Run `jc.fit` or `jc.gee`, with the command's `own` options as further arguments."""
+    from jointcat.data.imputed import imputation_column
     from jointcat.progress import tracked
 
     write_table = table_writer(options)
     frame, arguments = modelled(options)
     arguments |= {name: options[name] for name in own}
-    if options["imputation"] is None:
+    imputation = options["imputation"] or imputation_column(frame)
+    if imputation is None:
         result = fit(options["formula"], frame, **arguments)
     else:
-        parts = _imputations(frame, options["imputation"])
+        parts = _imputations(frame, imputation)
+        if not options["imputation"]:
+            click.echo(f"Reading: '{imputation}' numbers imputed data sets, whose fits are pooled.", err=True)
         each = tracked(parts, len(parts), "Fitting imputations")
         result = jc.pool([fit(options["formula"], part, **arguments) for part in each])
     show(result, options["as_json"], result.notices)
@@ -48,14 +52,14 @@ def run(fit: Callable[..., Any], options: Options, *own: str) -> None:
 def _imputations(frame: "pd.DataFrame", name: str) -> list["pd.DataFrame"]:
     """The completed data sets that the column `name` numbers."""
     from jointcat.data.frames import column
-    from jointcat.io.spelling import number
+    from jointcat.io.spelling import fold, number
 
     numbers = column(frame, name, "imputation column")
     if numbers.isna().any():
         raise DataError(f"The imputation column '{name}' has missing values.")
     parts = {key: frame[(numbers == key).to_numpy()] for key in numbers.unique()}
     gaps = {key: part.isna().to_numpy().sum(0) for key, part in parts.items()}
-    for key in [key for key in parts if number(key) == 0]:
+    for key in [key for key in parts if number(key) == 0 or fold(key) == "original data"]:
         # mice, Stata and SPSS all store the incomplete data beside the imputations, as number 0.
         others = [other for other in parts if other != key]
         if not others or not all((gaps[key] > gaps[other]).any() for other in others):

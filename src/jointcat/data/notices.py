@@ -10,9 +10,11 @@ from jointcat.data.cleaning import spellings
 from jointcat.data.design import Design
 from jointcat.data.expressions import Use
 from jointcat.data.frames import as_typed, column
+from jointcat.data.imputed import require_one_data_set
 from jointcat.data.levels import Labels, natural_order
 from jointcat.data.rows import response_columns
 from jointcat.data.specification import Specification
+from jointcat.data.survey import lone_strata
 from jointcat.errors import Notice, listing
 from jointcat.io.dtypes import is_text
 from jointcat.io.names import position
@@ -61,6 +63,13 @@ def data_notices(
             sets = "; ".join(listing(group) for group in groups[:6]) + ("; ..." if len(groups) > 6 else "")
             text = f"In '{name}', spellings that differ only by case or spaces count as one label: {sets}."
             notices.append(Notice("merged-labels", text))
+    if spec.survey and (lone := lone_strata(frame, spec.survey, spec.cluster)):
+        which = f"The stratum {listing(lone)}" if len(lone) == 1 else f"Each of the strata {listing(lone)}"
+        text = (
+            f"{which} of '{spec.survey.strata}' has one PSU, which is centred on the grand mean. That tends to "
+            "overstate the errors. If rows were removed to make a subgroup, keep them with their responses missing."
+        )
+        notices.append(Notice("lone-psu", text))
     if len(incomplete):
         lacks = ", ".join(f"'{name}' in {n}" for name, n in incomplete.isna().sum().items() if n)
         rows = (
@@ -77,7 +86,11 @@ def data_notices(
 
 
 def reading_notices(frame: pd.DataFrame, used: Iterable[str]) -> list[Notice]:
-    """What reading the file skipped or changed, but for sentences on the columns that are not `used`."""
+    """What reading the file skipped or changed, but for sentences on the columns that are not `used`.
+
+    Every analysis asks for these, so this is where a file of several imputations is refused.
+    """
+    require_one_data_set(frame)
     if not (sentences := frame.attrs.get("reading")):
         return []
     places = {position(frame, name) for name in used}

@@ -11,7 +11,8 @@ from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.clusters import Block
 from jointcat.data.frames import column, columns, numbers
-from jointcat.errors import DataError, ModelError, listing
+from jointcat.errors import DataError, ModelError
+from jointcat.io.spelling import plain
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,28 @@ class Sampling:
         """The number of strata."""
         return int(self.stratum.max()) + 1
 
+    @property
+    def lone(self) -> Array:
+        """Whether each PSU is the only one of its stratum."""
+        result: Array = np.bincount(self.stratum)[self.stratum] == 1
+        return result
+
+    @property
+    def inflation(self) -> Array:
+        """For each PSU the root of m / (m - 1), in a stratum of m; 1 for a lone PSU."""
+        size = np.bincount(self.stratum)
+        result: Array = np.sqrt(size / np.maximum(size - 1, 1))[self.stratum]
+        return result
+
     def centred(self, totals: Array) -> Array:
-        """The PSUs' totals (k, PSUs) less their strata's means, scaled so that their squares sum to a variance."""
+        """The PSUs' totals (k, PSUs) less their strata's means, scaled so that their squares sum to a variance.
+
+        A lone PSU is centred on the mean of all PSUs, as by lonely.psu = "adjust" in R's survey package.
+        """
         size = np.bincount(self.stratum)
         means = _by_code(self.stratum, totals, len(size)) / size
-        result: Array = (totals - means[:, self.stratum]) * np.sqrt(size / (size - 1))[self.stratum]
+        means[:, size == 1] = totals.mean(1, keepdims=True)
+        result: Array = (totals - means[:, self.stratum]) * self.inflation
         return result
 
 
@@ -116,12 +134,24 @@ def sampling_weights(frame: pd.DataFrame, survey: Survey, used: Array) -> Array:
     return weight
 
 
+def _design_columns(frame: pd.DataFrame, survey: Survey, names: Sequence[str]) -> pd.DataFrame:
+    strata = [survey.strata] if survey.strata else []
+    return columns(frame, dict.fromkeys([*strata, *([survey.psu] if survey.psu else names)]), "design column")
+
+
+def lone_strata(frame: pd.DataFrame, survey: Survey, names: Sequence[str]) -> list[Any]:
+    """The labels of the strata that have one PSU. `names` are the cluster's columns."""
+    if not survey.strata:
+        return []
+    strata = _design_columns(frame, survey, names).dropna().drop_duplicates()[survey.strata]
+    return [plain(label) for label in strata.drop_duplicates(keep=False)]
+
+
 def sampling_units(
     frame: pd.DataFrame, survey: Survey, names: Sequence[str], cluster: Array, used: Array
 ) -> tuple[Sampling, Array]:
     """The design, and each row's PSU. `names` are the cluster's columns, and `cluster` its codes."""
-    strata = [survey.strata] if survey.strata else []
-    ids = columns(frame, dict.fromkeys([*strata, *([survey.psu] if survey.psu else names)]), "design column")
+    ids = _design_columns(frame, survey, names)
     for name, values in ids.items():
         keys.require(frame, values.notna().to_numpy() | ~used, f"The design column '{name}' is missing")
     known = ids.notna().all(axis=1).to_numpy()
@@ -133,13 +163,13 @@ def sampling_units(
             f"PSUs. If its ids restart in each, give cluster={wider.split(',')} (--cluster {wider}); otherwise "
             "correct the design columns."
         )
-    stratum, labels = np.zeros(psu.max() + 1, int), pd.Index([])
+    stratum = np.zeros(psu.max() + 1, int)
     if survey.strata:
-        stratum[psu[known]], labels = pd.factorize(ids[survey.strata][known])
-    if (lonely := np.bincount(stratum) < 2).any():
-        where = f"The stratum {listing(labels[lonely])} of '{survey.strata}'" if strata else "The survey"
+        stratum[psu[known]] = pd.factorize(ids[survey.strata][known])[0]
+    if np.bincount(stratum).max() < 2:
+        where = f"Every stratum of '{survey.strata}'" if survey.strata else "The survey"
         raise DataError(
-            f"{where} has one PSU, so its variance cannot be estimated. Merge it with a similar stratum. To "
+            f"{where} has one PSU, so the design gives no variance. Check the columns of strata and PSUs. To "
             "analyse a subgroup, keep every row and leave the others' responses missing."
         )
     answered = np.unique(psu[used])

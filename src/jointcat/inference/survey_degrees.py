@@ -56,15 +56,37 @@ def _by_psu(sampling: Sampling, leverage: Leverage, contrasts: Array) -> tuple[A
 
 def _degrees(sampling: Sampling, contrast: Array, shares: Array, variances: Array, total: Array) -> float:
     """The PSUs' residual totals have covariance D + U S U', and the variance is their form in a centring A."""
-    k, size, stratum = len(contrast), np.bincount(sampling.stratum), sampling.stratum
+    k = len(contrast)
     d, u = variances @ contrast, np.hstack([shares, variances])
     s = np.block([[total, -np.eye(k)], [-np.eye(k), np.zeros((k, k))]])
-    au = (sampling.centred(u.T) * np.sqrt(size / (size - 1))[stratum]).T
-    low_rank, squares = s @ u.T @ au, np.bincount(stratum, d**2)
-    mean = d.sum() + np.trace(low_rank)
-    spread = (squares + (np.bincount(stratum, d) ** 2 - squares) / (size - 1) ** 2).sum()
+    au = _centring(sampling, u)
+    low_rank = s @ u.T @ au
+    mean, spread = _traces(sampling, d)
+    mean += np.trace(low_rank)
     spread += 2 * np.trace(s @ (au.T * d) @ au) + np.trace(low_rank @ low_rank)
     if not min(mean, spread) > tol.ROUNDING:
         return float(_GRID[0])
     needed = -special.stdtrit(mean**2 / spread, _ALPHA / 2) * np.sqrt(d.sum() / mean)
     return float(np.interp(-needed, special.stdtrit(_GRID, _ALPHA / 2), _GRID))
+
+
+def _centring(sampling: Sampling, values: Array) -> Array:
+    """A times `values` (PSUs, k), where x'Ax is the sum of squares of `Sampling.centred`."""
+    centred = sampling.centred(values.T)
+    result: Array = (centred * sampling.inflation - (centred * sampling.lone).mean(1, keepdims=True)).T
+    return result
+
+
+def _traces(sampling: Sampling, d: Array) -> tuple[float, float]:
+    """The traces of AD and ADAD. A is a block for each stratum, plus V M V' from the grand mean of lone PSUs."""
+    size, squares = np.bincount(sampling.stratum), np.bincount(sampling.stratum, d**2)
+    blocks = (
+        squares + (np.bincount(sampling.stratum, d) ** 2 - squares) / np.maximum(size - 1, 1) ** 2
+    ).sum()
+    v = np.column_stack([sampling.lone, np.ones(len(d))])
+    m = np.array([[0, -1], [-1, sampling.lone.mean()]]) / len(d)
+    dv = v * d[:, None]
+    grand = m @ v.T @ dv
+    return d.sum() + np.trace(grand), blocks + np.trace(
+        2 * m @ dv.T @ _centring(sampling, dv) - grand @ grand
+    )
