@@ -178,3 +178,33 @@ def test_na_in_a_text_file_is_a_label_when_named(tmp_path):
     assert gee(file, "'z ~ x' --stack z=a,b --levels EU,NA,SA")["nobs"] == 58
     assert gee(file, "'y ~ a' --cluster id --not-missing a=NA")["nobs"] == 30
     assert "--not-missing" in " ".join(gee(file, "'y ~ a' --cluster id")["notices"])
+
+
+def test_a_range_serves_stack_missing_and_levels(tmp_path):
+    names = [f"s{j}" for j in range(1, 13)]
+    wide = pd.DataFrame(np.random.default_rng(0).choice(["NA", "filled", "9"], (30, 12)), columns=names)
+    wide.assign(sex=[0, 1] * 15).to_csv(tmp_path / "teeth.csv", index=False)
+    short, full = (
+        run("gee", tmp_path / "teeth.csv", f"'y ~ sex' --levels NA,filled {words}")
+        for words in ("--stack y=s1:s12 --missing s1:s12=9", f"--stack y={','.join(names)} --missing 9")
+    )
+    assert short["params"] == full["params"]
+    assert short["nobs"] == (wide != "9").sum(axis=None)
+
+
+@pytest.mark.parametrize("name", [".imp", "_mi_m"])
+def test_a_declared_imputation_column_is_pooled_or_refused(tmp_path, name):
+    rng, data = np.random.default_rng(0), pd.read_csv(CASES / "lonely_psu.csv")
+    gaps = data.assign(x=data["x"].mask(data.index % 5 == 0))
+    parts = [gaps, *(gaps.fillna({"x": pd.Series(rng.integers(0, 2, len(data)))}) for _ in range(3))]
+    long = pd.concat(part.assign(**{name: m}) for m, part in enumerate(parts))
+    long.to_csv(tmp_path / "long.csv", index=False)
+    pooled = run("gee", tmp_path / "long.csv", "'y ~ x' --cluster psu")
+    assert pooled["n_imputations"] == 3
+    assert pooled == run("gee", tmp_path / "long.csv", f"'y ~ x' --cluster psu --imputation {name}")
+    assert run("gee", tmp_path / "long.csv", f"'y ~ x' --cluster psu --where '`{name}` == 2'")["nobs"] == len(
+        data
+    )
+    for analysis in (jc.gee, jc.analyze):
+        with pytest.raises(jc.DataError, match="several imputed data sets"):
+            analysis("y ~ x", long, cluster="psu")

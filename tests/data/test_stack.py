@@ -115,3 +115,43 @@ def test_variable_labels_survive():
     long = jc.stack(wide, {"y": ["R0", "l0"], "r6": ["r6", "l6"]})
     assert long.attrs["labels"] == {"age": "Age", "y": "Grade", "r0": "Grade", "l0": "Grade", "l6": "Left"}
     assert wide.attrs["labels"] == labels
+
+
+def numbered(*names):
+    return pd.DataFrame([range(len(names))], columns=list(names))
+
+
+@pytest.mark.parametrize(
+    ("given", "units"),
+    [
+        ("s1:s10", ["s1", "s2", "s10"]),
+        ("S2:S11", ["s2", "s10", "s11"]),
+        ("s[0-9]*", ["s1", "s2", "s10", "s11"]),
+        (["wrist", "x?"], ["wrist", "x1", "x2"]),
+        ("wrist:ankle", ["wrist", "knee", "ankle"]),
+        (["a:b", "why?"], ["a:b", "why?"]),
+    ],
+)
+def test_a_range_or_a_pattern_is_its_list(given, units):
+    wide = numbered("sex", "s1", "x1", "s10", "s11", "s2", "x2", "wrist", "knee", "ankle", "a:b", "why?")
+    pd.testing.assert_frame_equal(jc.stack(wide, {"y": given}), jc.stack(wide, {"y": units}))
+
+
+def test_patterns_pair_their_columns_by_name():
+    long = jc.stack(numbered("y_left", "y_right", "x_right", "x_left"), {"y": "y_*", "x": "x_*"})
+    assert long["x"].tolist() == [3, 2]
+    assert long.attrs["reading"][1] == "The 2 columns 'x_left', 'x_right' were stacked as 'x'."
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("s*", "matches 'sex' as well"),
+        ("s2:s1", "backwards"),
+        ("t*", "or matches it"),
+        ("s1:s3", "'s3' is not"),
+    ],
+)
+def test_a_pattern_that_cannot_be_meant_is_refused(given, message):
+    with pytest.raises(jc.DataError, match=message):
+        jc.stack(numbered("sex", "s1", "s2"), {"y": given})

@@ -16,6 +16,7 @@ from jointcat.data import r_syntax
 from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
 from jointcat.data.expressions import Use, column_name, functions, stand_in, summarises, uses
 from jointcat.data.parsing import column_label, explained, label, parse, written
+from jointcat.data.transforms import MENDED
 from jointcat.data.whitening import whitening
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.io.names import Name
@@ -127,7 +128,7 @@ def evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
     typed = _typed(_uses([expression]), frame, frame)
     with explained(expression):
         matrix = parse(f"0 + {expression}").get_model_matrix(
-            _with_stand_ins(typed), na_action="ignore", context={}
+            _with_stand_ins(typed), na_action="ignore", context=MENDED
         )
     if matrix.shape[1] != 1:
         raise ModelError(f"'{expression}' must be one column. Make it a column of the data first.")
@@ -235,7 +236,7 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
         _require_narrow(pd.Series(data).nunique() - 1)
         return C(data, contrasts, levels=levels, spans_intercept=spans_intercept)
 
-    context = {"C": limited}
+    context = MENDED | {"C": limited}
 
     # Levels come from the dtypes, and from the values that functions read.
     read = {name for term in parsed for expression in _expressions(term) for name in uses(expression)}
@@ -280,7 +281,7 @@ def _write(spec: Any, rows: pd.DataFrame, out: Array) -> None:
             out[:, j] = values
         return
     with explained(str(spec.formula)):
-        out[:] = np.asarray(spec.get_model_matrix(_with_stand_ins(rows), context={}), float)
+        out[:] = np.asarray(spec.get_model_matrix(_with_stand_ins(rows), context=MENDED), float)
 
 
 def _as_it_stands(term: Any, rows: pd.DataFrame) -> Any:

@@ -27,9 +27,12 @@ from jointcat.data.expressions import (
     with_backticks,
     without_backticks,
 )
+from jointcat.data.transforms import require_as_named
 from jointcat.errors import LimitError, ModelError
+from jointcat.io.spelling import NUMBER
 
 _WHOLE_FACTOR = re.compile(rf"(?:^|(?<=:)){STAND_IN.pattern}(?=$|[:\[])")
+_BAR_HINT = f" {r_syntax.MIXED} Elsewhere, name clusters with cluster=, not '|'."
 # Warning filters are global, and contexts that overlap would restore each other's.
 _ONE_AT_A_TIME = RLock()
 
@@ -48,9 +51,7 @@ def _parsed(terms: str) -> Any:
     with explained(terms):
         tokens = list(parser.get_tokens(text))
         if any(token.kind.value == "operator" and re.search("[|~]", token.token) for token in tokens):
-            raise ModelError(
-                f"'{terms}' must be a plain list of terms. Name clusters with cluster=, not '|'."
-            )
+            raise ModelError(f"'{terms}' must be a plain list of terms.{_BAR_HINT}")
         for token in tokens:
             if token.kind.value == "name":
                 token.token = stand_in(token.token)
@@ -59,10 +60,36 @@ def _parsed(terms: str) -> Any:
                 raise ModelError(
                     f"Inside a function, a power is written with **. Write {power} in '{terms}'."
                 )
+            elif token.kind.value == "python":
+                require_as_named(token.token)
         tree = parser.get_ast_from_tokens(tokens, context={})
+        _require_no_numbers(tree)
         formula = SimpleFormula(list(parser.get_terms_from_ast(tree, context={}).root))
         _require_effect(tree, terms)
     return formula
+
+
+def _require_no_numbers(node: Any) -> None:
+    """Refuse `2:x` and `1/x`, which would be fitted as 2x and as x, both under the name x."""
+    if not hasattr(node, "operator"):
+        return
+    for argument in node.args:
+        _require_no_numbers(argument)
+    symbol = node.operator.symbol
+    if len(node.args) != 2 or symbol in ("**", "^", "-"):
+        return
+    numbers = [
+        side.token for side in node.args if not hasattr(side, "operator") and side.kind.value == "value"
+    ]
+    wrong = [text for text in numbers if re.fullmatch(NUMBER, text) and (text != "1" or symbol == "/")]
+    if not wrong:
+        return
+    mend = "Put arithmetic inside I()"
+    if symbol in (":", "*", "/"):
+        sums = [list(map(_arithmetic, _terms(side))) for side in node.args]
+        left, right = (own[0] if len(own) == 1 else f"({' + '.join(own)})" for own in sums)
+        mend = f"For arithmetic, write I({left} {symbol.replace(':', '*')} {right})"
+    raise ModelError(f"In a formula, the number {wrong[-1]} is no term. {mend}.")
 
 
 def _require_effect(node: Any, terms: str) -> None:
@@ -153,7 +180,7 @@ def explained(terms: str) -> Iterator[None]:
 
 def _syntax_hint(terms: str) -> str:
     if "|" in terms:
-        return " Name clusters with cluster=, not '|'."
+        return _BAR_HINT
     if "%in%" in terms:
         return " For R's %in%, write x.isin([1, 2])."
     if reserved := [word for word in re.findall(r"\( *(\w+)", terms) if iskeyword(word)]:

@@ -5,6 +5,7 @@ import re
 from jointcat.data.expressions import TEXT, with_backticks, without_backticks
 from jointcat.errors import ModelError
 
+MIXED = "Terms such as (1 | id) are for jc.mixed (jointcat mixed), whose effects are subject-specific."
 _NAME = r"[\w.]+"
 _RENAMED = {
     **dict.fromkeys(("factor", "as.factor", "ordered", "as.ordered"), "C"),
@@ -36,7 +37,7 @@ def require_terms(terms: str) -> None:
             "R's '.' for all other columns is not known here. List the terms, as in 'y ~ age + sex'."
         )
     if effects := re.findall(rf"(?:^|\+)\s*\(([\w. +*]+)\|\|?\s*({_NAME}(?:\s*[/:]\s*{_NAME})*)\s*\)", text):
-        raise ModelError(f"A formula takes no random effects, as in '{terms}'. {_clustering(effects)}")
+        raise ModelError(f"'{terms}' has random effects. {MIXED} {_clustering(effects)}")
     calls = [match for match in _CALL.finditer(text) if match[1]]
     for call in calls:
         if call[1] in _REWRITTEN:
@@ -91,4 +92,4 @@ def _clustering(effects: list[tuple[str, str]]) -> str:
         advice = f"cluster='{names[0]}' (--cluster {names[0]})."
     if any(varying.strip() != "1" for varying, _ in effects):
         advice += " For a random slope in time, use association='gaussian-slope' with time= (--time)."
-    return f"Leave them out, and give {with_backticks(advice)}"
+    return f"For population-averaged effects, leave them out and give {with_backticks(advice)}"

@@ -1,6 +1,7 @@
 """Wide frames to long ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from jointcat.data.frames import Frame, as_frame, as_typed
 from jointcat.errors import DataError, listing
 from jointcat.io.dtypes import sorted_categories
 from jointcat.io.names import Name, position
-from jointcat.io.spelling import MISSING
+from jointcat.io.ranges import SEVERAL, positions
+from jointcat.io.spelling import MISSING, fold
 
 
 def stack(
     wide: Frame,
-    columns: Mapping[str, Sequence[str]],
+    columns: Mapping[str, str | Sequence[str]],
     *,
     units: Sequence[object] | None = None,
     group: Sequence[object] | None = None,
@@ -32,7 +34,8 @@ def stack(
     columns : dict
         Each new column, and the wide columns that hold it, unit by unit:
         ``{"grade": ["right", "left"], "oedema": ["rme", "lme"]}``. For each person's own dates of visits, stack
-        them under the name ``"time"``.
+        them under the name ``"time"``. A pattern such as ``"tooth*"`` or a range such as ``"s1:s96"`` may stand
+        for a list, or for a part of one.
     units : list, optional
         The name of each unit. By default, the names in the first list; with `group`, 1, 2, ... within each group.
     group : list, optional
@@ -62,18 +65,14 @@ def stack(
     3        1    2   left     6  1
     """
     frame = as_frame(wide)
-    if (
-        not isinstance(columns, Mapping)
-        or not columns
-        or not all(_is_list(names) for names in columns.values())
-    ):
-        raise DataError("Say what to stack as {'grade': ['right', 'left']}: a new name and its columns.")
+    lists, notes = _listed(frame, columns)
     if not isinstance(ordered, bool | np.bool_):
         raise DataError(f"ordered must be True or False, not {ordered!r}.")
-    lists = [list(names) for names in columns.values()]
     q = len(lists[0])
     if any(len(names) != q for names in lists):
-        raise DataError(f"Each stacked list needs one column for each of the {q} units of the first.")
+        raise DataError(
+            " ".join([f"Each stacked list needs one column for each of the {q} units of the first.", *notes])
+        )
     given = {"group": group, "time": time}
     keys = {name: _one_each(name, values, q) for name, values in given.items() if values is not None}
     keys = {"unit": _units(units, lists[0], keys.get("group"), ordered=bool(ordered)), **keys}
@@ -98,10 +97,58 @@ def stack(
     for new, names in zip(columns, lists, strict=True):
         long[new] = _joined(frame, names).take(unit * len(frame) + row).reset_index(drop=True)
     long.attrs = dict(frame.attrs)
+    if notes:
+        long.attrs["reading"] = (*frame.attrs.get("reading", ()), *notes)
     if isinstance(labels := frame.attrs.get("labels"), Mapping):
         sources = {new: frame.columns[place] for new, place in zip(columns, places, strict=True)}
         long.attrs["labels"] = _labels(labels, sources)
     return long
+
+
+def _listed(frame: pd.DataFrame, columns: Any) -> tuple[list[list[str]], list[str]]:
+    """Each list with its patterns and ranges written out, and a sentence on each list that had one."""
+    usage = (
+        "Say what to stack as {'grade': ['right', 'left']}: a new name, and its columns, pattern or range."
+    )
+    if not isinstance(columns, Mapping) or not columns:
+        raise DataError(usage)
+    lists: list[list[str]] = []
+    notes = []
+    for new, given in columns.items():
+        items = [given] if isinstance(given, str) and SEVERAL.search(given) else given
+        if not _is_list(items):
+            raise DataError(usage)
+        names = [name for item in items for name in _written_out(frame, item)]
+        if names != list(items):
+            names = _aligned(names, lists[0]) if lists else names
+            shown = listing(names) if len(names) <= 6 else f"{listing(names[:3])}, ..., {listing(names[-2:])}"
+            notes.append(f"The {len(names)} columns {shown} were stacked as '{new}'.")
+        lists.append(names)
+    return lists, notes
+
+
+def _written_out(frame: pd.DataFrame, item: str) -> list[str]:
+    """A plain name keeps the caller's spelling, which names its unit."""
+    found = frame.columns[positions(frame, item)].tolist()
+    return found if SEVERAL.search(str(item)) else [item]
+
+
+def _aligned(names: list[str], first: list[str]) -> list[str]:
+    """x_left goes with y_left, wherever the two lie in the frame."""
+    own, wanted = _distinctive(names), _distinctive(first)
+    return [names[own.index(part)] for part in wanted] if sorted(own) == sorted(wanted) else names
+
+
+def _distinctive(names: list[str]) -> list[str]:
+    """Names without the start and end that they all share."""
+    folded = [fold(name) for name in names]
+    start = _shared_length(folded)
+    end = _shared_length([name[start:][::-1] for name in folded])
+    return [name[start : len(name) - end] for name in folded]
+
+
+def _shared_length(names: list[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
 
 
 def _is_list(values: Any) -> bool:
