@@ -11,14 +11,14 @@ from jointcat.predict.averages import Outcome
 from jointcat.predict.rows import predict
 from jointcat.predict.scenarios import At, Names, Over
 from jointcat.results import effect_plots
-from jointcat.results.coefficients import Coefficients
+from jointcat.results.trial import TrialMethods
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Coefficients):
+class Regression(TrialMethods):
     """A fitted marginal regression: what `Fit`, `GeeFit` and `PooledFit` share.
 
     Tables are made anew at each call, so changing one changes nothing here.

@@ -1,0 +1,165 @@
+"""The intracluster correlation of the responses themselves, by analysis of variance of a fit's residuals.
+
+Each sum of squares is set equal to its expectation, which allows for the fitted coefficients (Searle, Casella and
+McCulloch 1992, chapter 5). For arms alone this is the estimator of Donner and Klar (2000).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from jointcat import tolerances as tol
+from jointcat.arrays import Array
+from jointcat.data.study import Study
+from jointcat.data.trials import row_trials
+from jointcat.errors import ModelError, listing
+from jointcat.inference.bias_notices import marked
+from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import interval
+
+
+class _Stratum(NamedTuple):
+    """The responses, the groups or the clusters, as cells."""
+
+    cell: Array
+    """(rows,) the cell that each row is in."""
+    row: Array
+    """(cells,) a row of each."""
+    copies: Array
+    """(cells,) how often each occurs in its cluster."""
+    size: Array
+    residual: Array
+    """(cells, scores) totals, as is `basis` (cells, k)."""
+    basis: Array
+
+
+@dataclass(frozen=True)
+class _Anova:
+    """Each distinct cluster's part of the sums of squares, from the responses' up to the clusters'."""
+
+    study: Study
+    squares: Array
+    """(strata, clusters)"""
+    expected: Array
+    """(strata, components, clusters) the multiple of each variance component in `squares`."""
+
+    @classmethod
+    def of(cls, fit: Record) -> Self:
+        study = fit.study
+        strata = _strata(fit)
+        cluster, weight = strata[-1].cell, study.cluster_weights
+
+        def by_cluster(stratum: _Stratum, values: Array) -> Array:
+            return np.bincount(cluster[stratum.row], stratum.copies * values)
+
+        def expected(i: int, j: int) -> Array:
+            own, other, finer = strata[i], strata[j], strata[min(i, j)]
+            at, there = own.cell[finer.row], other.cell[finer.row]
+            fitted = np.vecdot(own.basis[at], other.basis[there])
+            spread = other.basis.T * (other.copies * weight[cluster[other.row]]) @ other.basis
+            return by_cluster(finer, finer.size * (finer.size - 2 * fitted) / own.size[at]) + by_cluster(
+                own, np.vecdot(own.basis @ spread, own.basis) / own.size
+            )
+
+        squares = np.array([by_cluster(own, (own.residual**2).sum(1) / own.size) for own in strata])
+        multiples = np.array([[expected(i, j) for j in range(len(strata))] for i in range(len(strata))])
+        found = cls(study, *(-np.diff(x, axis=0, append=0) for x in (squares, multiples)))
+        if (np.diag(found.multiples) < tol.DIFFERENCED * study.nobs).any() or found.df.min() < 0.5:
+            raise ModelError(
+                f"The terms of '{study.spec.formula}' leave no variation between clusters or within them, so there "
+                "is no ICC. Leave out terms that name the clusters or their groups."
+            )
+        return found
+
+    @property
+    def multiples(self) -> Array:
+        result: Array = self.expected @ self.study.cluster_weights
+        return result
+
+    @property
+    def df(self) -> Array:
+        return self.multiples[:, 0]
+
+    def table(self) -> pd.DataFrame:
+        """The share of the variance that lies above each stratum but the first."""
+        squares, inverse = self.squares @ self.study.cluster_weights, np.linalg.inv(self.multiples)
+        components = inverse @ squares
+        shared = np.triu(np.ones_like(inverse))[1:]
+        estimate = shared @ components / components.sum()
+        gradient = (shared - estimate[:, None]) @ inverse / components.sum()
+        influence = gradient @ (self.squares - components @ self.expected)
+        df = self.study.sampling.df if self.study.sampling else self.df[-1]
+        sandwich = (self.study.spread(influence) ** 2).sum(1) * self.study.n_clusters / self.df[-1]
+        # With few clusters the sandwich is often far too small, so it is never below the normal theory's variance.
+        variance = np.maximum(sandwich, gradient**2 @ (2 * squares**2 / self.df))
+        return pd.DataFrame({"estimate": estimate, "std_error": np.sqrt(variance), "df": df})
+
+    def lowest(self, estimate: Array) -> Array:
+        """The correlations at which the mean of a group, or of a cluster, would not vary."""
+        size = np.diag(self.multiples) / self.df
+        result: Array = -(1 + (size[:-1] - 1) * np.r_[0, estimate[:-1]]) / np.diff(size)
+        return result
+
+
+def icc(fit: Record, alpha: float) -> pd.DataFrame:
+    """One row, or with groups one for pairs in the same group and one for pairs in different groups."""
+    anova, spec = _Anova.of(fit), fit.study.spec
+    table = fit.combined(lambda own: (anova if own is fit else _Anova.of(own)).table())
+    estimate, se, df = table.to_numpy().T
+    lowest = anova.lowest(estimate)
+    # The logit between the limits is twice Fisher's z.
+    width = 1 - lowest
+    ends = lowest + width * interval((estimate - lowest) / width, se / width, "logit", alpha, df).T
+    ends[:, estimate > 1 - tol.NEGLIGIBLE] = np.nan
+    same = f"same {', '.join(spec.cluster)}"
+    names = [f"{same}, {which} {spec.group}" for which in ("same", "other")] if len(table) > 1 else [same]
+    columns = {"estimate": estimate.clip(-1, 1), "std_error": se, "lower": ends[0], "upper": ends[1]}
+    return marked(fit, pd.DataFrame(columns, pd.Index(names, name="pair")))
+
+
+def _strata(fit: Record) -> list[_Stratum]:
+    """Groups are a stratum only if they differ from both the responses and the clusters."""
+    study, blocks = fit.study, fit.study.blocks
+    row = np.concatenate([block.row[block.observed] for block in blocks])
+    count = np.concatenate([block.count[block.observed] for block in blocks])
+    cluster = study.table.clusters.member[study.table.cluster[row]]
+    trials = row_trials(study.used, study.spec.trials)[row] if study.spec.trials else np.ones(len(row))
+    if np.bincount(cluster, trials).max() < 2:
+        raise ModelError(
+            f"Every cluster of {listing(study.spec.cluster)} has one response, so there is no ICC."
+        )
+    residual, basis = _residuals(fit, count * study.cluster_weights[cluster])
+    rows, each = np.arange(len(row)), count / trials
+    strata = [_Stratum(rows, rows, trials, each, each[:, None] * residual, each[:, None] * basis)]
+    group = study.series[row]
+    nested = cluster.max() + 1 < len(np.unique(group)) < trials.sum()
+    for codes in (group, cluster) if nested else (cluster,):
+        _, first, cell = np.unique(codes, return_index=True, return_inverse=True)
+        total = sparse.csr_array((count, (cell, rows)))
+        strata.append(
+            _Stratum(cell, first, np.ones(len(first)), total.sum(1), total @ residual, total @ basis)
+        )
+    return strata
+
+
+def _residuals(fit: Record, weight: Array) -> tuple[Array, Array]:
+    """The scores less their fitted means (rows, scores), and the orthonormal directions in which those means can move.
+
+    The residuals are made orthogonal to these, so that it does not matter which estimator gave the means.
+    """
+    study, counts = fit.study, fit.study.level_counts
+    midranks = (np.cumsum(counts) - counts / 2)[:, None] / counts.sum()
+    scores = np.eye(len(counts)) if study.spec.margins == "nominal" else midranks
+
+    def means(theta: Array) -> Array:
+        return np.vstack([fit.model.population(theta, b)[:, b.observed].T @ scores for b in study.blocks])
+
+    fitted, moves = fit.uncertainty.delta(means, fit.theta)
+    root = np.sqrt(weight)[:, None]
+    basis = linalg.orth(np.nan_to_num(moves).reshape(len(weight), -1) * root, tol.DIFFERENCED) / root
+    y = np.concatenate([block.y[block.observed] for block in study.blocks])
+    residual = scores[y] - fitted.reshape(len(y), -1)
+    return residual - basis @ (basis.T * weight @ residual), basis
