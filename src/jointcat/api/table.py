@@ -1,31 +1,36 @@
 """`jointcat.table`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from jointcat.arguments import require_flag
 from jointcat.errors import ModelError
-from jointcat.render.phrases import counted
+from jointcat.render.phrases import capital, counted, series
 from jointcat.render.wording import Wording, require_known
 from jointcat.report import methods
 from jointcat.report.analysis import Analysis
 from jointcat.report.comparisons import Points
+from jointcat.report.crude import crude_column
 from jointcat.report.effects import Effects
-from jointcat.report.paper_layout import Column
+from jointcat.report.paper_layout import Column, method_sentences, paper_frame, paper_table, with_software
 from jointcat.report.paper_table import PaperTable
 from jointcat.report.sample import Sample
 from jointcat.report.trust import caveats, doubts
 from jointcat.results.posterior.result import Posterior
 from jointcat.results.regression import Regression
+from jointcat.results.subgroups import Subgroups
 
 Tabled = Regression | Posterior | Analysis
 
 
 def table(
-    fits: Tabled | Mapping[str, Tabled] | Sequence[Tabled],
+    fits: Tabled | Mapping[str, Tabled] | Sequence[Tabled] | Subgroups,
     labels: Mapping[str, str] | None = None,
     *,
     nouns: Sequence[str] | None = None,
     title: str | None = None,
-    alpha: float = 0.05,
+    alpha: float | None = None,
+    crude: bool = False,
 ) -> PaperTable:
     """Lay out the effects of one or several fits as a table for a paper.
 
@@ -37,7 +42,8 @@ def table(
     ----------
     fits : result, or dict or list of results
         Results of `fit`, `gee`, `pool`, `bayes` or `analyze`. A dict's keys head the columns. An analysis gives its
-        best fit, its own words, and a footnote on each check that failed.
+        best fit, its own words, and a footnote on each check that failed. One result of `subgroups` gives the
+        effect in each subgroup or at each visit, with the events and totals of each arm.
     labels : dict, optional
         Words for columns and their values: ``{"age": "Age (years)", "arm[1]": "Active"}``. They add to the labels
         that the data carry.
@@ -45,8 +51,10 @@ def table(
         The plurals for clusters and units, as in ``("people", "eyes")``, or for clusters, groups and units.
     title : str, optional
         The table's caption.
-    alpha : float
-        One minus the level of the intervals.
+    alpha : float, optional
+        One minus the level of the intervals; by default 0.05. Subgroups keep their own.
+    crude : bool
+        Put before each fit the effect of each covariate alone, by the same method and on the same responses.
 
     Returns
     -------
@@ -69,6 +77,14 @@ def table(
     Visits analysed                  2,148
     CI, confidence interval. ...
     """
+    require_flag("crude", crude)
+    if isinstance(fits, Subgroups):
+        if crude or alpha not in (None, fits._alpha):
+            raise ModelError(
+                "Subgroups are already estimated: give alpha= to subgroups(), and leave out crude=."
+            )
+        return _by_subgroup(fits, labels, nouns, title)
+    alpha = 0.05 if alpha is None else alpha
     named: Mapping[str, object] = {"": fits}
     if isinstance(fits, Mapping):
         named = fits
@@ -84,7 +100,40 @@ def table(
         raise ModelError(
             f"'{studies[0].spec.formula}' has no covariate, so there is no effect to put in a table."
         )
-    return PaperTable(columns, title or columns[0].effects.words.title, alpha)
+    if crude:
+        columns = [own for column in columns for own in _with_crude(column, alpha, points)]
+    return PaperTable(
+        paper_table(columns, title or columns[0].effects.words.title, alpha), paper_frame(columns, alpha)
+    )
+
+
+def _with_crude(column: Column, alpha: float, points: Points) -> list[Column]:
+    crude, adjusted = (
+        f"{column.name}, {kind}" if column.name else capital(kind) for kind in ("crude", "adjusted")
+    )
+    return [crude_column(column, crude, alpha, points), column._replace(name=adjusted)]
+
+
+def _by_subgroup(
+    result: Subgroups, labels: Mapping[str, str] | None, nouns: Sequence[str] | None, title: str | None
+) -> PaperTable:
+    fit, study = result._record, result._record.study
+    words, sample = Wording.of(study.spec, study.heading, labels, nouns, title), Sample.of(study)
+    require_known(labels or (), [(study.spec, study.heading)])
+    faults = [
+        f"Do not report the estimates by {words.name(own.name)}: {fault}."
+        for own in result._splits
+        if (fault := methods.fault(own.fit))
+    ]
+    # The layout says whom its own measure describes, which for a risk is not whom the coefficients do.
+    whom = methods.whom(fit, words)
+    method = [text for text in method_sentences(fit, words) if not whom or whom not in text]
+    others = [words.name(name) for name in study.designs["margins"].variables]
+    method.insert(1, f"Its covariates were {series(others)}." if len(others) > 1 else "")
+    method += [*doubts(result.notices, words), *methods.selection(sample), *methods.losses(sample, words)]
+    layout = result._layout(words)
+    notes = with_software([*faults, *layout.notes, " ".join(filter(None, method))])
+    return PaperTable(replace(layout, notes=notes), result.table)
 
 
 def _column(

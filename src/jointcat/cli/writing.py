@@ -21,9 +21,14 @@ word_options = grouped(
     click.option("--title", metavar="TEXT", help="The title of the report or the table."),
 )
 
+out_option = click.option(
+    "--out", metavar="FILE", help="Write a table for a paper as .docx, .tex, .md or .html."
+)
+
 table_options = grouped(
     word_options,
-    click.option("--out", metavar="FILE", help="Write a table for a paper as .docx, .tex, .md or .html."),
+    out_option,
+    click.option("--crude", is_flag=True, help="In that table, put crude effects beside the adjusted ones."),
 )
 
 
@@ -52,11 +57,13 @@ def table_writer(options: Options) -> Callable[[Any], None]:
             raise DataError(
                 "--label, --nouns and --title give the words of a table. Name its file with --out."
             )
+        if options["crude"]:
+            raise DataError("--crude adds a column to a table. Name its file with --out.")
         return lambda _: None
     file = destination.checked(out, TABLES + destination.HTML, input_files(options))
 
     def write(result: Any) -> None:
-        save_table(jc.table(result, **words), file)
+        save_table(jc.table(result, **words, crude=options["crude"]), file)
         report_written(out)
 
     return write

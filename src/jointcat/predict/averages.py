@@ -39,6 +39,8 @@ class Outcome:
     """(events, f) which of the levels that occur belong to each event."""
     cumulative: bool
     susceptible: bool
+    own_equation: bool = False
+    """Whether they are the regression's own, for whom its estimand says, and not the population's."""
 
     @classmethod
     def of(cls, fit: Record, cumulative: bool, susceptible: bool, level: Any = None) -> Self:
@@ -120,6 +122,9 @@ class Outcome:
         return Estimates(found.values, root.reshape(*found.values.shape, -1))
 
     def _margins(self, theta: Array, block: Block) -> Array:
+        if self.own_equation:
+            margins = self.fit.model.margins
+            return margins.probabilities(margins.predictors(theta[: margins.size, None], block))[0][:, 0]
         return self.fit.model.population(theta, block, self.susceptible)[:, 0]
 
     def _known(self, block: Block, estimable: Array, shares: Array) -> Array:

@@ -1,25 +1,29 @@
 """Tables of marginal probabilities, their contrasts, and average marginal effects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations as pairs_of
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import linalg, special
 
 from jointcat import tolerances as tol
 from jointcat.arguments import require_alpha, require_choice
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.bias_notices import marked
+from jointcat.inference.multiplicity import adjusted
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
 from jointcat.predict.averages import Estimates, Outcome
 from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Over, Scenarios, combinations
 
+EVERY_CUT = "every cut"
 _MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
 """The scale on which each measure is a difference."""
 
@@ -31,15 +35,50 @@ class Comparison:
     measure: str
     reference: Any
     pairwise: bool = False
-    adjust: str = "none"
-    family: str = "group"
+    adjust: str | None = "none"
+    """None is Holm's within each group."""
+    family: str | None = None
+    """None is each group; or where that has one pair and an adjustment is named, all the groups."""
     common: bool = False
     """Give one row for all the events, where they agree."""
+    null: float | None = None
+    alternative: str = "two-sided"
 
     def __post_init__(self) -> None:
         require_choice("measure", self.measure, _MEASURES)
-        require_choice("adjust", self.adjust, ("holm", "bonferroni", "none"))
-        require_choice("family", self.family, ("group", "table"))
+        require_choice("alternative", self.alternative, ("two-sided", "less", "greater"))
+        if self.adjust is not None:
+            require_choice("adjust", self.adjust, ("holm", "bonferroni", "max-t", "none"))
+        if self.family is not None:
+            require_choice("family", self.family, ("group", "table"))
+        low, high = (-1, 1) if self.measure == "difference" else (0, np.inf)
+        null: object = self.null
+        if null is not None and (
+            isinstance(null, bool) or not isinstance(null, Real) or not low < float(null) < high
+        ):
+            wanted = "a ratio above 0" if high > 1 else "a difference between -1 and 1 (0.1 is ten points)"
+            raise ModelError(f"null must be {wanted}, not {null!r}.")
+
+    @property
+    def tested(self) -> float:
+        """The null value, on the scale where the measure is a difference."""
+        if self.null is None:
+            return 0
+        return self.null if self.measure == "difference" else float(np.log(self.null))
+
+    def families(self, rows: int, events: int, pairs: int) -> Array:
+        """A code for each row's family of tests, where rows run by group, event and pair."""
+        if self.family == "table":
+            return np.zeros(rows, int)
+        across = self.family is None and self.adjust is not None and pairs == 1
+        return np.arange(rows) % events if across else np.arange(rows) // pairs
+
+
+class Differences(NamedTuple):
+    """Rows by group, event and contrast, and a root (rows, k) of the covariance of their estimates."""
+
+    table: pd.DataFrame
+    root: Array
 
 
 def covariates_of(fit: Record) -> Covariates:
@@ -79,6 +118,15 @@ def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Over, alph
     )
 
 
+def compared_events(
+    fit: Record, measure: str, level: Any, cumulative: bool | None, susceptible: bool
+) -> tuple[Outcome, bool]:
+    """The events, and whether one row may stand for all: by default so for an odds ratio under cumulative margins."""
+    proportional = measure == "odds-ratio" and fit.model.margins.kind == "cumulative"
+    common = proportional and cumulative is None and level is None
+    return Outcome.of(fit, common if cumulative is None else cumulative, susceptible, level), common
+
+
 def contrasts(
     outcome: Outcome, factor: Names, within: Names, how: Comparison, at: At, over: Over, alpha: float
 ) -> pd.DataFrame:
@@ -87,40 +135,61 @@ def contrasts(
     compared, groups = covariates.names(factor), covariates.names(within)
     names = covariates.names([*groups, *compared])
     scenarios = Scenarios.of(covariates, names, at, over)
-    pairs = _pairs(scenarios, compared, how.reference, how.pairwise)
-
-    def differences(fit: Record) -> pd.DataFrame:
-        own = Scenarios.of(covariates_of(fit), names, at, over)
-        return _compared(replace(outcome, fit=fit), own, compared, pairs, how.measure)
-
-    table = outcome.fit.combined(differences)
-    if how.common:
-        table = _common(table, int(outcome.varies.sum()), len(pairs))
-    size = len(pairs) if how.family == "group" else len(table)
-    p = p_values(_statistic(table), table["df"].to_numpy()).reshape(-1, size)
-    tests = (
-        np.ones((len(p), 1)) if how.adjust == "none" else np.maximum((~np.isnan(p)).sum(1, keepdims=True), 1)
+    pairs = pairs_compared(scenarios, compared, how.reference, how.pairwise)
+    table = compared_cells(
+        outcome, pairs, compared, how, alpha, lambda own: [Scenarios.of(own, names, at, over)]
     )
-    table = _inferred(table, alpha, np.broadcast_to(tests, p.shape).ravel())
-    if how.adjust != "none":
-        table.insert(len(table.columns) - 1, "p_adjusted", _adjusted(p, tests, how.adjust).ravel())
-    if how.measure != "difference":
-        with np.errstate(over="ignore"):
-            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-        table["std_error"] *= table["estimate"]
     return _finished(
         outcome, scenarios, [(combinations({name: scenarios.by[name] for name in groups}), table)]
     )
 
 
-def _common(table: pd.DataFrame, events: int, pairs: int) -> pd.DataFrame:
-    """One row for all cuts of the scale, if proportional odds make theirs the same."""
+def compared_cells(
+    outcome: Outcome,
+    pairs: Array,
+    compared: list[str],
+    how: Comparison,
+    alpha: float,
+    cells: Callable[[Covariates], list[Scenarios]],
+) -> pd.DataFrame:
+    """The contrasts with their tests. `cells` gives a data set's scenarios, once for each separate population."""
+    require_alpha(alpha)
+    parts: list[Differences] = []
+
+    def differences(fit: Record) -> pd.DataFrame:
+        own = replace(outcome, fit=fit)
+        found = [_compared(own, each, compared, pairs, how.measure) for each in cells(covariates_of(fit))]
+        # The populations share the error of the coefficients, and each has its own from being a sample.
+        k = len(fit.uncertainty.whitened(fit.theta))
+        root = np.vstack([r[:, :k] for _, r in found]), linalg.block_diag(*(r[:, k:] for _, r in found))
+        parts.append(Differences(pd.concat([t for t, _ in found], ignore_index=True), np.hstack(root)))
+        return parts[-1].table
+
+    table, events = outcome.fit.combined(differences), int(outcome.varies.sum())
+    if how.common and _proportional(table, events, len(pairs)):
+        table, events = table[np.arange(len(table)) // len(pairs) % events == 0].assign(level=EVERY_CUT), 1
+    root, family = _pooled_root(parts)[table.index], how.families(len(table), events, len(pairs))
+    table = _inferred(table.reset_index(drop=True), alpha, how.tested, how.alternative)
+    if how.adjust != "none" and np.bincount(family).max() > 1:
+        table = _adjusted(table, root, family, how, alpha)
+    if how.measure != "difference":
+        with np.errstate(over="ignore"):
+            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+        table["std_error"] *= table["estimate"]
+    return table
+
+
+def _proportional(table: pd.DataFrame, events: int, pairs: int) -> bool:
+    """Whether every cut of the scale has the same contrasts."""
     estimates = table["estimate"].to_numpy().reshape(-1, events, pairs)
-    if not np.allclose(estimates, estimates[:, :1], rtol=tol.IMPRECISE, atol=tol.NEGLIGIBLE, equal_nan=True):
-        return table
-    return (
-        table[np.arange(len(table)) // pairs % events == 0].assign(level="every cut").reset_index(drop=True)
-    )
+    return np.allclose(estimates, estimates[:, :1], rtol=tol.IMPRECISE, atol=tol.NEGLIGIBLE, equal_nan=True)
+
+
+def _pooled_root(parts: Sequence[Differences]) -> Array:
+    """A root of Rubin's total covariance, which for one data set is its own."""
+    m, estimates = len(parts), np.column_stack([part.table["estimate"] for part in parts])
+    between = (estimates - estimates.mean(1, keepdims=True)) * np.sqrt((1 + 1 / m) / max(m - 1, 1))
+    return np.hstack([*(part.root / np.sqrt(m) for part in parts), between])
 
 
 def marginal_effects(
@@ -146,17 +215,19 @@ def marginal_effects(
         if name not in covariates.levels:
             return _sloped(own, Scenarios.of(columns, groups, at, over), name)
         scenarios = Scenarios.of(columns, covariates.names([*groups, name]), at, over)
-        return _compared(own, scenarios, [name], _pairs(scenarios, [name], None, False), "difference")
+        return _compared(
+            own, scenarios, [name], pairs_compared(scenarios, [name], None, False), "difference"
+        ).table
 
     tables = []
     for name in names:
-        table = _inferred(fit.combined(partial(effect, name)), alpha, 1)
+        table = _inferred(fit.combined(partial(effect, name)), alpha)
         table.insert(0, "variable", name)
         tables.append((base.cells, table))
     return _finished(outcome, base, tables)
 
 
-def _pairs(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
+def pairs_compared(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
     """(pairs, 2) positions among the combinations of `compared`: the one compared, and the one against."""
     cells = list(combinations({name: scenarios.by[name] for name in compared}).itertuples(False, None))
     if len(cells) < 2:
@@ -185,7 +256,7 @@ def _pairs(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: 
 
 def _compared(
     outcome: Outcome, scenarios: Scenarios, compared: list[str], pairs: Array, measure: str
-) -> pd.DataFrame:
+) -> Differences:
     """Differences on the measure's scale, with their errors."""
     cells = combinations({name: scenarios.by[name] for name in compared})
     labels = [", ".join(map(_label, cell)) for cell in cells.itertuples(False, None)]
@@ -211,15 +282,15 @@ def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
         warn([Notice("not-estimable", text)])
         blank = np.full((len(scenarios.cells), len(outcome.labels)), np.nan)
         slopes = Estimates(blank, blank[..., None])
-    return _long(outcome, ["slope"], slopes.values[:, None], slopes.root[:, None])
+    return _long(outcome, ["slope"], slopes.values[:, None], slopes.root[:, None]).table
 
 
-def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> pd.DataFrame:
+def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> Differences:
     """(groups, contrasts, events) as rows, without the events that cannot vary."""
     events = np.flatnonzero(outcome.varies)
     group, event, contrast = np.indices((len(estimate), len(events), len(names))).reshape(3, -1)
     at = group, contrast, events[event]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "level": [outcome.labels[a] for a in events[event]],
             "contrast": [names[i] for i in contrast],
@@ -228,36 +299,44 @@ def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> p
             "df": outcome.fit.uncertainty.df(root[at]) if np.isfinite(root).any() else np.nan,
         }
     )
+    return Differences(table, root[at])
 
 
-def _statistic(table: pd.DataFrame) -> Array:
-    result: Array = (table["estimate"] / table["std_error"].where(table["std_error"] > 0)).to_numpy()
-    return result
-
-
-def _inferred(table: pd.DataFrame, alpha: float, tests: Array | int) -> pd.DataFrame:
-    """Add intervals that hold together over each row's number of `tests`, and the Wald tests."""
+def _inferred(
+    table: pd.DataFrame, alpha: float, null: float = 0, alternative: str = "two-sided"
+) -> pd.DataFrame:
+    """Add the Wald tests, and intervals, which are two-sided under any alternative."""
     require_alpha(alpha)
     df, se = table["df"].to_numpy(), table["std_error"]
-    half = se.where(se == 0, se * quantile(alpha / tests, df))
+    t = ((table["estimate"] - null) / se.where(se > 0)).to_numpy()
+    p = (
+        p_values(t, df)
+        if alternative == "two-sided"
+        else special.stdtr(df, t if alternative == "less" else -t)
+    )
     return table.drop(columns="df").assign(
-        lower=table["estimate"] - half,
-        upper=table["estimate"] + half,
-        statistic=_statistic(table),
-        df=df,
-        p_value=p_values(_statistic(table), df),
-        estimable=se.notna(),
+        **_ends(table, alpha), statistic=t, df=df, p_value=p, estimable=se.notna()
     )
 
 
-def _adjusted(p: Array, tests: Array, adjust: str) -> Array:
-    """Each row of `p` is a family of `tests` tests; NaN is no test."""
-    if adjust == "bonferroni":
-        result: Array = np.minimum(p * tests, 1)
-        return result
-    order = np.argsort(p, axis=1)
-    steps = np.take_along_axis(p, order, 1) * (tests - np.arange(p.shape[1]))
-    return np.take_along_axis(np.maximum.accumulate(steps, 1).clip(max=1), np.argsort(order, axis=1), 1)
+def _ends(table: pd.DataFrame, alpha: Array | float) -> dict[str, pd.Series]:
+    se = table["std_error"]
+    half = se.where(se == 0, se * quantile(alpha, table["df"].to_numpy()))
+    return {"lower": table["estimate"] - half, "upper": table["estimate"] + half}
+
+
+def _adjusted(table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float) -> pd.DataFrame:
+    """Add `p_adjusted`, and widen the intervals to hold for each family at once. A row without a test is in none."""
+    p, df = table["p_value"].to_numpy(), table["df"].to_numpy()
+    found, level = np.full(len(p), np.nan), np.full(len(p), alpha)
+    sides = 2 if how.alternative == "two-sided" else 1
+    for rows in table.groupby(np.where(np.isnan(p), np.nan, family)).indices.values():
+        found[rows], level[rows] = adjusted(
+            p[rows], df[rows], root[rows], how.adjust or "holm", alpha, sides=sides
+        )
+    table = table.assign(**_ends(table, level))
+    table.insert(len(table.columns) - 1, "p_adjusted", found)
+    return table
 
 
 def _label(value: object) -> str:

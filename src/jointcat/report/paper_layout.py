@@ -1,21 +1,27 @@
 """The effects of one or several fits as the rows of one table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from jointcat import __version__
+from jointcat.inference.record import Record
 from jointcat.render.document import RowKind, Table
-from jointcat.render.phrases import capital, confidence, p_value, series
+from jointcat.render.phrases import capital, confidence, p_value, series, with_interval
 from jointcat.render.term_names import CROSS
+from jointcat.render.wording import Wording
 from jointcat.report import methods
 from jointcat.report.effects import Effect, Effects, Size
+from jointcat.report.export import effect_rows
 from jointcat.report.sample import Sample
 
 Key = tuple[str, str, str]
 """A row's block, its covariate, and its own name; that is empty for the covariate's first row."""
 Cells = tuple[str, str]
+_COMPONENTS = "Variance components"
 
 
 class Column(NamedTuple):
@@ -27,6 +33,15 @@ class Column(NamedTuple):
     bayesian: bool = False
     fault: str = ""
     caveats: Sequence[str] = ()
+    crude: bool = False
+    """Whether each covariate has a fit of its own. The `caveats` then stand for the method."""
+
+    def components(self, alpha: float) -> list[tuple[str, Size]]:
+        """What the model has to show below its effects."""
+        table = None if self.crude else self.effects.fit.components(alpha)
+        if table is None:
+            return []
+        return [(str(name), Size(*row)) for name, *row in table[["estimate", "lower", "upper"]].itertuples()]
 
 
 def effects_table(columns: Sequence[Column], caption: str, alpha: float) -> Table:
@@ -59,22 +74,71 @@ def effects_table(columns: Sequence[Column], caption: str, alpha: float) -> Tabl
 
 
 def paper_table(columns: Sequence[Column], title: str | None, alpha: float) -> Table:
-    """`effects_table` with the numbers analysed and a footnote on the method."""
+    """`effects_table` with any variance components, the numbers analysed and a footnote on the method."""
     table = effects_table(columns, title or _caption(columns), alpha)
-    counts = [_numbers(column) for column in columns]
-    totals = [
+    components = _rows(
+        columns, [{name: _component(size) for name, size in c.components(alpha)} for c in columns]
+    )
+    rows, kinds = list(table.rows), list(table.kinds)
+    if components:
+        rows += [[_COMPONENTS] + [""] * (len(table.header) - 1), *components]
+        kinds.append("heading")
+        kinds += ["indented" for _ in components]
+    totals = _rows(columns, [_numbers(column) for column in columns])
+    kinds += ["total" for _ in totals]
+    return replace(table, rows=rows + totals, kinds=kinds, notes=with_software(_notes(columns)))
+
+
+def paper_frame(columns: Sequence[Column], alpha: float) -> pd.DataFrame:
+    """The effects and components with every digit."""
+    rows = []
+    for column in columns:
+        rows += [{"model": column.name} | row for row in effect_rows(column.effects)]
+        for name, size in column.components(alpha):
+            words = {
+                "model": column.name,
+                "covariate": name,
+                "comparison": "",
+                "measure": "variance component",
+            }
+            rows.append(words | dict(zip(Size._fields[:4], size, strict=False)))
+    return pd.DataFrame(rows)
+
+
+def with_software(notes: Sequence[str]) -> list[str]:
+    """Footnotes that end by naming the program."""
+    return [*notes, f"Computed with jointcat {__version__}."]
+
+
+def method_sentences(fit: Record, words: Wording, *, bayesian: bool = False) -> list[str]:
+    """The regression, its estimator, its design and its errors."""
+    regression = f"{capital(methods.regression_name(fit))} of {words.response}"
+    posterior = "Estimates are posterior medians, with equal-tailed intervals."
+    return [
+        f"{regression}, fitted {methods.estimation(fit, words)}.",
+        *methods.design_sentences(fit, words),
+        posterior if bayesian else methods.errors(fit, words),
+    ]
+
+
+def _rows(columns: Sequence[Column], cells: Sequence[Mapping[str, str]]) -> list[Sequence[str]]:
+    """A row for each name that some column has a cell for, with no p."""
+    return [
         [
             name,
             *(
                 cell
-                for own, c in zip(counts, columns, strict=True)
+                for own, c in zip(cells, columns, strict=True)
                 for cell in [own.get(name, ""), ""][: 1 if c.bayesian else 2]
             ),
         ]
-        for name in dict.fromkeys(name for own in counts for name in own)
+        for name in dict.fromkeys(name for own in cells for name in own)
     ]
-    kinds: list[RowKind] = ["total"] * len(totals)
-    return replace(table, rows=[*table.rows, *totals], kinds=[*table.kinds, *kinds], notes=_notes(columns))
+
+
+def _component(size: Size) -> str:
+    value, span = with_interval(size.estimate, size.lower, size.upper)
+    return "Not estimable" if np.isnan(size.estimate) else f"{value} ({span})" if span else value
 
 
 def reading_notes(columns: Sequence[Column]) -> list[str]:
@@ -82,7 +146,8 @@ def reading_notes(columns: Sequence[Column]) -> list[str]:
     every = [column.effects for column in columns]
     notes = [*map(methods.meaning, every)]
     if any(len(own.covariates) > 1 for own in every):
-        notes.append("Each effect is adjusted for the other covariates of its model.")
+        but = " but the crude ones" if any(column.crude for column in columns) else ""
+        notes.append(f"Each effect{but} is adjusted for the other covariates of its model.")
     if any(effect.compared.form == "curve" for own in every for effect in own.covariates):
         notes.append("A curved effect is shown at a few values across the data.")
     if any(effect.df > 1 and not np.isnan(effect.p_value) for own in every for effect in own.covariates):
@@ -176,13 +241,11 @@ def _notes(columns: Sequence[Column]) -> list[str]:
 
 def _method(column: Column) -> list[str]:
     fit, words = column.effects.fit, column.effects.words
-    regression = f"{capital(methods.regression_name(fit))} of {words.response}"
-    posterior = "Estimates are posterior medians, with equal-tailed intervals."
+    if column.crude:
+        return list(column.caveats)
     return [
         *([f"Do not report these estimates: {column.fault}."] if column.fault else []),
-        f"{regression}, fitted {methods.estimation(fit, words)}.",
-        *methods.design_sentences(fit, words),
-        posterior if column.bayesian else methods.errors(fit, words),
+        *method_sentences(fit, words, bayesian=column.bayesian),
         *column.caveats,
         *methods.selection(column.sample),
         *methods.losses(column.sample, words),

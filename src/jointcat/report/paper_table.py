@@ -1,8 +1,7 @@
-"""The result of `table`."""
+"""The result of `table` and of `describe`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 
 import pandas as pd
@@ -10,13 +9,11 @@ import pandas as pd
 from jointcat.render import destination, to_docx, to_html, to_latex, to_markdown, to_text
 from jointcat.render.document import Document, Table
 from jointcat.render.result import Result, Summary
-from jointcat.report.export import effect_rows
-from jointcat.report.paper_layout import Column, paper_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PaperTable(Result):
-    """The effects of one or several fits, laid out for a paper. `jointcat.table` makes it.
+    """A table laid out for a paper. `jointcat.table` and `jointcat.describe` make it.
 
     It prints as text and shows as a table in a notebook. A file is replaced only if jointcat wrote it and nobody
     has edited it since.
@@ -31,13 +28,10 @@ class PaperTable(Result):
     1  maternal smoking  Yes against No      1.31
     """
 
-    _columns: Sequence[Column]
-    _title: str | None
-    _alpha: float
-
-    @cached_property
-    def _table(self) -> Table:
-        return paper_table(self._columns, self._title, self._alpha)
+    _table: Table
+    _frame: pd.DataFrame
+    _key: str = "effects"
+    """What `to_dict` calls the frame."""
 
     def to_docx(self, path: str | PathLike[str]) -> None:
         """Write the table as a Word document.
@@ -95,18 +89,16 @@ class PaperTable(Result):
         return _saved(to_html.page(self._table.caption, [self._table]), path, destination.HTML)
 
     def to_frame(self) -> pd.DataFrame:
-        """Give the table's effects with every digit.
+        """Give the table's numbers with every digit.
 
         Returns
         -------
         DataFrame
-            One row for each `model`, `covariate` and `comparison`, with the `measure`, its `estimate`, `lower`,
-            `upper` and `p_value`.
+            For fits, one row for each `model`, `covariate` and `comparison`, with the `measure`, its `estimate`,
+            `lower`, `upper` and `p_value`. For subgroups, their `table`. For `describe`, one row for each
+            `variable`, `level` and `group`.
         """
-        rows = [
-            {"model": column.name} | row for column in self._columns for row in effect_rows(column.effects)
-        ]
-        return pd.DataFrame(rows)
+        return self._frame.copy()
 
     def summary(self) -> Summary:
         """Write the table as plain text.
@@ -122,7 +114,7 @@ class PaperTable(Result):
 
     def _describe(self) -> Document:
         table = self._table
-        return Document(table.caption, [table], (), {"effects": self.to_frame(), "notes": table.notes})
+        return Document(table.caption, [table], (), {self._key: self.to_frame(), "notes": table.notes})
 
 
 def _saved(text: str, path: str | PathLike[str] | None, suffixes: Sequence[str]) -> str:

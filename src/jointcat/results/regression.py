@@ -111,8 +111,10 @@ class Regression(TrialMethods):
         *,
         measure: Literal["difference", "ratio", "odds-ratio"] = "difference",
         reference: Any = None,
-        adjust: Literal["holm", "bonferroni", "none"] = "holm",
-        family: Literal["group", "table"] = "group",
+        null: float | None = None,
+        alternative: Literal["two-sided", "less", "greater"] = "two-sided",
+        adjust: Literal["holm", "bonferroni", "max-t", "none"] | None = None,
+        family: Literal["group", "table"] | None = None,
         at: At = None,
         over: Over = "balanced",
         level: Any = None,
@@ -132,11 +134,16 @@ class Regression(TrialMethods):
             How two probabilities are compared.
         reference : value or tuple, optional
             Compare each value with this one; by default every pair is compared.
-        adjust : {"holm", "bonferroni", "none"}
-            The adjustment of the p-values. Under either of the first two the intervals are Bonferroni's, and hold
-            for a whole family at once.
-        family : {"group", "table"}
-            A family of tests is one group of `within` at one level, or every row.
+        null : float, optional
+            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
+        alternative : {"two-sided", "less", "greater"}
+            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
+        adjust : {"holm", "bonferroni", "max-t", "none"}, optional
+            The adjustment of the p-values; by default Holm's, within each group. The intervals then hold for a whole
+            family at once: they are Bonferroni's, or those of max-t, which allows for the tests' correlation.
+        family : {"group", "table"}, optional
+            A family of tests is one group of `within` at one level, or every row. By default it is the group; but
+            where that has only one pair, an `adjust` that is given runs across the groups.
         at : dict, optional
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
@@ -158,7 +165,7 @@ class Regression(TrialMethods):
         pandas.DataFrame
             One row per group, `level` and `contrast`, with `estimate`, `std_error`, `lower`, `upper`,
             `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over. An
-            adjustment adds `p_adjusted`.
+            adjustment of several tests adds `p_adjusted`.
 
         Examples
         --------
@@ -168,10 +175,8 @@ class Regression(TrialMethods):
         >>> fit.contrasts("age", reference=7)["contrast"].tolist()
         ['8 - 7', '9 - 7', '10 - 7']
         """
-        proportional = measure == "odds-ratio" and self._record.model.margins.kind == "cumulative"
-        common = proportional and cumulative is None and level is None
-        outcome = Outcome.of(self._record, common if cumulative is None else cumulative, susceptible, level)
-        comparison = effects.Comparison(measure, reference, True, adjust, family, common)
+        outcome, common = effects.compared_events(self._record, measure, level, cumulative, susceptible)
+        comparison = effects.Comparison(measure, reference, True, adjust, family, common, null, alternative)
         return effects.contrasts(outcome, factor, within, comparison, at, over, alpha)
 
     def risk_differences(
@@ -180,6 +185,8 @@ class Regression(TrialMethods):
         within: Names = None,
         *,
         reference: Any = None,
+        null: float | None = None,
+        alternative: Literal["two-sided", "less", "greater"] = "two-sided",
         at: At = None,
         over: Over = "data",
         level: Any = None,
@@ -197,6 +204,10 @@ class Regression(TrialMethods):
             Columns at each of whose values the answer is given separately.
         reference : value or tuple, optional
             The value of `factor` to compare with; by default the formula's reference level.
+        null : float, optional
+            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
+        alternative : {"two-sided", "less", "greater"}
+            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
         at : dict, optional
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
@@ -228,9 +239,8 @@ class Regression(TrialMethods):
         0    1 - 0     0.036
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effects.contrasts(
-            outcome, factor, within, effects.Comparison("difference", reference), at, over, alpha
-        )
+        comparison = effects.Comparison("difference", reference, null=null, alternative=alternative)
+        return effects.contrasts(outcome, factor, within, comparison, at, over, alpha)
 
     def risk_ratios(
         self,
@@ -238,6 +248,8 @@ class Regression(TrialMethods):
         within: Names = None,
         *,
         reference: Any = None,
+        null: float | None = None,
+        alternative: Literal["two-sided", "less", "greater"] = "two-sided",
         at: At = None,
         over: Over = "data",
         level: Any = None,
@@ -255,6 +267,10 @@ class Regression(TrialMethods):
             Columns at each of whose values the answer is given separately.
         reference : value or tuple, optional
             The value of `factor` to compare with; by default the formula's reference level.
+        null : float, optional
+            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
+        alternative : {"two-sided", "less", "greater"}
+            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
         at : dict, optional
             The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
             over.
@@ -277,9 +293,8 @@ class Regression(TrialMethods):
             `statistic`, `df`, `p_value`, `estimable`, and `over`, which says what was averaged over.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effects.contrasts(
-            outcome, factor, within, effects.Comparison("ratio", reference), at, over, alpha
-        )
+        comparison = effects.Comparison("ratio", reference, null=null, alternative=alternative)
+        return effects.contrasts(outcome, factor, within, comparison, at, over, alpha)
 
     def marginal_effects(
         self,
