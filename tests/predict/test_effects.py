@@ -347,3 +347,17 @@ def test_delta_method_on_the_natural_scale_and_under_constraints():
 def test_delta_method_refuses(fit, function, options, message):
     with pytest.raises(jc.ModelError, match=message):
         fit.delta_method(function, **options)
+
+
+def test_slopes_found_together_are_those_found_alone():
+    data = DATA.assign(age=DATA["id"] % 40 + 20.0, exposure=DATA["id"] % 7 / 10)
+    fit = jc.gee(
+        "grade ~ dose * noise + I(age / dose) + sex", data, **KEYS, thresholds="age", offset="exposure"
+    )
+    names = ["noise", "sex", "exposure", "age", "dose"]
+    table = fit.marginal_effects(names, level=2).set_index("variable")
+    assert table.index.tolist() == names
+    for name in set(names) - {"sex"}:
+        up, down = (fit.predict(data.assign(**{name: data[name] + h}))[2].mean() for h in (1e-5, -1e-5))
+        assert table.loc[name, "estimate"] == pytest.approx((up - down) / 2e-5, rel=1e-5)
+        assert_allclose(table.loc[[name], NUMBERS], fit.marginal_effects(name, level=2)[NUMBERS], rtol=1e-6)

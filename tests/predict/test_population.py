@@ -9,6 +9,8 @@ from statsmodels.genmod.families import Binomial
 
 import jointcat as jc
 from benchmarks import traps
+from jointcat.render.wording import Wording
+from jointcat.report.effects import Effects
 
 from support import shared
 
@@ -66,7 +68,8 @@ def test_an_arm_is_averaged_over_its_own_sites_and_the_sites_have_one_test(formu
     assert_allclose(fit.marginal_probabilities("site")["estimate"], risks)
     table = jc.table(fit)
     assert table.to_frame().set_index("covariate").loc["arm", "estimate"] == pytest.approx(np.exp(log_odds))
-    site = next(effect for effect in table._columns[0].effects.covariates if effect.compared.name == "site")
+    effects = Effects.of(fit._record, Wording.of(fit._record.study.spec, data))
+    site = next(effect for effect in effects.covariates if effect.compared.name == "site")
     assert (site.df, site.p_value) == tuple(fit.wald_tests().set_index("term").loc["site", ["df", "p_value"]])
     assert site.df == 4 and site.p_value == pytest.approx(0.0002, abs=1e-4)
 

@@ -18,10 +18,12 @@ from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.bias_notices import marked
 from jointcat.inference.multiplicity import adjusted
 from jointcat.inference.record import Record
+from jointcat.inference.reformulate import members
 from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
 from jointcat.predict.averages import Estimates, Outcome
 from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Over, Scenarios, combinations
+from jointcat.predict.slopes import slopes
 
 EVERY_CUT = "every cut"
 _MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
@@ -210,21 +212,27 @@ def marginal_effects(
     if not names:
         raise ModelError(f"'{fit.study.spec.formula}' has no covariate to give an effect of.")
 
-    def effect(name: str, fit: Record) -> pd.DataFrame:
-        own, columns = replace(outcome, fit=fit), covariates_of(fit)
-        if name not in covariates.levels:
-            return _sloped(own, Scenarios.of(columns, groups, at, over), name)
-        scenarios = Scenarios.of(columns, covariates.names([*groups, name]), at, over)
-        return _compared(
-            own, scenarios, [name], pairs_compared(scenarios, [name], None, False), "difference"
-        ).table
+    def factor(name: str, fit: Record) -> pd.DataFrame:
+        scenarios = Scenarios.of(own[fit], covariates.names([*groups, name]), at, over)
+        pairs = pairs_compared(scenarios, [name], None, False)
+        return _compared(replace(outcome, fit=fit), scenarios, [name], pairs, "difference").table.assign(
+            variable=name
+        )
 
-    tables = []
-    for name in names:
-        table = _inferred(fit.combined(partial(effect, name)), alpha)
-        table.insert(0, "variable", name)
-        tables.append((base.cells, table))
-    return _finished(outcome, base, tables)
+    def numeric(fit: Record) -> pd.DataFrame:
+        return _sloped(replace(outcome, fit=fit), Scenarios.of(own[fit], groups, at, over), numbers)
+
+    own = {member: covariates if member is fit else covariates_of(member) for member in members(fit)}
+    numbers = [name for name in names if name not in covariates.levels]
+    parts = [(base.cells, fit.combined(partial(factor, name))) for name in names if name not in numbers]
+    if numbers:
+        parts.append((pd.concat([base.cells] * len(numbers)), fit.combined(numeric)))
+    table = _finished(
+        outcome,
+        base,
+        [(cells, _inferred(part.set_index("variable").reset_index(), alpha)) for cells, part in parts],
+    )
+    return table.sort_values("variable", key=lambda s: s.map(names.index), kind="stable", ignore_index=True)
 
 
 def pairs_compared(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
@@ -275,14 +283,17 @@ def _compared(
     return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root)
 
 
-def _sloped(outcome: Outcome, scenarios: Scenarios, name: str) -> pd.DataFrame:
-    slopes = outcome.slopes(scenarios, name)
-    if slopes is None:
+def _sloped(outcome: Outcome, scenarios: Scenarios, names: list[str]) -> pd.DataFrame:
+    found = slopes(outcome, scenarios, names)
+    for name in (name for name in names if name not in found):
         text = f"A term is not smooth in '{name}', so there is no slope. Compare two values with risk_differences."
         warn([Notice("not-estimable", text)])
-        blank = np.full((len(scenarios.cells), len(outcome.labels)), np.nan)
-        slopes = Estimates(blank, blank[..., None])
-    return _long(outcome, ["slope"], slopes.values[:, None], slopes.root[:, None]).table
+    width = max((own.root.shape[-1] for own in found.values()), default=1)
+    blank = np.full((len(scenarios.cells), len(outcome.labels), width), np.nan)
+    each = (found.get(name, Estimates(blank[..., 0], blank)) for name in names)
+    values, root = (np.concatenate(own)[:, None] for own in zip(*each, strict=True))
+    table = _long(outcome, ["slope"], values, root).table
+    return table.assign(variable=np.repeat(np.array(names, object), len(table) // len(names)))
 
 
 def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> Differences:
