@@ -30,7 +30,7 @@ class Estimates(NamedTuple):
 
 
 class Tangent(NamedTuple):
-    """Each level's weighted total (cells, f) over some `rows` (f, rows), and its derivative (cells, f, size) by theta."""
+    """The weighted totals (cells, f) of the margins `rows` (f, rows), and their derivative (cells, f, size)."""
 
     mean: Array
     jacobian: Array
@@ -93,7 +93,7 @@ class Outcome:
         return joined(parts, self.fit)
 
     def linearised(self, block: Block, shares: Array) -> Tangent:
-        """The margins' totals. Coefficients that all cuts share act as the offset does, so one difference serves them."""
+        """Coefficients that all cuts share act as the offset does, so one difference serves them all."""
         theta, margins, h = self.fit.theta, self.fit.model.margins, tol.WIDE_STEP
         rows, offset = self._margins(theta, block), block.columns.get("offset", np.zeros(block.y.shape))
         jacobian = np.zeros((len(shares), len(rows), len(theta)))

@@ -77,7 +77,7 @@ class Split:
         seen, totals = _counts(outcome, grid)
         if table["level"].eq(EVERY_CUT).all():
             seen = np.full(seen.shape, np.nan)
-        counts = {}
+        counts: dict[str, Array] = {}
         for prefix, arm in (("", pairs[pair, 0]), ("reference_", pairs[pair, 1])):
             counts |= {f"{prefix}events": seen[value, arm, event], f"{prefix}total": totals[value, arm]}
         start = pd.DataFrame({"subgroup": name, "value": pd.Series(grid.by[name], dtype=object).array[value]})

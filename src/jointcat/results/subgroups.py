@@ -84,7 +84,7 @@ class Subgroups(Result):
         contrasts = self._contrasts(words)
         for arm, label in enumerate(contrasts):
             _, y, estimate, lower, upper = found[(found[:, 0] == arm) & ~np.isnan(found[:, 3])].T
-            style = series_style(arm) | {"linestyle": "none"}
+            style: dict[str, Any] = series_style(arm) | {"linestyle": "none"}
             ax.hlines(y, lower, upper, color=style["color"])
             ax.plot(estimate, y, markersize=4.5, label=literal(label), **style)
         ax.axvline(0 if how.measure == "difference" else 1, color="0.4", linestyle=":", linewidth=1)
