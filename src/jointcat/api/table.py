@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from jointcat.arguments import require_flag
+from jointcat.data.sample import Sample
 from jointcat.errors import ModelError
 from jointcat.render.phrases import capital, counted, series
 from jointcat.render.wording import Wording, require_known
@@ -14,7 +15,6 @@ from jointcat.report.crude import crude_column
 from jointcat.report.effects import Effects
 from jointcat.report.paper_layout import Column, method_sentences, paper_frame, paper_table, with_software
 from jointcat.report.paper_table import PaperTable
-from jointcat.report.sample import Sample
 from jointcat.report.trust import caveats, doubts
 from jointcat.results.posterior.result import Posterior
 from jointcat.results.regression import Regression

@@ -1,7 +1,7 @@
 """A fit's recipe on its own responses, with other terms."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -28,16 +28,11 @@ def reads(term: Term) -> set[str]:
     return set(formula_variables(":".join(term)))
 
 
-def members(fit: Record) -> Sequence[Record]:
-    """The fit of each data set behind a record: those of the imputations, or itself."""
-    return fit.records if isinstance(fit, PooledRecord) else [fit]
-
-
 def reformulated(fit: Record, terms: Iterable[Term], thresholds: Iterable[Term]) -> Record:
     """The fit with an intercept and these terms. A response that it left out stays out."""
     right, by_cut = (" + ".join(dict.fromkeys(map(":".join, side))) for side in (terms, thresholds))
     fits = []
-    for own in members(fit):
+    for own in fit.members:
         recipe = own.settled_recipe
         left = re.match(r"(`[^`]*`|[^~`])+", recipe.spec.formula)
         formula = f"{left and left[0].strip()} ~ {right or 1}"

@@ -18,7 +18,6 @@ from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.bias_notices import marked
 from jointcat.inference.multiplicity import adjusted
 from jointcat.inference.record import Record
-from jointcat.inference.reformulate import members
 from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
 from jointcat.predict.averages import Estimates, Outcome
@@ -222,7 +221,7 @@ def marginal_effects(
     def numeric(fit: Record) -> pd.DataFrame:
         return _sloped(replace(outcome, fit=fit), Scenarios.of(own[fit], groups, at, over), numbers)
 
-    own = {member: covariates if member is fit else covariates_of(member) for member in members(fit)}
+    own = {member: covariates if member is fit else covariates_of(member) for member in fit.members}
     numbers = [name for name in names if name not in covariates.levels]
     parts = [(base.cells, fit.combined(partial(factor, name))) for name in names if name not in numbers]
     if numbers:

@@ -14,7 +14,7 @@ from jointcat.data.frames import column
 from jointcat.data.trials import row_trials
 from jointcat.errors import ModelError
 from jointcat.inference.record import Record
-from jointcat.inference.reformulate import members, reads, reformulated, terms_of
+from jointcat.inference.reformulate import reads, reformulated, terms_of
 from jointcat.io.spelling import fold
 from jointcat.p_values import f_p_value
 from jointcat.predict.averages import Outcome
@@ -128,7 +128,7 @@ def _within(population: Population, name: str, value: Any) -> Population:
 def _counts(outcome: Outcome, grid: Scenarios) -> tuple[Array, Array]:
     """The events (values, arms, events) among the responses (values, arms). Imputed data give their means."""
     shape, tallies = (*map(len, grid.by.values()), outcome.members.shape[1]), []
-    for fit in members(outcome.fit):
+    for fit in outcome.fit.members:
         study, rows = fit.study, covariates_of(fit).frame
         count = study.frequencies[study.table.cluster[: len(rows)]]
         if study.spec.trials:

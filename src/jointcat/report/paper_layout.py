@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat import __version__
+from jointcat.data.sample import Sample
 from jointcat.inference.record import Record
 from jointcat.render.document import RowKind, Table
 from jointcat.render.phrases import capital, confidence, p_value, series, with_interval
@@ -16,7 +17,6 @@ from jointcat.render.wording import Wording
 from jointcat.report import methods
 from jointcat.report.effects import Effect, Effects, Size
 from jointcat.report.export import effect_rows
-from jointcat.report.sample import Sample
 
 Key = tuple[str, str, str]
 """A row's block, its covariate, and its own name; that is empty for the covariate's first row."""
