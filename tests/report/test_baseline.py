@@ -103,3 +103,14 @@ def test_components_stand_below_the_effects_and_the_software_is_named(monkeypatc
     assert "Variance components SD between people 1.50 (1.10 to 2.00) Clusters analysed" in text
     assert text.endswith(f"jointcat {jc.__version__}.")
     assert table.to_frame().iloc[-1][["model", "estimate"]].tolist() == ["Adjusted", 1.5]
+
+
+def test_crude_effects_keep_a_survey_design_and_any_way_of_writing_the_formula():
+    data = WHOLE.assign(ill=WHOLE["y"] > 0, psu=WHOLE["id"] // 6).rename(columns={"noise": "body mass"})
+    data["body mass"] = data["body mass"].mask(data["psu"] == 0)
+    keys = {"cluster": "id", "survey": jc.Survey("count", psu="psu")}
+    fit = jc.gee("ill ~ 0 + sex + `body mass` + I(dose / 2) + cluster_mean(visit * dose)", data, **keys)
+    crude = jc.table(fit, crude=True).to_frame().query("model == 'Crude'")
+    alone = jc.gee("y ~ sex", data.assign(y=data["y"].mask(data["psu"] == 0)), **keys)
+    assert len(crude) == 4
+    assert_allclose(crude[SIZES][:1], alone.effect_sizes(), rtol=1e-6)

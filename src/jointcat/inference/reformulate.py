@@ -1,7 +1,6 @@
 """A fit's recipe on its own responses, with other terms."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -28,26 +27,28 @@ def reads(term: Term) -> set[str]:
     return set(formula_variables(":".join(term)))
 
 
-def reformulated(fit: Record, terms: Iterable[Term], thresholds: Iterable[Term]) -> Record:
+def reformulated(fit: Record, terms: Sequence[Term], thresholds: Sequence[Term]) -> Record:
     """The fit with an intercept and these terms. A response that it left out stays out."""
-    right, by_cut = (" + ".join(dict.fromkeys(map(":".join, side))) for side in (terms, thresholds))
+    spec = fit.study.spec
+    # The formula is added to and not rewritten, so that what else it holds, such as random effects, stays.
+    changes = [f" - {':'.join(term)}" for term in terms_of(spec.terms) if term not in terms]
+    formula = "".join([spec.formula, *changes, " + 1", *(f" + {':'.join(term)}" for term in terms)])
+    by_cut, kept = " + ".join(map(":".join, thresholds)), set[str]().union(*map(reads, [*terms, *thresholds]))
     fits = []
     for own in fit.members:
         recipe = own.settled_recipe
-        left = re.match(r"(`[^`]*`|[^~`])+", recipe.spec.formula)
-        formula = f"{left and left[0].strip()} ~ {right or 1}"
-        spec = replace(recipe.spec, formula=formula, thresholds=by_cut or None)
-        fits.append(replace(recipe, spec=spec).fit(_analysed(own.study)))
+        recipe = replace(recipe, spec=replace(recipe.spec, formula=formula, thresholds=by_cut or None))
+        fits.append(recipe.fit(_analysed(own.study, kept)))
     return PooledRecord.of(fits) if len(fits) > 1 else fits[0]
 
 
-def _analysed(study: Study) -> pd.DataFrame:
-    """The data without the responses that lack a covariate. Their rows stay, as a survey's design needs them."""
-    if "a missing covariate" not in study.left_out:
-        return study.given
+def _analysed(study: Study, kept: set[str]) -> pd.DataFrame:
+    """The data without the responses that lack a covariate which goes. Their rows stay, for a survey's design."""
     frame = study.given.copy()
-    incomplete = columns(frame, study.variables()).isna().any(axis=1).to_numpy()
-    for name in response_columns(frame, study.spec):
-        place = position(frame, name)
-        frame.isetitem(place, frame.iloc[:, place].mask(incomplete))
+    gaps = columns(study.frame, set(study.designs["margins"].variables) - kept).isna().any()
+    if gaps.any():
+        incomplete = columns(frame, gaps.index[gaps]).isna().any(axis=1).to_numpy()
+        for name in response_columns(frame, study.spec):
+            place = position(frame, name)
+            frame.isetitem(place, frame.iloc[:, place].mask(incomplete))
     return frame

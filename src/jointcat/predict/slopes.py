@@ -4,9 +4,8 @@ Encoding rows is the slow step. Covariates that share no term are therefore move
 change is put down to the one that it reads.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,8 @@ import pandas as pd
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.data.design import formula_variables
-from jointcat.data.parsing import written
+from jointcat.data.design import Design, formula_variables
+from jointcat.data.parsing import label, written
 from jointcat.predict.averages import Estimates, Outcome, Tangent, joined
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
 
@@ -50,7 +49,7 @@ def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> dict
 def _batches(covariates: Covariates, names: Sequence[str]) -> list[dict[str, Reads]]:
     """The covariates in few sets, such that no column reads two of a set."""
     study = covariates.study
-    columns = {key: list(_variables(study.designs[key].specs)) for key in covariates.designs}
+    columns = {key: _variables(study.designs[key]) for key in covariates.designs}
     columns |= {
         key: [{study.spec.offset or ""}] for key in covariates.encode(covariates.frame[:1]).keys() - columns
     }
@@ -63,10 +62,10 @@ def _batches(covariates: Covariates, names: Sequence[str]) -> list[dict[str, Rea
     return batches
 
 
-def _variables(specs: Sequence[Any]) -> Iterator[set[str]]:
-    """The covariates behind each raw column of formulaic's specs."""
-    for row in (row for spec in specs for row in spec.structure):
-        yield from [set(formula_variables(":".join(map(written, row.term.factors))))] * len(row.columns)
+def _variables(design: Design) -> list[set[str]]:
+    """The covariates behind each raw column."""
+    terms = {label(term): tuple(map(written, term.factors)) for spec in design.specs for term in spec.formula}
+    return [set(formula_variables(":".join(terms[name]))) for name in design.all_terms]
 
 
 def _rise(covariates: Covariates, frame: pd.DataFrame, batch: Mapping[str, Reads], h: float) -> Raw:

@@ -27,15 +27,20 @@ def crude_column(adjusted: Column, name: str, alpha: float, points: Points) -> C
     remarks = ["Each covariate was fitted alone, by the same method and on the same data."]
     if any(len(group) > 1 for group in groups):
         remarks.append("Covariates that share a term were fitted together.")
+    if whom := methods.whom(fit, words):
+        remarks.append(f"These too are effects {whom}.")
+    everything = set[str]().union(*groups)
     for group in groups:
         alone = reformulated(fit, *([term for term in side if reads(term) <= group] for side in sides))
         effects = Effects.of(alone, replace(words, spec=alone.study.spec), alpha, points)
-        covariates += effects.covariates
+        # A recipe may add a term of its own to every formula, as that of transitions does.
+        covariates += [own for own in effects.covariates if own.compared.name not in everything - group]
         interactions += effects.interactions
+        names = series([words.name(name) for name in sorted(group)])
+        if alone.study.nobs != fit.study.nobs:
+            remarks.append(f"The fit of {names} had {words.unit.counted(alone.study.nobs)}.")
         if fault := methods.fault(alone):
-            remarks.append(
-                f"Do not report those of {series([words.name(n) for n in sorted(group)])}: {fault}."
-            )
+            remarks.append(f"Do not report the crude effect of {names}: {fault}.")
     order = [effect.compared.name for effect in adjusted.effects.covariates]
     covariates.sort(key=lambda effect: order.index(effect.compared.name))
     return Column(
