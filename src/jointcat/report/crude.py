@@ -36,11 +36,11 @@ def crude_column(adjusted: Column, name: str, alpha: float, points: Points) -> C
         # A recipe may add a term of its own to every formula, as that of transitions does.
         covariates += [own for own in effects.covariates if own.compared.name not in everything - group]
         interactions += effects.interactions
-        names = series([words.name(name) for name in sorted(group)])
+        listed = series([words.name(name) for name in sorted(group)])
         if alone.study.nobs != fit.study.nobs:
-            remarks.append(f"The fit of {names} had {words.unit.counted(alone.study.nobs)}.")
+            remarks.append(f"The fit of {listed} had {words.unit.counted(alone.study.nobs)}.")
         if fault := methods.fault(alone):
-            remarks.append(f"Do not report the crude effect of {names}: {fault}.")
+            remarks.append(f"Do not report the crude effect of {listed}: {fault}.")
     order = [effect.compared.name for effect in adjusted.effects.covariates]
     covariates.sort(key=lambda effect: order.index(effect.compared.name))
     return Column(
