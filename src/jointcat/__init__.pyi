@@ -2,6 +2,7 @@ from . import datasets as datasets
 from .api.analyze import analyze as analyze
 from .api.bayes import bayes as bayes
 from .api.compare import compare as compare
+from .api.describe import describe as describe
 from .api.fit import fit as fit
 from .api.gee import gee as gee
 from .api.load import load as load
@@ -58,6 +59,7 @@ from .results.posterior.criteria import Loo as Loo
 from .results.posterior.result import Posterior as Posterior
 from .results.regression import Regression as Regression
 from .results.sensitivity import DropoutSensitivity as DropoutSensitivity
+from .results.subgroups import Subgroups as Subgroups
 from .scores.comparison import ScoreComparison as ScoreComparison
 from .scores.model import ScoreModel as ScoreModel
 from .scores.paired_scores import paired_scores as paired_scores

@@ -48,7 +48,7 @@ def candidates(shape: Shape) -> dict[Association, tuple[Association, ...]]:
     offered = {
         resolve(association).adapted(shape): tuple(resolve(code).adapted(shape) for code in builds_on)
         for kind in _KINDS
-        for association, builds_on in kind.candidates(shape)
+        for association, builds_on, _ in kind.candidates(shape)
     }
     suited: dict[Association, tuple[Association, ...]] = {}
     while ready := {
@@ -56,6 +56,21 @@ def candidates(shape: Shape) -> dict[Association, tuple[Association, ...]]:
     }:
         suited |= ready
     return suited
+
+
+def contained(shape: Shape) -> dict[Association, list[Association]]:
+    """For each of the `candidates`, the others that it contains or builds on, structure by structure."""
+    suited = candidates(shape)
+    below = {
+        own: {part for inner in parts for part in inner.parts} | {*own.parts} for own, parts in suited.items()
+    }
+    for kind in _KINDS:
+        for association, _, codes in kind.candidates(shape):
+            parts = {part for code in codes for part in resolve(code).adapted(shape).parts}
+            below.get(resolve(association).adapted(shape), set()).update(parts)
+    for own, parts in suited.items():  # each comes after what it builds on
+        below[own].update(*(below[inner] for inner in parts))
+    return {own: [a for a in suited if a != own and set(a.parts) <= below[own]] for own in suited}
 
 
 def resolve(association: AssociationLike, dropout: Mechanism | Dropout | None = None) -> Association:

@@ -503,10 +503,13 @@ class Candidate(NamedTuple):
     builds_on : tuple of str
         The codes of cheaper candidates, whose fits tell whether this one is worth its cost. It is considered
         only where all of them are.
+    contains : tuple of str
+        The codes of further candidates that are special cases of it. It is never the best without their being tried.
     """
 
     association: str | Structure
     builds_on: tuple[str, ...] = ()
+    contains: tuple[str, ...] = ()
 
 
 def _shown(value: object) -> str:

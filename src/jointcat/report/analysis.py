@@ -62,7 +62,7 @@ class Analysis(Result):
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row per candidate, best first. One that failed, was not tried or cannot be the best has a `reason`."""
+        """One row per candidate that was fitted, best first. One that failed or cannot be the best has a `reason`."""
         return self._ranking.table
 
     @cached_property

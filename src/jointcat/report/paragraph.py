@@ -61,13 +61,11 @@ def _data(subject: Subject) -> Iterator[str]:
 def _choice(subject: Subject) -> Iterator[str]:
     fit, words, entries = subject.fit, subject.words, subject.ranking.entries.values()
     fitted = [entry for entry in entries if entry.fit]
-    tried = [entry for entry in entries if entry.fit or entry.reason.startswith("Ended early")]
+    tried = [*(entry.association for entry in fitted), *subject.ranking.ended]
     if len(tried) == 1:
         yield f"We fitted the regression {methods.estimation(fit, words)}."
     else:
-        parts = [
-            [part.name for part in entry.association.parts] or [entry.association.name] for entry in tried
-        ]
+        parts = [[part.name for part in own.parts] or [own.name] for own in tried]
         names = series(sorted({subject.say(name) for own in parts for name in own}, key=str.casefold))
         names += ", alone or combined" if max(map(len, parts)) > 1 else ""
         criterion = "Akaike's information criterion (AIC)"
@@ -81,8 +79,6 @@ def _choice(subject: Subject) -> Iterator[str]:
         )
     if ended := len(tried) - len(fitted):
         yield f"We stopped {ended} of the fits early, once it was clear that none would be the best."
-    if unfitted := len(entries) - len(tried):
-        yield f"We left {counted(unfitted, 'further candidate')} unfitted, as unpromising or unsuited to the data."
     if len(tried) == 1:
         return
     if aside := sum(bool(entry.reason) for entry in fitted):

@@ -16,7 +16,7 @@ from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.sandwich import Covariance, require_covariance
-from jointcat.model.registry import AssociationLike, candidates, resolve
+from jointcat.model.registry import AssociationLike, resolve
 from jointcat.model.structure import Association, Structure
 from jointcat.progress import tracked
 from jointcat.selection.search import Entry, Search
@@ -33,6 +33,8 @@ class Ranking:
     """By code: those that may be the best, in order of AIC, and then the others."""
     same: Mapping[str, tuple[str, LikelihoodRecord]]
     """The fits that turned out to be a listed model under another code, each with that code."""
+    ended: tuple[Association, ...]
+    """The candidates whose fits ended early. Only those that the best contains are among the entries."""
     best: LikelihoodRecord
     """The first entry's fit, with the covariance that was asked for."""
     gee: GeeRecord | None
@@ -102,9 +104,7 @@ def rank(
         raise ModelError(f"associations must be a list of codes or structures, not {associations!r}.")
     requested = None if associations is None else tuple(associations)
     if requested is None:
-        suited = candidates(shape)
-        for association in tracked(search.in_order(suited), len(suited), "Fitting structures"):
-            search.consider(association, suited[association])
+        found = search.run()
     else:
         for association in tracked(
             [resolve(a).adapted(shape) for a in requested], len(requested), "Fitting structures"
@@ -113,8 +113,10 @@ def rank(
         if not any(entry.fit for entry in search.entries.values()):
             reasons = (f"{entry.association.code}: {entry.reason}" for entry in search.entries.values())
             raise ModelError(f"No structure could be fitted. {' '.join(reasons)}")
-    search.fit_marginal_versions()
-    entries = _comparable(list(search.entries.values()))
+        search.fit_marginal_versions()
+        found = list(search.entries.values())
+    entries = _comparable(found)
+    ended = tuple(entry.association for entry in search.entries.values() if entry.ended_early)
     if blend := next((entry.reason for entry in entries if entry.blended), ""):
         # A weaker association would pass only by being nearer to independence.
         entries = [replace(e, reason=e.reason or blend) if e.association.linked else e for e in entries]
@@ -131,12 +133,13 @@ def rank(
             requested,
             listed,
             same,
+            ended,
             best,
             GeeRecord.solved(rows, "independence", "auto", weights).assessed(),
             "",
         )
     except JointcatError as error:
-        return Ranking(requested, listed, same, best, None, str(error))
+        return Ranking(requested, listed, same, ended, best, None, str(error))
 
 
 def _order(entry: Entry) -> tuple[bool, float]:

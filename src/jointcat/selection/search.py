@@ -1,6 +1,13 @@
-"""Which candidates to fit: the cheap ones first, and a richer one only when its parts have earned it."""
+"""Which candidates to fit.
 
-from collections.abc import Iterator, Mapping, Sequence
+Every simple structure is fitted; a richer one is fitted if the leader contains it, or if the simpler ones that it
+builds on gain on average half as much AIC as the leader (for a costly one, if one of them is as good as the leader).
+A fit ends early once it cannot catch the leader, but on small data the simple ones are always finished.
+
+A gain is measured from independence, and the leader is the best fit so far that may be reported.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,23 +23,22 @@ from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.model.joint import Model
+from jointcat.model.registry import candidates, contained
 from jointcat.model.structure import Association
-from jointcat.model.structures.markov import Markov
 from jointcat.model.structures.necessary import Necessary
+from jointcat.progress import tracked
 from jointcat.render.phrases import capital
 
+_WINDOW = 6.0
+"""Fits this close in AIC count as equally good: the odds of 20 to 1 of Occam's window (Madigan and Raftery 1994)."""
+_SMALL = 2500
+"""Data with at most so many responses in distinct clusters."""
+_COSTLY = 250
+"""On larger data, a candidate for which one response takes the work of so many independent ones."""
 _SUSPECTS = {
-    "edge": "The edge of the valid region holds its regression.",
-    "classes": "Its classes, and not the data, decide its comparison of clusters.",
+    "edge": "It can hold only by changing the effects.",
+    "classes": "Its hidden classes, and not the data, decide some of its effects.",
 }
-_SLACK = 6.0
-"""In AIC: what chance may add to any fit."""
-_SHARE = 0.6
-"""A structure seldom gains more than this over its only part."""
-_FEW_CELLS, _MODEST_CELLS = 150, 2500
-_MANY_COEFFICIENTS = 50
-_COSTLY, _COSTLY_RESPONSE = 1e6, 250
-"""In `Likelihood.work`."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class Entry:
     """In AIC over independence, as far as its search went."""
 
     @property
+    def ended_early(self) -> bool:
+        """Whether its search was given up, as it could not catch the leader."""
+        return self.fit is None and self.gain > -np.inf
+
+    @property
     def blended(self) -> bool:
         """Whether the other units' covariates pulled its fit, as they will that of any association."""
         found = self.fit.status.distortion if self.fit else None
@@ -53,7 +64,7 @@ class Entry:
 
 
 class Search:
-    """The entries of one study, in the order in which they were considered."""
+    """The candidates of one study that have been tried, in that order."""
 
     def __init__(self, independent: LikelihoodRecord) -> None:
         self.independent, self.studies = independent, [independent.study]
@@ -62,39 +73,25 @@ class Search:
         self._models = {Association(): (independent.study, independent.model)}
         self._fitted = {Association(): independent.model.to_user @ independent.theta}
 
-    def in_order(self, suited: Mapping[Association, Sequence[Association]]) -> Iterator[Association]:
-        """Single structures, and then sums of them by their parts' gains, so that a leader ends the rest early."""
-
-        def turn(association: Association) -> tuple[bool, float]:
-            joined = len(association.parts) > 1
-            return joined, -sum(self.entries[part].gain for part in suited[association]) if joined else 0
-
-        waiting = list(suited)
-        while waiting:
-            chosen = min((a for a in waiting if set(suited[a]) <= self.entries.keys()), key=turn)
-            waiting.remove(chosen)
-            yield chosen
-
-    def consider(self, association: Association, builds_on: Sequence[Association]) -> None:
-        """Fit a candidate, unless its parts, its cost or the number of clusters speak against it."""
-        parts = [self.entries[part] for part in builds_on]
-        try:
-            reason = self._unearned(association, parts) or self._too_rich(association, parts)
-            least_gain = -np.inf if reason else self._least_gain(association, parts)
-        except JointcatError as error:
-            self.entries[association] = Entry(association, None, str(error))
-            return
-        conditional = any(part.conditional for part in association.parts)
-        if conditional and parts and self.independent.model.margins.effects and least_gain > -np.inf:
-            self.fit(_marginal_version(association), least_gain)
-            reason = "it describes only the susceptible, so its marginal twin was tried instead."
-        if reason:
-            self.entries[association] = Entry(association, None, f"Not tried: {reason}")
-            return
-        self.fit(association, least_gain)
-        if (entry := self.entries[association]).fit is None and entry.gain > -np.inf:
-            # It would have reached its parts at least.
-            self.entries[association] = replace(entry, gain=max(e.gain for e in (entry, *parts)))
+    def run(self) -> list[Entry]:
+        """Search the structures that suit the data. Of those that ended early, return only what the leader contains."""
+        shape = self.independent.model.shape
+        # Joined to another structure, N must describe everyone, or its effects could not be the headline.
+        version = _marginal_version if self.independent.model.margins.effects else lambda own: own
+        names = {own: version(own) if parts else own for own, parts in candidates(shape).items()}
+        builds_on = {names[own]: parts for own, parts in candidates(shape).items()}
+        within = {names[own]: [names[inner] for inner in found] for own, found in contained(shape).items()}
+        waiting = dict(builds_on)
+        for _ in tracked(range(len(waiting)), len(waiting), "Fitting structures"):
+            association = self._next(waiting)
+            parts = waiting.pop(association)
+            if self._is_worth_fitting(association, parts):
+                self._try(association, parts)
+        while skipped := [own for own in within.get(self._leader, ()) if own not in self.entries]:
+            self._try(skipped[0], builds_on[skipped[0]])
+        self.fit_marginal_versions()
+        listed = within.get(self._leader, ())
+        return [entry for own, entry in self.entries.items() if not entry.ended_early or own in listed]
 
     def fit(self, association: Association, least_gain: float = -np.inf) -> None:
         """Fit a candidate, for as long as it may gain enough. A failure becomes its reason."""
@@ -102,35 +99,93 @@ class Search:
         try:
             if association.parts:
                 study, model = self._model(association)
-                added, alike = model.size - fit.model.size, study.nobs == fit.study.nobs
+                added, same_rows = model.size - fit.model.size, study.nobs == fit.study.nobs
                 # A survey's penalty is not the number of parameters, and is known only afterwards.
                 penalty = 0 if study.sampling else added
-                goal, close = np.array([least_gain, self._lead - _SLACK]) / 2 + penalty
-                incumbent = Incumbent(self._fitted, goal, close) if alike else None
+                goal, close = np.array([least_gain, self._lead - _WINDOW]) / 2 + penalty
+                incumbent = Incumbent(self._fitted, goal, close) if same_rows else None
                 estimate = maximise(model, study.blocks, Space.of(model), incumbent=incumbent)
                 fit = LikelihoodRecord.at(study, model, estimate, (), "robust" if study.sampling else "model")
-                fit = fit.assessed(self.weights if alike else DropoutWeights.needed(study))
-                if alike:
+                fit = fit.assessed(self.weights if same_rows else DropoutWeights.needed(study))
+                if same_rows:
                     self._fitted[association] = model.to_user @ fit.theta
         except Pruned as ended:
             self._fitted[association] = ended.coefficients
-            self.entries[association] = Entry(
-                association, None, str(ended), 2 * (ended.llf - fit.estimate.llf - added)
-            )
+            gain = 2 * (ended.llf - fit.estimate.llf - added)
+            self.entries[association] = Entry(association, None, str(ended), gain)
         except JointcatError as error:
             self.entries[association] = Entry(association, None, str(error))
         else:
-            reason = _objection(fit)
-            self.entries[association] = Entry(association, fit, reason, self.independent.aic - fit.aic)
+            self.entries[association] = Entry(
+                association, fit, _objection(fit), self.independent.aic - fit.aic
+            )
 
     def fit_marginal_versions(self) -> None:
         """Where a fit of the susceptible is among the leaders, fit its structure for the whole population."""
         for entry in sorted(self.entries.values(), key=lambda entry: -entry.gain):
-            fit, least_gain = entry.fit, self._lead - _SLACK
+            fit, least_gain = entry.fit, self._lead - _WINDOW
             if fit and fit.model.conditional and entry.reason and entry.gain > least_gain:
-                twin = _marginal_version(entry.association)
-                if twin not in self.entries and "nu" not in fit.status.pinned:
-                    self.fit(twin, least_gain)
+                marginal = _marginal_version(entry.association)
+                if marginal not in self.entries and "nu" not in fit.status.pinned:
+                    self.fit(marginal, least_gain)
+
+    @property
+    def _leader(self) -> Association:
+        sound = (entry for entry in self.entries.values() if not entry.reason or entry.blended)
+        return max(sound, key=lambda entry: entry.gain, default=Entry(Association())).association
+
+    @property
+    def _lead(self) -> float:
+        return self.entries[self._leader].gain if self._leader in self.entries else 0
+
+    def _gains(self, parts: Sequence[Association]) -> list[float]:
+        return [self.entries[part].gain if part in self.entries else -np.inf for part in parts]
+
+    def _next(self, waiting: Mapping[Association, Sequence[Association]]) -> Association:
+        """Single structures, and then sums of them, the most promising first, so that the rest can end early."""
+
+        def turn(own: Association) -> tuple[bool, float]:
+            return (True, -sum(self._gains(waiting[own]))) if len(own.parts) > 1 else (False, 0)
+
+        return min((own for own, parts in waiting.items() if not waiting.keys() & set(parts)), key=turn)
+
+    def _is_worth_fitting(self, association: Association, parts: Sequence[Association]) -> bool:
+        gains, close = self._gains(parts), self._lead - _WINDOW
+        if parts and (2 * np.mean(gains) < close or any(map(self._ends_at_independence, parts))):
+            return False
+        try:
+            study, model = self._model(association)
+        except JointcatError:
+            return True  # so that the cause is listed
+        if model.size - self.independent.model.size > max(3, study.n_clusters / 2):
+            return False
+        # Each edge of a model on the ratio scale is differenced along every coefficient.
+        edges = model.margins.size if any(part.on_odds_scale() != part for part in association.parts) else 1
+        costly = not _is_small(study) and model.kernel.width * model.kernel.nodes * edges > _COSTLY
+        sound = [self.entries[part].gain for part in parts if not self.entries[part].reason]
+        return not (parts and costly) or max(sound, default=-np.inf) >= close
+
+    def _ends_at_independence(self, association: Association) -> bool:
+        fit = self.entries[association].fit
+        return bool(fit and fit.status.active and fit.llf < self.independent.llf + tol.ROUGH_LIKELIHOOD)
+
+    def _try(self, association: Association, parts: Sequence[Association]) -> None:
+        try:
+            least_gain = self._lead if parts else self._goal_of_simple(association)
+        except JointcatError:
+            least_gain = -np.inf
+        self.fit(association, least_gain)
+        if (entry := self.entries[association]).ended_early:
+            # It would have reached its parts at least.
+            self.entries[association] = replace(entry, gain=max([entry.gain, *self._gains(parts)]))
+
+    def _goal_of_simple(self, association: Association) -> float:
+        """A structure with one start is quick to finish."""
+        study, model = self._model(association)
+        if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
+            return -np.inf
+        # Any fit gains the first amount, but a goal keeps its starts within their budget.
+        return -2.0 * model.size if _is_small(study) else self._lead - _WINDOW
 
     def _model(self, association: Association) -> tuple[Study, Model]:
         if association not in self._models:
@@ -142,61 +197,9 @@ class Search:
             self._models[association] = study, Model.of(study, association)
         return self._models[association]
 
-    @property
-    def _lead(self) -> float:
-        entries = self.entries.values()
-        return max((entry.gain for entry in entries if not entry.reason or entry.blended), default=0)
 
-    def _unearned(self, association: Association, parts: Sequence[Entry]) -> str:
-        if not parts:
-            return ""
-        if any(part.gain == -np.inf for part in parts):
-            return "a part of it was not fitted."
-        gain = sum(max(part.gain, 0) for part in parts)
-        behind = gain + _SLACK < (_SHARE if len(parts) == 1 else 1) * self._lead
-        if behind and not self._out_of_order(association):
-            return "its simpler parts are too far behind."
-        if len(parts) > 1 and any(
-            part.gain < -1.999 and part.fit and part.fit.status.active for part in parts
-        ):
-            return "a part of it adds nothing."
-        return ""
-
-    def _out_of_order(self, association: Association) -> bool:
-        """Whether it is a chain on the odds scale, and the leader ignores the order of the levels.
-
-        The chain's simpler patterns rest on that order, and then say little of it.
-        """
-        chain = all(isinstance(part, Markov) and part.scale == "odds" for part in association.parts)
-        leaders = (entry.association for entry in self.entries.values() if entry.gain == self._lead)
-        return chain and not any(leader.needs.ordinal for leader in leaders)
-
-    def _too_rich(self, association: Association, parts: Sequence[Entry]) -> str:
-        study, model = self._model(association)
-        if model.size - self.independent.model.size > max(3, study.n_clusters / 2):
-            return "it has too many parameters for so few clusters."
-        work = model.kernel.width * model.kernel.nodes
-        costly = work > _COSTLY_RESPONSE and work * sum(block.y.size for block in study.blocks) > _COSTLY
-        # Each edge of a model on the ratio scale is differenced along every coefficient.
-        costly |= model.margins.size > _MANY_COEFFICIENTS and any(
-            p.on_odds_scale() != p for p in association.parts
-        )
-        if costly and parts and all(part.reason or part.gain < self._lead - _SLACK for part in parts):
-            return "it is costly, and its simpler parts do not lead."
-        return ""
-
-    def _least_gain(self, association: Association, parts: Sequence[Entry]) -> float:
-        """The gain below which a fit is not worth finishing. Without chains, a small table has few candidates."""
-        study, model = self._model(association)
-        cells = sum(block.y.size for block in study.blocks)
-        if cells <= _FEW_CELLS and not model.shape.sequence:
-            return -np.inf
-        if parts:
-            return self._lead
-        if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
-            return -np.inf
-        # Any fit gains the first amount, but a goal keeps its starts within their budget.
-        return -2.0 * model.size if cells <= _MODEST_CELLS else self._lead - _SLACK
+def _is_small(study: Study) -> bool:
+    return sum(block.y.size for block in study.blocks) <= _SMALL
 
 
 def _objection(fit: LikelihoodRecord) -> str:

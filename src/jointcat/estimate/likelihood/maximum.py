@@ -70,7 +70,7 @@ class Pruned(ModelError):
     """A search that ended early, since it could not meet its goal."""
 
     def __init__(self, llf: float, coefficients: Array) -> None:
-        super().__init__("Ended early: it could not beat the best.")
+        super().__init__("Its fit was stopped, as it could not beat the best.")
         self.llf, self.coefficients = llf, coefficients
         """As in `Incumbent.fitted`."""
 

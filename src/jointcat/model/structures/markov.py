@@ -132,12 +132,14 @@ class Markov(Structure):
         if shape.steps:
             yield Candidate("M")
             if shape.f == 2:
-                yield Candidate("M2")  # it can lead where neighbours say little
+                yield Candidate("M2", contains=("M",))  # it can lead where neighbours say little
         # With two levels M-odds is odds-ratio.
         if shape.f > 2 and (shape.longest == 2 or shape.sequence):
             if shape.ordinal:
                 yield Candidate("M-odds-uniform")
-            yield Candidate("M-odds-symmetric", ("M-odds-uniform",) if shape.ordinal else ())
+            # The first rests on the order of the levels, and the second does not.
+            simpler = ("M-odds-uniform", "M") if shape.steps else ("M-odds-uniform",)
+            yield Candidate("M-odds-symmetric", simpler if shape.ordinal else ())
             if shape.sequence or shape.ordered or len(shape.units or ()) == 2:
                 yield Candidate("M-odds", ("M-odds-symmetric",))
 

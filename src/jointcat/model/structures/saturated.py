@@ -25,6 +25,7 @@ from jointcat.model.structures.propensity import Propensity
 MAX_RATIOS = 400
 MAX_PROFILES = 2**14
 MAX_CELLS = 20_000_000
+_SPECIAL_CASES = ("N-marginal", "N", "L3", "L", "D", "M2", "M", "M-odds", "M-odds-symmetric")
 _MOST_TRIED = 30
 
 
@@ -69,7 +70,9 @@ class Saturated(Structure):
         f, q = shape.f, shape.largest
         named = len(shape.units) == q if shape.units else (f, q) == (2, 2)
         if named and not shape.groups and 1 < q < 6 and f**q - q * (f - 1) - 1 <= _MOST_TRIED:
-            yield Candidate("saturated", ("L" if q > 2 else "M-odds" if f > 2 else "odds-ratio",))
+            yield Candidate(
+                "saturated", ("L" if q > 2 else "M-odds" if f > 2 else "odds-ratio",), _SPECIAL_CASES
+            )
 
     def on_odds_scale(self) -> Structure:
         return Markov(scale="odds", pattern="symmetric" if self.symmetric else "free")
