@@ -89,7 +89,7 @@ def test_every_form_of_the_data_gives_one_table():
 def test_plain_coefficients_ignore_the_order_of_the_levels():
     wide = patchy()
     first, second = (jc.matched(wide, list(wide), levels=v).agreement() for v in ([0, 1, 2, 3], [2, 0, 3, 1]))
-    pd.testing.assert_frame_equal(first.iloc[::3], second.iloc[::3])
+    pd.testing.assert_frame_equal(first.loc[list(IRRCAC)[:4]], second.loc[list(IRRCAC)[:4]])
 
 
 def test_a_square_table_keeps_lone_ratings_out_of_cohens_kappa_only():
@@ -127,3 +127,27 @@ def test_one_coincidence_of_a_rare_level_is_no_proof_of_agreement():
 def test_intervals_cover_where_a_level_is_rare():
     setting = SETTINGS["2 raters, a level of 10%"]
     assert agreement_coverage(setting, 30, 200, np.random.default_rng(0), 50_000).min() > 0.91
+
+
+def ordinal_alpha(wide, w):
+    """Krippendorff's ordinal metric: the ratings from one level to the other, less half of each end's."""
+    rows = [row.dropna().astype(int).tolist() for _, row in wide.iterrows()]
+    n = w @ np.array([np.bincount(row, minlength=5) * (len(row) > 1) for row in rows])
+    metric = [
+        [(n[min(a, b) : max(a, b) + 1].sum() - (n[a] + n[b]) / 2) ** 2 for a in range(5)] for b in range(5)
+    ]
+    return by_definition(wide, 1 - np.array(metric), w)[2]
+
+
+def test_ordinal_alpha_and_its_error_follow_the_definition():
+    wide = patchy(n=25)
+    ones = np.ones(len(wide))
+    found = jc.matched(wide, list(wide), levels=range(5)).agreement().loc["krippendorff_alpha_ordinal"]
+    assert found["estimate"] == pytest.approx(ordinal_alpha(wide, ones))
+    slopes = [ordinal_alpha(wide, ones + 1e-20j * e).imag * 1e20 for e in np.diag(ones)]
+    assert found["std_error"] == pytest.approx(np.linalg.norm(slopes), rel=0.002)
+
+
+def test_ordinal_alpha_of_skewed_ratings():
+    found = jc.matched(pd.read_csv(CASES / "ordinal_alpha.csv"), list("ABC")).agreement()
+    assert found["estimate"]["krippendorff_alpha_ordinal"] == pytest.approx(0.4470, abs=5e-5)

@@ -150,7 +150,7 @@ def test_every_form_of_input_gives_one_table():
     ]
     for result in results:
         assert (result.table.to_numpy().tolist(), result.levels) == (COUNTS, GRADES)
-        assert len(result.agreement()) == 15
+        assert len(result.agreement()) == 16
 
 
 def test_ordinal_models_need_an_order():

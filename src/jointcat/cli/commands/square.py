@@ -25,16 +25,30 @@ if TYPE_CHECKING:
 @file_options
 @click.argument("response", required=False)
 @cluster_options
+@click.option(
+    "--group", metavar="COLUMN", help="Splits a cluster into matched sets, such as a patient's eyes."
+)
 @click.option("--table", is_flag=True, help="DATA is a table of counts, with row labels in its first column.")
 @json_option
 def square(response: str | None, table: bool, as_json: bool, **options: Any) -> None:
     """Symmetry, marginal homogeneity and agreement of paired responses, or of matched sets of more.
 
-    DATA is a file or a bundled data set. RESPONSE is a column; --stack supplies it.
+    DATA is a file or a bundled data set. RESPONSE is a column; --stack supplies it. With --stack, --cluster
+    names what rows share, such as the patient.
     """
     result: Any
     if table:
-        paired = ("stack", "stack_group", "stack_time", "ordered", "cluster", "unit", "carry", "weights")
+        paired = (
+            "stack",
+            "stack_group",
+            "stack_time",
+            "ordered",
+            "cluster",
+            "unit",
+            "group",
+            "carry",
+            "weights",
+        )
         if response or any(options[name] for name in paired):
             raise DataError("--table reads counts, so of the options for paired data it takes only --levels.")
         levels = items(options["levels"]) or None
@@ -44,6 +58,9 @@ def square(response: str | None, table: bool, as_json: bool, **options: Any) -> 
 
         response = response_column(response, options)
         frame, arguments = clustered(options)
+        # A stacked row, or each of its groups, is one set.
+        implied = "group" if options["stack_group"] else "cluster" if options["stack"] else None
+        arguments["group"] = options["group"] or (None if options["unit"] else implied)
         several = arguments["unit"] and column(frame, arguments["unit"], "unit column").nunique() > 2
         result = (jc.matched if several else jc.square)(frame, response, **arguments)
     show(result, as_json, result.notices)

@@ -19,6 +19,7 @@ from jointcat.data.stack import stack
 from jointcat.data.study import Study
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing
 from jointcat.io.names import Name
+from jointcat.tables.inputs.clusters import Clusters
 from jointcat.tables.inputs.options import require_weights_and_levels
 
 MAX_CELLS = 200_000_000
@@ -38,6 +39,8 @@ class Profiles:
     """The levels that occur."""
     declared: Labels
     notices: tuple[Notice, ...]
+    within: Clusters | None = None
+    """The larger clusters that they share, if they are not independent."""
 
     @property
     def places(self) -> Array:
@@ -60,7 +63,8 @@ class Profiles:
         y = self.y[whole]
         occurs = np.bincount(y.ravel(), minlength=len(self.levels)) > 0
         codes = (np.cumsum(occurs) - 1).astype(y.dtype)
-        return replace(self, y=codes[y], weight=self.weight[whole], levels=self.levels.subset(occurs))
+        levels, within = self.levels.subset(occurs), self.within and self.within.among(whole)
+        return replace(self, y=codes[y], weight=self.weight[whole], levels=levels, within=within)
 
 
 def studied(
@@ -78,7 +82,9 @@ def studied(
     read = []
     if not isinstance(response, str):
         if any(key is not None for key in (cluster, unit, group, time)):
-            raise ModelError("A list of columns means one row per cluster: leave out cluster= and unit=.")
+            raise ModelError(
+                "A list of columns means wide data: leave out unit= and group=, and in ratios cluster= too."
+            )
         if not isinstance(response, list | tuple | pd.Index) or len(response) < 2:
             raise ModelError("Name the response's column, or list the names of two or more columns.")
         frame = as_frame(data)

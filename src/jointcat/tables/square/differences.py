@@ -1,25 +1,31 @@
-"""The difference of two paired proportions, with Tango's score interval."""
+"""The difference of two paired proportions, with Tango's (1998) score interval."""
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+from scipy import optimize, special
 
 from jointcat.arrays import Array
+from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
 
 
-def differences(counts: Array, alpha: float) -> pd.DataFrame:
-    """For each level of a square table: its share in the rows, in the columns, and the second less the first."""
-    n, z = counts.sum(), normal_quantile(alpha)
-    gained, lost = counts.sum(0) - np.diag(counts), counts.sum(1) - np.diag(counts)
-    table = {
-        "first": counts.sum(1) / n,
-        "second": counts.sum(0) / n,
-        "estimate": (gained - lost) / n,
-        "lower": [-_upper_limit(down, up, n, z) for up, down in zip(gained, lost, strict=True)],
-        "upper": [_upper_limit(up, down, n, z) for up, down in zip(gained, lost, strict=True)],
-    }
-    return pd.DataFrame(table)
+def differences(counts: Array, alpha: float, pairs: Profiles | None = None) -> pd.DataFrame:
+    """For each level of a square table: its share in the rows, in the columns, and the second less the first.
+
+    Where its `pairs` share clusters, the interval is that of the counts over their design effect.
+    """
+    n, z, rows = counts.sum(), normal_quantile(alpha), []
+    for level, (first, second) in enumerate(zip(counts.sum(1), counts.sum(0), strict=True)):
+        up, down, effect = second - counts[level, level], first - counts[level, level], 1.0
+        if pairs and pairs.within:
+            change = (pairs.y == level) @ np.array([-1, 1])
+            effect, df = pairs.within.design_effect(change - (up - down) / n, np.ones(len(change), bool))
+            z = -special.stdtrit(df, alpha / 2)
+        fall, rise = (
+            _upper_limit(a / effect, b / effect, n / effect, z) for a, b in ((down, up), (up, down))
+        )
+        rows.append((first / n, second / n, (up - down) / n, -fall, rise))
+    return pd.DataFrame(rows, columns=["first", "second", "estimate", "lower", "upper"])
 
 
 def _upper_limit(up: float, down: float, n: float, z: float) -> float:

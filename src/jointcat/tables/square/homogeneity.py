@@ -1,4 +1,7 @@
-"""Tests that matched responses have the same margins, or are symmetric."""
+"""Tests that matched responses have the same margins, or are symmetric.
+
+They are those of McNemar (1947), Bowker (1948), Cochran (1950), Stuart (1955) and Bhapkar (1966).
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +19,7 @@ from jointcat.tables.ratios.measures import normal_quantile, quotient
 Row = dict[str, float]
 # That of a level in ten discordant pairs, which is the usual minimum for McNemar's chi-square.
 ENOUGH_INFORMATION = 2.5
-_MANY_DISCORDANT = 200
+MANY_DISCORDANT = 200
 
 
 def chi_square(statistic: float, df: int, *, holds: bool = True) -> Row:
@@ -65,7 +68,7 @@ class EqualMargins:
     @property
     def holds(self) -> bool:
         """Whether the statistic is near chi-square. Among many discordant clusters a rare level adds little."""
-        many = self.clusters.weight[self._discordant].sum() >= _MANY_DISCORDANT
+        many = self.clusters.weight[self._discordant].sum() >= MANY_DISCORDANT
         return bool(self.information >= ENOUGH_INFORMATION or many)
 
     @property
@@ -98,12 +101,12 @@ class EqualMargins:
         return distance
 
 
-def bhapkar(score: EqualMargins, n: float) -> Row:
+def bhapkar(score: Row, holds: bool, n: float) -> Row:
     """The Wald form of the Stuart-Maxwell test. It has no value where the differences have no variance."""
-    rest = 1 - score.statistic / n
+    statistic, df = score["statistic"], int(score["df"])
+    rest = 1 - statistic / n
     # Dividing by `rest` makes it reject too often unless the pairs are many.
-    holds = score.holds and n >= 25 * score.df
-    return chi_square(score.statistic / rest if rest > 1e-10 else np.nan, score.df, holds=holds)
+    return chi_square(statistic / rest if rest > 1e-10 else np.nan, df, holds=holds and n >= 25 * df)
 
 
 def bowker(counts: Array) -> tuple[Row, bool]:
@@ -135,9 +138,6 @@ def mcnemar(up: int, down: int, alpha: float) -> dict[str, Row]:
         "mcnemar_mid_p": {"p_value": min(tail + beyond, 1)},
     }
 
-    def wilson(x: float) -> float:
-        return float((x + z**2 / 2 - z * np.sqrt(x * (n - x) / n + z**2 / 4)) / (n + z**2))
-
     def lowest_shares(x: int) -> list[float]:
         """By each test, the lower limit of the share of discordant pairs that go the way of these x."""
         if x == 0:
@@ -145,12 +145,21 @@ def mcnemar(up: int, down: int, alpha: float) -> dict[str, Row]:
         mid = optimize.brentq(
             lambda p: _at_least(x, n, p) + _at_least(x + 1, n, p) - alpha, 0, 1, xtol=1e-300
         )
-        return [wilson(x), wilson(x - 0.5), special.betaincinv(x, n - x + 1, alpha / 2), mid]
+        return [wilson(x, n, z), wilson(x - 0.5, n, z), special.betaincinv(x, n - x + 1, alpha / 2), mid]
 
     for row, low, high in zip(rows.values(), lowest_shares(up), lowest_shares(down), strict=True):
-        row["odds_ratio"] = quotient(up, down)
-        row["lower"], row["upper"] = low / (1 - low), (1 - high) / high if high else np.inf
+        row |= {"odds_ratio": quotient(up, down)} | odds_limits(low, high)
     return rows
+
+
+def wilson(x: float, n: float, z: float) -> float:
+    """The lower score limit of the share x / n."""
+    return float((x + z**2 / 2 - z * np.sqrt(x * (n - x) / n + z**2 / 4)) / (n + z**2)) if x else 0.0
+
+
+def odds_limits(up: float, down: float) -> Row:
+    """The interval for the odds of a rise, from the lower limits of the shares of rises and of falls."""
+    return {"lower": up / (1 - up), "upper": (1 - down) / down if down else np.inf}
 
 
 def _at_least(x: int, n: int, p: float) -> float:

@@ -12,7 +12,7 @@ from jointcat.arrays import Array
 from jointcat.errors import Notice
 from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.phrases import confidence
-from jointcat.tables.square import goodness, homogeneity, plots, square_models
+from jointcat.tables.square import clustered, homogeneity, plots, square_models
 from jointcat.tables.square.base import MatchedResult
 from jointcat.tables.square.differences import differences
 from jointcat.tables.square.goodness import ResidualKind, TableFit
@@ -26,42 +26,12 @@ if TYPE_CHECKING:
 class Square(MatchedResult):
     """The result of `square`. The first unit is in the rows of its tables."""
 
+    _TWO_RATERS = True
+
     @property
     def table(self) -> pd.DataFrame:
         """The counts of the complete pairs, with the same levels on both sides."""
         return self._labelled(self._counts.astype(np.int64))
-
-    def fitted(self, model: ModelName) -> pd.DataFrame:
-        """Give a model's fitted counts.
-
-        Parameters
-        ----------
-        model : str
-            A row of `models`.
-
-        Returns
-        -------
-        DataFrame
-            In the shape of `table`.
-        """
-        return self._labelled(self._fit(model).fitted)
-
-    def residuals(self, model: ModelName, kind: ResidualKind = "pearson") -> pd.DataFrame:
-        """Give a model's residuals.
-
-        Parameters
-        ----------
-        model : str
-            A row of `models`.
-        kind : {"pearson", "deviance", "standardised"}
-            The last have variance 1.
-
-        Returns
-        -------
-        DataFrame
-            In the shape of `table`.
-        """
-        return self._labelled(goodness.residuals(self._counts, self._fit(model), kind))
 
     def dependence_ratios(self, model: ModelName | None = None) -> pd.DataFrame:
         """Give each cell's dependence ratio.
@@ -78,7 +48,7 @@ class Square(MatchedResult):
         """
         cells = self._counts if model is None else self._fit(model).fitted
         with np.errstate(invalid="ignore"):
-            return self._labelled(cells * cells.sum() / np.outer(cells.sum(1), cells.sum(0)), np.nan)
+            return self._labelled(cells * cells.sum() / np.outer(cells.sum(1), cells.sum(0)), empty=np.nan)
 
     def tests(self, alpha: float = 0.05) -> pd.DataFrame:
         """Test symmetry and equal margins.
@@ -93,11 +63,16 @@ class Square(MatchedResult):
         DataFrame
             `statistic`, `df` and `p_value` of `bowker`, `stuart_maxwell` and `bhapkar`. Where chi-square fails,
             the first two take their p-values from permutations and the last has none. Two levels add four
-            versions of McNemar's test, each with `odds_ratio`, `lower` and `upper`.
+            versions of McNemar's test, each with `odds_ratio`, `lower` and `upper`. Where pairs share clusters,
+            the three versions that need independent pairs are blank.
         """
         require_alpha(alpha)
         counts, (rows, permuted) = self._counts, self._general_tests
-        if len(counts) == 2:
+        if len(counts) == 2 and (within := self._complete.within):
+            first = rows["stuart_maxwell"] | clustered.odds_ratio(self._complete, within, alpha)
+            blank: dict[str, Row] = {f"mcnemar_{name}": {} for name in ("corrected", "exact", "mid_p")}
+            rows = {"mcnemar": first} | blank | rows
+        elif len(counts) == 2:
             mcnemar = homogeneity.mcnemar(int(counts[0, 1]), int(counts[1, 0]), alpha)
             # With two levels, going through all the permutations is McNemar's exact test.
             exact = {name: rows[name] | {"p_value": mcnemar["mcnemar_exact"]["p_value"]} for name in permuted}
@@ -124,9 +99,8 @@ class Square(MatchedResult):
         >>> jc.square([[60, 14], [6, 6]], levels=["no", "yes"]).differences().round(3).loc["yes"].to_dict()
         {'first': 0.14, 'second': 0.233, 'estimate': 0.093, 'lower': -0.01, 'upper': 0.199}
         """
-        table = differences(self._counts, alpha).set_axis(
-            pd.Index(self._complete.levels.values, name="level")
-        )
+        table = differences(self._counts, alpha, self._complete)
+        table.index = pd.Index(self._complete.levels.values, name="level")
         return table.iloc[1:] if len(table) == 2 else table
 
     def plot_residuals(
@@ -158,12 +132,6 @@ class Square(MatchedResult):
         return counts
 
     @property
-    def _pairs(self) -> Array:
-        places = self._rated.places
-        counts: Array = self.table.to_numpy(float)[np.ix_(places, places)]
-        return counts
-
-    @property
     def _ordinal(self) -> bool:
         # With two levels every ordinal model is saturated.
         return self._complete.levels.ordered and len(self._complete.levels) > 2
@@ -192,16 +160,22 @@ class Square(MatchedResult):
     @cached_property
     def _general_tests(self) -> tuple[dict[str, Row], list[str]]:
         """The tests for any number of levels, and which of them needed permutations."""
-        score, (bowker, large) = self._equal_margins, homogeneity.bowker(self._counts)
+        score, n = self._margins_test, self.n_clusters
+        if within := self._complete.within:
+            symmetry = clustered.symmetry(self._complete, within)
+            bowker, large, n = symmetry.row(), symmetry.holds, within.weight @ (within.counts.sum(1) > 0)
+        else:
+            bowker, large = homogeneity.bowker(self._counts)
+        margins = score.row()
         rows = {
             "bowker": bowker,
-            "stuart_maxwell": score.row(),
-            "bhapkar": homogeneity.bhapkar(score, self.n_clusters),
+            "stuart_maxwell": margins,
+            "bhapkar": homogeneity.bhapkar(margins, score.holds, n),
         }
         holds = {"bowker": large, "stuart_maxwell": score.holds}
         return rows, [name for name in holds if not holds[name]]
 
-    def _labelled(self, cells: Array, empty: float = 0) -> pd.DataFrame:
+    def _labelled(self, cells: Array, name: str = "", empty: float = 0) -> pd.DataFrame:
         whole, places = np.full([len(self.levels)] * 2, empty, cells.dtype), self._complete.places
         whole[np.ix_(places, places)] = cells
         return pd.DataFrame(whole, *(pd.Index(self.levels, name=unit) for unit in self.units))
@@ -209,9 +183,11 @@ class Square(MatchedResult):
     def _own_notices(self) -> Iterator[Notice]:
         rows, permuted = self._general_tests
         yield from self._marginal[1]
+        if permuted and self._complete.within and len(self._counts) == 2:
+            permuted = ["mcnemar", *permuted]
         yield from homogeneity.notices_on(self.tests(), permuted)
         if np.isnan(rows["bhapkar"]["statistic"]):
-            text = "Bhapkar's test is undefined: no pair agrees, and the differences have no variance."
+            text = "Bhapkar's test is undefined: the differences between the units have no variance."
             yield Notice("undefined", text)
 
     def _describe(self, alpha: float = 0.05) -> Document:

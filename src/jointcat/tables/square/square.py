@@ -23,6 +23,7 @@ def square(
     *,
     cluster: str | Sequence[str] | None = None,
     unit: str | None = None,
+    group: str | None = None,
     weights: str | None = None,
     levels: Sequence[Any] | None = None,
 ) -> Square:
@@ -37,11 +38,15 @@ def square(
         The second column of responses; the names of a pair's two columns, as in ``["right", "left"]``; or the
         name of the one column of responses, with `cluster` and `unit`.
     cluster : str or sequence of str, optional
-        With one row for each unit, the column or columns that identify a pair.
+        The column or columns that identify an independent cluster, such as the patient. With one row for each
+        pair, it is needed only where rows share a cluster. With one row for each unit, it is the pair, unless
+        `group` is given.
     unit : str, optional
         With one row for each unit, the column that names the eye, rater or visit.
+    group : str, optional
+        With one row for each unit, the column that splits a cluster into pairs, such as the eye that is rated.
     weights : str, optional
-        A column that counts how often each pair occurs.
+        A column that counts how often each pair occurs; or where pairs share clusters, each whole cluster.
     levels : sequence, optional
         The whole scale, from lowest to highest. Text needs it, or an ordered categorical, to have an order.
 
@@ -60,13 +65,17 @@ def square(
     require_weights_and_levels(weights, levels)
     data, names = _in_pandas(table), _in_pandas(response)
     if all(isinstance(side, pd.Series | pd.Categorical | np.ndarray | list) for side in (data, names)):
+        if cluster is not None:
+            raise ModelError(
+                "cluster= names a column: give one data frame, as in square(data, ['a', 'b'], cluster='id')."
+            )
         data = _side_by_side(data, names)
         names = list(data.columns)
     if names is not None:
-        pairs = matched_sets(data, names, cluster, unit, weights, levels)
+        pairs = matched_sets(data, names, cluster, unit, group, weights, levels)
         _require_pairs(pairs, declared=levels is not None)
-    elif any(option is not None for option in (cluster, unit, weights)):
-        raise ModelError("cluster=, unit= and weights= describe paired data: name the response too.")
+    elif any(option is not None for option in (cluster, unit, group, weights)):
+        raise ModelError("cluster=, unit=, group= and weights= describe paired data: name the response too.")
     else:
         pairs = aligned(data, levels)
     warn(pairs.notices)
