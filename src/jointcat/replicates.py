@@ -102,6 +102,7 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[Any], n_jobs: int | No
     """`work` of each item, in order, on whichever joblib backend is in force."""
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral | None) or n_jobs == 0:
         raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
+    # joblib has no public way to ask for its backend, so pyproject.toml caps its version.
     active = get_active_backend()[0]
     # The multiprocessing backend cannot send a lambda or yield as it goes. Loky's local processes do both.
     backend = "loky" if isinstance(active, MultiprocessingBackend) else None

@@ -83,6 +83,7 @@ def _new_row(grid: Any, *properties: str) -> Any:
     from docx.oxml import OxmlElement
 
     row = grid.add_row()
+    # python-docx has no public way to a row's or a cell's XML, so pyproject.toml caps its version.
     row._tr.get_or_add_trPr().extend(OxmlElement(name) for name in ("w:cantSplit", *properties))
     return row
 

@@ -1,4 +1,4 @@
-"""What ArviZ computes for a posterior. The only file that touches it, in version 0 or 1."""
+"""What ArviZ computes for a posterior. The only file that touches it. nutpie holds it to version 0."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ def container(
     log_likelihood: Mapping[str, Array],
     clusters: Sequence[Any] | None = None,
 ) -> Any:
-    """An `InferenceData`, or from ArviZ 1 on a `DataTree`. `clusters` labels the log-likelihood's last axis."""
+    """An `InferenceData`. `clusters` labels the log-likelihood's last axis."""
     az = _arviz()
     groups = {
         "posterior": {_variable(name): values for name, values in posterior.items()},
@@ -51,9 +51,7 @@ def container(
     axes: dict[str, Any] = {"dims": {name: ["cluster"] for name in log_likelihood}}
     if clusters is not None:
         axes["coords"] = {"cluster": clusters}
-    if az.__version__.startswith("0."):
-        return az.from_dict(**groups, **axes)
-    return az.from_dict(groups, **axes)
+    return az.from_dict(**groups, **axes)
 
 
 def _variable(name: str) -> str:
@@ -68,4 +66,4 @@ def left_out(log_likelihood: Array, efficiency: float) -> tuple[Array, Array]:
         # The caller counts the high values of k over all clusters.
         warnings.simplefilter("ignore")
         found = _arviz().loo(data, pointwise=True, reff=efficiency)
-    return np.asarray(found.elpd_i if hasattr(found, "elpd_i") else found.loo_i), np.asarray(found.pareto_k)
+    return np.asarray(found.loo_i), np.asarray(found.pareto_k)

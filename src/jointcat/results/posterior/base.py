@@ -155,8 +155,7 @@ class ExactPosterior(BasePosterior):
 
         Returns
         -------
-        arviz.InferenceData or xarray.DataTree
-            The first under ArviZ 0, and the second from ArviZ 1 on.
+        arviz.InferenceData
         """
         require_count("draws", draws)
         values = self.sample(_CHAINS * draws, rng=rng)
