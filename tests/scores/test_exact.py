@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import jointcat as jc
-from jointcat.scores.linear_model import lattice
+from jointcat.estimate.bayes.quadrature import lattice
 
 ALPHA, BETA, KAPPA = 3.0, 2.0, 0.7
 MEAN = np.array([0.5, 1.0, -0.3])

@@ -31,6 +31,7 @@ class ScoreEstimates(ExactPosterior):
     """The part of `ScoreModel` that concerns one model. The analyses of several models build on it."""
 
     _LEAST_ALPHA = 1e-6
+    """Further out, the error of the interpolated distribution of rho would show."""
 
     _study: ScoreStudy
     _problem: Problem

@@ -2,9 +2,10 @@
 
 A person's sum and difference are independent, with variances sigma^2 (1 + rho) and sigma^2 (1 - rho), and a
 lone score has variance sigma^2. Three triangular matrices therefore hold all that the data say.
+
+The model and its conjugate prior are those of Angers and Biswas (2002).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +13,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.estimate.bayes.quadrature import lattice
 from jointcat.threads import one_blas_thread
 
-# The range of z = atanh(rho). Beyond it 1 - |rho| is under 1e-10, and rounding swamps the precision matrix.
-REACH = 12.0
-_NEGLIGIBLE = 50.0
 _DOUBLED = np.array([-2.0, 2.0, 0.0])
 
 
@@ -107,7 +107,7 @@ class LinearModel:
         # The peak is nearly a parabola, so two rounds of interpolation leave an error under 1e-9.
         for width in (step, step / 50):
             before, middle, after = profile(top + width * np.array([-1, 0, 1]))
-            slope, bend = (after - before) / 2, max(2 * middle - before - after, 1e-12)
+            slope, bend = (after - before) / 2, max(2 * middle - before - after, tol.ROUNDING)
             move = min(max(slope / bend, -1), 1)
             top += width * move
         return float(middle + slope * move - bend * move**2 / 2)
@@ -160,28 +160,3 @@ def kernel(
         data.nobs,
         *sigma2_prior,
     )
-
-
-def lattice(
-    function: Callable[[Array], Array], df: float, depth: float = _NEGLIGIBLE
-) -> tuple[Array, Array, float]:
-    """Evenly spaced z wherever a log density is within `depth` of its top, its values, and the spacing.
-
-    The curvature is at most about 2 df. That bounds what can hide between two nodes, so a coarse lattice
-    can be refined only where it matters without losing a narrow peak or a second one. At the final
-    spacing the trapezoid rule is exact to rounding.
-    """
-    final = min(0.5 / np.sqrt(df), 0.1)
-    refinements = int(np.log(1 / final) / np.log(3))
-    step = final * 3**refinements
-    nodes: Array = np.arange(-int(REACH / step), int(REACH / step) + 1)
-    while True:
-        values = function(nodes * step)
-        near = values >= values.max() - depth - df * step**2 / 2
-        if not refinements:
-            return nodes[near] * step, values[near], step
-        nodes, step, refinements = (
-            np.add.outer(3 * nodes[near], [-1, 0, 1]).ravel(),
-            step / 3,
-            refinements - 1,
-        )

@@ -1,4 +1,7 @@
-"""The exact posterior: Student t and inverse gamma distributions, mixed over a quadrature of rho."""
+"""The exact posterior: Student t and inverse gamma distributions, mixed over a quadrature of rho.
+
+The model is that of Angers and Biswas (2002), with quadrature in place of their importance sampling.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,12 +12,16 @@ from scipy.optimize import brentq
 from scipy.optimize.elementwise import find_root
 from scipy.special import chdtrc, chdtri, sici, stdtr, stdtrit
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import DataError
-from jointcat.scores.linear_model import REACH, LinearModel, lattice
+from jointcat.estimate.bayes.quadrature import REACH, lattice
+from jointcat.scores.linear_model import LinearModel
 from jointcat.threads import one_blas_thread
 
 _CHUNK = 500
+_MOST_AT_EDGE = 1e-4
+"""With more of the posterior at the ends of the lattice, what lies beyond them would show in a summary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,7 @@ class RhoMixture:
             lambda at, rows: cdf(at, rows.astype(int)) @ self.weight - level,
             (low, high),
             args=(np.arange(len(each)),),
-            tolerances={"fatol": 1e-10 * min(level, 1 - level)},
+            tolerances={"fatol": tol.SOLVED * min(level, 1 - level)},
         )
         # The bracket fails only where the components' quantiles agree to rounding.
         return np.where(found.status == -1, each @ self.weight, found.x)
@@ -139,7 +146,7 @@ def integrate(kernel: LinearModel) -> RhoMixture:
     z, values, step = lattice(kernel.log_density, kernel.df)
     mass = np.exp(values - values.max())
     weight = mass / mass.sum()
-    if weight[np.abs(z) > REACH - 1].sum() > 1e-4:
+    if weight[np.abs(z) > REACH - 1].sum() > _MOST_AT_EDGE:
         raise DataError(
             "The posterior of rho cannot be told from 1 or -1: the prior mean is far from the data, or one "
             "score all but determines the other. Lower kappa, check the prior mean, or model one score."

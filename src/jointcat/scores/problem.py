@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.scores.design import Column, independent
@@ -121,7 +122,7 @@ def checked_statistics(x: Array, y: Array) -> Statistics:
     names = ("sum of the two scores", "difference between the two scores") if data.pairs else ("score",)
     rests = [_unexplained(part) for part in (data.roots[:2] if data.pairs else data.roots[2:])]
     for name, rest in zip(names, rests, strict=True):
-        if rest <= max(1e-8 * sum(rests), 1e-24 * (y[used] ** 2).sum()):
+        if rest <= max(tol.HALF_DIGITS * sum(rests), tol.ROUNDING**2 * (y[used] ** 2).sum()):
             raise DataError(
                 f"The model fits the {name} exactly, which leaves no variance to estimate. There are too "
                 "many columns for these people, or a covariate or the other score determines a score."
@@ -132,7 +133,7 @@ def checked_statistics(x: Array, y: Array) -> Statistics:
 def _unexplained(upper: Array) -> float:
     size = np.linalg.norm(upper[:, :-1], axis=0)
     x = upper[:, :-1] / np.where(size > 0, size, 1)
-    return float(((upper[:, -1] - x @ np.linalg.lstsq(x, upper[:, -1], rcond=1e-12)[0]) ** 2).sum())
+    return float(((upper[:, -1] - x @ np.linalg.lstsq(x, upper[:, -1], rcond=tol.ROUNDING)[0]) ** 2).sum())
 
 
 def checked_kappa(kappa: Any) -> float:
@@ -186,6 +187,6 @@ def given_covariance(v: Any, names: Sequence[str]) -> Array | None:
         raise ModelError(wanted)
     if (np.diag(matrix) > 0).all():
         unit = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-        if np.allclose(unit, unit.T, atol=1e-8) and np.linalg.eigvalsh(unit)[0] > 1e-14:
+        if np.allclose(unit, unit.T, atol=tol.HALF_DIGITS) and np.linalg.eigvalsh(unit)[0] > tol.LAST_DIGITS:
             return matrix
     raise ModelError("V must be symmetric and positive definite.")

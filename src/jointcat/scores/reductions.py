@@ -1,4 +1,4 @@
-"""Two scores to one: the optimal Z, the person-level steps, the worse side and the mean."""
+"""Two scores to one: the optimal Z (Angers and Biswas 2002), the person-level steps, the worse side and the mean."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.frames import Frame, as_frame
@@ -48,7 +49,7 @@ def optimal_weights(var_left: float, var_right: float, correlation: float) -> tu
     """
     if not all(isinstance(value, Real) for value in (var_left, var_right, correlation)):
         raise ModelError("The two variances and the correlation must each be one number.")
-    if not (var_left > 0 and var_right > 0 and -1 + 1e-12 < correlation <= 1):
+    if not (var_left > 0 and var_right > 0 and -1 + tol.ROUNDING < correlation <= 1):
         raise DataError(
             "Z needs two scores that both vary and have a correlation above -1, but their variances are "
             f"{var_left:g} and {var_right:g} and their correlation is {correlation:g}."
@@ -59,7 +60,7 @@ def optimal_weights(var_left: float, var_right: float, correlation: float) -> tu
 
 def correlation(first: Array, second: Array) -> float:
     """Pearson's correlation, or NaN where either is constant."""
-    if min(np.ptp(values) - 1e-13 * np.abs(values).max() for values in (first, second)) <= 0:
+    if min(np.ptp(values) - tol.SINGULAR * np.abs(values).max() for values in (first, second)) <= 0:
         return np.nan
     return float(np.corrcoef(first, second)[0, 1])
 

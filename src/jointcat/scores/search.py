@@ -1,4 +1,7 @@
-"""Which sub-models to try: the backward path, and all subsets. A term's columns move together."""
+"""Which sub-models to try: the backward path, and all subsets. A term's columns move together.
+
+The path is that of Angers and Biswas (2002, section 4). It drops a term by its posterior alone, with no refit.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Model choice by Bayes factor."""
+"""Model choice by Bayes factor (Angers and Biswas 2002)."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar

@@ -1,4 +1,4 @@
-"""How the estimates and the choice of model depend on kappa."""
+"""How the estimates and the choice of model depend on kappa, as Angers and Biswas (2002) ask."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

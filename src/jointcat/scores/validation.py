@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.errors import DataError, LimitError, ModelError
@@ -84,7 +85,7 @@ def _refitted(model: ScoreEstimates, training: Array, how: Rules) -> list[Array]
 def _carry(predictions: Array, target: Array, known: Array) -> Array:
     """Predictions of one thing as predictions of another, by least squares among the training people."""
     x = np.column_stack([np.ones(len(predictions)), predictions - predictions[known].mean(0)])
-    result: Array = x @ np.linalg.lstsq(x[known], target[known], rcond=1e-10)[0]
+    result: Array = x @ np.linalg.lstsq(x[known], target[known], rcond=tol.COLLINEAR)[0]
     return result
 
 

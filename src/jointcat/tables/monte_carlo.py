@@ -1,13 +1,19 @@
-"""When a chi-square holds, and the p-value from random tables where it does not."""
+"""When a chi-square holds, and the p-value from random tables where it does not.
+
+The rule is Cochran's (1954). The p-value is Hope's (1968), and the random tables are Patefield's (1981).
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 _MOST_DRAWS, _FEWEST_DRAWS = 9999, 999
+_FITTING_ERROR = 1e-6
+"""A fitted count of 5 may come out this much lower."""
 _WORK = 20_000_000
 _CHUNK = 1_000_000
 
@@ -19,7 +25,9 @@ def chi_square_p(statistic: float, df: float) -> float:
 
 def large_enough(expected: Array, repeats: Array | None = None) -> bool:
     """Cochran's rule: four fifths of the expected counts are 5 or more. Each stands for `repeats` cells."""
-    return not expected.size or bool(np.average(expected.ravel() > 5 - 1e-6, weights=repeats) >= 0.8)
+    return not expected.size or bool(
+        np.average(expected.ravel() > 5 - _FITTING_ERROR, weights=repeats) >= 0.8
+    )
 
 
 def monte_carlo_p(observed: float, draw: Callable[[int, np.random.Generator], Array], cost: int) -> float:
@@ -33,7 +41,7 @@ def monte_carlo_p(observed: float, draw: Callable[[int, np.random.Generator], Ar
         return np.nan
     generator, step = np.random.default_rng(0), _CHUNK // cost
     found = np.concatenate([draw(min(step, draws - done), generator) for done in range(0, draws, step)])
-    return (1 + int((found >= observed - 1e-9 * (1 + abs(observed))).sum())) / (1 + draws)
+    return (1 + int((found >= observed - tol.NEGLIGIBLE * (1 + abs(observed))).sum())) / (1 + draws)
 
 
 def independence_p(counts: Array, statistic: Callable[[Array], Array]) -> float:

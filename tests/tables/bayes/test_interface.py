@@ -52,6 +52,13 @@ def test_draws_go_to_arviz_and_need_a_valid_seed():
     np.testing.assert_array_equal(chains, posterior.sample(20, rng=1)["tau"].to_numpy().reshape(4, 5))
 
 
+def test_a_prior_may_be_text():
+    text = TablePrior(mu="uniform(0.2, 0.4)", tau="gamma(8, 4)")
+    frozen = TablePrior(mu=(0.2, 0.4), tau=stats.gamma(8, scale=0.25))
+    first, second = (jc.bayes_table(COUNTS, prior, homogeneous=True).params for prior in (text, frozen))
+    np.testing.assert_allclose(first, second, rtol=1e-6)
+
+
 def test_a_crosstab_may_lack_a_row():
     table = pd.crosstab(pd.Series(["yes"] * 3), pd.Series([0, 1, 1]))
     assert read(table) == {"n11": 2, "n10": 1, "n01": 0, "n00": 0}

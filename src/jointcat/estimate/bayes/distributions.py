@@ -22,7 +22,7 @@ FAMILIES: dict[str, Callable[..., Any]] = {
 }
 
 
-def scalar(name: str, given: Any) -> tuple[Any, str]:
+def scalar(name: str, given: Any, otherwise: str = "To fix a value, use constraints=.") -> tuple[Any, str]:
     """The frozen continuous distribution that the prior for `name` stands for, and its description."""
     frozen, label = None, str(given).strip()
     if isinstance(given, str):
@@ -37,13 +37,14 @@ def scalar(name: str, given: Any) -> tuple[Any, str]:
     if frozen is None:
         raise ModelError(
             f"The prior for '{name}' must be a frozen continuous SciPy distribution, such as "
-            f"scipy.stats.norm(0, 1), or one of {', '.join(FAMILIES)} as text, not {given!r}. "
-            "To fix a value, use constraints=."
+            f"scipy.stats.norm(0, 1), or one of {', '.join(FAMILIES)} as text, not {given!r}. {otherwise}"
         )
     with np.errstate(all="ignore"):
         median = frozen.median()
     if np.ndim(median) or not np.isfinite(median):
-        raise ModelError(f"The prior {label} for '{name}' is not one proper distribution. Check its numbers.")
+        raise ModelError(
+            f"The prior {label} for '{name}' is not one proper distribution: its numbers are not valid."
+        )
     return frozen, label
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.tables.inputs.clusters import Clusters
 from jointcat.tables.inputs.profiles import Profiles
@@ -202,7 +203,7 @@ def _row(
 def _coefficient(ratings: Ratings, chance: Array) -> Coefficient:
     w, (u, v, first, second) = ratings.weight, ratings.averaged()
     observed, expected = 1 - (w * u) @ (1 - ratings.agreement), first @ chance @ second
-    if expected > 1 - 1e-14:
+    if expected > 1 - tol.LAST_DIGITS:
         return Coefficient(np.nan, np.nan, observed, expected, np.nan, 0 * w)
     value = (observed - expected) / (1 - expected)
     # How far each cluster moves the shares, and through them the expected agreement.
@@ -218,7 +219,7 @@ def _coefficient(ratings: Ratings, chance: Array) -> Coefficient:
         by_rank = -4 * (excess * np.subtract.outer(ratings.ranks, ratings.ranks)).sum(1)
         influence += _midranks(moves[0]) @ by_rank / (1 - expected)
     unbiased = expected - w @ ((moves[0] @ chance) * moves[1]).sum(1)
-    value, error = (x if abs(x) > 1e-14 else 0.0 for x in (value, np.sqrt(w @ influence**2)))
+    value, error = (x if abs(x) > tol.LAST_DIGITS else 0.0 for x in (value, np.sqrt(w @ influence**2)))
     return Coefficient(value, error, observed, expected, (observed - unbiased) / (1 - unbiased), influence)
 
 
@@ -232,7 +233,7 @@ def _null_error(ratings: Ratings, credit: Array) -> float | None:
     square, fourth = ((chance * rest**power).sum() for power in (2, 4))
     pairs = ratings.size * (ratings.size - 1) / 2
     # For a rare level, this rule asks that chance alone would give five pairs that agree on it.
-    if square < 1e-20 or (w @ pairs) * square**2 < 5 * fourth:
+    if square < tol.NO_SPREAD or (w @ pairs) * square**2 < 5 * fourth:
         return None
     # The ratings' own parts cancel, unless lone ratings enter the shares.
     lone = 4 * (first @ own**2) * (w @ ((u - v) ** 2 / ratings.size))

@@ -1,4 +1,7 @@
-"""Bayesian inference for the dependence ratio of a 2x2 table."""
+"""Bayesian inference for the dependence ratio of a 2x2 table.
+
+The model is that of North's thesis, chapter 4, with quadrature in place of its sampling.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias

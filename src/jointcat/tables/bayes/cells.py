@@ -5,12 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 # The logits and log-ratios that double precision can carry.
 LOGIT_LIMIT = 700.0
 LOG_RATIO_LIMITS = (-1e5, 650.0)
-_TINY = 1e-305
+TINY = 1e-305
+"""Stands in for 0 under a logarithm. It lies below exp(-LOGIT_LIMIT), so it never exceeds a margin."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ def log_likelihood(counts: Array, first: Margin, second: Margin, log_tau: Array)
     excess = np.expm1(log_tau)
     for n, other in ((n10, second), (n01, first)):
         if n:
-            total += n * np.log(np.maximum(other.rest - other.value * excess, _TINY))
+            total += n * np.log(np.maximum(other.rest - other.value * excess, TINY))
     if n00:
         total += n00 * np.log(
-            np.maximum(first.rest * second.rest + first.value * second.value * excess, _TINY)
+            np.maximum(first.rest * second.rest + first.value * second.value * excess, TINY)
         )
     return total
 
@@ -95,5 +97,5 @@ class Guess:
             shared = self.covariance[others, axis]
             slopes = np.linalg.solve(self.covariance[others][:, others], shared)
             centre = centre + sum(b * (known[j] - self.mean[j]) for b, j in zip(slopes, others, strict=True))
-            variance = max(variance - slopes @ shared, 1e-12 * variance)
+            variance = max(variance - slopes @ shared, tol.ROUNDING * variance)
         return centre, 6.2 * float(np.sqrt(variance))

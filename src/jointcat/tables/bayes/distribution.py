@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import ModelError, Notice
@@ -16,7 +17,7 @@ from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.phrases import number
 from jointcat.results.posterior.base import ExactPosterior
 from jointcat.tables.bayes import plots
-from jointcat.tables.bayes.marginal import Marginal
+from jointcat.tables.bayes.marginal import RESOLVED, Marginal
 from jointcat.tables.bayes.model import TableModel
 from jointcat.tables.bayes.shared_margins import TableSolution
 from jointcat.tables.inputs.options import floats
@@ -24,12 +25,15 @@ from jointcat.tables.inputs.options import floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LAST_DECIMAL = 1e-4
+"""Of a probability as it is printed."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TableDistribution(ExactPosterior):
     """A distribution of the margins and the dependence ratio of 2x2 tables. `table_prior` returns one."""
 
-    _LEAST_ALPHA = 1e-5
+    _LEAST_ALPHA = RESOLVED
 
     _model: TableModel
     _solutions: list[TableSolution]
@@ -159,10 +163,10 @@ class TableDistribution(ExactPosterior):
 
 def _decimals(sd: float) -> int:
     """Enough to show two digits of the standard deviation."""
-    return int(np.clip(1 - np.floor(np.log10(max(sd, 1e-300))), 4, 12))
+    return int(np.clip(1 - np.floor(np.log10(max(sd, tol.UNDERFLOW))), 4, 12))
 
 
 def _chance(p: float) -> str:
-    if p < 1e-4:
-        return "< 0.0001"
-    return "> 0.9999" if p > 1 - 1e-4 else f"= {p:.4f}"
+    if p < _LAST_DECIMAL:
+        return f"< {_LAST_DECIMAL}"
+    return f"> {1 - _LAST_DECIMAL}" if p > 1 - _LAST_DECIMAL else f"= {p:.4f}"

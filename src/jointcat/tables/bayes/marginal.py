@@ -8,12 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError
+from jointcat.estimate.bayes.quadrature import TOLERANCE, Integrals, Lines, Values, integrate, interpolate
 from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS, LOGIT_LIMIT
-from jointcat.tables.bayes.quadrature import TOLERANCE, Integrals, Lines, Values, integrate, interpolate
 from jointcat.tables.inputs.options import floats
 
+RESOLVED = 1e-5
+"""The least probability of a tail that the quadrature resolves."""
+_TAIL_VARIANCE = 2e-3
+"""If such a tail holds more than this share of the variance, the moments get integrals of their own."""
 _POINTS = 1025
 _PLACES = np.linspace(0, 1, _POINTS)
 _SIMPSON = np.r_[1, np.tile([4, 2], _POINTS // 2)[:-1], 1] / (3 * (_POINTS - 1))
@@ -161,7 +166,7 @@ def tabulate(
     mean = weights @ values
     spread = weights * (values - mean) ** 2
     marginal = Marginal(is_ratio, np.maximum.accumulate(grid), density, below, mean, np.sqrt(spread.sum()))
-    if is_ratio and spread[below > 1 - 1e-5].sum() > 2e-3 * spread.sum():
+    if is_ratio and spread[below > 1 - RESOLVED].sum() > _TAIL_VARIANCE * spread.sum():
         # A tail too thin to matter to the quantiles can still hold the moments, or make them infinite.
         mean = _moment(f, line, 1, found.log_total[0], tolerance)
         square = _moment(f, line, 2, found.log_total[0], tolerance) if mean < np.inf else np.inf
@@ -182,7 +187,7 @@ def from_points(x: Array, weights: Array) -> Marginal:
     ends = quantiles[[0, -1]] + 4 * (quantiles[[0, -1]] - quantiles[[2, -3]])
     curve = PchipInterpolator(np.r_[-5.5, knots, 5.5], np.r_[ends[0], quantiles, ends[1]])
     scores = np.linspace(-5.5, 5.5, _POINTS)
-    density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / np.maximum(curve(scores, 1), 1e-300)
+    density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / np.maximum(curve(scores, 1), tol.UNDERFLOW)
     values = special.expit(x)
     mean = weights @ values
     sd = np.sqrt(weights @ (values - mean) ** 2)

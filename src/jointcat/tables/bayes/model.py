@@ -1,4 +1,7 @@
-"""What the strata share, and the independent parts into which that divides the posterior."""
+"""What the strata share, and the independent parts into which that divides the posterior.
+
+The models are those of North's thesis, chapter 4. DIC is that of Spiegelhalter and others (2002).
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, listing
 from jointcat.tables.bayes.counts import Tables
@@ -17,6 +21,8 @@ from jointcat.tables.bayes.shared_ratio import SharedRatio
 from jointcat.tables.inputs.options import name_list
 
 MAX_SHARING_RATIO = 100
+MAX_FIXED_RATIO = 1e12
+"""Beyond this, or its reciprocal, the cells of a table lose their digits."""
 _MARGINS = {"mu", "margins", "mu1", "mu2"}
 
 
@@ -132,7 +138,7 @@ class TableModel:
 
         finite = all(marginal.mean < np.inf for solution in solutions for marginal in solution.marginals)
         valid = finite and bool((cells(tau * mu1 * mu2) > 0).all())
-        table = np.maximum(cells(tau * mu1 * mu2 if valid else both), 1e-300)
+        table = np.maximum(cells(tau * mu1 * mu2 if valid else both), tol.UNDERFLOW)
         mean = sum(solution.mean_log_likelihood for solution in solutions)
         return Deviances(-2 * float(mean), -2 * float((self.tables.counts * np.log(table)).sum()), valid)
 
@@ -152,10 +158,12 @@ def sharing(shared: str | Iterable[str] | None, tables: Tables) -> tuple[bool, b
 def fixed_ratio(tau: Any) -> float | None:
     """The value at which tau is held, if any."""
     if tau is not None and (
-        isinstance(tau, bool) or not isinstance(tau, Real) or not 1e-12 <= float(tau) <= 1e12
+        isinstance(tau, bool)
+        or not isinstance(tau, Real)
+        or not 1 / MAX_FIXED_RATIO <= float(tau) <= MAX_FIXED_RATIO
     ):
         raise ModelError(
-            f"tau fixes the ratio at a number from 1e-12 to 1e12, not {tau!r}. "
+            f"tau fixes the ratio at a number from {1 / MAX_FIXED_RATIO:g} to {MAX_FIXED_RATIO:g}, not {tau!r}. "
             "For a prior on it, use prior=jointcat.TablePrior(tau=...)."
         )
     return None if tau is None else float(tau)

@@ -1,4 +1,4 @@
-"""The priors that users state, and the ten numbered ones."""
+"""The priors that users state, and the ten numbered ones of North's thesis, chapter 4."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
@@ -39,11 +40,12 @@ class TablePrior:
 
     Parameters
     ----------
-    mu : tuple of float, frozen SciPy distribution or LogisticNormal, optional
-        The prior of both margins: a range such as ``(0.2, 0.4)``, or a distribution within 0 to 1.
-    mu1, mu2 : tuple of float, frozen SciPy distribution or LogisticNormal, optional
+    mu : tuple of float, str, frozen SciPy distribution or LogisticNormal, optional
+        The prior of both margins: a range such as ``(0.2, 0.4)``, or a distribution within 0 to 1, such as
+        ``"beta(3, 7)"``.
+    mu1, mu2 : tuple of float, str, frozen SciPy distribution or LogisticNormal, optional
         The prior of one margin, in place of `mu`.
-    tau : tuple of float or frozen SciPy distribution, optional
+    tau : tuple of float, str or frozen SciPy distribution, optional
         The prior of the ratio, which is truncated to the values that the margins allow.
 
     Examples
@@ -158,7 +160,8 @@ def resolve(prior: int | TablePrior, truncation: Truncation, homogeneous: bool) 
     if stated.mu is None:
         first, second = _margin(stated.mu1, "mu1"), _margin(stated.mu2, "mu2")
     elif stated.mu1 is None and stated.mu2 is None:
-        first, second = _margin(stated.mu, "mu", 0), _margin(stated.mu, "mu", 1)
+        first = _margin(stated.mu, "mu", 0)
+        second = _margin(stated.mu, "mu", 1) if isinstance(stated.mu, LogisticNormal) else first
     else:
         raise ModelError("Give the prior of the margins as mu, or as mu1 and mu2, but not both ways.")
     rho = stated.mu.rho if isinstance(stated.mu, LogisticNormal) else 0.0
@@ -183,8 +186,9 @@ def _margin(stated: Any, name: str, side: int | None = None) -> MarginPrior:
         low, high = _range(stated, name, 1.0)
         text = f"uniform on ({low:g}, {high:g})"
         return MarginPrior(text, _logits(low, high), log_scale=float(np.log(high - low)))
-    text, (low, high) = _frozen(stated, name)
-    if low < 0 or high > 1 + 1e-12:
+    stated, text = _distribution(stated, name)
+    low, high = map(float, stated.support())
+    if low < 0 or high > 1 + tol.ROUNDING:
         raise ModelError(
             f"The prior of {name}, {text}, runs from {low:g} to {high:g}, but a margin lies between 0 and 1. "
             "Use a beta, a range or a truncated distribution."
@@ -218,7 +222,8 @@ def _ratio(stated: Any) -> RatioPrior:
 
         low, high = _range(stated, "tau", np.finfo(float).max)
         return Frozen(stats.uniform(low, high - low), f"uniform on ({low:g}, {high:g})")
-    text, (low, high) = _frozen(stated, "tau")
+    stated, text = _distribution(stated, "tau")
+    low, high = stated.support()
     if high <= 0:
         raise ModelError(f"The prior of tau, {text}, has no mass above 0.")
     # These two are kept in logarithms, which reach further into the tails than SciPy does.
@@ -237,18 +242,11 @@ def _range(stated: Any, name: str, most: float) -> tuple[float, float]:
     return float(stated[0]), float(stated[1])
 
 
-def _frozen(stated: Any, name: str) -> tuple[str, tuple[float, float]]:
-    """The name and the support of a frozen continuous distribution."""
-    if not (hasattr(stated, "dist") and hasattr(stated, "logpdf")):
-        raise ModelError(
-            f"The prior of {name} must be a range (low, high) or a frozen continuous SciPy distribution, "
-            f"such as stats.beta(3, 7) or stats.gamma(2), not {stated!r}."
-        )
-    low, high = stated.support()
-    if np.ndim(low) or not low < high:
-        raise ModelError(f"The prior of {name}, a {stated.dist.name}, has parameters that are not valid.")
-    terms = [f"{v:.4g}" for v in stated.args] + [f"{k}={v:.4g}" for k, v in stated.kwds.items()]
-    return f"{stated.dist.name}({', '.join(terms)})", (float(low), float(high))
+def _distribution(stated: Any, name: str) -> tuple[Any, str]:
+    # scipy.stats is slow to import, and the numbered priors do without it.
+    from jointcat.estimate.bayes.distributions import scalar
+
+    return scalar(name, stated, "It may also be a range (low, high).")
 
 
 def _shapes(stated: Any) -> list[float]:

@@ -1,4 +1,7 @@
-"""Priors of the dependence ratio before truncation, as densities of y = log tau."""
+"""Priors of the dependence ratio before truncation, as densities of y = log tau.
+
+The families are those of North's thesis, chapter 4.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,9 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS
+from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS, TINY
 
+_DIVISOR = 1e-290
+"""Stands in for 0 below a fraction's line, with room for the sum of such fractions to stay finite."""
 _ROOT_TWO_PI = np.sqrt(2 * np.pi)
 
 
@@ -35,7 +41,7 @@ class RatioPrior:
             mass = self.between(lower, upper)
             start, end = np.maximum(lower, self.limits[0]), np.minimum(upper, self.limits[1])
             # Between bounds this close, subtraction leaves no digits.
-            if (narrow := (end - start < 1e-8) & (end > start)).any():
+            if (narrow := (end - start < tol.HALF_DIGITS) & (end > start)).any():
                 start, end = start[narrow], end[narrow]
                 mass[narrow] = self.log_density((start + end) / 2) + np.log(end - start)
         density: Array = self.log_density(y) - np.where(mass > -np.inf, mass, np.inf)
@@ -51,7 +57,7 @@ class Flat(RatioPrior):
         return y
 
     def log_truncated(self, y: Array, lower: Array, upper: Array) -> Array:
-        density: Array = y - (upper + np.log(np.maximum(-np.expm1(lower - upper), 1e-305)))
+        density: Array = y - (upper + np.log(np.maximum(-np.expm1(lower - upper), TINY)))
         return density
 
 
@@ -113,19 +119,19 @@ class VagueLogNormal(RatioPrior):
     _RULE = special.roots_sh_legendre(20)
 
     def log_density(self, y: Array) -> Array:
-        density = special.exp1(np.maximum((y / self._TOP) ** 2 / 2, 1e-305)) / (2 * self._TOP * _ROOT_TWO_PI)
-        logs: Array = np.log(np.maximum(density, 1e-305))
+        density = special.exp1(np.maximum((y / self._TOP) ** 2 / 2, TINY)) / (2 * self._TOP * _ROOT_TWO_PI)
+        logs: Array = np.log(np.maximum(density, TINY))
         return logs
 
     def log_truncated(self, y: Array, lower: Array, upper: Array) -> Array:
         # Gauss's rule in log s, from the least s that can give y.
-        span = np.log(self._TOP / np.clip(np.abs(y) / 5, 1e-290, self._TOP / 2))
+        span = np.log(self._TOP / np.clip(np.abs(y) / 5, _DIVISOR, self._TOP / 2))
         total: Array | float = 0.0
         for place, weight in zip(*self._RULE, strict=True):
             rate = np.exp(place * span) / (self._TOP * np.sqrt(2))
             inside = special.erf(upper * rate) + special.erf(-lower * rate)
-            total = total + weight * np.exp(-((y * rate) ** 2)) / np.maximum(inside, 1e-290)
-        logs: Array = np.log(np.maximum(total * span * 2 / (self._TOP * _ROOT_TWO_PI), 1e-305))
+            total = total + weight * np.exp(-((y * rate) ** 2)) / np.maximum(inside, _DIVISOR)
+        logs: Array = np.log(np.maximum(total * span * 2 / (self._TOP * _ROOT_TWO_PI), TINY))
         return logs
 
 

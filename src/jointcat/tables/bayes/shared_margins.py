@@ -2,6 +2,8 @@
 
 Each parameter in turn is the outermost variable of a nested integral, so that its density is exact
 even where a zero cell ties it closely to the others.
+
+The model is that of North's thesis, chapter 4; the nested quadrature is this package's own.
 """
 
 from collections.abc import Callable
@@ -12,12 +14,14 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.errors import LimitError
+from jointcat.estimate.bayes.quadrature import Integrals, Lines, OuterIntegral, Values, integrate
 from jointcat.tables.bayes.cells import Guess, Margin, log_likelihood, margin_bounds, ratio_bounds
 from jointcat.tables.bayes.marginal import Marginal, along, tabulate
 from jointcat.tables.bayes.priors import ResolvedPrior
-from jointcat.tables.bayes.quadrature import Integrals, Lines, OuterIntegral, Values, integrate
 
 _CHUNK = 256
+_DISAGREEMENT = 2e-3
+"""Two log-integrals differ by less than this, 20 times their tolerance, unless one has missed some mass."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class SharedMargins:
             ahead = replace(self, counts=np.roll(self.counts, -k, 0))
             others.append(tabulate(ahead._ratio, ahead.ratio_line(), is_ratio=True))
         # The orders of integration share no nodes, so their agreement is a real check.
-        if any(abs(other.log_total[0] - found.log_total[0]) > 2e-3 for _, other in others):
+        if any(abs(other.log_total[0] - found.log_total[0]) > _DISAGREEMENT for _, other in others):
             raise LimitError(
                 "The posterior could not be integrated accurately: the prior is too narrow, too rough or "
                 "too far from the data. Use a smoother or wider prior."

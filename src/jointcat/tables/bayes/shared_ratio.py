@@ -2,6 +2,8 @@
 
 Given tau the strata are independent, but for the factor that renormalises tau's prior on the
 intersection of their ranges. That factor, and the margins, are averaged over fixed Sobol points.
+
+The model is that of North's thesis, chapter 4; the way to integrate it is this package's own.
 """
 
 from dataclasses import dataclass, replace
@@ -11,13 +13,14 @@ import numpy as np
 from scipy import special
 
 from jointcat.arrays import Array
+from jointcat.estimate.bayes.quadrature import Lines, Values
 from jointcat.tables.bayes.cells import Margin, log_likelihood, ratio_bounds
 from jointcat.tables.bayes.marginal import along, from_points, tabulate
 from jointcat.tables.bayes.priors import ResolvedPrior
-from jointcat.tables.bayes.quadrature import Lines, Values
 from jointcat.tables.bayes.shared_margins import SharedMargins, TableSolution
 
 _TOLERANCE = 2e-4
+"""Looser than elsewhere, as the averages over Sobol points have an error of their own."""
 _PER_NODE = 512
 _RATIOS = 1024
 _PER_RATIO = 32

@@ -1,16 +1,23 @@
-"""The dependence ratio of disease and exposure in a case-control study with a known population."""
+"""The dependence ratio of disease and exposure in a case-control study with a known population.
+
+The estimate is that of North's thesis, section 1.2.5, and the interval is Koopman's (1984).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
 
+from jointcat import tolerances as tol
 from jointcat.errors import DataError, Notice
 from jointcat.render.document import Document, Text
 from jointcat.render.phrases import confidence, number, span
 from jointcat.render.result import Result
 from jointcat.tables.inputs.crosstabs import is_count
 from jointcat.tables.ratios.measures import normal_quantile, quotient
+
+_NEARLY_NONE = 1e-6
+"""Stands in for a count of 0, so that the search for the finite limit has a start."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,11 +141,11 @@ def case_control(
         middle = r * (m + b) + a + n
         p = 2 * (a + b) / (middle + np.sqrt(max(middle**2 - 4 * r * (m + n) * (a + b), 0)))
         variance = r * p * (1 - r * p) / m + r**2 * p * (1 - p) / n
-        return float((a / m - r * b / n) ** 2 / max(variance, 1e-300) - z**2)
+        return float((a / m - r * b / n) ** 2 / max(variance, tol.UNDERFLOW) - z**2)
 
     # The dependence ratio rises with that ratio of shares, so its limits carry over.
     prevalence = ill / population
-    centre = np.log(max(a, 1e-6) / m / (max(b, 1e-6) / n))
+    centre = np.log(max(a, _NEARLY_NONE) / m / (max(b, _NEARLY_NONE) / n))
     low = optimize.brentq(excess, centre - 60, centre) if a else -np.inf
     high = optimize.brentq(excess, centre, centre + 60) if b else np.inf
     lower, upper = (float(1 / (prevalence + (1 - prevalence) * np.exp(-end))) for end in (low, high))

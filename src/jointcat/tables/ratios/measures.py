@@ -1,4 +1,7 @@
-"""The dependence ratio, its interval and its kindred measures, from counts."""
+"""The dependence ratio, its interval and its kindred measures, from counts.
+
+The ratio is that of Ekholm, Smith and McDonald (1995). Its kindred are gathered in North's thesis, chapter 1.
+"""
 
 import numpy as np
 from scipy import special

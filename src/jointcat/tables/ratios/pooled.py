@@ -1,4 +1,7 @@
-"""Pairs pooled by their kind: within a group, by their distance, and between groups. A check pools them alike."""
+"""Pairs pooled by their kind: within a group, by their distance, and between groups. A check pools them alike.
+
+The pooling and the degrees of freedom of its interval are this package's own.
+"""
 
 from dataclasses import dataclass
 from itertools import product
@@ -7,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.levels import Labels
 from jointcat.data.study import Study
@@ -60,7 +64,7 @@ class PooledPairs:
         clusters, tau = (n > 0) @ weight, measures.ratio(counts)
         variance = (joint - first - second + n) ** 2 @ weight * clusters / (clusters - 1)
         # Clusters that are all alike show no spread, which is not certainty.
-        log_error = np.sqrt(np.where((variance > 1e-18) & (clusters > 1), variance, np.nan))
+        log_error = np.sqrt(np.where((variance > tol.NEGLIGIBLE**2) & (clusters > 1), variance, np.nan))
         # A few large clusters can hold most of the joint count, and then the error rests on those few.
         df = np.maximum(1 / (joint**2 @ weight) - 1, 1)
         half = -special.stdtrit(df, alpha / 2) * log_error

@@ -1,4 +1,4 @@
-"""Empirical-Bayes shrinkage of ratios from small counts: DuMouchel's gamma-Poisson mixture."""
+"""Empirical-Bayes shrinkage of ratios from small counts: DuMouchel's (1999) gamma-Poisson mixture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_flag
 from jointcat.arrays import Array
 from jointcat.errors import DataError, LimitError, ModelError, Notice, listing, warn
@@ -24,6 +25,12 @@ _NAMES = ("alpha1", "beta1", "alpha2", "beta2", "p")
 _TIGHTEST = np.log(100)
 # The search runs in the logs of each component's shape and mean, and the logit of p.
 _BOUNDS = [(-12, _TIGHTEST), (-20, 20), (-12, _TIGHTEST), (-20, 20), (-20, 20)]
+_STOPPING = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 500}
+"""A mixture's likelihood is nearly flat along ridges, where SciPy's defaults would stop early."""
+_AT_BOUND = 1e-6
+"""A log shape this close to its bound is held there."""
+_LEAST_SHARE = 1e-3
+"""A component with less of the prior than this moves no ratio."""
 _STARTS = ((0.2, 2, 2, 0.5, 1 / 3), (2, 6, 2, 1, 0.1), (10, 1.5, 10, 0.8, 0.5), (1, 1, 50, 1, 0.05))
 
 
@@ -171,13 +178,12 @@ def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, t
     if n.max() == least:
         raise DataError(f"Every count is {n.max():.0f}, so the prior cannot be fitted.")
     centre = 1 if truncated else (times @ n) / (times @ e)
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 500}
     fits = []
     for a1, mean1, a2, mean2, p in _STARTS:
         start = np.append(np.log([a1, mean1 * centre, a2, mean2 * centre]), special.logit(p))
         fits.append(
             optimize.minimize(
-                _loss, start, (n, e, times, truncated), jac=True, bounds=_BOUNDS, options=options
+                _loss, start, (n, e, times, truncated), jac=True, bounds=_BOUNDS, options=_STOPPING
             )
         )
     best = min(fits, key=lambda fit: fit.fun)
@@ -186,13 +192,13 @@ def _fitted(n: Array, e: Array, times: Array, truncated: bool) -> tuple[Array, t
         # The component with the larger mean comes first.
         x = np.array([x[2], x[3], x[0], x[1], -x[4]])
     notices = []
-    if ((x[[0, 2]] > _TIGHTEST - 1e-6) & (special.expit([x[4], -x[4]]) > 1e-3)).any():
+    if ((x[[0, 2]] > _TIGHTEST - _AT_BOUND) & (special.expit([x[4], -x[4]]) > _LEAST_SHARE)).any():
         text = (
             "A component of the prior is held at its smallest spread, 10% of its mean: its counts vary hardly "
             "more than Poisson counts with one ratio would. Its ratios shrink to nearly one value."
         )
         notices.append(Notice("boundary", text))
-    if best.nit >= options["maxiter"]:
+    if best.nit >= _STOPPING["maxiter"]:
         notices.append(Notice("not-converged", "The search for the prior did not converge."))
     return x, tuple(notices)
 
@@ -231,7 +237,7 @@ def _loss(x: Array, n: Array, e: Array, times: Array, truncated: bool) -> tuple[
 
 def _quantile(share: float, shape: Array, rate: Array, weight: Array) -> Array:
     """A quantile of each mixture of two gammas. It lies between theirs, so bisect its log."""
-    low, high = np.sort(np.log(np.maximum(special.gammaincinv(shape, share) / rate, 1e-300)), axis=0)
+    low, high = np.sort(np.log(np.maximum(special.gammaincinv(shape, share) / rate, tol.UNDERFLOW)), axis=0)
     for _ in range(44):
         middle = (low + high) / 2
         below = (weight * special.gammainc(shape, rate * np.exp(middle))).sum(0) < share

@@ -1,4 +1,7 @@
-"""Any two-way table: its ratios, its information, and its correspondence analysis."""
+"""Any two-way table: its ratios, its information, and its correspondence analysis.
+
+The correspondence analysis is as in Greenacre (1984), and the uncertainty coefficient is Theil's (1970).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import Frame, as_frame, column
@@ -156,7 +160,7 @@ def two_way(
     entropy = np.array([special.entr(r).sum(), special.entr(c).sum()])
     left, singular, right = np.linalg.svd((ratios - 1) * np.sqrt(chance), full_matrices=False)
     k = min(frame.shape) - 1
-    singular, index = np.where(singular > 1e-13, singular, 0)[:k], pd.RangeIndex(1, k + 1, name="axis")
+    singular, index = np.where(singular > tol.SINGULAR, singular, 0)[:k], pd.RangeIndex(1, k + 1, name="axis")
     # An axis has no direction of its own: put the last row on its positive side.
     scale = singular * np.where(left[-1, :k] < 0, -1, 1)
     inertia, df = singular**2, (len(r) - 1) * (len(c) - 1)

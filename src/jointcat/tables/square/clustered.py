@@ -1,6 +1,6 @@
 """Tests of matched sets that share clusters: score tests with the variance of the clusters' totals.
 
-They extend McNemar's test as in Obuchowski (1998), and the Mantel-Haenszel test as in Zhang and Boos (1997).
+For two units and two levels that is the statistic of Obuchowski (1998), but for her factor (G - 1) / G.
 Among few clusters, p comes from flipping the signs of those totals (Hemerik, Goeman and Finos 2020).
 """
 

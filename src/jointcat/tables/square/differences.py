@@ -4,9 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
+
+_NUDGE = 1e-3
+"""In pairs: the variance can be 0 at the estimate itself, so the search starts this far above it."""
 
 
 def differences(counts: Array, alpha: float, pairs: Profiles | None = None) -> pd.DataFrame:
@@ -42,5 +46,4 @@ def _upper_limit(up: float, down: float, n: float, z: float) -> float:
         variance = n * (2 * falling + difference * (1 - difference))
         return float(n * difference - (up - down) - z * np.sqrt(max(variance, 0)))
 
-    # The variance can be 0 at the estimate itself, so start just above it.
-    return float(optimize.brentq(excess, (up - down + 1e-3 * min(z**2, 1)) / n, 1, xtol=1e-15))
+    return float(optimize.brentq(excess, (up - down + _NUDGE * min(z**2, 1)) / n, 1, xtol=tol.ROOT))

@@ -1,4 +1,7 @@
-"""A model fitted to a table of counts, and how well it fits."""
+"""A model fitted to a table of counts, and how well it fits.
+
+G2, X2 and the residuals are as in Agresti (2013).
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import Notice
@@ -41,7 +45,7 @@ def goodness(counts: Array, fits: Mapping[str, TableFit], n_cells: int) -> pd.Da
         m = fit.fitted[counts > 0]
         # An empty cell adds its fitted count to X2, and together they hold what the others leave.
         g2, x2 = 2 * n @ np.log(n / m), ((n - m) ** 2 / m).sum() + total - m.sum()
-        g2, x2 = (float(value) if value > 1e-7 and fit.df else 0.0 for value in (g2, x2))
+        g2, x2 = (float(value) if value > tol.IMPRECISE and fit.df else 0.0 for value in (g2, x2))
         llf = float(n @ np.log(n / total) - g2 / 2)
         aic, unadjusted = 2 * fit.n_params - 2 * llf, n_cells - 1 - fit.n_params
         p_value = chi_square_p(g2, fit.df) if fit.chi_square_holds or not fit.df else np.nan
@@ -71,7 +75,7 @@ def residuals(counts: Array, fit: TableFit, kind: ResidualKind) -> Array:
     if kind == "deviance":
         result: Array = np.sign(counts - m) * np.sqrt(2 * np.maximum(special.kl_div(counts, m), 0))
         return result
-    free = variance > 1e-9 * m
+    free = variance > tol.NEGLIGIBLE * m
     return np.where(free, (counts - m) / np.sqrt(np.where(free, variance, 1)), 0)
 
 

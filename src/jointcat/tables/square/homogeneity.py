@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import Notice
 from jointcat.tables.inputs.profiles import Profiles
@@ -58,11 +59,13 @@ class EqualMargins:
             return result
 
         # The rank depends on which profiles occur, not on how often, and is safer found without the weights.
-        basis, variance = linalg.orth(covariance(np.ones(len(w))), rcond=1e-10), covariance(w)
+        basis, variance = linalg.orth(covariance(np.ones(len(w))), rcond=tol.COLLINEAR), covariance(w)
         self._precision = (q - 1) * basis @ np.linalg.solve(basis.T @ variance @ basis, basis.T)
         self.statistic = float(self._distance(clusters.unit_counts()))
         self.df = (q - 1) * basis.shape[1]
-        self.information = float(min((v / q for v in np.diag(variance) if v > 1e-9), default=np.inf))
+        self.information = float(
+            min((v / q for v in np.diag(variance) if v > tol.NEGLIGIBLE), default=np.inf)
+        )
         """The variance of a unit's count of the level that varies least."""
 
     @property
@@ -106,7 +109,7 @@ def bhapkar(score: Row, holds: bool, n: float) -> Row:
     statistic, df = score["statistic"], int(score["df"])
     rest = 1 - statistic / n
     # Dividing by `rest` makes it reject too often unless the pairs are many.
-    return chi_square(statistic / rest if rest > 1e-10 else np.nan, df, holds=holds and n >= 25 * df)
+    return chi_square(statistic / rest if rest > tol.COLLINEAR else np.nan, df, holds=holds and n >= 25 * df)
 
 
 def bowker(counts: Array) -> tuple[Row, bool]:
@@ -143,7 +146,7 @@ def mcnemar(up: int, down: int, alpha: float) -> dict[str, Row]:
         if x == 0:
             return [0.0] * 4
         mid = optimize.brentq(
-            lambda p: _at_least(x, n, p) + _at_least(x + 1, n, p) - alpha, 0, 1, xtol=1e-300
+            lambda p: _at_least(x, n, p) + _at_least(x + 1, n, p) - alpha, 0, 1, xtol=tol.UNDERFLOW
         )
         return [wilson(x, n, z), wilson(x - 0.5, n, z), special.betaincinv(x, n - x + 1, alpha / 2), mid]
 

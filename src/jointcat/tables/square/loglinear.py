@@ -1,13 +1,26 @@
-"""Log-linear models in which groups of cells keep their observed totals."""
+"""Log-linear models in which groups of cells keep their observed totals.
+
+They are fitted by Newton's method. Empty cells are resolved by linear programming (Fienberg and Rinaldo 2012).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, optimize
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.tables.monte_carlo import large_enough
+
+_FALLS = 1e-5
+"""A move that is beyond the linear programme's own tolerance."""
+_LOST_RANK = 1e-15
+"""Fitted counts can differ by many orders, so only directions lost to rounding leave the information."""
+_LAST_GAIN = 1e-12
+"""Newton's method squares its error, so the step that gains less than this in G2 is the last."""
+_EMPTIED = 1e-8
+"""A cell with less of its group than this does not limit a step."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,7 @@ class Loglinear:
     @property
     def chi_square_holds(self) -> bool:
         """Cochran's rule, on the cells that the model does not have to fit exactly."""
-        return large_enough(self.fitted[self.residual_variance > 1e-9 * self.fitted])
+        return large_enough(self.fitted[self.residual_variance > tol.NEGLIGIBLE * self.fitted])
 
 
 def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:
@@ -51,7 +64,7 @@ def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:
     leverage = m / np.bincount(own, m)[own] + m * ((centred @ covariance) * centred).sum(1)
     fitted, variance = np.zeros(len(counts)), np.zeros(len(counts))
     fitted[kept], variance[kept] = m, m * (1 - leverage)
-    known = np.where((basis**2).sum(1) > 1 - 1e-9, 1, np.nan)
+    known = np.where((basis**2).sum(1) > 1 - tol.NEGLIGIBLE, 1, np.nan)
     df = int(kept.sum() - (own.max() + 1) - basis.shape[1])
     errors = np.sqrt(((basis @ covariance) * basis).sum(1))
     return Loglinear(fitted, variance, df, n_params, known * (basis @ coefficients), known * errors)
@@ -60,7 +73,7 @@ def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:
 def _row_space(matrix: Array) -> Array:
     """(p, rank) an orthonormal basis."""
     values, vectors = np.linalg.eigh(matrix.T @ matrix)
-    result: Array = vectors[:, values > 1e-12 * values.max(initial=1)]
+    result: Array = vectors[:, values > tol.ROUNDING * values.max(initial=1)]
     return result
 
 
@@ -81,7 +94,7 @@ def _support(counts: Array, contrasts: Array, kept: Array) -> Array:
         found = optimize.milp(distinct.sum(0), constraints=limits, bounds=optimize.Bounds())
         if found.x is None:
             raise ModelError(f"The empty cells of this table could not be resolved: {found.message}")
-        if not (falls := moves @ found.x < -1e-5).any():
+        if not (falls := moves @ found.x < -_FALLS).any():
             break
         kept[empty[falls]] = False
     return kept
@@ -108,11 +121,11 @@ def _newton(counts: Array, group: Array, design: Array) -> tuple[Array, Array, A
         if last:
             return b, m, centred
         score = centred.T @ (counts - m)
-        step = np.linalg.lstsq((centred.T * m) @ centred, score, rcond=1e-15)[0]
-        last = float(score @ step) < 1e-12
+        step = np.linalg.lstsq((centred.T * m) @ centred, score, rcond=_LOST_RANK)[0]
+        last = float(score @ step) < _LAST_GAIN
         # A long step can push fitted counts so low that the information loses its rank.
-        step *= min(1, 5 / np.abs(centred @ step * (shares > 1e-8)).max(initial=1))
-        floor = counts @ logs - 1e-13 * counts.sum()
+        step *= min(1, 5 / np.abs(centred @ step * (shares > _EMPTIED)).max(initial=1))
+        floor = counts @ logs - tol.SINGULAR * counts.sum()
         while counts @ (logs := log_shares(b + step)) < floor:
             step /= 2
         b = b + step

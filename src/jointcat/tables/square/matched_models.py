@@ -1,6 +1,7 @@
 """Marginal homogeneity, complete symmetry and quasi-symmetry of q matched responses.
 
 Fitted counts are returned for the observed profiles only, though every model ranges over all f^q.
+The models are in Agresti (2013, chapter 11).
 """
 
 from math import comb, factorial, prod
@@ -8,6 +9,7 @@ from math import comb, factorial, prod
 import numpy as np
 from scipy import sparse
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import Notice
 from jointcat.tables.inputs.profiles import Profiles
@@ -18,6 +20,10 @@ from jointcat.tables.square.loglinear import fit_loglinear
 
 MAX_PROFILES = 2**53
 MAX_DESIGN = 5_000_000
+_G2_ERROR = 1e-4
+"""A fit whose G2 is known to its last printed decimal has converged."""
+_LEAST_BARRIER = 1e-18
+"""Keeps the interior-point method off the boundary, at a cost below rounding."""
 
 
 def matched_fits(clusters: Profiles) -> tuple[dict[str, TableFit], list[Notice]]:
@@ -53,7 +59,7 @@ def marginal_homogeneity(clusters: Profiles) -> TableFit | None:
     at = (clusters.y + f * np.arange(q)).ravel()
     indicators = sparse.csr_array((np.ones(n * q), at, q * np.arange(n + 1)), (n, q * f))
     v, gap = _maximise_dual(indicators, clusters.weight / total, q, f)
-    if not 2 * total * gap < 1e-4 + 1e-12 * total:
+    if not 2 * total * gap < _G2_ERROR + tol.ROUNDING * total:
         return None
     score = EqualMargins(clusters)
     n_params = f**q - 1 - (q - 1) * (f - 1)
@@ -68,16 +74,16 @@ def _maximise_dual(indicators: sparse.csr_array, share: Array, q: int, f: int) -
         sums = indicators @ v
         gradient = (share / sums) @ indicators
         # By concavity the maximum lies below the tangent plane's.
-        if (gap := float(gradient.reshape(q, f).max(0).sum() - 1)) < 1e-13:
+        if (gap := float(gradient.reshape(q, f).max(0).sum() - 1)) < tol.SINGULAR:
             break
-        barrier = max(0.2 * (v @ multipliers) / len(v), 1e-18)
+        barrier = max(0.2 * (v @ multipliers) / len(v), _LEAST_BARRIER)
         curvature = (indicators.T @ (indicators * (share / sums**2)[:, None])).toarray()
         # The ridge settles the directions in which the data leave v free.
-        curvature += np.diag(multipliers / v + 1e-12 * np.diag(curvature))
+        curvature += np.diag(multipliers / v + tol.ROUNDING * np.diag(curvature))
         system = np.block([[curvature, totals.T], [totals, np.zeros((f, f))]])
         step = np.linalg.solve(system, np.append(gradient + barrier / v, 1 - totals @ v))[: len(v)]
         change = (barrier - multipliers * step) / v - multipliers
-        length = min(1, 0.95 / max(np.max(-step / v), np.max(-change / multipliers), 1e-9))
+        length = min(1, 0.95 / max(np.max(-step / v), np.max(-change / multipliers), tol.NEGLIGIBLE))
         v, multipliers = v + length * step, multipliers + length * change
     return v, gap
 

@@ -1,4 +1,7 @@
-"""The models of a square table, as functions of its (k, k) counts."""
+"""The models of a square table, as functions of its (k, k) counts.
+
+The log-linear ones are in Agresti (2013, chapter 11), and those with dependence ratios in North's thesis, chapter 2.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +13,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.sparse import csgraph
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import Specification
@@ -37,6 +41,10 @@ ModelName = Literal[
 ]
 NAMES: tuple[str, ...] = get_args(ModelName)
 MAX_MARGINAL_LEVELS = 15
+_NO_COUNT = 1e-4
+"""An empty cell fitted below the last printed decimal is on its boundary, at 0."""
+_COMPLEX_STEP = 1e-30
+"""It involves no subtraction, so it can be small enough to leave no error."""
 
 
 def loglinear_fits(counts: Array, scores: Array, ordered: bool) -> dict[str, TableFit]:
@@ -134,15 +142,20 @@ def _marginal_fit(
     p = np.zeros(counts.shape)
     for cell, probability in profile_probabilities(fit, None).iloc[0].items():
         p[cell] = probability
-    p[(counts == 0) & (p < min(1e-4 / counts.sum(), 1e-7) + 1e-12)] = 0
+    p[(counts == 0) & (p < min(_NO_COUNT / counts.sum(), tol.IMPRECISE) + tol.ROUNDING)] = 0
     p /= p.sum()
     # The constraints' slopes at the cells above 0, by complex steps, span the residuals (Aitchison and Silvey).
     slopes = np.array(
-        [constraints(p + 1e-30j * move.reshape(p.shape)).imag for move in np.eye(p.size)[p.ravel() > 0]]
+        [
+            constraints(p + 1j * _COMPLEX_STEP * move.reshape(p.shape)).imag
+            for move in np.eye(p.size)[p.ravel() > 0]
+        ]
     )
-    slopes *= np.sqrt(p[p > 0])[:, None] * 1e30
+    slopes *= np.sqrt(p[p > 0])[:, None] / _COMPLEX_STEP
     sizes = np.linalg.norm(slopes, axis=0)
-    basis = linalg.orth(slopes[:, sizes > 1e-9] / sizes[sizes > 1e-9], rcond=1e-6)
+    basis = linalg.orth(
+        slopes[:, sizes > tol.NEGLIGIBLE] / sizes[sizes > tol.NEGLIGIBLE], rcond=tol.NO_EFFECT
+    )
     fitted, variance = p * counts.sum(), np.zeros(p.shape)
     variance[p > 0] = fitted[p > 0] * (basis**2).sum(1)
     terms = {"shift": (fit.params["second"], fit.bse["second"])} if "second" in fit.params else {}

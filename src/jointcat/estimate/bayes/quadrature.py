@@ -1,4 +1,8 @@
-"""Adaptive quadrature along many lines at once, for peaks of unknown place and width."""
+"""Quadrature of posteriors, whose peaks have an unknown place and width.
+
+`integrate` is adaptive Gauss-Lobatto quadrature along many lines at once, for integrands with kinks. `lattice` gives
+the trapezoid rule, which is exact to rounding for a smooth density (Trefethen and Weideman 2014).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 
 ORDER = 21
 TOLERANCE = 1e-4
+"""The relative error of an integral: enough for the four decimals of a summary."""
+REACH = 12.0
+"""The range of a lattice. Where z = atanh(rho), 1 - |rho| is under 1e-10 beyond it, and rounding swamps the density."""
+_DEPTH = 50.0
+"""A log density this far below its top adds nothing to a sum of doubles."""
+_SMOOTH = 1e-2
+"""A logarithm whose last Legendre coefficients are below this can be interpolated."""
+_SLIVER = 1e-6
+"""A cut this close to a panel's end would leave a panel of no use."""
 _LOOSEST = 0.2
 _ROUNDS = 120
 _MOST_PANELS = 400
@@ -17,7 +31,8 @@ _CELLS = 160
 
 # Lobatto's rule sees a panel's ends, so a peak cannot hide between two panels. The end nodes are
 # moved a hair inwards, because an integrand may be singular there.
-_NODES = np.r_[-1 + 1e-8, legendre.Legendre.basis(ORDER - 1).deriv().roots().real, 1 - 1e-8]
+_HAIR = 1e-8
+_NODES = np.r_[-1 + _HAIR, legendre.Legendre.basis(ORDER - 1).deriv().roots().real, 1 - _HAIR]
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(_NODES, ORDER - 1)).T
 _PLACES = (_NODES + 1) / 2
 _WEIGHTS = _TO_LEGENDRE[:, 0]
@@ -70,12 +85,16 @@ class Integrals:
         first, last = np.searchsorted(owner, line), np.searchsorted(owner, line, "right") - 1
         target = above[first] - share[first] + u
         at = np.clip(np.searchsorted(above, target), first, last)
-        within = np.clip(1 - (above[at] - target) / np.maximum(share[at], 1e-300), 1e-9, 1 - 1e-9)
+        within = np.clip(
+            1 - (above[at] - target) / np.maximum(share[at], tol.UNDERFLOW),
+            tol.NEGLIGIBLE,
+            1 - tol.NEGLIGIBLE,
+        )
         used, row = np.unique(order[at], return_inverse=True)
         logs = self.log_values[used]
         density = interpolate(logs - _finite(logs.max(1))[:, None], (np.arange(_CELLS) + 0.5) / _CELLS)
         cumulative = np.zeros((len(used), _CELLS + 1))
-        np.cumsum(density + 1e-300, 1, out=cumulative[:, 1:])
+        np.cumsum(density + tol.UNDERFLOW, 1, out=cumulative[:, 1:])
         stacked = cumulative / cumulative[:, -1:] + np.arange(len(used))[:, None]
         place = np.interp(row + within, stacked.ravel(), np.tile(np.arange(_CELLS + 1) / _CELLS, len(used)))
         points: Array = self.start[used][row] + place * (self.end - self.start)[used][row]
@@ -145,10 +164,10 @@ def integrate(
         line, start, end, logs, mass, error, means = panels
         total = _log_sums(mass, line, n)
         # Far out in a tail, rounding in the log-integrand is itself above the tolerance.
-        allowed = total + np.log(tolerance + 1e-12 * np.abs(_finite(total)))
+        allowed = total + np.log(tolerance + tol.ROUNDING * np.abs(_finite(total)))
         if nested:
             allowed += np.minimum(nested.shortfall(total), np.log(_LOOSEST / tolerance))
-        rough = (error > allowed[line]) & (end - start > 1e-13 * np.abs(end))
+        rough = (error > allowed[line]) & (end - start > tol.SINGULAR * np.abs(end))
         rough &= (np.bincount(line, minlength=n) < _MOST_PANELS)[line]
         # A lost tail is an error in one direction, which nothing offsets.
         floor = allowed - (5 if curve else 1.5)
@@ -174,6 +193,31 @@ def integrate(
     return Integrals(total, averages, line, start, end, mass, logs)
 
 
+def lattice(
+    function: Callable[[Array], Array], df: float, depth: float = _DEPTH
+) -> tuple[Array, Array, float]:
+    """Evenly spaced z wherever a log density is within `depth` of its top, its values, and the spacing.
+
+    The curvature is at most about 2 df. That bounds what can hide between two nodes, so a coarse lattice
+    can be refined only where it matters without losing a narrow peak or a second one. At the final
+    spacing the trapezoid rule is exact to rounding.
+    """
+    final = min(0.5 / np.sqrt(df), 0.1)
+    refinements = int(np.log(1 / final) / np.log(3))
+    step = final * 3**refinements
+    nodes: Array = np.arange(-int(REACH / step), int(REACH / step) + 1)
+    while True:
+        values = function(nodes * step)
+        near = values >= values.max() - depth - df * step**2 / 2
+        if not refinements:
+            return nodes[near] * step, values[near], step
+        nodes, step, refinements = (
+            np.add.outer(3 * nodes[near], [-1, 0, 1]).ravel(),
+            step / 3,
+            refinements - 1,
+        )
+
+
 def _log_tail(last: Array, inner: Array, width: Array, span: Array) -> Array:
     """The mass beyond a panel's end, if the integrand goes on falling as it does there."""
     slope = (_finite(inner) - _finite(last)) / (width * _PLACES[1])
@@ -185,7 +229,7 @@ def _log_roughness(logs: Array) -> Array:
     """For each panel, the relative error of the integrand when its logarithm is interpolated."""
     with np.errstate(invalid="ignore", over="ignore"):
         tail = np.abs((logs - logs.max(1, keepdims=True)) @ _CHECKS[:, -2:]).sum(1)
-    return np.where(tail < 1e-2, tail, np.inf)
+    return np.where(tail < _SMOOTH, tail, np.inf)
 
 
 def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tuple[Array, Array, Array]:
@@ -195,7 +239,7 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     terms = np.abs(values @ _CHECKS)
     mean, middle, last = terms[:, 0], terms[:, 1] + terms[:, 2], terms[:, 3] + terms[:, 4]
     # The rule is exact to twice the degree it can see, so carry the coefficients' decay that far.
-    error = last * np.minimum(last / (middle + 1e-300), 1) ** 2
+    error = last * np.minimum(last / (middle + tol.UNDERFLOW), 1) ** 2
     # A spike that falls on two nodes can cancel in the last coefficients, and pass for smooth.
     error = np.where(mean**2 < 2.4 * ((values * values) @ _WEIGHTS**2), mean, error)
     if curve:
@@ -204,7 +248,7 @@ def _measure(logs: Array, extras: list[Array], width: Array, curve: bool) -> tup
     for j, extra in enumerate(extras):
         means[:, j] = (values * extra) @ _WEIGHTS / mean
     scale = top + np.log(width)
-    return scale + np.log(mean), scale + np.log(error + 1e-300), means
+    return scale + np.log(mean), scale + np.log(error + tol.UNDERFLOW), means
 
 
 def _split(line: Array, start: Array, end: Array, logs: Array) -> tuple[Array, Array, Array]:
@@ -219,7 +263,7 @@ def _split(line: Array, start: Array, end: Array, logs: Array) -> tuple[Array, A
     middle = np.select([signs == -1, signs == 1, peak == 0, peak == ORDER - 1], [0.07, 0.93, 0.2, 0.8], 0.5)
     places = np.where(last - first < 0.5, [first, last], middle).T
     cuts = start[:, None] + (end - start)[:, None] * places
-    cuts = np.where(places < 1e-6, start[:, None], np.where(places > 1 - 1e-6, end[:, None], cuts))
+    cuts = np.where(places < _SLIVER, start[:, None], np.where(places > 1 - _SLIVER, end[:, None], cuts))
     return _panels(line, np.column_stack([start, cuts, end]))
 
 
@@ -236,7 +280,7 @@ def _panels(line: Array, edges: Array) -> tuple[Array, Array, Array]:
 def _log_sums(logs: Array, line: Array, n: int) -> Array:
     top = np.full(n, -np.inf)
     np.maximum.at(top, line, logs)
-    sums: Array = top + np.log(np.bincount(line, np.exp(logs - _finite(top)[line]), n) + 1e-300)
+    sums: Array = top + np.log(np.bincount(line, np.exp(logs - _finite(top)[line]), n) + tol.UNDERFLOW)
     return sums
 
 
