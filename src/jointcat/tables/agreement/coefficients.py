@@ -121,7 +121,7 @@ def _midranks(shares: Array) -> Array:
 
 def _cohen(sets: Profiles, credit: Array, padding: Array, alpha: float) -> list[float]:
     """Of the complete pairs, where each of the two raters has shares of their own."""
-    complete, level = (sets.y >= 0).all(1), np.eye(len(credit))
+    complete, level = sets.y.min(1) >= 0, np.eye(len(credit))
 
     def read(padding: Array) -> Ratings:
         i, j = np.vstack([sets.y[complete], np.argwhere(padding)]).T

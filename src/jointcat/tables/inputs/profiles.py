@@ -57,7 +57,7 @@ class Profiles:
 
     def complete(self) -> "Profiles":
         """The clusters with a response at every unit, of which there may be none, and the levels in those."""
-        whole = (self.y >= 0).all(1)
+        whole = self.y.min(1) >= 0
         if whole.all():
             return self
         y = self.y[whole]

@@ -64,7 +64,7 @@ def symmetry(pairs: Profiles, clusters: Clusters) -> ScoreTest:
 def odds_ratio(pairs: Profiles, clusters: Clusters, alpha: float) -> Row:
     """The matched-pairs odds ratio, with Wilson's interval at the effective numbers of discordant pairs."""
     rises, falls = pairs.y[:, 1] > pairs.y[:, 0], pairs.y[:, 1] < pairs.y[:, 0]
-    up, down = pairs.weight @ rises, pairs.weight @ falls
+    up, down = float(pairs.weight @ rises), float(pairs.weight @ falls)
     lowest = [0.0, 0.0]
     if n := up + down:
         effect, df = clusters.design_effect((down * rises - up * falls) / n, rises | falls)
