@@ -1,25 +1,35 @@
-"""The difference of two paired proportions, with Tango's score interval."""
+"""The difference of two paired proportions, with Tango's (1998) score interval."""
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+from scipy import optimize, special
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
 
+_NUDGE = 1e-3
+"""In pairs: the variance can be 0 at the estimate itself, so the search starts this far above it."""
 
-def differences(counts: Array, alpha: float) -> pd.DataFrame:
-    """For each level of a square table: its share in the rows, in the columns, and the second less the first."""
-    n, z = counts.sum(), normal_quantile(alpha)
-    gained, lost = counts.sum(0) - np.diag(counts), counts.sum(1) - np.diag(counts)
-    table = {
-        "first": counts.sum(1) / n,
-        "second": counts.sum(0) / n,
-        "estimate": (gained - lost) / n,
-        "lower": [-_upper_limit(down, up, n, z) for up, down in zip(gained, lost, strict=True)],
-        "upper": [_upper_limit(up, down, n, z) for up, down in zip(gained, lost, strict=True)],
-    }
-    return pd.DataFrame(table)
+
+def differences(counts: Array, alpha: float, pairs: Profiles | None = None) -> pd.DataFrame:
+    """For each level of a square table: its share in the rows, in the columns, and the second less the first.
+
+    Where its `pairs` share clusters, the interval is that of the counts over their design effect.
+    """
+    n, z, rows = counts.sum(), normal_quantile(alpha), []
+    for level, (first, second) in enumerate(zip(counts.sum(1), counts.sum(0), strict=True)):
+        up, down, effect = second - counts[level, level], first - counts[level, level], 1.0
+        if pairs and pairs.within:
+            change = (pairs.y == level) @ np.array([-1, 1])
+            effect, df = pairs.within.design_effect(change - (up - down) / n, np.ones(len(change), bool))
+            z = -special.stdtrit(df, alpha / 2)
+        fall, rise = (
+            _upper_limit(a / effect, b / effect, n / effect, z) for a, b in ((down, up), (up, down))
+        )
+        rows.append((first / n, second / n, (up - down) / n, -fall, rise))
+    return pd.DataFrame(rows, columns=["first", "second", "estimate", "lower", "upper"])
 
 
 def _upper_limit(up: float, down: float, n: float, z: float) -> float:
@@ -36,5 +46,4 @@ def _upper_limit(up: float, down: float, n: float, z: float) -> float:
         variance = n * (2 * falling + difference * (1 - difference))
         return float(n * difference - (up - down) - z * np.sqrt(max(variance, 0)))
 
-    # The variance can be 0 at the estimate itself, so start just above it.
-    return float(optimize.brentq(excess, (up - down + 1e-3 * min(z**2, 1)) / n, 1, xtol=1e-15))
+    return float(optimize.brentq(excess, (up - down + _NUDGE * min(z**2, 1)) / n, 1, xtol=tol.ROOT))
