@@ -1,16 +1,23 @@
 """`jointcat.analyze`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from jointcat.data.frames import Frame, as_frame
 from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
-from jointcat.errors import warn
+from jointcat.data.transitions import states_alone
+from jointcat.errors import JointcatError, warn
 from jointcat.inference.sandwich import Covariance
+from jointcat.inference.transition import TransitionRecipe, TransitionRecord
+from jointcat.model.structure import Association
 from jointcat.model.registry import AssociationLike
 from jointcat.render.wording import Wording, require_known
-from jointcat.report.analysis import Analysis
+from jointcat.report.analysis import Analysis, StatesAnalysis
+from jointcat.report.states import StatesSubject
 from jointcat.report.subject import Subject
 from jointcat.selection.ranking import rank
 
@@ -41,7 +48,8 @@ def analyze(
     """Fit the structures that suit the data, rank them by AIC, and check the best.
 
     The best is never a fit whose regression its association has pulled, and its effects are those of the whole
-    population. Independence is there to fall back on.
+    population. Independence is there to fall back on. Where visits have a level that nobody leaves, such as
+    death, the best is instead the model of `transition`, and the findings are the time in each state.
 
     Parameters
     ----------
@@ -50,7 +58,8 @@ def analyze(
     levels, offset, margins, link, reference, thresholds, covariance
         As in `fit`.
     associations : list of str or Structure, optional
-        The candidates, each of which is then fitted. One that fails becomes a row with its reason.
+        The candidates, each of which is then fitted. One that fails becomes a row with its reason. No
+        transition model is then tried.
     labels : dict, optional
         Words for columns and their values, in every sentence, table and plot:
         ``{"duration": "Duration of diabetes (years)", "arm[1]": "Active"}``. They add to the labels that the data
@@ -76,6 +85,24 @@ def analyze(
     frame = as_frame(data)
     words = Wording.of(spec, frame, labels, nouns, title)
     require_known(labels or (), [(spec, frame)])
-    analysis = Analysis(Subject(rank(spec, frame, associations, covariance), words))
+    analysis: Analysis
+    if associations is None and (steps := _transitions(spec, frame, covariance)):
+        words = Wording.of(steps.study.spec, steps.study.heading, labels, nouns, title)
+        analysis = StatesAnalysis(StatesSubject.of(steps, words))
+    else:
+        analysis = Analysis(Subject(rank(spec, frame, associations, covariance), words))
     warn(analysis.best.notices)
     return analysis
+
+
+def _transitions(spec: Specification, frame: pd.DataFrame, covariance: str) -> TransitionRecord | None:
+    """The transition model, if some level is absorbing and one can be fitted. Otherwise the other fits are marked."""
+    if not (spec.unit or spec.time):
+        return None
+    try:
+        if not states_alone(spec, frame).attendance.absorbing:
+            return None
+        scheduled = replace(spec, unit=spec.unit or spec.time, time=None)
+        return TransitionRecipe(scheduled, covariance, Association()).fit(frame)
+    except JointcatError:
+        return None

@@ -9,6 +9,7 @@ of one regression gets the same verdict.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from scipy import sparse
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.absorbing import absorbing_levels
 from jointcat.data.clusters import Rows
 from jointcat.data.design import Design
 from jointcat.data.keys import varying_row
@@ -53,6 +55,12 @@ class Attendance:
     """The columns of each covariate that is constant within a series. Those that leaving most depends on come first."""
     clocks: tuple[str, ...] = ()
     """The covariates that tell only the place in the series."""
+    absorbing: tuple[Any, ...] = ()
+    """The levels that nobody leaves."""
+    stops: bool = False
+    """Whether the rows stop at such a level, and do not repeat it. That is not counted as `leaving`."""
+    stepwise: bool = False
+    """Whether each row is a step from the state before, as in a transition model."""
 
     @property
     def selective(self) -> bool:
@@ -61,8 +69,8 @@ class Attendance:
 
     @property
     def dropout_only(self) -> bool:
-        """Whether they foretell leaving and not the gaps, so that weights can undo it."""
-        return self.leaving < LEVEL <= self.timing
+        """Whether they foretell leaving and not the gaps, so that weights can undo it. No weight stands for the dead."""
+        return self.leaving < LEVEL <= self.timing and not self.stops
 
     @property
     def informative_size(self) -> bool:
@@ -73,6 +81,7 @@ class Attendance:
 def attendance(
     spec: Specification,
     rows: Rows,
+    levels: Labels,
     units: Labels | None,
     design: Design,
     covariates: pd.DataFrame,
@@ -94,9 +103,14 @@ def attendance(
         p = min(test.p_values(np.log(outcome), everywhere, strata)[0] for outcome in outcomes)
         return Attendance(ordered=False, unequal=True, size=p * len(outcomes))
 
-    complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
-    if sizes.max() < 2 or (complete and not _may_have_clock(rows, design, covariates)):
+    if sizes.max() < 2:
         return Attendance(ordered=True)
+    copies = None if spec.survey else rows.weight
+    final, stops = absorbing_levels(rows.series, place, rows.y, copies, place if scheduled else _bands(place))
+    absorbing = tuple(levels.values[code] for code in final)
+    complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
+    if complete and not _may_have_clock(rows, design, covariates):
+        return Attendance(ordered=True, absorbing=absorbing)
     order = np.lexsort((place, rows.series))
     follows = rows.series[order[1:]] == rows.series[order[:-1]]
     before, after = order[:-1][follows], order[1:][follows]
@@ -114,19 +128,22 @@ def attendance(
             gaps.append(rise)
     test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(order))
     later[before] = 1
-    leaving, by_covariate = test.p_values(later, np.arange(len(order)), strata)
+    may_leave = ~(stops & np.isin(rows.y, final))
+    leaving, by_covariate = test.p_values(later[may_leave], np.flatnonzero(may_leave), strata)
     gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + tol.NEGLIGIBLE)]
     timing = [test.p_values(np.log(gap[gap > 0]), before[gap > 0], strata)[0] for gap in gaps]
-    ends_early = (later == 0) & (place < place.max())
+    ends_early = (later == 0) & (place < place.max()) & may_leave
     ranked = sorted(test.constant, key=lambda name: by_covariate.get(name, 1))
     return Attendance(
         ordered=True,
         unequal=unequal,
         leaving=leaving,
         timing=min(timing, default=1) * max(len(timing), 1),
-        leavers=float(ends_early.sum() if spec.survey or rows.weight is None else rows.weight @ ends_early),
+        leavers=float(ends_early.sum() if copies is None else copies @ ends_early),
         constant={name: test.constant[name].shape[1] for name in ranked},
         clocks=tuple(clocks),
+        absorbing=absorbing,
+        stops=stops,
     )
 
 

@@ -1,5 +1,6 @@
 """A specification and a frame to a `Study`."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data import design as formulas
 from jointcat.data import keys
-from jointcat.data.attendance import attendance
+from jointcat.data.attendance import Attendance, attendance
 from jointcat.data.carry import carry_hint
 from jointcat.data.cluster_means import with_cluster_means
 from jointcat.data.clusters import Rows, pack, series_codes
@@ -37,10 +38,18 @@ from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.names import position
 from jointcat.threads import one_blas_thread
 
+Bridge = Callable[[Rows, Array, Mapping[str, formulas.Design], Labels], Rows]
+"""From the rows, their positions in the frame, the designs and the levels, to the rows with those of missed visits."""
+
 
 @one_blas_thread()
-def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Study:
-    """Check the data against the specification, and collapse them to distinct clusters."""
+def prepare(
+    spec: Specification, data: Frame, needs: Needs | None = None, bridge: Bridge | None = None
+) -> Study:
+    """Check the data against the specification, and collapse them to distinct clusters.
+
+    With a `bridge`, the rows are the steps of a transition model.
+    """
     given = with_cluster_means(as_frame(data), spec.formula, spec.cluster)
     needs = (needs or Needs(counted=True)).given(spec)
     require_supported(spec, needs)
@@ -114,7 +123,10 @@ def prepare(spec: Specification, data: Frame, needs: Needs | None = None) -> Stu
         require_sequence(spec, needs, rows, units)
     if needs.chain and units:
         require_meant_as_visits(spec, frame, rows)
-    seen = attendance(spec, rows, units, designs["margins"], covariates.iloc[pick], sampling)
+    if bridge:
+        seen, rows = Attendance(ordered=True, stepwise=True), bridge(rows, source, designs, levels)
+    else:
+        seen = attendance(spec, rows, levels, units, designs["margins"], covariates.iloc[pick], sampling)
     if (needs.chain or needs.dropout) and units and unit is not None:
         rows = with_gaps(spec, needs, designs, frame, covariates, (series, unit), source, rows, units)
 

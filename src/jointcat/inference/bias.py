@@ -47,6 +47,21 @@ def assessed(
     fit: Record, estimator: Estimator, weights: DropoutWeights | None = None, estimate: Estimate | None = None
 ) -> Status:
     """The fit's status with the verdict. `weights` undo dropout, and `estimate` is that of a likelihood."""
+    seen = fit.study.attendance
+    # With one level to be left, independent rows that stop are a model of the hazard in discrete time.
+    hazard = len(fit.study.levels) == len(seen.absorbing) + 1 and estimator == "independence"
+    if seen.stops and not hazard:
+        return replace(fit.status, distortion=Finding("absorbing", tuple(fit.model.margins.names)))
+    status = _compared(fit, estimator, weights, estimate)
+    # The coefficients still compare the groups, so the finding names none.
+    if seen.absorbing and not status.unsettled:
+        return replace(status, unsettled=Finding("absorbing", ()))
+    return status
+
+
+def _compared(
+    fit: Record, estimator: Estimator, weights: DropoutWeights | None, estimate: Estimate | None
+) -> Status:
     seen, status = fit.study.attendance, fit.status
     if not status.stationary or not fit.uncertainty.free[: fit.model.margins.size].any():
         return status

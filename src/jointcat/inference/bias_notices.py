@@ -24,6 +24,7 @@ CAUSES: dict[Cause, str] = {
     "selection": "the responses foretell who is seen or when, which biases this kind of fit",
     "weights": "the likelihood and GEE weighted for dropout disagree",
     "size": "the clusters differ in size, and methods that weight them differently disagree",
+    "absorbing": "the rows stop at a level that nobody leaves, and this fit takes those who reached it for missing",
 }
 
 
@@ -44,6 +45,8 @@ def bias_notices(fit: Record) -> Iterator[Notice]:
 
 def unsettled_notice(fit: Record, found: Finding) -> Notice:
     """The cause, the coefficients, and what would settle them."""
+    if found.cause == "absorbing":
+        return Notice("unsettled", _absorbed(fit))
     text = f"Unsettled: {unsettled_cause(found.cause)}. {_affects(found)} {_settled_by(fit, found.cause)}"
     return Notice("unsettled", text)
 
@@ -52,18 +55,33 @@ def marked(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
     """A table of a biased or unsettled fit gets a column `note`, which goes with it wherever it is copied."""
     if found := fit.status.distortion:
         return table.assign(note=f"do not report: {CAUSES[found.cause]}")
-    if found := fit.status.unsettled:
+    found, probabilities = fit.status.unsettled, "over" in table
+    if found and (found.cause != "absorbing" or probabilities):
         return table.assign(note=f"unsettled: {unsettled_cause(found.cause)}")
+    if probabilities and fit.study.attendance.stepwise:
+        return table.assign(note="one step, given the previous state: occupancy() has the whole course")
     return table
 
 
 def unsettled_cause(cause: Cause) -> str:
     """Why the data cannot say which of two estimates is right."""
+    if cause == "absorbing":
+        return "nobody leaves a level, which these probabilities do not allow for"
     if cause == "other-units":
         return "the responses foretell who is seen, and the other units' covariates predict them too"
     if cause == "association":
         return "the responses foretell who is seen or when, and the association that allows for this fits only roughly"
     return CAUSES[cause]
+
+
+def _absorbed(fit: Record) -> str:
+    """What a level that nobody leaves does to a fit whose coefficients stand."""
+    if fit.study.attendance.stops:
+        what = "are those of reaching it at one visit, and not the share who have reached it"
+    else:
+        what = "can be far off, and can even show its share falling"
+    level = f"{fit.study.spec.response} = {listing(fit.study.attendance.absorbing)}"
+    return f"Unsettled: nobody leaves {level}, so this fit's probabilities {what}. {_mend(fit, 'absorbing')}"
 
 
 def _settled_by(fit: Record, cause: Cause) -> str:
@@ -84,6 +102,11 @@ def _affects(found: Finding) -> str:
 
 def _mend(fit: Record, cause: Cause) -> str:
     seen, association = fit.study.attendance, fit.model.association
+    if cause == "absorbing":
+        return (
+            f"Use transition with absorbing={list(seen.absorbing)!r}, which gives the share in each state at each "
+            "scheduled visit."
+        )
     if cause == "other-units":
         return (
             f"Use the formula {parted_formula(fit)!r}. For the marginal effect alone, use gee with "

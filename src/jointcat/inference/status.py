@@ -15,7 +15,7 @@ from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
 
-Cause = Literal["edge", "classes", "association", "other-units", "selection", "weights", "size"]
+Cause = Literal["edge", "classes", "association", "other-units", "selection", "weights", "size", "absorbing"]
 
 
 class Finding(NamedTuple):

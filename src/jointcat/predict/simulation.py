@@ -12,7 +12,7 @@ from jointcat.data.frames import column, frequencies
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.study import Study, Table
 from jointcat.data.trials import row_trials, split_trials
-from jointcat.errors import DataError, LimitError, listing
+from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.inference.record import Record
 from jointcat.model.joint import Model
 from jointcat.model.structures.dropout import DropoutKernel
@@ -24,6 +24,11 @@ MAX_ROWS = 100_000_000
 def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
     study = fit.study
+    if absorbing := study.attendance.absorbing:
+        raise ModelError(
+            f"Nobody leaves {study.spec.response} = {listing(absorbing)}, but draws from this model would. Use the "
+            f"simulate() of transition with absorbing={list(absorbing)!r}."
+        )
     if new is None and study.spec.trials:
         origin = split_trials(study.given, study.spec.response, study.spec.trials, singly=not study.counted)[
             1

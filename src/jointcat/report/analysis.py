@@ -12,12 +12,13 @@ from jointcat.errors import ModelError, Notice
 from jointcat.render import destination
 from jointcat.render.document import Document, Element, Heading
 from jointcat.render.result import Result
-from jointcat.report import checks, export, findings, models, page
+from jointcat.report import checks, export, findings, models, page, states
 from jointcat.report.figures import ONE_AT_A_TIME
 from jointcat.report.subject import Subject
 from jointcat.results.check import Check
 from jointcat.results.fit import Fit
 from jointcat.results.gee import GeeFit
+from jointcat.results.transition import TransitionFit
 from jointcat.selection.gee_check import beside_gee
 from jointcat.selection.ranking import Ranking
 
@@ -46,12 +47,16 @@ class Analysis(Result):
         return self._subject.ranking
 
     @cached_property
-    def best(self) -> Fit:
-        """The fit with the lowest AIC among those whose regression may be reported."""
+    def _outline(self) -> page.Outline:
+        return page.Outline()
+
+    @cached_property
+    def best(self) -> Fit | TransitionFit:
+        """The fit with the lowest AIC among those that may be reported; with an absorbing level, the transition model."""
         return Fit(self._ranking.best)
 
     @cached_property
-    def fits(self) -> Mapping[str, Fit]:
+    def fits(self) -> Mapping[str, Fit | TransitionFit]:
         """Every fit by its code, the best first."""
         ranking = self._ranking
         records = {code: entry.fit for code, entry in ranking.entries.items() if entry.fit}
@@ -78,7 +83,7 @@ class Analysis(Result):
     @property
     def findings(self) -> list[str]:
         """What was found, in whom, and how far it can be trusted: the report's first screen, by paragraph."""
-        return page.sentences(page.summary(self._subject))
+        return page.sentences(page.summary(self._subject, self._outline))
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -122,7 +127,7 @@ class Analysis(Result):
         """
         file = destination.checked(path, destination.HTML)
         with ONE_AT_A_TIME:
-            html = page.render(self._subject, file.name, command)
+            html = page.render(self._subject, self._outline, file.name, command)
         destination.write(file, html)
 
     def to_csv(self, path: str | PathLike[str]) -> None:
@@ -134,15 +139,17 @@ class Analysis(Result):
             The file, whose name ends in ``.csv``. Only an unedited file of jointcat's is replaced.
         """
         file = destination.checked(path, destination.CSV)
-        destination.write(file, export.as_csv(self._subject, self.findings))
+        destination.write(file, export.as_csv(self._subject, self.findings, self._outline.tables))
 
     def _describe(self) -> Document:
-        subject, first = self._subject, page.summary(self._subject)
+        subject, first = self._subject, page.summary(self._subject, self._outline)
         body: list[Element] = [
             block for title, blocks in first.values() for block in (Heading(title), *blocks)
         ]
         if subject.gee_effects:
             body += [Heading("A second method"), *checks.beside_gee(subject)]
+        if own := self._outline.makers.get("states"):
+            body += [Heading(own[0]), *own[1](subject)]
         if subject.clustered:
             body += [
                 Heading(f"Association within {subject.words.cluster.many}"),
@@ -156,6 +163,7 @@ class Analysis(Result):
             "table": self.table,
             "best": self.best._describe(),
             "gee": self.gee._describe() if self.gee else None,
+            **self._outline.tables,
         }
         if check := subject.check:
             values["check"] = {
@@ -163,3 +171,19 @@ class Analysis(Result):
                 "tests": check.tests.rename_axis("name").reset_index(),
             }
         return Document(findings.title(subject), body, self.notices, values)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StatesAnalysis(Analysis):
+    """The analysis of a response with a level that nobody leaves."""
+
+    _subject: states.StatesSubject
+
+    @cached_property
+    def _outline(self) -> page.Outline:
+        return states.outline(self._subject)
+
+    @cached_property
+    def best(self) -> TransitionFit:
+        """The transition model."""
+        return TransitionFit(self._subject.fit)

@@ -1,13 +1,14 @@
 """The findings, notices, effects, ranking and coefficients as one CSV table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
 from jointcat.inference.record import Record
+from jointcat.render.phrases import joined
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault
 from jointcat.report.subject import Subject
@@ -20,10 +21,16 @@ _COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
-def as_csv(subject: Subject, findings: Sequence[str]) -> str:
+def as_csv(subject: Subject, findings: Sequence[str], tables: Mapping[str, pd.DataFrame]) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run gets an apostrophe in front."""
     rows: list[dict[str, Any]] = [{"table": "findings", "note": sentence} for sentence in findings]
     rows += [{"table": "notices", "name": notice.kind, "note": str(notice)} for notice in subject.notices]
+    for label, own in tables.items():
+        # The columns before the estimate say what each row is.
+        names = own.columns[: own.columns.get_loc("estimate")]
+        for row in own.to_dict("records"):
+            name = ", ".join(f"{key} = {joined(row[key])}" for key in names if row[key] != "")
+            rows.append(row | {"table": label, "name": name, "note": row["over"]})
     for row in reported_effects(subject):
         rows.append(
             row

@@ -1,10 +1,12 @@
 """The sections in order, as HTML."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from jointcat.progress import tracked
 from jointcat.render.document import Element, Text
@@ -18,7 +20,8 @@ from jointcat.report.paragraph import paragraph
 from jointcat.report.reproduction import reproduction
 from jointcat.report.subject import Subject
 
-Maker = Callable[[Subject], Iterable[Element]]
+Maker = Callable[[Any], Iterable[Element]]
+"""It takes the subject."""
 _GRAVE = ("separation", "not-converged")
 
 
@@ -29,23 +32,36 @@ class Section(NamedTuple):
     blocks: list[Element]
 
 
-def summary(subject: Subject) -> dict[str, Section]:
+@dataclass(frozen=True)
+class Outline:
+    """Where a report departs from that of a marginal regression."""
+
+    makers: Mapping[str, tuple[str, Maker] | None] = field(default_factory=dict)
+    """Sections by name, in place of the usual ones. None leaves one out."""
+    figure: Maker | None = None
+    """That of the first screen. The plots of the effects, which would answer another question, are then left out."""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Further numbers for the CSV and the JSON."""
+
+
+def summary(subject: Subject, outline: Outline) -> dict[str, Section]:
     """The first screen, which every form of the report shares."""
     makers: dict[str, tuple[str, Maker]] = {
         "findings": ("What was found", findings.found),
         "whom": ("In whom", findings.whom),
         "trust": ("How far it can be trusted", trust.trust),
     }
-    return {name: _section(subject, *maker) for name, maker in makers.items()}
+    return {name: _section(subject, *(outline.makers.get(name) or maker)) for name, maker in makers.items()}
 
 
-def render(subject: Subject, name: str, command: str | None) -> str:
+def render(subject: Subject, outline: Outline, name: str, command: str | None) -> str:
     """The whole page, for a file called `name`."""
     words, origin = subject.words, Path(str(subject.fit.study.given.attrs.get("source") or "")).name
     sound = not methods.fault(subject.fit)
     covariates = sound and bool(subject.fit.model.margins.design.variables)
     makers: dict[str, tuple[str, Maker] | None] = {
-        "effects": ("Effects", _effects) if covariates else None,
+        "states": None,
+        "effects": ("Effects", partial(_effects, curves=outline.figure is None)) if covariates else None,
         "notices": ("Notices", _notices) if subject.notices else None,
         "data": ("The data", partial(observed.data, origin=origin)),
         "agreement": ("Agreement", observed.agreement) if observed.has_agreement(subject) else None,
@@ -58,12 +74,14 @@ def render(subject: Subject, name: str, command: str | None) -> str:
         "methods": ("Methods", paragraph),
         "to-reproduce": ("To reproduce", partial(reproduction, name=name, command=command)),
     }
+    makers = {key: outline.makers.get(key, maker) for key, maker in makers.items()}
     wanted = {key: maker for key, maker in makers.items() if maker}
     sections = {
         key: _section(subject, *maker)
         for key, maker in tracked(wanted.items(), len(wanted), "Writing the report")
     }
-    first = summary(subject)
+    first = summary(subject, outline)
+    figure = outline.figure or (partial(_figures, which=slice(1)) if covariates else None)
     doubts = sum(isinstance(block, Text) and block.style == "doubt" for block in first["trust"].blocks)
     verdict = f"{counted(doubts, 'reason')} for care" if doubts else "no check failed"
     facts = [origin, methods.numbers(subject.sample, words), verdict if sound else "no findings"]
@@ -71,9 +89,9 @@ def render(subject: Subject, name: str, command: str | None) -> str:
         title=findings.title(subject),
         facts=list(filter(None, facts)),
         summary=first,
-        figure=list(attempted("A plot", partial(_figures, subject, slice(1)))) if covariates else [],
+        figure=list(attempted("A plot", partial(figure, subject))) if figure else [],
         sections={key: section for key, section in sections.items() if section.blocks},
-        tables=data_url("text/csv", export.as_csv(subject, sentences(first))),
+        tables=data_url("text/csv", export.as_csv(subject, sentences(first), outline.tables)),
         tables_name=f"{Path(name).stem}-tables.csv",
     )
 
@@ -94,12 +112,13 @@ def _figures(subject: Subject, which: slice) -> Iterator[Element]:
         yield from effect_figures.probabilities(subject.effects, effect)
 
 
-def _effects(subject: Subject) -> Iterator[Element]:
+def _effects(subject: Subject, *, curves: bool) -> Iterator[Element]:
     columns = [Column("", subject.effects, subject.sample)]
     table = effects_table(columns, f"Effects on {subject.words.response}", 0.05)
     yield from shortened(replace(table, notes=[" ".join(reading_notes(columns))]))
     yield from effect_figures.forest(subject.effects)
-    yield from _figures(subject, slice(1, None))
+    if curves:
+        yield from _figures(subject, slice(1, None))
 
 
 def _notices(subject: Subject) -> Iterator[Element]:

@@ -31,7 +31,7 @@ def reproduction(subject: Subject, name: str, command: str | None) -> Iterator[E
 
 
 def _call(subject: Subject, name: str) -> str:
-    spec = subject.fit.study.spec
+    spec = subject.fit.recipe.spec
     given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
     given |= {} if subject.fit.covariance == "auto" else {"covariance": subject.fit.covariance}
     given |= {} if subject.ranking.requested is None else {"associations": subject.ranking.requested}
