@@ -7,14 +7,15 @@ from typing import Any
 import pandas as pd
 
 from jointcat.data.frames import Frame, as_frame
+from jointcat.data.prepare import prepare
 from jointcat.data.specification import LinkName, MarginsName, Specification
 from jointcat.data.survey import Survey
 from jointcat.data.transitions import states_alone
 from jointcat.errors import JointcatError, warn
 from jointcat.inference.sandwich import Covariance
 from jointcat.inference.transition import TransitionRecipe, TransitionRecord
-from jointcat.model.structure import Association
 from jointcat.model.registry import AssociationLike
+from jointcat.model.structure import Association
 from jointcat.render.wording import Wording, require_known
 from jointcat.report.analysis import Analysis, StatesAnalysis
 from jointcat.report.states import StatesSubject
@@ -97,12 +98,13 @@ def analyze(
 
 def _transitions(spec: Specification, frame: pd.DataFrame, covariance: str) -> TransitionRecord | None:
     """The transition model, if some level is absorbing and one can be fitted. Otherwise the other fits are marked."""
-    if not (spec.unit or spec.time):
-        return None
+    visit = spec.unit or spec.time
     try:
-        if not states_alone(spec, frame).attendance.absorbing:
+        # A formula that names the previous state has no design of its own.
+        seen = (states_alone if visit else prepare)(spec, frame).attendance
+        if not seen.absorbing:
             return None
-        scheduled = replace(spec, unit=spec.unit or spec.time, time=None)
+        scheduled = replace(spec, unit=visit or seen.clocks[0], time=None)
         return TransitionRecipe(scheduled, covariance, Association()).fit(frame)
     except JointcatError:
         return None

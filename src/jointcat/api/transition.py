@@ -38,7 +38,7 @@ def transition(
     Parameters
     ----------
     formula : str
-        ``"state ~ terms"``. The state before is added as the factor `previous`, unless the formula or `thresholds`
+        ``"state ~ terms"``. The state before is added as the factor `previous`, unless the formula
         names it, as in ``treated + previous * day``. It is a number where a term computes with it: ``I(previous)``.
     data : DataFrame
         A row for each visit. After an absorbing level, the rows may stop or repeat it.

@@ -7,7 +7,7 @@ of one regression gets the same verdict.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -69,7 +69,7 @@ class Attendance:
 
     @property
     def dropout_only(self) -> bool:
-        """Whether they foretell leaving and not the gaps, so that weights can undo it. No weight stands for the dead."""
+        """Whether they foretell leaving and not the gaps, so that weights can undo it. None stands for the dead."""
         return self.leaving < LEVEL <= self.timing and not self.stops
 
     @property
@@ -92,20 +92,21 @@ def attendance(
     place = rows.unit if scheduled else rows.columns.get("time") if spec.time and not spec.trials else None
     sizes = np.bincount(rows.series, rows.columns.get("count") if spec.trials else None)
     unequal = bool(sizes.min() < sizes.max())
+    copies = None if spec.survey else rows.weight
     if place is None:
         totals = np.bincount(rows.cluster, sizes[rows.series] / np.bincount(rows.series)[rows.series])
-        if not (unequal or np.ptp(totals) > 0.5):
-            return Attendance(ordered=False)
+        found = _along_clock(rows, copies, levels, design, covariates, 0 if spec.trials else int(sizes.max()))
+        if found.stops or not (unequal or np.ptp(totals) > 0.5):
+            return found
         test = _Test.of(spec, rows, design, covariates, sampling)
         strata = np.zeros(len(rows.y), int) if rows.unit is None else rows.unit
         outcomes = [sizes[rows.series], totals[rows.cluster]][: 2 if spec.group else 1]
         everywhere = np.arange(len(rows.y))
         p = min(test.p_values(np.log(outcome), everywhere, strata)[0] for outcome in outcomes)
-        return Attendance(ordered=False, unequal=True, size=p * len(outcomes))
+        return replace(found, unequal=True, size=p * len(outcomes))
 
     if sizes.max() < 2:
         return Attendance(ordered=True)
-    copies = None if spec.survey else rows.weight
     final, stops = absorbing_levels(rows.series, place, rows.y, copies, place if scheduled else _bands(place))
     absorbing = tuple(levels.values[code] for code in final)
     complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
@@ -145,6 +146,26 @@ def attendance(
         absorbing=absorbing,
         stops=stops,
     )
+
+
+def _along_clock(
+    rows: Rows, copies: Array | None, levels: Labels, design: Design, covariates: pd.DataFrame, longest: int
+) -> Attendance:
+    """With no order given, a number that no series repeats and all share may still show a level that nobody leaves."""
+    few = rows.series < 100
+    for name in design.variables if longest > 2 else ():
+        if covariates[name].dtype.kind not in "iuf":
+            continue
+        values = covariates[name].to_numpy()
+        pairs = pd.DataFrame({"series": rows.series[few], "value": values[few]})
+        if pairs["value"].nunique() <= 2 * longest and not pairs.duplicated().any():
+            final, stops = absorbing_levels(rows.series, values, rows.y, copies, _bands(values))
+            if len(final):
+                absorbing = tuple(levels.values[code] for code in final)
+                return Attendance(
+                    ordered=False, unequal=stops, clocks=(name,), absorbing=absorbing, stops=stops
+                )
+    return Attendance(ordered=False)
 
 
 def _may_have_clock(rows: Rows, design: Design, covariates: pd.DataFrame) -> bool:

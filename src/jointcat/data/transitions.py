@@ -114,14 +114,19 @@ def states_alone(spec: Specification, data: Frame) -> Study:
     return prepare(replace(spec, formula=f"{left}1", thresholds=None, offset=None), data)
 
 
-def prepare_steps(spec: Specification, data: Frame, absorbing: Any) -> tuple[Study, Course]:
-    """A row for each response that follows a state that can be left. `absorbing` is detected if it is None."""
+def prepare_steps(spec: Specification, data: Frame, absorbing: Any, *, again: bool) -> tuple[Study, Course]:
+    """A row for each response that follows a state that can be left. `absorbing` is detected if it is None.
+
+    A model that is fitted `again` may meet data in which nobody reaches its absorbing levels.
+    """
     if spec.survey or spec.trials or spec.time or not spec.unit:
         raise ModelError(
             "A transition model steps through scheduled visits: name their column with unit= (--unit). It takes no "
             "time=, trials= or survey=."
         )
     whole = states_alone(spec, data)
+    if again:
+        absorbing = [level for level in absorbing if level in whole.levels.values]
     course = _course(whole, absorbing)
     histories = Histories.of(spec, course, with_cluster_means(as_frame(data), spec.formula, spec.cluster))
     _require_steps(histories)
@@ -130,7 +135,7 @@ def prepare_steps(spec: Specification, data: Frame, absorbing: Any) -> tuple[Stu
     earlier = _as_column(spec, course, np.where(steps, histories.earlier, -1))
     frame = given.assign(**{PREVIOUS: earlier}).iloc[np.flatnonzero(steps)]
     varies = np.ptp(histories.earlier[steps & (histories.state >= 0)]) > 0
-    if varies and PREVIOUS not in _variables(spec):
+    if varies and PREVIOUS not in formula_variables(spec.terms):
         spec = replace(spec, formula=f"{spec.formula.rstrip()} + {PREVIOUS}")
     study = prepare(spec, frame, Needs(), partial(_bridged, histories))
     assert study.evidence

@@ -23,8 +23,8 @@ def check_steps(fit: TransitionRecord) -> CheckRecord:
     notices = list(regression_notices(fit, regression))
     if p < LEVEL:
         text = (
-            f"States before the previous one still foretell the next (test of the Markov assumption, {p_words(p)}). The "
-            "errors allow for that, but occupancy and time in a state are approximate. Covariates of a person's "
+            f"States before the previous one still foretell the next (test of the Markov assumption, {p_words(p)}). "
+            "The errors allow for that, but occupancy and time in a state are approximate. Covariates of a person's "
             "lasting risk, such as the first state, may mend it."
         )
         notices.append(Notice("association-misfit", text))

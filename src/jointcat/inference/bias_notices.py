@@ -46,7 +46,7 @@ def bias_notices(fit: Record) -> Iterator[Notice]:
 def unsettled_notice(fit: Record, found: Finding) -> Notice:
     """The cause, the coefficients, and what would settle them."""
     if found.cause == "absorbing":
-        return Notice("unsettled", _absorbed(fit))
+        return Notice("distorted-margins", _absorbed(fit))
     text = f"Unsettled: {unsettled_cause(found.cause)}. {_affects(found)} {_settled_by(fit, found.cause)}"
     return Notice("unsettled", text)
 
@@ -81,7 +81,7 @@ def _absorbed(fit: Record) -> str:
     else:
         what = "can be far off, and can even show its share falling"
     level = f"{fit.study.spec.response} = {listing(fit.study.attendance.absorbing)}"
-    return f"Unsettled: nobody leaves {level}, so this fit's probabilities {what}. {_mend(fit, 'absorbing')}"
+    return f"Nobody leaves {level}, so this fit's probabilities {what}. {_mend(fit, 'absorbing')}"
 
 
 def _settled_by(fit: Record, cause: Cause) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
-from jointcat.data.survey import summed
-from jointcat.estimate.gee.equations import Equations
 from jointcat.data.frames import Frame
 from jointcat.data.study import Study
+from jointcat.data.survey import summed
 from jointcat.data.transitions import Course, prepare_steps
 from jointcat.errors import ModelError
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
+from jointcat.estimate.gee.equations import Equations
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.likelihood import LikelihoodRecipe, LikelihoodRecord
 from jointcat.inference.recipe import Method
@@ -53,12 +53,12 @@ class TransitionRecipe(LikelihoodRecipe):
     """Maximum likelihood of each state given the one before."""
 
     absorbing: Any = None
-    """As it was given; None detects them."""
+    """As it was given, where None detects them; once fitted, the levels."""
     course: Course | None = None
     """That of the data last fitted."""
 
     def fit(self, data: Frame) -> "TransitionRecord":
-        study, course = prepare_steps(self.spec, data, self.absorbing)
+        study, course = prepare_steps(self.spec, data, self.absorbing, again=self.course is not None)
         # Other data, such as a fold or an imputation, may have too few deaths to show them again.
         return replace(self, absorbing=course.absorbing, course=course).fit_study(study)
 

@@ -48,7 +48,7 @@ class Cohort:
         series, visit = np.repeat(histories.series[rows], visits), np.tile(np.arange(visits) + 1, len(rows))
         later = histories.covariates(names, series, visit)
         # These are the complete cases, as in the fit: a covariate or a factor's level may be known for no visit.
-        lacking = later.isna().to_numpy().reshape(len(rows), visits, len(names))
+        lacking = later.isna().to_numpy(bool).reshape(len(rows), visits, len(names))
         kept = ~lacking.all(1).any(1)
         for name, labels in fit.model.margins.design.categories.items():
             if name != PREVIOUS:
@@ -105,9 +105,9 @@ class Cohort:
                 for t, (chance, slope) in enumerate(self._forward(example[own], cell)):
                     each[c, t, :, own] = chance
                     slopes[c, t] += slope @ share[own]
-        each, jacobian = each.reshape(-1, len(example)), slopes.reshape(-1, fit.model.size)
+        by_kind, jacobian = each.reshape(-1, len(example)), slopes.reshape(-1, fit.model.size)
         root = fit.uncertainty.delta(lambda theta: jacobian @ (theta - fit.theta), fit.theta)[1]
-        root, mean = self._sample(kind).widened(root, each), each @ share
+        root, mean = self._sample(kind).widened(root, by_kind), by_kind @ share
         root[np.isnan(mean)] = np.nan
         return Estimates(mean.reshape(slopes.shape[:3]), root.reshape(*slopes.shape[:3], -1))
 
@@ -176,7 +176,7 @@ class Cohort:
         """(series, visits) the code of a state at each visit after the first; -1 after an absorbing one."""
         fit, margins, generator = self.fit, self.fit.model.margins, seeded(rng)
         source, level = _sources(fit), fit.course.states.codes(pd.Series(margins.levels))
-        state, everyone, drawn = self.histories.state[self.rows], np.arange(len(self.rows)), []
+        state, everyone, drawn = self.histories.state[self.rows], np.arange(len(self.rows)), list[Array]()
         for block, estimable in self._steps(everyone, {}):
             living, own = np.isin(state, source), np.searchsorted(source, state).clip(max=len(source) - 1)
             mu = margins.probabilities(margins.predictors(fit.theta[:, None], block))[0][:, own, everyone]

@@ -33,12 +33,9 @@ class States:
     def of(cls, fit: TransitionRecord, by: Sequence[Names], at: At) -> Self:
         """By the columns that any of these arguments names. The visits are there unasked."""
         covariates, unit = covariates_of(fit), fold(str(fit.study.spec.unit))
-        asked = [
-            name
-            for own in by
-            if own is not None
-            for name in (own if isinstance(own, list | tuple) else [own])
-        ]
+        asked: list[Any] = []
+        for own in by:
+            asked += own if isinstance(own, list | tuple) else [] if own is None else [own]
         names = covariates.names([name for name in asked if fold(name) != unit])
         scenarios = Scenarios.of(covariates, names, at, "balanced")
         if PREVIOUS in {*scenarios.by, *scenarios.at} or unit in map(fold, scenarios.at):

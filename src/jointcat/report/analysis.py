@@ -52,7 +52,7 @@ class Analysis(Result):
 
     @cached_property
     def best(self) -> Fit | TransitionFit:
-        """The fit with the lowest AIC among those that may be reported; with an absorbing level, the transition model."""
+        """Of the fits that may be reported, that with the lowest AIC; with an absorbing level, the transition model."""
         return Fit(self._ranking.best)
 
     @cached_property

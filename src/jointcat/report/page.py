@@ -114,7 +114,8 @@ def _figures(subject: Subject, which: slice) -> Iterator[Element]:
 
 def _effects(subject: Subject, *, curves: bool) -> Iterator[Element]:
     columns = [Column("", subject.effects, subject.sample)]
-    table = effects_table(columns, f"Effects on {subject.words.response}", 0.05)
+    caption = f"Effects on {subject.words.response} {methods.whom(subject.fit, subject.words)}".strip()
+    table = effects_table(columns, caption, 0.05)
     yield from shortened(replace(table, notes=[" ".join(reading_notes(columns))]))
     yield from effect_figures.forest(subject.effects)
     if curves:

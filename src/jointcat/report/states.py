@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from jointcat.render.document import Element, Table, Text
 from jointcat.render.nouns import Noun
 from jointcat.render.phrases import capital, in_words, p_phrase, p_value, series, with_interval
 from jointcat.render.wording import Wording
-from jointcat.report import findings, methods, trust
+from jointcat.report import findings, methods, observed, trust
 from jointcat.report.effects import Effects
 from jointcat.report.figures import plotted
 from jointcat.report.page import Maker, Outline
@@ -138,6 +139,7 @@ def outline(subject: StatesSubject) -> Outline:
         "whom": ("In whom", _whom),
         "trust": ("How far it can be trusted", _trust),
         "states": ("Time in each state", _times),
+        "data": ("The data", _data),
         "checks": ("Checks", _checks),
         "methods": ("Methods", _methods),
     }
@@ -203,9 +205,8 @@ def _time_findings(subject: StatesSubject, states: States, tables: dict[str, pd.
                 for row in differences[differences["level"] == level].itertuples()
             ]
             text = f"{series([f'{value:.1f}' for value in own['estimate']])} {step.many}, difference {series(gaps)}"
-        items.append(
-            f"{subject.state(level)}: {text.replace('nan', 'not estimable') if own['estimate'].isna().any() else text}"
-        )
+        known = not own["estimate"].isna().any()
+        items.append(f"{subject.state(level)}: {text if known else 'not estimable'}")
     total = len(subject.fit.course.visits) - 1
     lead = f"Mean {step.many} in each state, out of {total}."
     if differences is None:
@@ -282,6 +283,15 @@ def _times(subject: StatesSubject) -> Iterator[Element]:
 def _cell(row: Sequence[float]) -> str:
     value, span = with_interval(*row)
     return "not estimable" if np.isnan(row[0]) else f"{value} ({span})" if span else value
+
+
+def _data(subject: StatesSubject) -> Iterator[Element]:
+    yield from observed.data(subject, Path(str(subject.fit.study.given.attrs.get("source") or "")).name)
+    yield Text(
+        "These are the steps that were analysed. They leave out each first state, and count a level that nobody "
+        "leaves only when it is reached.",
+        "note",
+    )
 
 
 def _checks(subject: StatesSubject) -> Iterator[Element]:

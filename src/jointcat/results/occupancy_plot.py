@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.predict.states import States
 from jointcat.predict.scenarios import combinations
+from jointcat.predict.states import States
 from jointcat.render.phrases import capital
 from jointcat.render.plot_style import SEQUENTIAL, literal
 from jointcat.render.wording import Wording

@@ -1,0 +1,158 @@
+"""`jc.transition`: against R, and against a list of every path."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import jointcat as jc
+from jointcat.cli import jointcat
+from tests.support.states import FORMULA, KEYS, carried_forward, paths, short_trial
+
+SHORT = "state ~ treated + x + day"
+
+
+@pytest.fixture(scope="module")
+def ward():
+    return jc.datasets.load("ward")
+
+
+@pytest.fixture(scope="module")
+def fit(ward):
+    return jc.transition(FORMULA, ward, absorbing=6, **KEYS)
+
+
+@pytest.fixture(scope="module")
+def short():
+    data = short_trial()
+    data = data[(data["patient"] > 3) | (data["day"] == 0)]  # some are never seen again
+    return data, jc.transition(SHORT, data, absorbing=2, covariance="robust", **KEYS)
+
+
+def test_the_ward_trial_matches_r(fit):
+    """ordinal::clm with the forward recursion, and 300 bootstrap samples of patients."""
+    assert fit.llf == pytest.approx(-5397.982, abs=1e-3)
+    assert_allclose(fit.params[["treated", "day", "age"]], [-0.2883, -0.0191, 0.0114], atol=5e-5)
+    last = [0.7003, 0.1437, 0.065, 0.0213, 0.0047, 0.0649, 0.8375, 0.0943, 0.0268, 0.006, 0.001, 0.0343]
+    assert_allclose(fit.occupancy("treated").query("day == 28")["estimate"], last, atol=6e-5)
+    days, gained = fit.time_in_state("treated", levels=1), fit.time_differences("treated", levels=[1])
+    assert_allclose(days["estimate"], [11.9635, 15.6289], atol=1e-4)
+    # A bootstrap error from 300 samples is itself uncertain by 4%.
+    assert_allclose([*days["std_error"], *gained["std_error"]], [0.5317, 0.5601, 0.6846], rtol=0.08)
+
+
+def test_rows_that_repeat_death_in_any_order_give_the_same_fit(ward, fit):
+    other = jc.transition(FORMULA, carried_forward(ward).sample(frac=1, random_state=0), **KEYS)
+    assert other.absorbing == [6]
+    assert_allclose(other.tidy()[["estimate", "std_error"]], fit.tidy()[["estimate", "std_error"]], rtol=1e-5)
+
+
+def test_missed_visits_and_errors_agree_with_a_list_of_every_path(short):
+    data, fit = short
+    people = [
+        (own.iloc[0], own["day"].to_numpy()[1:], own["state"].to_numpy()[1:])
+        for _, own in data.groupby("patient")
+    ]
+    people = [(first["state"], first["treated"], first["x"], days, states) for first, days, states in people]
+
+    def each(params):
+        """By patient: the log-likelihood, and the days in state 0 if treated."""
+        rows = []
+        for first, treated, x, days, states in people:
+            (courses, chance), if_treated = paths(params, first, treated, x), paths(params, first, 1, x)[1]
+            seen = (courses[:, days - 1] == states).all(1)
+            rows.append([np.log(chance[seen].sum()), if_treated @ (courses == 0).sum(1)])
+        return np.array(rows)
+
+    at, steps = each(fit.params), 1e-5 * np.eye(len(fit.params))
+    slopes = np.array([(each(fit.params + h) - each(fit.params - h)) / 2e-5 for h in steps])
+    assert fit.llf == pytest.approx(at[:, 0].sum(), abs=1e-8)
+    assert_allclose(slopes[:, :, 0].sum(1), 0, atol=1e-3)
+
+    bread = jc.transition(SHORT, data, absorbing=2, covariance="model", **KEYS).cov_params().to_numpy()
+    influence = slopes[:, :, 1].mean(1) @ bread @ slopes[:, :, 0] + (at[:, 1] - at[:, 1].mean()) / len(at)
+    found = fit.time_in_state("treated", levels=0).iloc[1]
+    assert_allclose(
+        [found["estimate"], found["std_error"]], [at[:, 1].mean(), np.linalg.norm(influence)], rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("options", [{"margins": "nominal"}, {"thresholds": "treated"}])
+def test_frequencies_are_copies_and_blank_rows_are_missed_visits(short, options):
+    data = short[0]
+    twice = pd.concat([data, data.assign(patient=data["patient"] + 100)])
+    every = pd.MultiIndex.from_product([range(60), range(5)], names=["patient", "day"])
+    blanks = data.set_index(["patient", "day"]).reindex(every).reset_index().assign(n=2)
+    a = jc.transition(SHORT, twice, absorbing=2, **options, **KEYS).occupancy("treated")
+    b = jc.transition(SHORT, blanks, absorbing=2, weights="n", **options, **KEYS).occupancy("treated")
+    assert_allclose(a[["estimate", "lower"]], b[["estimate", "lower"]], rtol=1e-4)
+    assert_allclose(a.groupby(["treated", "day"])["estimate"].sum(), 1)
+
+
+def test_one_event_with_a_rate_for_each_day_gives_the_life_table(ward):
+    dead = ward.assign(state=(ward["state"] == 6) * 1).query("day <= 3")
+    found = jc.transition("state ~ C(day)", dead, absorbing=1, **KEYS).occupancy(levels=1)
+    assert_allclose(found["estimate"], dead.groupby("day")["state"].sum().cumsum()[1:] / 400, atol=1e-6)
+
+
+def test_draws_stop_at_death_and_follow_the_occupancy(short):
+    data, _ = short
+    fit = jc.transition(SHORT, data.assign(n=100), absorbing=2, weights="n", **KEYS)
+    drawn = fit.simulate(rng=0)
+    assert not (drawn.groupby("patient")["state"].shift() == 2).any()
+    assert (drawn["state"] == 2).sum() / 6000 == pytest.approx(
+        fit.occupancy(levels=2)["estimate"][3], abs=0.02
+    )
+    assert_allclose(fit.refit(drawn).params, fit.params, atol=0.15)
+
+
+def test_the_check_passes_sparse_steps_and_finds_a_lasting_risk(fit):
+    assert fit.check().regression["p_value"].min() > 0.05
+    rng, (patient, day) = np.random.default_rng(0), np.indices((150, 8)).reshape(2, -1)
+    state = 1 * (2 * rng.normal(size=150)[patient] + rng.logistic(size=len(day)) > 0)
+    frail = pd.DataFrame({"patient": patient, "day": day, "state": state})
+    assert jc.transition("state ~ day", frail, **KEYS).check().p_value < 1e-4
+
+
+def test_one_step_is_marked_and_the_plot_stacks_to_one(short):
+    fit = short[1]
+    assert fit.risk_differences("treated")["note"].str.contains("one step").all()
+    bands = [band.get_data() for band in fit.plot_occupancy("treated").patches]
+    assert_allclose(
+        [band.values - band.baseline for band in bands[3:]],
+        np.reshape(fit.occupancy("treated")["estimate"][12:], (4, 3)).T,
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda d: d, {"absorbing": 5}, "patient = 1, day = 6"),
+        (lambda d: d, {"absorbing": 9}, "has 9"),
+        (lambda d: d.assign(day=d["day"] + d["patient"] / 1000), {}, "scheduled visit"),
+        (lambda d: d.assign(age=d["age"] + d["day"]).drop(3), {}, "'age' at patient = 1, day = 3"),
+        (lambda d: d.assign(previous=d["age"]), {"thresholds": "previous"}, "Rename it"),
+        (lambda d: d.query("day == 0"), {}, "no transition"),
+    ],
+)
+def test_bad_input_names_its_cause(ward, change, options, message):
+    with pytest.raises(jc.DataError, match=message):
+        jc.transition(FORMULA, change(ward), **options, **KEYS)
+
+
+def test_the_command_gives_the_days_gained():
+    words = [
+        "transition",
+        "ward",
+        FORMULA,
+        "--cluster=patient",
+        "--unit=day",
+        "--absorbing=6",
+        "--by=treated",
+        "--json",
+    ]
+    found = json.loads(CliRunner().invoke(jointcat, words).stdout)
+    assert found["time_differences"][0]["estimate"] == pytest.approx(15.6289 - 11.9635, abs=2e-4)
