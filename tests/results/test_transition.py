@@ -92,6 +92,16 @@ def test_frequencies_are_copies_and_blank_rows_are_missed_visits(short, options)
     assert_allclose(a.groupby(["treated", "day"])["estimate"].sum(), 1)
 
 
+def test_the_previous_state_is_a_factor_unless_a_term_says_otherwise(ward):
+    week = ward.query("day <= 5")
+    assert jc.transition("state ~ I(previous)", week, absorbing=6, **KEYS).n_params == 5 + 1
+    with pytest.warns(jc.JointcatWarning):  # the factor holds the number, so one of its columns is aliased
+        free = jc.transition("state ~ 1", week, absorbing=6, thresholds="I(previous)", **KEYS)
+    assert free.formula == "state ~ 1 + C(previous)"
+    with pytest.raises(jc.ModelError, match=r"C\(previous\)"):
+        jc.transition("state ~ previous + I(previous):day", week, absorbing=6, **KEYS)
+
+
 def test_one_event_with_a_rate_for_each_day_gives_the_life_table(ward):
     dead = ward.assign(state=(ward["state"] == 6) * 1).query("day <= 3")
     found = jc.transition("state ~ C(day)", dead, absorbing=1, **KEYS).occupancy(levels=1)

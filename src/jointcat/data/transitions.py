@@ -136,7 +136,8 @@ def prepare_steps(spec: Specification, data: Frame, absorbing: Any, *, again: bo
     frame = given.assign(**{PREVIOUS: earlier}).iloc[np.flatnonzero(steps)]
     varies = np.ptp(histories.earlier[steps & (histories.state >= 0)]) > 0
     if varies and PREVIOUS not in formula_variables(spec.terms):
-        spec = replace(spec, formula=f"{spec.formula.rstrip()} + {PREVIOUS}")
+        factor = f"C({PREVIOUS})" if _is_number(spec, course) else PREVIOUS
+        spec = replace(spec, formula=f"{spec.formula.rstrip()} + {factor}")
     study = prepare(spec, frame, Needs(), partial(_bridged, histories))
     assert study.evidence
     notices = tuple(notice for notice in study.notices if notice.kind != "unclustered")
@@ -198,13 +199,22 @@ def _variables(spec: Specification) -> list[str]:
     return formula_variables(f"{spec.terms} + {spec.thresholds or 1}")
 
 
+def _is_number(spec: Specification, course: Course) -> bool:
+    """Whether the states are numbers, and some term computes with the previous one."""
+    factors = [factor for term in formula_terms(f"{spec.terms} + {spec.thresholds or 1}") for factor in term]
+    computed = any(Use.NUMBER in uses(f).get(PREVIOUS, Use(0)) for f in factors if "(" in f or "{" in f)
+    number = computed and pd.Index(course.states.values).dtype.kind in "iuf"
+    if number and PREVIOUS in factors:
+        raise ModelError(
+            f"One term computes with '{PREVIOUS}', so another must say what it means: write C({PREVIOUS}) for the "
+            f"factor, or I({PREVIOUS}) for the number."
+        )
+    return number
+
+
 def _as_column(spec: Specification, course: Course, codes: Array) -> Any:
-    """States as a factor; as numbers where the formula computes with them."""
-    factors = [
-        f for term in formula_terms(f"{spec.terms} + {spec.thresholds or 1}") for f in term if "(" in f
-    ]
     values = pd.Index(course.states.values)
-    if values.dtype.kind in "iuf" and any(Use.NUMBER in uses(f).get(PREVIOUS, Use(0)) for f in factors):
+    if _is_number(spec, course):
         return np.where(codes >= 0, values.to_numpy()[codes], np.nan)
     return pd.Categorical.from_codes(codes, values, ordered=course.states.ordered)
 
