@@ -7,8 +7,9 @@ of one regression gets the same verdict.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from scipy import sparse
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.absorbing import absorbing_levels
 from jointcat.data.clusters import Rows
 from jointcat.data.design import Design
 from jointcat.data.keys import varying_row
@@ -53,6 +55,12 @@ class Attendance:
     """The columns of each covariate that is constant within a series. Those that leaving most depends on come first."""
     clocks: tuple[str, ...] = ()
     """The covariates that tell only the place in the series."""
+    absorbing: tuple[Any, ...] = ()
+    """The levels that nobody leaves."""
+    stops: bool = False
+    """Whether the rows stop at such a level, and do not repeat it. That is not counted as `leaving`."""
+    stepwise: bool = False
+    """Whether each row is a step from the state before, as in a transition model."""
 
     @property
     def selective(self) -> bool:
@@ -61,8 +69,8 @@ class Attendance:
 
     @property
     def dropout_only(self) -> bool:
-        """Whether they foretell leaving and not the gaps, so that weights can undo it."""
-        return self.leaving < LEVEL <= self.timing
+        """Whether they foretell leaving and not the gaps, so that weights can undo it. None stands for the dead."""
+        return self.leaving < LEVEL <= self.timing and not self.stops
 
     @property
     def informative_size(self) -> bool:
@@ -73,6 +81,7 @@ class Attendance:
 def attendance(
     spec: Specification,
     rows: Rows,
+    levels: Labels,
     units: Labels | None,
     design: Design,
     covariates: pd.DataFrame,
@@ -83,20 +92,26 @@ def attendance(
     place = rows.unit if scheduled else rows.columns.get("time") if spec.time and not spec.trials else None
     sizes = np.bincount(rows.series, rows.columns.get("count") if spec.trials else None)
     unequal = bool(sizes.min() < sizes.max())
+    copies = None if spec.survey else rows.weight
     if place is None:
         totals = np.bincount(rows.cluster, sizes[rows.series] / np.bincount(rows.series)[rows.series])
-        if not (unequal or np.ptp(totals) > 0.5):
-            return Attendance(ordered=False)
+        found = _along_clock(rows, copies, levels, design, covariates, 0 if spec.trials else int(sizes.max()))
+        if found.stops or not (unequal or np.ptp(totals) > 0.5):
+            return found
         test = _Test.of(spec, rows, design, covariates, sampling)
         strata = np.zeros(len(rows.y), int) if rows.unit is None else rows.unit
         outcomes = [sizes[rows.series], totals[rows.cluster]][: 2 if spec.group else 1]
         everywhere = np.arange(len(rows.y))
         p = min(test.p_values(np.log(outcome), everywhere, strata)[0] for outcome in outcomes)
-        return Attendance(ordered=False, unequal=True, size=p * len(outcomes))
+        return replace(found, unequal=True, size=p * len(outcomes))
 
-    complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
-    if sizes.max() < 2 or (complete and not _may_have_clock(rows, design, covariates)):
+    if sizes.max() < 2:
         return Attendance(ordered=True)
+    final, stops = absorbing_levels(rows.series, place, rows.y, copies, place if scheduled else _bands(place))
+    absorbing = tuple(levels.values[code] for code in final)
+    complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
+    if complete and not _may_have_clock(rows, design, covariates):
+        return Attendance(ordered=True, absorbing=absorbing)
     order = np.lexsort((place, rows.series))
     follows = rows.series[order[1:]] == rows.series[order[:-1]]
     before, after = order[:-1][follows], order[1:][follows]
@@ -114,20 +129,43 @@ def attendance(
             gaps.append(rise)
     test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(order))
     later[before] = 1
-    leaving, by_covariate = test.p_values(later, np.arange(len(order)), strata)
+    may_leave = ~(stops & np.isin(rows.y, final))
+    leaving, by_covariate = test.p_values(later[may_leave], np.flatnonzero(may_leave), strata)
     gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + tol.NEGLIGIBLE)]
     timing = [test.p_values(np.log(gap[gap > 0]), before[gap > 0], strata)[0] for gap in gaps]
-    ends_early = (later == 0) & (place < place.max())
+    ends_early = (later == 0) & (place < place.max()) & may_leave
     ranked = sorted(test.constant, key=lambda name: by_covariate.get(name, 1))
     return Attendance(
         ordered=True,
         unequal=unequal,
         leaving=leaving,
         timing=min(timing, default=1) * max(len(timing), 1),
-        leavers=float(ends_early.sum() if spec.survey or rows.weight is None else rows.weight @ ends_early),
+        leavers=float(ends_early.sum() if copies is None else copies @ ends_early),
         constant={name: test.constant[name].shape[1] for name in ranked},
         clocks=tuple(clocks),
+        absorbing=absorbing,
+        stops=stops,
     )
+
+
+def _along_clock(
+    rows: Rows, copies: Array | None, levels: Labels, design: Design, covariates: pd.DataFrame, longest: int
+) -> Attendance:
+    """With no order given, a number that no series repeats and all share may still show a level that nobody leaves."""
+    few = rows.series < 100
+    for name in design.variables if longest > 2 else ():
+        if covariates[name].dtype.kind not in "iuf":
+            continue
+        values = covariates[name].to_numpy()
+        pairs = pd.DataFrame({"series": rows.series[few], "value": values[few]})
+        if pairs["value"].nunique() <= 2 * longest and not pairs.duplicated().any():
+            final, stops = absorbing_levels(rows.series, values, rows.y, copies, _bands(values))
+            if len(final):
+                absorbing = tuple(levels.values[code] for code in final)
+                return Attendance(
+                    ordered=False, unequal=stops, clocks=(name,), absorbing=absorbing, stops=stops
+                )
+    return Attendance(ordered=False)
 
 
 def _may_have_clock(rows: Rows, design: Design, covariates: pd.DataFrame) -> bool:
