@@ -1,113 +1,204 @@
-"""How a fit moves with the coefficient of the unseen response in its dropout model."""
+"""How far the responses of those who left must depart from the model, in each arm, to change a conclusion."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from textwrap import fill
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from jointcat.arrays import Array
 from jointcat.errors import Notice
-from jointcat.estimate.likelihood.space import parameter_index
-from jointcat.inference.dropout_sensitivity import SLOT
+from jointcat.inference.uncertainty import quantile
+from jointcat.predict.tipping import Grid
 from jointcat.render import plot_style as plotting
 from jointcat.render.document import Document, Table, Text
-from jointcat.render.phrases import confidence
+from jointcat.render.phrases import confidence, p_phrase, p_value, with_interval
 from jointcat.render.result import Result
-from jointcat.results.sentences import slopes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_STRATEGIES = {
+    "mar": "missing at random",
+    "jump-to-reference": "jump to reference",
+    "copy-reference": "copy reference",
+}
+_MOST_LABELLED = 13
+"""Shifts on an axis whose cells still have room for a p-value."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DropoutSensitivity(Result):
-    """Fits at fixed values of `current`, the log odds ratio of leaving for the unseen response. 0 is MAR.
+class TippingPoint(Result):
+    """The result of `Fit.tipping_point`: one effect, pooled at every pair of shifts of two arms.
 
     Attributes
     ----------
-    fits : dict
-        Each `Fit`, by its value of `current`.
+    notices : tuple of Notice
+        Any doubts of the fit that made the imputations.
     """
 
-    fits: Mapping[float, Any]
-    _alpha: float
-
-    @property
-    def notices(self) -> tuple[Notice, ...]:
-        """Those of each fit, except on the data."""
-        return tuple(
-            Notice(notice.kind, f"At {value:g}: {notice}")
-            for value, fit in self.fits.items()
-            for notice in fit.notices
-            if notice.kind != "fixed" and notice not in fit._record.study.notices
-        )
+    _grid: Grid
+    notices: tuple[Notice, ...]
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row for each value and parameter: `current`, the columns of `Fit.tidy`, `llf` and `converged`."""
-        parts = {
-            value: fit.tidy(self._alpha).assign(llf=fit.llf, converged=fit.converged)
-            for value, fit in self.fits.items()
-        }
-        rows = pd.concat(parts, names=["current"]).reset_index(0)
-        return rows[~rows["term"].str.startswith(SLOT)].reset_index(drop=True)
+        """A row for each pair, `shift_treated` and `shift_reference`.
+
+        It has `estimate`, `std_error`, `lower`, `upper`, `statistic`, `df`, `p_value`, `fmi`, and `tipped`: whether
+        the conclusion differs from that with no shift.
+        """
+        verdict = self._verdicts
+        return self._grid.table.assign(tipped=(verdict != verdict[self._zero, self._zero]).ravel())
+
+    @property
+    def imputed(self) -> pd.DataFrame:
+        """The share of each level among the responses imputed after leaving, by arm and shift."""
+        return self._grid.imputed.copy()
+
+    @property
+    def points(self) -> pd.Series:
+        """By arm, the smallest shift of that arm alone that tips the conclusion; NaN if none in the grid does.
+
+        It is interpolated between the grid's shifts.
+        """
+        sizes, zero, verdict = self._sizes, self._zero, self._verdicts
+        statistic, limit = self._square("statistic"), quantile(self._grid.alpha, self._square("df"))
+        points = []
+        for line in (np.s_[:, zero], np.s_[zero, :]):
+            crossings = []
+            for path in (np.arange(zero, len(sizes)), np.arange(zero, -1, -1)):
+                if (changed := verdict[line][path] != verdict[zero, zero]).any():
+                    ends = path[changed.argmax() - 1 : changed.argmax() + 1]
+                    side = verdict[zero, zero] or verdict[line][ends[1]]
+                    before, after = side * statistic[line][ends] - limit[line][ends]
+                    crossings.append(np.interp(before / (before - after), [0, 1], sizes[ends]))
+            points.append(min(crossings, key=abs, default=np.nan))
+        return pd.Series(points, pd.Index(self._grid.arms, name=self._grid.arm), name="shift")
+
+    @property
+    def sentence(self) -> str:
+        """The effect with no shift, and where the conclusion tips."""
+        grid, table = self._grid, self.table
+        start = table.iloc[self._zero * (len(self._sizes) + 1)]
+        value, interval = with_interval(start["estimate"], start["lower"], start["upper"])
+        against = "" if grid.null in (0, 1) else f" against {grid.null:g}"
+        first = (
+            f"Under {_STRATEGIES[grid.strategy]}, the {grid.effect} is {value} ({confidence(grid.alpha)} CI "
+            f"{interval}, {p_phrase(start['p_value'], 3)}{against})."
+        )
+        change = "stops being" if start["p_value"] < grid.alpha else "becomes"
+        tipped, span = table[table["tipped"]], f"from {self._sizes[0]:g} to {self._sizes[-1]:g}"
+        if tipped.empty:
+            return (
+                f"{first} No pair of shifts {span} in the log odds of those who left changes that conclusion."
+            )
+        alone = [
+            f"by about {shift:+.2f} with {grid.arm} = {arm} alone (odds times {np.exp(shift):.2g})"
+            for arm, shift in self.points.dropna().items()
+        ]
+        if alone:
+            return f"{first} It {change} significant if the log odds of those who left shift {', or '.join(alone)}."
+        both = tipped[["shift_treated", "shift_reference"]].to_numpy()
+        a, b = both[np.hypot(*both.T).argmin()]
+        return (
+            f"{first} No shift {span} in one arm alone changes that conclusion. It {change} significant if the "
+            f"log odds of those who left shift by {a:+g} with {grid.arm} = {grid.arms[0]} and by {b:+g} with "
+            f"{grid.arm} = {grid.arms[1]}."
+        )
+
+    @property
+    def _sizes(self) -> Array:
+        return np.unique(self._grid.table["shift_treated"])
+
+    @property
+    def _zero(self) -> int:
+        return int(np.argmax(self._sizes == 0))
+
+    def _square(self, name: str) -> Array:
+        """A column as (treated, reference)."""
+        result: Array = self._grid.table[name].to_numpy().reshape(len(self._sizes), -1)
+        return result
+
+    @property
+    def _verdicts(self) -> Array:
+        """The sign of each significant effect; else 0."""
+        result: Array = np.sign(self._square("statistic")) * (self._square("p_value") < self._grid.alpha)
+        return result
 
     def _describe(self) -> Document:
-        table, llf = self.table, pd.Series({value: fit.llf for value, fit in self.fits.items()})
-        fits = {"odds ratio": np.exp(llf.index.to_series().clip(upper=700)), "log-likelihood": llf}
-        likelihoods = pd.DataFrame(fits | {"deviance from the best": 2 * (llf.max() - llf)})
-        margins = table[table["part"] == "margins"]
-        margins = margins.iloc[np.argsort(pd.factorize(margins["term"])[0], kind="stable")]
-        shown = margins[["term", "current", "estimate", "std_error", "lower", "upper", "p_value"]]
-        formats = {"current": "{:g}".format}
-        body: list[Text | Table] = [
-            Text("current is the log odds ratio of leaving for the unseen response; 0 is MAR."),
-            Table.of(
-                likelihoods.rename_axis("current").reset_index(), index=False, digits=3, formats=formats
-            ),
-            Table.of(
-                shown, f"Coefficients, with {confidence(self._alpha)} intervals", index=False, formats=formats
-            ),
+        grid, table = self._grid, self.table
+        shifts, (treated, reference) = [f"{size:g}" for size in self._sizes], grid.arms
+        marked = table["p_value"].map(lambda p: p_value(p, 3)) + np.where(table["tipped"], "*", " ")
+        rows = [
+            [shift, *own]
+            for shift, own in zip(shifts, marked.to_numpy().reshape(len(shifts), -1), strict=True)
         ]
-        return Document("Sensitivity to dropout", body, self.notices, {"table": table})
+        shares = self.imputed.dropna().rename(index="{:g}".format, level=1)
+        body: list[Text | Table] = [
+            Text(self.sentence),
+            Text(
+                f"{grid.leavers[0]:,} left with {grid.arm} = {treated}, and {grid.leavers[1]:,} with {grid.arm} = "
+                f"{reference}. At each pair of shifts, Rubin's rules pool {grid.m} imputed data sets, each analysed "
+                "by GEE under working independence."
+            ),
+            Table(
+                f"p-values by the shift of {treated} (rows) and of {reference} (columns); * has tipped",
+                ["", *shifts],
+                rows,
+            ),
+            Table.of(shares, "Share of each level among the responses imputed after leaving", digits=3),
+        ]
+        values = {"sentence": self.sentence, "points": self.points, "table": table, "n_imputations": grid.m}
+        return Document("Tipping point", body, self.notices, values)
 
-    def plot_estimates(self, terms: str | Sequence[str] | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw estimates and their intervals against `current`.
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the grid of p-values, with the cells in colour where the conclusion has tipped.
 
         Parameters
         ----------
-        terms : str or list of str, optional
-            The parameters; by default the regression's covariates.
         ax : matplotlib.axes.Axes, optional
             Where to draw; by default a new figure.
 
         Returns
         -------
         matplotlib.axes.Axes
-            The axes drawn on.
+            The axes drawn on. The cell with no shift has a frame.
         """
-        table, first = self.table, next(iter(self.fits.values()))._record
-        if terms is None:
-            terms = slopes(first) or first.model.margins.names
-        known = list(table["term"].unique())
-        chosen = [known[parameter_index(known, t)] for t in ([terms] if isinstance(terms, str) else terms)]
-        ax = plotting.axes(ax)
-        for i, term in enumerate(chosen):
-            rows, style = table[table["term"] == term], plotting.series_style(i)
-            x, shown = rows["current"], rows[["estimate", "lower", "upper"]].where(rows["converged"], axis=0)
-            ax.plot(x, shown["estimate"], label=plotting.literal(term), **style)
-            ax.fill_between(x, shown["lower"], shown["upper"], color=style["color"], alpha=0.12, linewidth=0)
-            ax.plot(
-                x,
-                shown[["lower", "upper"]],
-                color=style["color"],
-                linestyle=style["linestyle"],
-                linewidth=0.6,
+        from matplotlib.colors import ListedColormap
+        from matplotlib.patches import Patch, Rectangle
+
+        grid, count, ax = self._grid, len(self._sizes), plotting.axes(ax, 6.4, 5.4)
+        verdict, places = self._verdicts, np.arange(count)
+        # The conclusion with no shift is grey, and each of the other two has a colour.
+        shade = (verdict - verdict[self._zero, self._zero]) * (-verdict[self._zero, self._zero] or 1) % 3
+        colours = ListedColormap(["#F2F2F2", *plotting.COLOURS[5:]])
+        ax.pcolormesh(places, places, shade, cmap=colours, vmin=0, vmax=2, edgecolors="white", linewidth=0.5)
+        words = {-1: "Significant, below", 0: "Not significant", 1: "Significant, above"}
+        patches = [
+            Patch(
+                facecolor=colours(int(shade[verdict == own][0])),
+                edgecolor="grey",
+                label=f"{words[own]} {grid.null:g}" if own else words[own],
             )
-        if table.loc[table["term"].isin(chosen), "part"].ne("association").all():
-            ax.axhline(0, color="grey", linewidth=0.8, zorder=0)
-        ax.set_xlabel("Log odds ratio of leaving for the unseen response (0 is MAR)")
-        ax.set_ylabel(f"Estimate, with {confidence(self._alpha)} interval")
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+            for own in np.unique(verdict)
+        ]
+        ax.legend(
+            handles=patches,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.12),
+            ncols=3,
+            frameon=False,
+            fontsize="small",
+        )
+        ax.add_patch(Rectangle((self._zero - 0.5, self._zero - 0.5), 1, 1, fill=False, linewidth=1.5))
+        if count <= _MOST_LABELLED:
+            for (i, j), p in np.ndenumerate(self._square("p_value")):
+                ax.text(j, i, p_value(p, 3), ha="center", va="center", fontsize=min(10, 75 / count))
+        step = -(-count // _MOST_LABELLED)
+        ticks = places[self._zero % step :: step]
+        for axis, arm in zip((ax.yaxis, ax.xaxis), grid.arms, strict=True):
+            axis.set_ticks(ticks, [f"{size:.3g}" for size in self._sizes[ticks]])
+            axis.set_label_text(plotting.literal(f"Shift in the log odds after leaving, {grid.arm} = {arm}"))
+        ax.set_title(plotting.literal(fill(f"p-values of the {grid.effect}", 65)), fontsize="medium")
         return ax
