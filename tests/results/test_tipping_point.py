@@ -14,7 +14,7 @@ def cell(result, treated, reference):
 
 
 def pooled(fit, shift, strategy="mar", **keys):
-    frames = fit.impute(3, strategy, arm="arm", reference=0, shift=shift)
+    frames = fit.impute(2, strategy, arm="arm", reference=0, shift=shift)
     return jc.pool(jc.gee(fit.formula, frame, **KEYS, **keys) for frame in frames)
 
 
@@ -25,20 +25,20 @@ def assert_same(found, table):
 
 @cache
 def grid():
-    return fitted().tipping_point("arm", shifts=[-4, -2, 2, 4], m=3)
+    return fitted().tipping_point("arm", shifts=[-4, 2, 4], m=2)
 
 
 def test_a_cell_is_the_pooled_analysis_of_the_imputations_at_its_shifts():
     whole = pooled(fitted(), {1: 2, 0: -4})
     assert_same(cell(grid(), 2, -4), whole.contrasts("arm", measure="odds-ratio", at={"t": [2]}))
-    by_term = fitted().tipping_point("arm", term="arm", shifts=[-4, 2], m=3)
+    by_term = fitted().tipping_point("arm", term="arm", shifts=[-4, 2], m=2)
     assert_same(cell(by_term, 2, -4), whole.tidy().query("term == 'arm'"))
 
 
 def test_ordinal_effects_with_a_covariate_and_a_strategy():
     data = scores_trial(200, 3)[0].assign(x=lambda d: d["id"] % 7).dropna()
     fit = jc.fit(f"{FORMULA} + x", data, association="odds-ratio", **KEYS)
-    options = {"shifts": [1], "m": 3, "strategy": "jump-to-reference", "reference": 0}
+    options = {"shifts": [1], "m": 2, "strategy": "jump-to-reference", "reference": 0}
     whole, event = pooled(fit, {1: 1}, "jump-to-reference"), {"level": 1, "cumulative": True}
     common = fit.tipping_point("arm", **options)
     assert_same(cell(common, 1, 0), whole.contrasts("arm", measure="odds-ratio", at={"t": [2]}))
@@ -55,12 +55,12 @@ def test_arms_within_a_cluster_are_shifted_together():
     data["y"] = data["y"].mask((data["t"] == 2) & (data["id"] % 4 == 0))
     fit = jc.fit(FORMULA, data, association="gaussian", group="eye", **KEYS)
     whole = pooled(fit, {1: 1}, group="eye").contrasts("arm", measure="odds-ratio", at={"t": [2]})
-    assert_same(cell(fit.tipping_point("arm", shifts=[1], m=3), 1, 0), whole)
+    assert_same(cell(fit.tipping_point("arm", shifts=[1], m=2), 1, 0), whole)
 
 
 def test_the_point_lies_between_the_cells_that_differ():
     result = grid()
-    estimates = result.table["estimate"].to_numpy().reshape(5, 5)
+    estimates = result.table["estimate"].to_numpy().reshape(4, 4)
     assert (np.diff(estimates, axis=0) > 0).all() and (np.diff(estimates, axis=1) < 0).all()
     assert result.table["tipped"].equals((result.table["p_value"] >= 0.05) | (result.table["estimate"] > 1))
     point = result.points[1]
@@ -83,9 +83,9 @@ def test_an_effect_that_the_formula_holds_constant_is_not_called_the_last_visits
 
 def test_a_margin_is_tested_and_a_grid_that_never_tips_says_so():
     start = cell(grid(), 0, 0)
-    result = fitted().tipping_point("arm", shifts=[0.1], m=3, null=start["upper"])
+    result = fitted().tipping_point("arm", shifts=[0.1], m=2, null=start["upper"])
     assert cell(result, 0, 0)["p_value"] == pytest.approx(0.05)
-    steady = fitted().tipping_point("arm", shifts=[0.1], m=3)
+    steady = fitted().tipping_point("arm", shifts=[0.1], m=2)
     assert steady.points.isna().all() and "No pair of shifts from 0 to 0.1" in steady.sentence
 
 

@@ -5,7 +5,7 @@ strategies by reference are those of Carpenter, Roger and Kenward (2013), and th
 Ratitch, O'Kelly and Tosiello (2013).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, Self, get_args
@@ -56,7 +56,7 @@ def impute(
         code = fit.study.levels.named(level, fit.study.spec.response)
         if len(code) > 1:
             raise ModelError(f"level= takes one level, not {level!r}.")
-        return [completed(fit, missed, np.where(missed.wanted, code, missed.y)) for _ in range(m)]
+        return completed(fit, missed, [np.full(len(missed.y), code[0])] * m)
     shifts = np.zeros((1, len(missed.y)))
     if shift is not None:
         if not isinstance(shift, Mapping) or not all(
@@ -67,10 +67,8 @@ def impute(
         for value, size in shift.items():
             shifts[0, np.isin(codes, labels.named(value, arm))] = size
     imputer = Imputer.of(fit, missed, strategy, arm, reference)
-    return [
-        completed(fit, missed, imputer.draw(shifts, own)[0])
-        for own in tracked(generators(rng, m), m, "Imputations")
-    ]
+    draws = (imputer.draw(shifts, own)[0] for own in tracked(generators(rng, m), m, "Imputations"))
+    return completed(fit, missed, draws)
 
 
 def generators(rng: Seed, m: int) -> list[np.random.Generator]:
@@ -89,16 +87,19 @@ def missed_rows(fit: Record) -> Missed:
     return Missed(frame, missed.y[row], missed.wanted[row], missed.left[row], series, missed.place[row])
 
 
-def completed(fit: Record, missed: Missed, y: Array) -> pd.DataFrame:
-    """The frame with the levels that the codes stand for, as the data spell them."""
+def completed(fit: Record, missed: Missed, draws: Iterable[Array]) -> list[pd.DataFrame]:
+    """For each set of codes, the frame with the levels that they stand for, as the data spell them."""
     frame, spec = missed.frame, fit.study.spec
+    values, name = response_values(frame, spec), spelling(frame, spec.response)
     example = np.array([np.argmax(missed.y == a) for a in range(fit.model.shape.f)])
-    values = response_values(frame, spec).take(np.where(missed.wanted, example[y], np.arange(len(y))))
-    if values.notna().all():
-        values = values.astype(
-            response_values(fit.study.given, spec).dtype
-        )  # new rows made floats of integers
-    return frame.assign(**{spelling(frame, spec.response): values.array})
+    own = np.where(missed.wanted, example[0], np.arange(len(frame)))
+    # New rows make floats of integers.
+    whole = values.take(own).notna().all()
+    dtype = response_values(fit.study.given, spec).dtype if whole else values.dtype
+    return [
+        frame.assign(**{name: values.take(np.where(missed.wanted, example[y], own)).astype(dtype).array})
+        for y in draws
+    ]
 
 
 def arms(missed: Missed, arm: str | None) -> tuple[Labels, Array]:

@@ -1,4 +1,4 @@
-"""One effect, pooled over imputations at every pair of shifts of two arms (Yan, Lee and Li 2009)."""
+"""One effect, pooled over imputations at every pair of shifts of two arms."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -220,7 +220,7 @@ class _Analysis:
     def of(cls, fit: Record, missed: Missed, question: Question, pair: tuple[Any, Any]) -> Self:
         """The fit's own formula, on every row that has or gets a response."""
         spec = fit.study.spec
-        study = prepare(replace(spec, weights=None), completed(fit, missed, missed.y.clip(0)))
+        study = prepare(replace(spec, weights=None), completed(fit, missed, [missed.y.clip(0)])[0])
         raw, offset = encode(spec, study.designs, columns(study.used, study.variables()))
         unit = study.units.codes(column(study.used, spec.unit)) if study.units and spec.unit else None
         others = {} if offset is None else {"offset": offset}

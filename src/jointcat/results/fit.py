@@ -269,7 +269,7 @@ class Fit(JointPredictions):
         """Find how far those who left must differ from the model, in each of two arms, to change a conclusion.
 
         At each pair of shifts this pools `gee` fits of the same formula, under working independence, to the frames
-        of `impute`. All pairs share their random numbers (Yan, Lee and Li 2009).
+        of `impute`. All pairs share their random numbers.
 
         Parameters
         ----------
