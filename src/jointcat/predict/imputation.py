@@ -200,11 +200,11 @@ class Imputer:
 
     def draw(self, shifts: Array, rng: np.random.Generator) -> Array:
         """(s, rows) every response's code, under s sets of shifts (s, rows) that share their random numbers."""
-        noise, theta = rng.logistic(size=shifts.shape[1]), self._coefficients(rng)
+        noise, theta = np.asarray(rng.logistic(size=shifts.shape[1])), self._coefficients(rng)
         # The last column serves the rows of -1.
         y = np.tile(np.r_[self.missed.y, -1].astype(np.int8), (len(shifts), 1))
         for stage in self.stages:
-            for k in np.flatnonzero(stage.wanted.any(1)):
+            for k in np.flatnonzero(stage.wanted.any(1)).tolist():
                 own = np.flatnonzero(stage.wanted[k])
                 row = stage.row[k, own]
                 p = self._conditional(theta, stage, own, k, y)

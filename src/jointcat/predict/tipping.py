@@ -150,9 +150,9 @@ def _one_imputation(
         y = np.where(treated, y[:, None], y)
     zero, f = int(np.argmax(sizes == 0)), imputer.fit.model.shape.f
     drawn = [np.bincount(own, minlength=f) for own in (*y[:, zero, treated], *y[zero][:, control])]
-    y = y.reshape(count**2, -1)
-    first, which = distinct(y.T)
-    return np.array([analysis.effect(own) for own in y[first]])[which], np.array(drawn)
+    cells = y.reshape(count**2, -1)
+    first, which = distinct(cells.T)
+    return np.array([analysis.effect(own) for own in cells[first]])[which], np.array(drawn)
 
 
 def _sizes(shifts: Sequence[float], m: int) -> Array:
