@@ -42,6 +42,10 @@ stress: setup
 
 calibration: setup
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.clustered_tables 400
+	$(BIN)/python -m benchmarks.transitions
+	$(BIN)/python -m benchmarks.imputation 150
+	$(BIN)/python -m benchmarks.icc_coverage
 
 rerandomised: setup
 	$(BIN)/python -m benchmarks.rerandomised

@@ -10,6 +10,7 @@ from .api.pool import pool as pool
 from .api.select import select as select
 from .api.simulate import simulate as simulate
 from .api.table import table as table
+from .api.transition import transition as transition
 from .data.clusters import Block as Block
 from .data.specification import Needs as Needs
 from .data.stack import stack as stack
@@ -58,8 +59,9 @@ from .results.posterior.check import PredictiveCheck as PredictiveCheck
 from .results.posterior.criteria import Loo as Loo
 from .results.posterior.result import Posterior as Posterior
 from .results.regression import Regression as Regression
-from .results.sensitivity import DropoutSensitivity as DropoutSensitivity
+from .results.sensitivity import TippingPoint as TippingPoint
 from .results.subgroups import Subgroups as Subgroups
+from .results.transition import TransitionFit as TransitionFit
 from .scores.comparison import ScoreComparison as ScoreComparison
 from .scores.model import ScoreModel as ScoreModel
 from .scores.paired_scores import paired_scores as paired_scores

@@ -31,5 +31,5 @@ class Combined(Result):
             if isinstance(part, Document):
                 body += [Heading(part.title), *part.body]
             else:
-                body.append(Table.of(part, name.capitalize(), index=False))
+                body.append(Table.of(part, name.replace("_", " ").capitalize(), index=False))
         return Document(self.main.title, body, self.notices, {**self.main.values, **self.parts})

@@ -29,6 +29,9 @@ table_options = grouped(
     word_options,
     out_option,
     click.option("--crude", is_flag=True, help="In that table, put crude effects beside the adjusted ones."),
+    click.option(
+        "--save", metavar="FILE", help="Save the fit as .json, without its data, for `jointcat predict`."
+    ),
 )
 
 
@@ -50,7 +53,21 @@ def input_files(options: Options) -> list[str]:
 
 
 def table_writer(options: Options) -> Callable[[Any], None]:
-    """Check `table_options` before any work, and give the function that then writes a result's table."""
+    """Check `table_options` before any work, and give the function that then writes a result's files."""
+    write_table = _table_writer(options)
+    if options["save"] is None:
+        return write_table
+    file = destination.checked(options["save"], (".json",), input_files(options))
+
+    def write(result: Any) -> None:
+        write_table(result)
+        result.save(file)
+        report_written(options["save"])
+
+    return write
+
+
+def _table_writer(options: Options) -> Callable[[Any], None]:
     out, words = options["out"], worded(options)
     if out is None:
         if any(words.values()):

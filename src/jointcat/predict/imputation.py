@@ -27,7 +27,7 @@ from jointcat.errors import DataError, ModelError, Notice, listing
 from jointcat.inference.record import Record
 from jointcat.predict.clusters import fault, spelling
 from jointcat.predict.effects import covariates_of
-from jointcat.predict.joint import _given_the_others
+from jointcat.predict.joint import given_the_others
 from jointcat.predict.simulation import expanded
 from jointcat.progress import tracked
 
@@ -218,7 +218,7 @@ class Imputer:
         first, which = distinct(np.vstack([stage.kind[cluster], known]))
         block = replace(stage.block.take(cluster[first]), y=known[:, first])
         parts = [
-            _given_the_others(self.fit, theta, part, np.full(len(part.weight), k))
+            given_the_others(self.fit, theta, part, np.full(len(part.weight), k))
             for part in block.split(8 * BLOCK_CELLS / self.fit.model.kernel.width)
         ]
         result: Array = np.hstack(parts)[:, which].reshape(-1, len(y), len(own))

@@ -129,7 +129,7 @@ def conditional_probabilities(
             step = max(1, int(8 * BLOCK_CELLS / (len(block.y) * fit.model.kernel.width)))
             for start in range(0, len(cluster), step):
                 k, i = position[start : start + step], cluster[start : start + step]
-                result[at[k, i]] = _given_the_others(fit, theta, block.take(i), k).T
+                result[at[k, i]] = given_the_others(fit, theta, block.take(i), k).T
         return result[known]
 
     rows = np.where(known, np.cumsum(known) - 1, -1)
@@ -140,7 +140,7 @@ def conditional_probabilities(
     return _joined(parts, lambda table: _declared(fit, table)[wanted])
 
 
-def _given_the_others(fit: Record, theta: Array, block: Block, position: Array) -> Array:
+def given_the_others(fit: Record, theta: Array, block: Block, position: Array) -> Array:
     """(f, n) the distribution of each cluster's unit at `position`."""
     target = np.arange(len(block.y))[:, None] == position
     if fit.study.needs.real_time:

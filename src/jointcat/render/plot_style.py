@@ -46,6 +46,8 @@ def ratio_axis(ax: "Axes", which: Literal["x", "y"] = "x") -> None:
     low, high = axis.get_view_interval()
     steps = (1, 2, 3, 5) if high / low < 15 else (1, 2, 5) if high / low < 300 else (1,)
     wide = high / low > 6
-    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6) if wide else ticker.MaxNLocator(5))
+    axis.set_major_locator(
+        ticker.LogLocator(subs=steps, numticks=6) if wide else ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    )
     axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axis.set_minor_locator(ticker.NullLocator())

@@ -229,6 +229,7 @@ def _own_errors(fit: Record, words: Wording) -> str:
         return (
             f"Standard errors were design-based, from {counted(len(sampling.stratum), 'primary sampling unit')}"
             f"{f' in {strata:,} strata' if strata > 1 else ''}, with t on {sampling.df:,} degrees of freedom."
+            f"{' Strata with one unit were centred on the grand mean.' if sampling.lone.any() else ''}"
         )
     robust = f"Standard errors were robust to correlation within {words.cluster.many}"
     if fit.covariance == "robust":

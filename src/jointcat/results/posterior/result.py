@@ -287,8 +287,7 @@ class Posterior(BasePosterior):
 
         Returns
         -------
-        arviz.InferenceData or xarray.DataTree
-            The first under ArviZ 0, and the second from ArviZ 1 on.
+        arviz.InferenceData
         """
         drawn, mean = self._sample, self._record
         chains = {name: values.to_numpy().reshape(drawn.llf.shape) for name, values in self.draws.items()}
