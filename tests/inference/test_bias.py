@@ -245,3 +245,36 @@ def test_gaussian_ar1_follows_the_times():
     fit = jc.fit("y ~ 1", data, cluster="id", time="t", association="gaussian-ar1")
     assert fit.params["rho"] == pytest.approx(0.7, abs=3 * fit.bse["rho"]) and fit.bse["rho"] < 0.02
     assert "time-unused" in kinds(jc.fit("y ~ 1", data, time="t", association="M", **VISITS))
+
+
+def left_when(chance, visits=4, n=1500):
+    """No effects, and a risk of one half."""
+    rng = np.random.default_rng(0)
+    data = traps.alike(n, visits, rng).assign(site=lambda rows: rows["id"] % 6)
+    return traps.leaving(data, chance(data), rng)
+
+
+def test_leaving_for_a_reason_that_changes_with_the_visit_is_weighted_for():
+    data = left_when(lambda d: np.where(d["y"] == (d["visit"] == 0), 0.35, 0.05))
+    risks = jc.gee("y ~ C(visit)", data, **VISITS).marginal_probabilities("visit")
+    assert (np.abs(risks["estimate"] - 0.5) < 2.6 * risks["std_error"]).all()
+
+
+def test_leaving_for_reasons_that_cancel_over_a_wide_factor_is_found():
+    data = left_when(lambda d: np.where(d["y"] == d["site"] % 2, 0.3, 0.05))
+    fit = jc.gee("y ~ C(site) * visit", data, **VISITS)
+    assert "weighted" in {notice.kind for notice in fit.notices}
+    assert fit.wald_tests().set_index("term").loc["C(site):visit", "p_value"] > 0.01
+
+
+def test_leaving_that_the_last_response_does_not_explain_is_not_called_mended():
+    data = left_when(lambda d: np.where(d["y"] * d.groupby("id")["y"].shift() == 1, 0.6, 0.03), 5)
+    with pytest.warns(jc.DistortedMarginsWarning):
+        jc.gee("y ~ C(visit)", data, **VISITS)
+
+
+def test_the_order_of_responses_at_one_time_is_no_sign_of_selection():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(4000) // 40, "period": rng.integers(4, size=4000)})
+    data = data.assign(y=rng.integers(2, size=4000)).sort_values(["id", "period", "y"])
+    assert not jc.gee("y ~ period", data, cluster="id", time="period").notices

@@ -84,3 +84,29 @@ def test_every_table_compares_with_the_reference_level_of_the_formula():
     ratios = fit.contrasts("treat", measure="odds-ratio")
     assert list(ratios["contrast"]) == ["A / P", "B / P", "B / A"]
     assert_allclose(ratios["estimate"][:2], fit.odds_ratios()["odds_ratio"])
+
+
+def test_those_who_never_answered_are_among_those_who_started():
+    rng, person = np.random.default_rng(0), np.arange(600).repeat(3)
+    data = pd.DataFrame(
+        {"id": person, "visit": np.tile(range(3), 600), "sick": person // 2 % 2, "arm": person % 2}
+    )
+    data["y"] = (rng.logistic(size=len(data)) < 3 * data["sick"] - 2 - data["arm"]) * 1.0
+    data["y"] = data["y"].mask((data["sick"] == 1) & (person < 300))
+    fit = jc.gee("y ~ sick + arm", data, cluster="id", unit="visit")
+    own, fixed = (fit.risk_differences("arm", over=over).iloc[0] for over in ("data", data))
+    assert own["estimate"] == pytest.approx(fixed["estimate"]) and own["over"].startswith("600 clusters")
+    assert fixed["std_error"] < own["std_error"] < 1.1 * fixed["std_error"]
+
+
+def test_times_do_not_change_whom_a_repeated_cross_section_describes():
+    rng, ward = np.random.default_rng(0), np.arange(40).repeat(np.where(np.arange(40) % 4 < 2, 10, 90))
+    data = pd.DataFrame(
+        {"id": ward, "arm": ward % 2, "big": ward % 4 // 2, "period": np.arange(len(ward)) % 5}
+    )
+    data["y"] = (rng.logistic(size=len(data)) < 3 * data["big"] - 3 - data["arm"]) * 1
+    plain, timed = (
+        jc.gee("y ~ big + arm", data, cluster="id", time=time).risk_differences("arm")["estimate"].iloc[0]
+        for time in (None, "period")
+    )
+    assert timed == pytest.approx(plain)

@@ -1,9 +1,9 @@
 """Whether the responses foretell who is seen, or when.
 
 Each outcome, such as "a later row exists", is regressed on the place in the series and on the covariates. The
-response is then added as a factor, alone and times each covariate that is constant within a series, and given a
-cluster-robust score test. This is the idea of Ridout's (1991) test of dropout. It reads the data alone, so every fit
-of one regression gets the same verdict.
+response is then added as a factor: alone, times each covariate that is constant within a series, and times the place.
+So is the response before it. Each gets a cluster-robust score test. This is the idea of Ridout's (1991) test of
+dropout. It reads the data alone, so every fit of one regression gets the same verdict.
 """
 
 from collections.abc import Mapping
@@ -28,11 +28,14 @@ from jointcat.p_values import score_test
 
 LEVEL = 0.01
 _MOST_LEVELS = 5
-"""More levels of the response are grouped, and a factor with more is not crossed with it."""
+"""More levels of the response, or places that are crossed with it, are grouped."""
 _MOST_CROSSED = 20
-"""Columns that are crossed with the response."""
+"""Columns that are crossed with the response in one joint test. Each other covariate has a test of its own."""
+_WIDEST = 100
+"""A factor with more levels is not crossed with the response."""
 _MOST_PLACES = 30
 """More visits or times are cut into this many bands."""
+_PLACE, _EARLIER = "(place)", "(earlier)"
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Attendance:
     """The series that end before the last unit."""
     constant: Mapping[str, int] = field(default_factory=dict)
     """The columns of each covariate that is constant within a series. Those that leaving most depends on come first."""
+    modifiers: tuple[str, ...] = ()
+    """The covariates, and the unit, that clearly change how leaving depends on the response."""
+    remembers: bool = False
+    """Whether the response before the last foretells leaving too, which no model of leaving here can follow."""
     clocks: tuple[str, ...] = ()
     """The covariates that tell only the place in the series."""
     absorbing: tuple[Any, ...] = ()
@@ -70,7 +77,7 @@ class Attendance:
     @property
     def dropout_only(self) -> bool:
         """Whether they foretell leaving and not the gaps, so that weights can undo it. None stands for the dead."""
-        return self.leaving < LEVEL <= self.timing and not self.stops
+        return self.leaving < LEVEL <= self.timing and not (self.stops or self.remembers)
 
     @property
     def informative_size(self) -> bool:
@@ -112,11 +119,7 @@ def attendance(
     complete = units is not None and scheduled and len(rows.y) == len(sizes) * len(units)
     if complete and not _may_have_clock(rows, design, covariates):
         return Attendance(ordered=True, absorbing=absorbing)
-    order = np.lexsort((place, rows.series))
-    follows = rows.series[order[1:]] == rows.series[order[:-1]]
-    before, after = order[:-1][follows], order[1:][follows]
-    position = np.empty(len(order), int)
-    position[order] = np.arange(len(order)) - np.searchsorted(rows.series[order], rows.series[order])
+    position, before, after, earlier = _neighbours(rows.series, place)
     strata = position * (_MOST_PLACES + 1) + _bands(place)
 
     clocks, gaps = [], [place[after] - place[before]]
@@ -127,10 +130,12 @@ def attendance(
         elif name not in design.categories and ((rise := values[after] - values[before]) > 0).all():
             clocks.append(name)
             gaps.append(rise)
-    test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(order))
+    test, later = _Test.of(spec, rows, design, covariates, sampling), np.zeros(len(rows.y))
     later[before] = 1
     may_leave = ~(stops & np.isin(rows.y, final))
-    leaving, by_covariate = test.p_values(later[may_leave], np.flatnonzero(may_leave), strata)
+    leaving, by_covariate = test.p_values(
+        later[may_leave], np.flatnonzero(may_leave), strata, (position, earlier)
+    )
     gaps = [gap for gap in gaps if gap.max() > gap[gap > 0].min(initial=gap.max()) * (1 + tol.NEGLIGIBLE)]
     timing = [test.p_values(np.log(gap[gap > 0]), before[gap > 0], strata)[0] for gap in gaps]
     ends_early = (later == 0) & (place < place.max()) & may_leave
@@ -142,10 +147,31 @@ def attendance(
         timing=min(timing, default=1) * max(len(timing), 1),
         leavers=float(ends_early.sum() if copies is None else copies @ ends_early),
         constant={name: test.constant[name].shape[1] for name in ranked},
+        modifiers=tuple(
+            str(spec.unit) if name == _PLACE else name
+            for name, p in by_covariate.items()
+            if p < LEVEL and name != _EARLIER and (scheduled or name != _PLACE)
+        ),
+        remembers=by_covariate.get(_EARLIER, 1) < LEVEL,
         clocks=tuple(clocks),
         absorbing=absorbing,
         stops=stops,
     )
+
+
+def _neighbours(series: Array, place: Array) -> tuple[Array, Array, Array, Array]:
+    """Each row's position; the rows with a later place, and a row there; and each row's only one before, or -1.
+
+    Rows of a series that share a place are treated alike, whatever their order.
+    """
+    order = np.lexsort((place, series))
+    opens = np.r_[True, (np.diff(series[order]) != 0) | (np.diff(place[order]) != 0)]
+    first, step = order[opens], np.empty(len(order), int)
+    step[order] = np.cumsum(opens) - 1
+    position = np.arange(len(first)) - np.searchsorted(series[first], series[first])
+    before = np.flatnonzero(np.r_[position[1:] > 0, False][step])
+    earlier = np.where((position > 0) & (np.roll(np.bincount(step), 1) == 1), np.roll(first, 1), -1)
+    return position[step], before, first[step[before] + 1], earlier[step]
 
 
 def _along_clock(
@@ -221,16 +247,10 @@ class _Test:
     ) -> "_Test":
         constant: dict[str, Array] = {}
         widths = {name: max(len(design.categories.get(name, ())) - 1, 1) for name in design.variables}
-        for name in sorted((name for name in widths if widths[name] < _MOST_LEVELS), key=widths.__getitem__):
+        for name in sorted(widths, key=widths.__getitem__):
             values = _codes(covariates[name], design)
-            room = _MOST_CROSSED - sum(own.shape[1] for own in constant.values())
-            if widths[name] <= room and np.ptp(values) and varying_row(values, rows.series) is None:
-                own = (
-                    np.eye(widths[name] + 1)[values.astype(int), 1:] if name in design.categories else values
-                )
-                constant[name] = ((own - own.mean(0)) / own.std(0).clip(tol.UNDERFLOW)).reshape(
-                    len(values), -1
-                )
+            if widths[name] < _WIDEST and np.ptp(values) and varying_row(values, rows.series) is None:
+                constant[name] = _standardised(values, factor=name in design.categories)
         null = np.hstack([design.standardise(rows.raw["margins"]), *constant.values()])
         return cls(rows, sampling, _indicators(rows, spec.margins != "nominal"), constant, null)
 
@@ -239,8 +259,13 @@ class _Test:
         """A row of each cluster."""
         return np.unique(self.rows.cluster, return_index=True)[1]
 
-    def p_values(self, outcome: Array, at: Array, strata: Array) -> tuple[float, dict[str, float]]:
-        """That the response foretells an outcome of the rows `at`; and that this differs by each covariate."""
+    def p_values(
+        self, outcome: Array, at: Array, strata: Array, history: tuple[Array, Array] | None = None
+    ) -> tuple[float, dict[str, float]]:
+        """That the response foretells an outcome of the rows `at`; and that each covariate changes this.
+
+        With a `history`, each row's position and the row before it, those two are tested like covariates.
+        """
         rows, n = self.rows, len(self._first)
         copies = np.ones(len(rows.y)) if rows.weight is None else rows.weight
         count = rows.columns["count"][at] if "count" in rows.columns else np.ones(len(at))
@@ -259,24 +284,63 @@ class _Test:
         if (spare := residuals(outcome[:, None])).std() < tol.NO_EFFECT:
             return 1.0, {}
         alone = residuals(self.response[at])
-        crossed = [
-            np.einsum("na,nc->nac", alone, own[at]).reshape(len(at), -1) for own in self.constant.values()
-        ]
-        added = residuals(np.hstack([alone, *crossed]))
         by_cluster = sparse.csr_array((count, (rows.cluster[at], index)), (n, len(at)))
-        scores = (by_cluster @ (added * spare)).T
         psu = rows.columns["psu"][self._first] if self.sampling else None
-        root, total = spread(self.sampling, scores, copies[self._first], psu), scores @ copies[self._first]
 
-        def p(own: slice) -> float:
-            df = self.sampling.df if self.sampling else np.inf
-            return float(np.nan_to_num(score_test(total[own], root[own] @ root[own].T, df)[2], nan=1))
+        def p(added: Array, left: Array) -> float:
+            scores, df = (by_cluster @ (added * left)).T, self.sampling.df if self.sampling else np.inf
+            root, total = (
+                spread(self.sampling, scores, copies[self._first], psu),
+                scores @ copies[self._first],
+            )
+            return float(np.nan_to_num(score_test(total, root @ root.T, df)[2], nan=1))
 
-        ends = np.cumsum([alone.shape[1], *(own.shape[1] for own in crossed)])
-        by_covariate = {name: p(slice(*ends[i : i + 2])) for i, name in enumerate(self.constant)}
-        # Among many products, the joint test can overlook the response's own effect.
-        overall = 2 * min(p(slice(ends[0])), p(slice(None))) if crossed else p(slice(None))
-        return min(overall, 1.0), by_covariate
+        def crossed(columns: Array) -> Array:
+            return residuals(np.einsum("na,nc->nac", alone, columns).reshape(len(at), -1))
+
+        def beyond(known: Array, added: Array) -> float:
+            both = np.hstack([spare, added])
+            both -= known @ (
+                np.linalg.pinv((known.T * weight) @ known, hermitian=True) @ (known.T * weight) @ both
+            )
+            return p(both[:, 1:], both[:, :1])
+
+        found, joint, apart = {}, [alone], []
+        for name, own in self.constant.items():
+            found[name] = beyond(alone, added := crossed(own[at]))
+            if (
+                own.shape[1] < _MOST_LEVELS
+                and sum(x.shape[1] for x in joint) <= _MOST_CROSSED * alone.shape[1]
+            ):
+                joint.append(added)
+            else:
+                apart.append(name)
+        known = np.hstack(joint)
+        if history and history[0].max() > 1:
+            position, earlier = history[0][at], history[1][at]
+            band = (
+                np.minimum(position, history[0].max() - 1)
+                * min(_MOST_LEVELS, history[0].max())
+                // history[0].max()
+            )
+            by_place = crossed(_standardised(band, factor=True))
+            found[_PLACE] = beyond(known, by_place)
+            last = self.response[earlier] * (earlier >= 0)[:, None]
+            found[_EARLIER] = beyond(
+                np.hstack([known, by_place]), np.hstack([residuals(last), crossed(last)])
+            )
+            apart += [_PLACE, _EARLIER]
+        # Among many products, the response's own effect could be overlooked, so it has half of the level.
+        others = [found[name] for name in apart] + ([p(known, spare)] if len(joint) > 1 else [])
+        overall = 2 * min(p(alone, spare), len(others) * min(others)) if others else p(alone, spare)
+        return min(overall, 1.0), found
+
+
+def _standardised(values: Array, *, factor: bool) -> Array:
+    """(rows, k) a number, or the indicators of a factor's codes but the first."""
+    own = values[:, None] == np.unique(values)[1:] if factor else values[:, None]
+    result: Array = (own - own.mean(0)) / own.std(0).clip(tol.UNDERFLOW)
+    return result
 
 
 def _indicators(rows: Rows, ordinal: bool) -> Array:

@@ -12,15 +12,13 @@ from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import Frame, as_frame, column, columns, frequencies
 from jointcat.data.gaps import filled, lacking
+from jointcat.data.missed import MOST_VISITS_PER_RESPONSE
 from jointcat.data.study import Study
 from jointcat.data.survey import Sampling, sampling_weights
 from jointcat.data.trials import row_trials
 from jointcat.errors import DataError, listing
 from jointcat.inference.record import Record
 from jointcat.io.spelling import fold
-
-_MOST_VISITS_PER_RESPONSE = 6
-"""Units that so few clusters share are each one's own dates, and no schedule."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Population:
     rows: pd.DataFrame
     weight: Array
     cluster: Array | None
-    """Each row's cluster code in the fit; None where the rows are fixed."""
+    """Each row's cluster code, beyond the fit's if it has no response; None where the rows are fixed."""
     words: str
 
     @classmethod
@@ -44,18 +42,22 @@ class Population:
         series, units = study.series, study.units if study.units and study.units.ordered else None
         size = np.bincount(series)
         if units and (missed := _missed_visits(study, designs, len(size))):
-            extra, example = missed
+            (extra, example), (silent, own) = missed, _never_seen(study, designs)
+            added = [part for part in (extra, silent) if len(part)]
             return cls(
-                pd.concat([rows, extra], ignore_index=True).astype(rows.dtypes) if len(extra) else rows,
-                np.r_[weight, (np.bincount(series, weight) / size)[series[example]]],
-                np.r_[cluster, cluster[example]],
-                f"{everyone} at every {study.spec.unit}",
+                pd.concat([rows, *added], ignore_index=True).astype(rows.dtypes) if added else rows,
+                np.r_[weight, (np.bincount(series, weight) / size)[series[example]], np.ones(len(own))],
+                np.r_[cluster, cluster[example], len(study.table.clusters.member) + own],
+                f"{study.n_clusters + len(np.unique(own)):,} clusters at every {study.spec.unit}",
             )
         if dropout_weights is not None:
             return cls(rows, weight * dropout_weights, cluster, f"{everyone}, weighted for dropout")
-        return cls(
-            rows, weight / size[series], cluster, f"{everyone}, each {study.spec.group or 'cluster'} once"
-        )
+        once = study.spec.group or "cluster"
+        if study.spec.time and not units:
+            # Responses at one time, such as a ward's patients in one period, are different individuals.
+            times = pd.Series(pd.factorize(column(study.used, study.spec.time))[0]).groupby(series).nunique()
+            size, once = times.to_numpy(), once if times.sum() == len(series) else "individual"
+        return cls(rows, weight / size[series], cluster, f"{everyone}, each {once} once")
 
     @classmethod
     def given(cls, study: Study, data: Frame, names: Sequence[str]) -> Self:
@@ -85,7 +87,7 @@ def _missed_visits(study: Study, designs: Sequence[str], count: int) -> tuple[pd
     assert units and spec.unit
     if count * len(units) == len(source):
         return pd.DataFrame(), np.zeros(0, int)
-    if count * len(units) > _MOST_VISITS_PER_RESPONSE * len(source):
+    if count * len(units) > MOST_VISITS_PER_RESPONSE * len(source):
         return None
     series = keys.cluster_codes(frame, spec.series, np.isin(np.arange(len(frame)), source), limited=False)
     unit, first = units.codes(column(frame, spec.unit), strict=False), np.zeros(count, int)
@@ -94,6 +96,39 @@ def _missed_visits(study: Study, designs: Sequence[str], count: int) -> tuple[pd
     if extra.isna().to_numpy().any() or not study.familiar(extra, designs).all():
         return None
     return extra, np.unique(series[source], return_index=True)[1][wanted[0]]
+
+
+def _never_seen(study: Study, designs: Sequence[str]) -> tuple[pd.DataFrame, Array]:
+    """Every visit of the clusters that have covariates and no response, and a code from 0 for each.
+
+    Weights of either kind are given for those who answered, so with them there are none.
+    """
+    spec, frame, units = study.spec, study.frame, study.units
+    assert units and spec.unit
+    none = pd.DataFrame(), np.zeros(0, int)
+    if spec.weights or spec.survey or spec.trials or len(frame) == len(study.table.source):
+        return none
+    used = np.isin(np.arange(len(frame)), study.table.source)
+    named = columns(frame, spec.series).notna().all(axis=1).to_numpy()
+    silent = named & (keys.cluster_codes(frame, spec.cluster, used, limited=False) < 0)
+    if not silent.any():
+        return none
+    frame = frame[silent]
+    cluster, series = (
+        keys.cluster_codes(frame, names, silent[silent], limited=False)
+        for names in (spec.cluster, spec.series)
+    )
+    # The rows of the fit tell the covariates that depend on the visit alone.
+    both = pd.concat([frame, study.used])
+    own = np.divmod(np.arange((series.max() + 1) * len(units)), len(units))
+    unit, known = (
+        units.codes(column(both, spec.unit), strict=False),
+        np.r_[series, series.max() + 1 + study.series],
+    )
+    rows = filled(columns(both, study.variables(designs)), known, unit, own)
+    code = cluster[np.unique(series, return_index=True)[1]][own[0]]
+    whole = ~np.isin(code, code[rows.isna().any(axis=1).to_numpy() | ~study.familiar(rows, designs)])
+    return rows[whole], np.unique(code[whole], return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -115,18 +150,19 @@ class SampledRows:
         """Each entry of the arrays gives a cluster's code, one of its distinct rows, and that row's weight."""
         study, member = fit.study, fit.study.table.clusters.member
         members = sparse.csr_array((weight / weight.sum(), (row, cluster)))
-        influence, codes = fit.uncertainty.whitened(fit.influence), np.arange(len(member))
+        influence, codes = fit.uncertainty.whitened(fit.influence), np.arange(members.shape[1])
         if study.sampling and study.psu is not None:
             shape = len(codes), len(study.sampling.stratum)
             merge = sparse.csr_array((np.ones(len(codes)), (codes, study.psu[member])), shape)
             influence = study.spread(influence)
         else:
             # Clusters with the same rows are one unit, so that few distinct rows give few units.
-            copies = study.frequencies
+            unseen = 0, len(codes) - len(member)
+            copies = np.pad(study.frequencies, unseen, constant_values=1)
             signature = np.random.default_rng(0).random(members.shape[0]) @ members / copies
             kind = np.unique(signature, return_inverse=True)[1]
             merge = sparse.csr_array((np.bincount(kind, copies)[kind] ** -0.5, (codes, kind)))
-            influence = influence[:, member] * copies @ merge
+            influence = np.pad(influence[:, member], ((0, 0), unseen)) * copies @ merge
         # A model's own covariance can be below the sandwich, which would make a correlation exceed 1.
         sizes, axes = np.linalg.eigh(np.nan_to_num(influence @ influence.T))
         influence = (axes / np.sqrt(sizes.clip(1))) @ axes.T @ influence

@@ -70,6 +70,8 @@ class Search:
         self.independent, self.studies = independent, [independent.study]
         self.weights = DropoutWeights.needed(independent.study)
         self.entries: dict[Association, Entry] = {}
+        self._skipped: dict[Association, float] = {}
+        """What each would have gained at least."""
         self._models = {Association(): (independent.study, independent.model)}
         self._fitted = {Association(): independent.model.to_user @ independent.theta}
 
@@ -87,6 +89,8 @@ class Search:
             parts = waiting.pop(association)
             if self._is_worth_fitting(association, parts):
                 self._try(association, parts)
+            else:
+                self._skipped[association] = max(self._gains(parts), default=-np.inf)
         while skipped := [own for own in within.get(self._leader, ()) if own not in self.entries]:
             self._try(skipped[0], builds_on[skipped[0]])
         self.fit_marginal_versions()
@@ -139,7 +143,7 @@ class Search:
         return self.entries[self._leader].gain if self._leader in self.entries else 0
 
     def _gains(self, parts: Sequence[Association]) -> list[float]:
-        return [self.entries[part].gain if part in self.entries else -np.inf for part in parts]
+        return [self.entries[part].gain if part in self.entries else self._skipped[part] for part in parts]
 
     def _next(self, waiting: Mapping[Association, Sequence[Association]]) -> Association:
         """Single structures, and then sums of them, the most promising first, so that the rest can end early."""
@@ -162,11 +166,11 @@ class Search:
         # Each edge of a model on the ratio scale is differenced along every coefficient.
         edges = model.margins.size if any(part.on_odds_scale() != part for part in association.parts) else 1
         costly = not _is_small(study) and model.kernel.width * model.kernel.nodes * edges > _COSTLY
-        sound = [self.entries[part].gain for part in parts if not self.entries[part].reason]
+        sound = [entry.gain for entry in map(self.entries.get, parts) if entry and not entry.reason]
         return not (parts and costly) or max(sound, default=-np.inf) >= close
 
     def _ends_at_independence(self, association: Association) -> bool:
-        fit = self.entries[association].fit
+        fit = self.entries.get(association, Entry(association)).fit
         return bool(fit and fit.status.active and fit.llf < self.independent.llf + tol.ROUGH_LIKELIHOOD)
 
     def _try(self, association: Association, parts: Sequence[Association]) -> None:

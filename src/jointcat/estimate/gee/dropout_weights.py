@@ -24,23 +24,28 @@ _NO_CHANCE = 1e-6
 
 
 def default_dropout(study: Study) -> Dropout:
-    """A rate for each visit, and the previous response times each constant covariate, as far as the leavers allow."""
+    """A rate for each visit, and the previous response times each constant covariate, as far as the leavers allow.
+
+    What clearly changes the effect of the previous response, the visit too, is always crossed with it.
+    """
     seen, units, f = study.attendance, study.units, len(study.levels)
     factors = study.designs["margins"].categories
     # Each wish lists its forms, the richest first, with their numbers of parameters.
     wishes = [
-        [(f"previous * {_written(name, factor=name in factors)}", f * width)]
+        [(f"previous * {_written(name, factor=name in factors)}", f * width * (name not in seen.modifiers))]
         for name, width in seen.constant.items()
         if name != "previous"
     ]
     if units and study.spec.unit and len(units) > 2:
         rates = [(_written(study.spec.unit, factor=True), len(units) - 2)]
+        if study.spec.unit in seen.modifiers:
+            rates = [(f"previous * {rates[0][0]}", 0)]
         if np.array(units.values).dtype.kind in "iuf":
             rates.append((_written(study.spec.unit, factor=False), 1))
         wishes.insert(1, rates)
     terms, room = [], seen.leavers / _LEAVERS_PER_PARAMETER - f
     for forms in wishes:
-        term, cost = next((form for form in forms if form[1] <= room), ("", 0))
+        term, cost = next((form for form in forms if form[1] <= max(room, 0)), ("", 0))
         terms.append(term)
         room -= cost
     return Dropout("mar", " + ".join(filter(None, terms)) or "1")
