@@ -27,6 +27,7 @@ from jointcat.predict.clusters import (
     invalid_clusters,
     single_trials,
 )
+from jointcat.predict.rows import beyond_splines
 
 MAX_CONDITIONAL = 2_000_000_000
 """Units to predict, times their clusters' sizes, the levels and the kernel's width."""
@@ -49,7 +50,7 @@ class Question:
 
 def count_probabilities(fit: Record, question: Question, level: Any) -> pd.DataFrame:
     """One row per cluster, and one column for each number of units at `level` or above."""
-    cut, kernel = _cut(fit, level), fit.model.kernel
+    cut, kernel = first_affected(fit, level), fit.model.kernel
 
     def counts(state: State, wanted: Array) -> Array:
         block = state.block
@@ -74,7 +75,7 @@ def any_probability(
     fit: Record, question: Question, level: Any, *, every: bool = False
 ) -> pd.Series | pd.DataFrame:
     """For each cluster, the probability that some unit, or `every` unit, is at `level` or above."""
-    above = np.arange(fit.model.shape.f) >= _cut(fit, level)
+    above = np.arange(fit.model.shape.f) >= first_affected(fit, level)
 
     def chance(state: State, wanted: Array) -> Array:
         return (_all_within(state, wanted, above) if every else 1 - _all_within(state, wanted, ~above))[None]
@@ -91,7 +92,7 @@ def worst_probabilities(fit: Record, question: Question) -> pd.DataFrame:
     def worst(state: State, wanted: Array) -> Array:
         return np.diff([_all_within(state, wanted, levels <= top) for top in levels], axis=0, prepend=0)
 
-    return _joined(_per_cluster(fit, question, worst), lambda table: _declared(fit, table))
+    return _joined(_per_cluster(fit, question, worst), lambda table: by_declared_level(fit, table))
 
 
 def conditional_probabilities(
@@ -137,7 +138,7 @@ def conditional_probabilities(
         name: x.reindex(rows).set_axis(frame.index)
         for name, x in _estimated(fit, distributions, alpha).items()
     }
-    return _joined(parts, lambda table: _declared(fit, table)[wanted])
+    return _joined(parts, lambda table: by_declared_level(fit, table)[wanted])
 
 
 def _given_the_others(fit: Record, theta: Array, block: Block, position: Array) -> Array:
@@ -203,7 +204,7 @@ def _require_order(fit: Record) -> None:
         )
 
 
-def _cut(fit: Record, level: Any) -> int:
+def first_affected(fit: Record, level: Any) -> int:
     """The code of the first level that counts as affected."""
     declared = 1
     if level is not None:
@@ -218,7 +219,7 @@ def _cut(fit: Record, level: Any) -> int:
     return cut
 
 
-def _declared(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
+def by_declared_level(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
     """Columns by the levels that occur, with the empty levels restored."""
     empty = np.where(table[0].isna(), np.nan, 0.0)
     code = {level: a for a, level in enumerate(fit.study.levels.values)}
@@ -333,7 +334,7 @@ def _table(
         shown = np.where(source >= 0, y[source], -1) if responses else None
         return study.arrange(frame, y=shown, collapse=collapse), source
 
-    rows = used | (_predictable(fit, y) & chosen)
+    rows = used | (predictable(study, study.frame, y) & chosen)
     table, source = table_of(rows)
     broken = invalid_clusters(fit, table)[table.cluster[: rows.sum()]]
     if not broken.any():
@@ -342,13 +343,14 @@ def _table(
     return table_of(used | rows)
 
 
-def _predictable(fit: Record, y: Array) -> Array:
-    """Which rows of the data have ids, covariates and any response that the fit can take."""
-    study, frame = fit.study, fit.study.frame
-    known = columns(frame, study.spec.keys).notna().all(axis=1).to_numpy() & study.familiar(frame)
+def predictable(study: Study, frame: pd.DataFrame, y: Array) -> Array:
+    """Which rows have ids, covariates and any response that the fit can take. `y` holds their level codes."""
+    known = columns(frame, [*study.spec.keys, *study.variables()]).notna().all(axis=1).to_numpy()
+    known = known & study.familiar(frame) & ~beyond_splines(study, frame, list(study.designs), quiet=True)
     known &= (y >= 0) | response_values(frame, study.spec).isna().to_numpy()
     if study.units and study.spec.unit and (study.needs.positions or study.needs.chain):
         known &= study.units.codes(column(frame, study.spec.unit), strict=False) >= 0
-    rows = np.flatnonzero(known)
-    _, source, estimable = study.rows(frame.take(rows), list(study.designs))
-    return np.isin(np.arange(len(frame)), rows[source[estimable]])
+    if known.any() and any(design.aliases.any() for design in study.designs.values()):
+        known[known] = study.rows(frame[known], list(study.designs))[2]
+    result: Array = known
+    return result

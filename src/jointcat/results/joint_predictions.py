@@ -8,7 +8,7 @@ import pandas as pd
 
 from jointcat.arrays import Seed
 from jointcat.data.frames import Frame
-from jointcat.predict import clusters, joint, ratios, simulation
+from jointcat.predict import accuracy, clusters, forecast, joint, ratios, simulation
 from jointcat.predict.scenarios import At
 from jointcat.results import effect_plots
 from jointcat.results.regression import Regression
@@ -257,6 +257,63 @@ class JointPredictions(Regression):
             The probability of each level (columns), with the index of `new`.
         """
         return joint.conditional_probabilities(self._record, new, units, alpha if interval else None)
+
+    def forecast_probabilities(self, new: Frame | None = None) -> pd.DataFrame:
+        """Predict each row from its cluster's earlier responses only.
+
+        Responses at the same time, such as the fellow eye's, are not used. The fit needs `time`, or units in order.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Clusters with their covariates and the responses seen, leaving the others missing; by default the
+            data.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The probability of each level (columns), with the index of `new`. NaN where the fit cannot predict.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
+        >>> child = wheeze.head(4).assign(wheeze=[1, 1, None, None])
+        >>> fit.forecast_probabilities(child)[1].round(2).tolist()
+        [0.16, 0.45, 0.58, 0.55]
+        """
+        return forecast.forecast_probabilities(self._record, new)
+
+    def accuracy(self, *, level: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Give each rater's or test's sensitivity and specificity, taking two latent classes for the truth.
+
+        Class 1 has the condition. With ``Latent(kappa=unit)`` and the unit in the formula, this is the model of
+        Dawid and Skene (1979) and Hui and Walter (1980). It takes the raters to err independently of each other.
+
+        Parameters
+        ----------
+        level : level, optional
+            A call is positive from this level on; by default above the lowest.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `estimate`, `std_error`, `lower` and `upper`, by `measure` and unit. Each is averaged over the covariates
+            of that unit's responses.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> calls = jc.stack(jc.datasets.load("pathologists"), {"y": list("ABCDEFG")})
+        >>> keys = {"cluster": "cluster", "unit": "unit", "weights": "count"}
+        >>> fit = jc.fit("y ~ unit", calls, association=jc.Latent(kappa="unit"), **keys)
+        >>> fit.accuracy().loc["sensitivity", "estimate"].round(2).tolist()
+        [1.0, 0.98, 0.76, 0.54, 0.98, 0.42, 1.0]
+        """
+        return accuracy.accuracy(self._record, level, alpha)
 
     def class_membership(
         self, new: Frame | None = None, *, interval: bool = False, alpha: float = 0.05

@@ -1,0 +1,84 @@
+"""Randomised quantile residuals (Dunn and Smyth 1996), each given the responses before it (Rosenblatt 1952)."""
+
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from jointcat import tolerances as tol
+from jointcat.arguments import require_choice
+from jointcat.arrays import Array
+from jointcat.data.rows import response_values
+from jointcat.data.subsets import origins
+from jointcat.data.trials import whole_numbers
+from jointcat.inference.record import Record
+from jointcat.predict.forecast import around_response, clock, forecastable, given_earlier
+from jointcat.predict.rows import predict
+
+ResidualKind = Literal["quantile", "marginal"]
+
+
+class Brackets(NamedTuple):
+    """Where each response lies in its own distribution."""
+
+    row: Array
+    """Its position in the data as given. The trials of a row share one."""
+    mass: Array
+    """(3, responses) the probabilities below, at and above it."""
+
+    def draw(self, rows: int, rng: np.random.Generator) -> Array:
+        """(rows,) a normal score from within each bracket; NaN at a row that has none."""
+        (below, at, above), u = self.mass, rng.random(len(self.row))
+        below, above = below + u * at, above + (1 - u) * at
+        # The smaller tail keeps its digits.
+        z = np.copysign(special.ndtri(np.maximum(np.minimum(below, above), tol.UNDERFLOW)), below - above)
+        with np.errstate(invalid="ignore"):
+            result: Array = np.bincount(self.row, z, rows) / np.sqrt(np.bincount(self.row, minlength=rows))
+        return result
+
+
+def residuals(fit: Record, kind: str, rng: np.random.Generator) -> pd.Series:
+    """One for each row of the data as given."""
+    given = fit.study.given
+    return pd.Series(brackets(fit, kind, rng).draw(len(given), rng), given.index, name="residual")
+
+
+def brackets(fit: Record, kind: str, rng: np.random.Generator) -> Brackets:
+    """Those of the responses in the fit."""
+    require_choice("kind", kind, get_args(ResidualKind))
+    study, origin = fit.study, origins(fit.study)
+    y = study.levels.codes(response_values(study.frame, study.spec), strict=False)
+    if kind == "quantile" and fit.model.association.linked:
+        return _sequential(fit, y, origin, rng)
+    rows = np.unique(origin[study.table.source])
+    p = predict(fit, None, False, quiet=True)[list(study.levels.values)].to_numpy()[rows].T
+    if not study.spec.trials:
+        return Brackets(rows, around_response(p, y[rows]))
+    from scipy import stats  # slow to import
+
+    events, trials = (
+        whole_numbers(study.given, name, "column")[rows].astype(int)
+        for name in (study.spec.response, study.spec.trials)
+    )
+    count = stats.binom(trials, p[1])
+    return Brackets(rows, np.stack([count.cdf(events - 1), count.pmf(events), count.sf(events)]))
+
+
+def _sequential(fit: Record, y: Array, origin: Array, rng: np.random.Generator) -> Brackets:
+    study = fit.study
+    used = np.zeros(len(y), bool)
+    used[study.table.source] = True
+    rows = study.table.source
+    if study.needs.chain and not used.all():
+        # Rows without a response hold the covariates of a chain's gaps.
+        rows = np.union1d(rows, forecastable(study, study.frame, y))
+    frame = study.frame.take(rows)
+    table = study.arrange(frame, y=np.where(used, y, -1)[rows], collapse=False)
+    # Ties are broken at random: the order of the rows may follow the responses, as in sorted data.
+    order = np.lexsort((rng.random(len(rows)), clock(study, frame)))
+    when = np.empty(len(rows))
+    when[order] = np.arange(len(rows))
+    # A pairwise likelihood describes pairs, and its larger sets would need simulation.
+    mass = given_earlier(fit, table, when, used[rows], around=True, last_only=fit.model.kernel.composite)
+    return Brackets(origin[rows[used[rows]]], mass[used[rows]].T)

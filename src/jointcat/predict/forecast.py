@@ -1,0 +1,168 @@
+"""Each response's distribution given the responses that came before it in its cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from jointcat.arrays import Array
+from jointcat.data.clusters import Block
+from jointcat.data.frames import Frame, column, columns
+from jointcat.data.keys import cluster_codes
+from jointcat.data.levels import natural_order
+from jointcat.data.rows import response_values
+from jointcat.data.study import Study, Table
+from jointcat.data.times import times
+from jointcat.errors import LimitError, ModelError, Notice, listing, warn
+from jointcat.inference.record import Record
+from jointcat.predict.clusters import invalid_clusters
+from jointcat.predict.joint import MAX_CONDITIONAL, by_declared_level, predictable
+
+
+def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = False) -> pd.DataFrame:
+    """One row per row: its distribution given the cluster's strictly earlier responses.
+
+    If `quiet`, no notice names the rows that are NaN, and a level that the fit never saw is no error.
+    """
+    study = fit.study
+    require_forecasts(fit)
+    frame = study.frame if new is None else study.read(new)
+    y = study.levels.codes(response_values(frame, study.spec), strict=new is not None and not quiet)
+    p = np.full((len(frame), fit.model.shape.f), np.nan)
+    rows = forecastable(study, frame, y)
+    if len(rows):
+        own = frame.take(rows)
+        table = study.arrange(own, y=y[rows], collapse=False)
+        valid = ~invalid_clusters(fit, table)[table.cluster[: len(rows)]]
+        p[rows] = given_earlier(fit, table, clock(study, own), valid)
+    complete = columns(frame, [*study.spec.keys, *study.variables()]).notna().all(axis=1).to_numpy()
+    blank = complete & np.isnan(p[:, 0])
+    if blank.any() and not quiet:
+        text = (
+            f"The rows {listing(frame.index[blank], 6)} are NaN: they, or others of their cluster, lie beyond a "
+            "spline's range, at a level that the fit never saw, or where it is not a valid distribution."
+        )
+        warn([Notice("not-estimable", text)])
+    return by_declared_level(fit, pd.DataFrame(p, frame.index))
+
+
+def require_forecasts(fit: Record) -> None:
+    """Refuse a fit that has no past to learn from."""
+    study = fit.study
+    if fit.estimand.marginal and not fit.method.models_association:
+        raise ModelError(
+            "A forecast from earlier responses needs a model of the association, and this fit has none. Use fit()."
+        )
+    if study.spec.trials:
+        raise ModelError(
+            "A row of trials has no single response to forecast. Use count_probabilities(given=)."
+        )
+    if not (study.spec.time or (study.units and study.units.ordered)):
+        raise ModelError(
+            "A forecast needs to know which responses came first: fit with time=, or with a unit= whose values "
+            "have an order. To predict a unit from its fellows, use conditional_probabilities()."
+        )
+
+
+def clock(study: Study, frame: pd.DataFrame) -> Array:
+    """Each row's time, or else its unit's place; 0 where there is neither."""
+    spec = study.spec
+    if spec.time:
+        return times(frame, spec.time, np.zeros(len(frame), bool), study.origin)[0]
+    if not (spec.unit and study.units):
+        return np.zeros(len(frame))
+    values = column(frame, spec.unit)
+    codes = study.units.codes(values, strict=False)
+    # New rows may be at visits that the fit never had.
+    return (codes if codes.min() >= 0 else natural_order(values.dropna()).codes(values, strict=False)) * 1.0
+
+
+def forecastable(study: Study, frame: pd.DataFrame, y: Array) -> Array:
+    """The positions of the rows that the fit can predict. A chain stops at covariates that it cannot take."""
+    known = predictable(study, frame, y)
+    if study.needs.chain and not known.all():
+        complete = columns(frame, [*study.spec.keys, *study.variables()]).notna().all(axis=1).to_numpy()
+        broken = complete & ~known
+        if broken.any():
+            when, series = clock(study, frame), cluster_codes(frame, study.spec.series, complete)
+            end = pd.Series(np.where(broken, when, np.inf)).groupby(series).transform("min")
+            known &= when < end.to_numpy()
+    return np.flatnonzero(known)
+
+
+def given_earlier(
+    fit: Record, table: Table, when: Array, wanted: Array, *, around: bool = False, last_only: bool = False
+) -> Array:
+    """(rows, f) the `wanted` rows' distributions, given the responses with a smaller `when`; NaN at the others.
+
+    `around` gives (rows, 3) instead: the probabilities below, at and above the row's own response. `last_only`
+    conditions on the latest of those responses. The table's clusters must not be collapsed.
+    """
+    f, blocks = fit.model.shape.f, fit.model.sized(table.clusters.blocks)
+    events = 3 if around else f
+    # Padding and gaps both find the value at the end.
+    when, wanted = np.r_[when, np.inf], np.r_[wanted, False]
+    steps = sum(block.y.size * (2 if last_only else len(block.y)) for block in blocks)
+    if steps * events * fit.model.kernel.nodes > MAX_CONDITIONAL:
+        raise LimitError(
+            f"Predicting each of up to {table.clusters.largest} units from those before it is over the limit of "
+            f"{MAX_CONDITIONAL:,} steps. Use fewer clusters, or the margins alone: predict(), or "
+            "residuals(kind='marginal')."
+        )
+    result = np.full((len(when) - 1, events), np.nan)
+    for block in blocks:
+        row = np.minimum(block.row, len(result))
+        time, position = when[row], np.arange(len(row))[:, None]
+        for place in np.argsort(np.where(wanted[row], time, np.inf), axis=0):
+            cluster = np.flatnonzero(wanted[row[place, np.arange(len(place))]])
+            if not len(cluster):
+                break
+            at = place[cluster]
+            earlier = block.observed[:, cluster] & (time[:, cluster] < time[at, cluster])
+            if last_only:
+                earlier &= position == np.where(earlier, time[:, cluster], -np.inf).argmax(0)
+            history, target = _history(fit.study, block, cluster, earlier, position == at)
+            response = block.y[at, cluster] if around else None
+            result[row[at, cluster]] = _distribution(fit, history, target, response).T
+    return result
+
+
+def _history(
+    study: Study, block: Block, cluster: Array, earlier: Array, target: Array
+) -> tuple[Block, Array]:
+    """These clusters cut down to the `earlier` responses and the `target`, and where the target then stands."""
+    keep = earlier | target
+    if study.needs.chain:
+        keep = np.logical_or.accumulate(keep[::-1])[::-1]  # a chain passes through the units between
+    order = np.argsort(~keep, axis=0, kind="stable")[: keep.sum(0).max()]
+    kept, earlier, target = (np.take_along_axis(mask, order, 0) for mask in (keep, earlier, target))
+    cut = block.cut_to(np.where(kept, order, -1), cluster)
+    return replace(cut, y=np.where(earlier | ~kept, cut.y, -1).astype(np.int8)), target
+
+
+def _distribution(fit: Record, block: Block, target: Array, response: Array | None) -> Array:
+    """(f, n) the target's levels given the block's responses; or (3, n) below, at and above its `response`."""
+    level = np.arange(fit.model.shape.f)[:, None]
+    if response is not None and len(level) == 2:
+        return around_response(_distribution(fit, block, target, None), response)
+    # Short histories repeat, even where whole clusters do not.
+    fields = [block.y, block.unit, block.present, target, *block.designs.values(), *block.columns.values()]
+    fields += [] if response is None else [response]
+    content = np.column_stack([values.reshape(-1, target.shape[1]).T for values in fields]).astype(float, "C")
+    _, first, copy = np.unique(content.view(f"V{content[0].nbytes}").ravel(), True, True)
+    block, target = block.take(first), target[:, first]
+    if response is None:
+        events = [level == a for a in range(len(level))]
+    else:
+        events = [level < response[first], level == response[first], level > response[first]]
+    state, seen = fit.model.at(fit.theta, block), block.evidence(len(level))
+    logs = [state.log_probability(np.where(target, event[:, None], seen)) for event in events]
+    result: Array = special.softmax(logs, axis=0)[:, copy]
+    return result
+
+
+def around_response(p: Array, response: Array) -> Array:
+    """(3, n) the probabilities below, at and above each response, from those of its levels (f, n)."""
+    side = np.sign(np.arange(len(p))[:, None] - response)
+    return np.stack([(p * (side == own)).sum(0) for own in (-1, 0, 1)])
