@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Array
-from jointcat.data.frames import column, numbers
+from jointcat.data.frames import column, columns, numbers
 from jointcat.data.keys import cluster_codes
 from jointcat.data.study import Study
 from jointcat.data.trials import split_trials
@@ -14,9 +14,15 @@ from jointcat.io.names import position
 def origins(study: Study) -> Array:
     """For each row of the study's frame, its position in the data as given."""
     spec = study.spec
-    if not spec.trials:
+    if spec.trials:
+        return split_trials(study.given, spec.response, spec.trials, singly=not study.needs.counted)[1]
+    if len(study.frame) == len(study.given):
         return np.arange(len(study.given))
-    return split_trials(study.given, spec.response, spec.trials, singly=not study.needs.counted)[1]
+    # A study of steps lacks the rows that begin a series, and its keys name each of the others.
+    ids, own = (pd.MultiIndex.from_frame(columns(rows, spec.keys)) for rows in (study.given, study.frame))
+    first = np.flatnonzero(~ids.duplicated())
+    result: Array = first[ids[first].get_indexer(own)]
+    return result
 
 
 def given_clusters(study: Study) -> Array:

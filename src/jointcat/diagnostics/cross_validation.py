@@ -25,7 +25,7 @@ _SCALES = {"auc": "logit", "brier": "log", "log_loss": "log", "calibration_slope
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The predictions of the responses that each fold's fit did not see. The arrays run over those that it could make."""
+    """Each fit's predictions of the responses in the fold that it did not see, where it could make them."""
 
     fit: Record
     folds: int
@@ -116,8 +116,8 @@ class HeldOut:
         if self.left_out:
             yield Notice(
                 "not-estimable",
-                f"The figures leave out {self.left_out:,} of the responses, which the other folds could not predict: "
-                "beyond a spline's range, at a level that those lack, or where their fit is not valid.",
+                f"The figures leave out {self.left_out:,} of the responses, which the other folds could not predict, "
+                "as beyond a spline's range or at a level that those lack. They are NaN in `predictions`.",
             )
         if self.unconverged:
             yield Notice(

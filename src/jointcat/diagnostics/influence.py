@@ -13,6 +13,7 @@ from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.errors import JointcatError, ModelError, Notice
 from jointcat.inference.deletion import deletions
 from jointcat.inference.record import Record
+from jointcat.inference.uncertainty import quantile
 from jointcat.inference.wald import wald_tests
 from jointcat.p_values import p_words
 from jointcat.predict.clusters import cluster_index
@@ -22,6 +23,8 @@ _SUSPECT = 0.5
 _MOST_REFITS = 3
 _DECISIVE = 1.0
 """In standard errors: the usual limit for DFBETAS (Kutner and others 2005)."""
+_OUTLIER = 0.01
+"""The level of Bonferroni's test that the cluster is an outlier."""
 
 
 def influence(fit: Record) -> pd.DataFrame:
@@ -55,6 +58,9 @@ def deciding_clusters(fit: Record) -> Iterator[Notice]:
     if not rows or not fit.status.converged:
         return
     reach = (np.abs(fit.model.to_user[rows] @ deletions(fit)) / fit.bse.to_numpy()[rows, None]).max(0)
+    # Among n clusters, each moves an estimate by a t variable over the root of n. With few, that passes 1 by chance.
+    n = max(study.n_clusters, 3)
+    limit = max(_DECISIVE, float(quantile(_OUTLIER / n, n - 2)) / np.sqrt(n - 1))
     suspects = [code for code in np.argsort(-reach)[:_MOST_REFITS] if reach[code] > _SUSPECT]
     if not suspects:
         return
@@ -70,7 +76,7 @@ def deciding_clusters(fit: Record) -> Iterator[Notice]:
         shift = ((again.params - fit.params).abs() / again.bse).groupby(terms).max()
         after = _p_values(again).reindex(before.index)
         far = np.abs(special.ndtri(before / 2) - special.ndtri(after / 2)) > _DECISIVE
-        turned = ((before < LEVEL) != (after < LEVEL)) & far & (shift.reindex(before.index) > _DECISIVE)
+        turned = ((before < LEVEL) != (after < LEVEL)) & far & (shift.reindex(before.index) > limit)
         where = keys.describe(study.frame, study.spec.cluster, study.table.first_rows()[code])
         for term in before.index[turned]:
             yield Notice(

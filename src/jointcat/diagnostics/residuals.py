@@ -11,9 +11,9 @@ from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.rows import response_values
 from jointcat.data.subsets import origins
-from jointcat.data.trials import whole_numbers
+from jointcat.data.trials import split_trials, whole_numbers
 from jointcat.inference.record import Record
-from jointcat.predict.forecast import around_response, clock, forecastable, given_earlier
+from jointcat.predict.forecast import around_response, clock, forecastable, given_earlier, links_responses
 from jointcat.predict.rows import predict
 
 ResidualKind = Literal["quantile", "marginal"]
@@ -47,13 +47,13 @@ def residuals(fit: Record, kind: str, rng: np.random.Generator) -> pd.Series:
 def brackets(fit: Record, kind: str, rng: np.random.Generator) -> Brackets:
     """Those of the responses in the fit."""
     require_choice("kind", kind, get_args(ResidualKind))
-    study, origin = fit.study, origins(fit.study)
-    y = study.levels.codes(response_values(study.frame, study.spec), strict=False)
-    if kind == "quantile" and fit.model.association.linked:
-        return _sequential(fit, y, origin, rng)
-    rows = np.unique(origin[study.table.source])
+    study = fit.study
+    rows = np.unique(origins(study)[study.table.source])
+    if kind == "quantile" and links_responses(fit):
+        return _sequential(fit, rows, rng)
     p = predict(fit, None, False, quiet=True)[list(study.levels.values)].to_numpy()[rows].T
     if not study.spec.trials:
+        y = study.levels.codes(response_values(study.given, study.spec), strict=False)
         return Brackets(rows, around_response(p, y[rows]))
     from scipy import stats  # slow to import
 
@@ -65,15 +65,18 @@ def brackets(fit: Record, kind: str, rng: np.random.Generator) -> Brackets:
     return Brackets(rows, np.stack([count.cdf(events - 1), count.pmf(events), count.sf(events)]))
 
 
-def _sequential(fit: Record, y: Array, origin: Array, rng: np.random.Generator) -> Brackets:
-    study = fit.study
-    used = np.zeros(len(y), bool)
-    used[study.table.source] = True
-    rows = study.table.source
+def _sequential(fit: Record, fitted: Array, rng: np.random.Generator) -> Brackets:
+    """Of the rows `fitted`, each given those before it. Events out of trials are taken one trial at a time."""
+    study, spec = fit.study, fit.study.spec
+    whole, origin = study.given, np.arange(len(study.given))
+    if spec.trials:
+        whole, origin = split_trials(whole, spec.response, spec.trials, singly=True)
+    y, used = study.levels.codes(response_values(whole, spec), strict=False), np.isin(origin, fitted)
+    rows = np.flatnonzero(used)
     if study.needs.chain and not used.all():
         # Rows without a response hold the covariates of a chain's gaps.
-        rows = np.union1d(rows, forecastable(study, study.frame, y))
-    frame = study.frame.take(rows)
+        rows = np.union1d(rows, forecastable(study, whole, y))
+    frame = whole.take(rows)
     table = study.arrange(frame, y=np.where(used, y, -1)[rows], collapse=False)
     # Ties are broken at random: the order of the rows may follow the responses, as in sorted data.
     order = np.lexsort((rng.random(len(rows)), clock(study, frame)))

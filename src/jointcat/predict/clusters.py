@@ -20,7 +20,7 @@ from jointcat.inference.record import Record
 from jointcat.io.spelling import fold
 from jointcat.model.joint import State
 from jointcat.predict.averages import ROUNDING
-from jointcat.predict.rows import per_row
+from jointcat.predict.rows import beyond_splines, per_row
 
 MAX_PROFILES = 2**20
 MAX_LISTED = 100_000_000
@@ -94,6 +94,30 @@ def single_trials(study: Study, new: Frame | None, *, responses: bool = False) -
     )[0]
 
 
+def in_range(study: Study, new: pd.DataFrame, given: pd.DataFrame | None = None) -> Array:
+    """Which new rows are of clusters that have no row beyond a spline's range, there or in `given`."""
+    inside = np.ones(len(new), bool)
+    for rows in (new,) if given is None else (new, given):
+        if (beyond := beyond_splines(study, rows, list(study.designs))).any():
+            inside &= ~cluster_ids(study, new).isin(cluster_ids(study, rows[beyond]))
+    if len(new) and not inside.any():
+        raise DataError(
+            "Every new cluster has a row beyond the range on which a spline was fitted. Keep to that range, or use "
+            "cr(x, df=4), a spline that goes on in a straight line."
+        )
+    return inside
+
+
+def cluster_ids(study: Study, frame: pd.DataFrame) -> pd.Index:
+    """The id of each row's cluster."""
+    return columns(frame, study.spec.cluster).set_index(list(study.spec.cluster)).index
+
+
+def with_every_cluster(study: Study, new: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """A table by cluster, with NaN for those of `new` that it lacks."""
+    return table.reindex(cluster_ids(study, new).unique())
+
+
 def arranged(fit: Record, new: Any, *, y: Array | None = None, collapse: bool = True) -> Table:
     """New rows as clusters, refused where the fit is not a distribution."""
     table = fit.study.arrange(new, y=y, collapse=collapse)
@@ -124,8 +148,7 @@ def whole_clusters(fit: Record) -> Table:
 
 def cluster_index(fit: Record, table: Table) -> pd.Index:
     """The ids of a table's clusters, in order of first appearance."""
-    ids = columns(table.frame.take(table.first_rows()), fit.study.spec.cluster)
-    return ids.set_index(list(ids.columns)).index
+    return cluster_ids(fit.study, table.frame.take(table.first_rows()))
 
 
 def profile_probabilities(fit: Record, new: Any) -> pd.DataFrame:
@@ -133,6 +156,9 @@ def profile_probabilities(fit: Record, new: Any) -> pd.DataFrame:
     f, spec, new = len(fit.levels), fit.study.spec, single_trials(fit.study, new)
     if new is None:
         _require_few(f, fit.model.shape.largest, fit.study.n_clusters if spec.weights is None else 1)
+    elif not (inside := in_range(fit.study, new)).all():
+        # The trials have been split, and splitting them again changes nothing.
+        return with_every_cluster(fit.study, new, profile_probabilities(fit, new[inside]))
     table = whole_clusters(fit) if new is None else arranged(fit, new)
     _require_few(f, table.clusters.largest, len(table.clusters.member))
     units = _unit_labels(fit.study, table)

@@ -18,6 +18,7 @@ from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.record import Record
 from jointcat.predict.clusters import invalid_clusters
 from jointcat.predict.joint import MAX_CONDITIONAL, by_declared_level, predictable
+from jointcat.predict.rows import predict
 
 
 def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = False) -> pd.DataFrame:
@@ -27,6 +28,8 @@ def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = Fals
     """
     study = fit.study
     require_forecasts(fit)
+    if not fit.model.association.linked:
+        return predict(fit, new, False, quiet=quiet)
     frame = study.frame if new is None else study.read(new)
     y = study.levels.codes(response_values(frame, study.spec), strict=new is not None and not quiet)
     p = np.full((len(frame), fit.model.shape.f), np.nan)
@@ -47,12 +50,29 @@ def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = Fals
     return by_declared_level(fit, pd.DataFrame(p, frame.index))
 
 
+def links_responses(fit: Record) -> bool:
+    """Whether a cluster's responses say something of each other, in a joint distribution that can be computed."""
+    if not fit.model.association.linked:
+        return False
+    block = fit.study.blocks[0].take(np.zeros(1, int))
+    try:
+        fit.model.at(fit.theta, block).log_probability(block.evidence(fit.model.shape.f))
+    except ModelError:
+        return False  # as where crossed effects tie the clusters to each other
+    return True
+
+
 def require_forecasts(fit: Record) -> None:
     """Refuse a fit that has no past to learn from."""
     study = fit.study
     if fit.estimand.marginal and not fit.method.models_association:
         raise ModelError(
             "A forecast from earlier responses needs a model of the association, and this fit has none. Use fit()."
+        )
+    if fit.model.association.linked and not links_responses(fit):
+        raise ModelError(
+            "A forecast from earlier responses needs the joint distribution of a cluster, which this fit does not "
+            "give. Use fit() with association='gaussian'."
         )
     if study.spec.trials:
         raise ModelError(

@@ -22,10 +22,13 @@ from jointcat.model.joint import State
 from jointcat.predict.clusters import (
     arranged,
     class_names,
+    cluster_ids,
     cluster_index,
     gap_rows,
+    in_range,
     invalid_clusters,
     single_trials,
+    with_every_cluster,
 )
 from jointcat.predict.rows import beyond_splines
 
@@ -105,7 +108,9 @@ def conditional_probabilities(
             "A row of trials has no single response to predict. Use count_probabilities(given=)."
         )
     frame = study.frame if new is None else study.read(new)
-    table, source = _table(fit, new, responses=True)
+    inside = np.ones(len(frame), bool) if new is None else in_range(study, frame)
+    table, source = _table(fit, None if new is None else frame[inside], responses=True)
+    source = np.where(source < 0, -1, np.flatnonzero(inside)[source])
     wanted = np.ones(len(frame), bool)
     if units is not None:
         if study.units is None or study.spec.unit is None:
@@ -160,7 +165,10 @@ def _given_the_others(fit: Record, theta: Array, block: Block, position: Array) 
 def class_membership(fit: Record, new: Frame | None, alpha: float | None) -> pd.DataFrame:
     """One row per cluster: the probability of each latent class, given the cluster's responses."""
     names, kernel = pd.Index(class_names(fit), name="class"), fit.model.kernel
-    table = _table(fit, single_trials(fit.study, new, responses=True), responses=True)[0]
+    rows = single_trials(fit.study, new, responses=True)
+    if rows is not None and not (inside := in_range(fit.study, rows)).all():
+        return with_every_cluster(fit.study, rows, class_membership(fit, rows[inside], alpha))
+    table = _table(fit, rows, responses=True)[0]
     blocks = fit.model.sized(table.clusters.blocks)
 
     def shares(theta: Array) -> Array:
@@ -241,13 +249,19 @@ def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str
     study, new = fit.study, single_trials(fit.study, question.new)
     frame = study.frame if new is None else study.read(new)
     chosen = _at_times(study, frame, question.at, question.until)
-    if question.given is None:
+    given = None if question.given is None else single_trials(study, question.given, responses=True)
+    if new is not None and not (inside := in_range(study, frame[chosen], given)).all():
+        rest = frame[chosen][inside]
+        history = None if given is None else given[cluster_ids(study, given).isin(cluster_ids(study, rest))]
+        found = _per_cluster(fit, replace(question, new=rest, given=history), compute)
+        return {name: with_every_cluster(study, frame[chosen], part) for name, part in found.items()}
+    if given is None:
         table, source = _table(fit, None if new is None else frame[chosen], responses=False, chosen=chosen)
         wanted = source >= 0
     elif new is None:
         raise ModelError("given= holds what was seen, so it needs new=: the rows to predict.")
     else:
-        table = _with_history(fit, frame[chosen], single_trials(study, question.given, responses=True))
+        table = _with_history(fit, frame[chosen], given)
         wanted = np.arange(len(table.source)) < chosen.sum()
     blocks, wanted = fit.model.sized(table.clusters.blocks), np.r_[wanted, False]
 
@@ -264,7 +278,7 @@ def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str
     if new is None:
         # Without one of its rows, a cluster's answer would be that of a smaller cluster.
         lost = frame.take(np.setdiff1d(np.flatnonzero(chosen), source))
-        incomplete = index.isin(columns(lost, study.spec.cluster).set_index(list(study.spec.cluster)).index)
+        incomplete = index.isin(cluster_ids(study, lost))
         for part in parts.values():
             part[incomplete] = np.nan
     return parts
@@ -305,7 +319,7 @@ def _with_history(fit: Record, new: pd.DataFrame, given: pd.DataFrame) -> Table:
     spec = study.spec if study.follows_time else replace(study.spec, time=None)
     names = dict.fromkeys([*spec.keys, *study.variables()])
     y, own, known = study.responses(given), columns(new, names), columns(given, names)
-    ids = [rows.set_index(list(spec.cluster)).index for rows in (known, own)]
+    ids = [cluster_ids(study, rows) for rows in (known, own)]
     kept = (y >= 0) & ids[0].isin(ids[1])
     if not kept.any():
         raise DataError("given= has no response in any cluster of new=. Both need the same cluster ids.")

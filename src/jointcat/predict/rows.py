@@ -12,7 +12,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block, singletons
 from jointcat.data.covariates import as_fitted
 from jointcat.data.expressions import stand_in, uses
-from jointcat.data.frames import Frame, column, columns
+from jointcat.data.frames import Frame, column
 from jointcat.data.parsing import explained
 from jointcat.data.study import Study
 from jointcat.errors import DataError, Notice, listing, warn
@@ -50,13 +50,15 @@ def per_row(
     frame, strict = study.given if new is None else study.read(new), new is not None and not quiet
     beyond = beyond_splines(study, frame, designs, quiet=quiet)
     rows = np.flatnonzero(~beyond if strict else ~beyond & study.familiar(frame, designs))
-    if columns(frame, study.variables(designs), "covariate").take(rows).isna().any(axis=1).all():
+    own = frame if len(rows) == len(frame) else frame.take(rows)
+    missing = [column(own, name, "covariate").isna().to_numpy() for name in study.variables(designs)]
+    if not len(rows) or np.any(missing, axis=0).all():
         # A row of zeros stands in, only to count the sets of margins.
         zeros = {name: np.zeros((1, len(study.designs[name].kept))) for name in designs}
         with np.errstate(all="ignore"):
             sets = len(margins(singletons(zeros, None)))
         return pd.DataFrame(np.nan, frame.index, range(sets * len(fit.levels)))
-    block, source, estimable = study.rows(frame.take(rows), designs)
+    block, source, estimable = study.rows(own, designs)
     rows, p = rows[source], margins(block)[:, :, 0]
     invalid = estimable & ~(p >= -ROUNDING).all((0, 1))
     if invalid.any() and strict:

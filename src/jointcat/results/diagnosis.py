@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Seed, seeded
@@ -54,7 +55,7 @@ class Diagnosis(Coefficients):
         >>> print(fit.residuals().std().round(1))
         1.0
         """
-        return residuals(self._single, kind, seeded(rng))
+        return residuals(self._single, kind, _own_stream(rng))
 
     def plot_residuals(
         self,
@@ -82,7 +83,7 @@ class Diagnosis(Coefficients):
         matplotlib.axes.Axes
             The axes drawn on.
         """
-        return diagnosis_plots.residuals(self._single, along, kind, seeded(rng), ax)
+        return diagnosis_plots.residuals(self._single, along, kind, _own_stream(rng), ax)
 
     def influence(self) -> pd.DataFrame:
         """Estimate how far each cluster moves the estimates, by one step towards the fit without it.
@@ -147,6 +148,11 @@ class Diagnosis(Coefficients):
         >>> print(fit.validate(folds=3, given="past").table.loc["auc", "estimate"].round(1))
         0.7
         """
-        result = Validation(cross_validate(self._single, folds, given, seeded(rng)))
+        result = Validation(cross_validate(self._single, folds, given, _own_stream(rng)))
         warn(result.notices)
         return result
+
+
+def _own_stream(rng: Seed) -> np.random.Generator:
+    """Data simulated from the same seed would otherwise share their random numbers with their residuals."""
+    return np.random.default_rng(seeded(rng).integers(2**63, size=4))

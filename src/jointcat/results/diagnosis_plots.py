@@ -32,15 +32,16 @@ def residuals(
     study = fit.study
     values = None if along is None else column(study.given, along)
     found, cluster = brackets(fit, kind, rng), given_clusters(study)
-    # A row that stands for several clusters has a residual for each, or common patterns would look rare.
-    copies = study.frequencies[cluster[found.row]]
-    copies = np.floor(copies * min(1, _MOST_COPIES / copies.sum()) + rng.random(len(copies))).astype(int)
     if study.frequencies.max() > 1 and not study.spec.trials:
+        # A row that stands for several clusters has a residual for each, or common patterns would look rare.
+        copies = study.frequencies[cluster[found.row]]
+        copies = (copies * min(1, _MOST_COPIES / copies.sum()) + rng.random(len(copies))).astype(int)
         row = found.row.repeat(copies)
         z = Brackets(np.arange(len(row)), found.mass.repeat(copies, axis=1)).draw(len(row), rng)
     else:
         row = np.unique(found.row)
         z = found.draw(len(cluster), rng)[row]
+    row, z = row[~np.isnan(z)], z[~np.isnan(z)]
     if values is None:
         return _quantiles(z, axes(ax, 5, 4.8))
     known = values.notna().to_numpy()[row]

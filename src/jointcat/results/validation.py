@@ -117,6 +117,8 @@ class Validation(IntervalResult):
     def _describe(self, alpha: float = 0.05) -> Document:
         held, table = self._held, self._held.table(alpha)
         source = "its covariates" + (" and its cluster's earlier responses" if held.given else " alone")
+        if held.fit.estimand.given and not held.fit.model.association.linked:
+            source = f"its covariates and the {held.fit.estimand.given}"
         auc = "The AUC is the mean of each level's against the rest."
         if held.ordered:
             auc = "The AUC is the c-index of the expected level." if len(held.p) > 2 else ""

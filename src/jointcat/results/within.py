@@ -16,7 +16,7 @@ from jointcat.results.sentences import covariance_sentence, data_sentences
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WithinFit(Coefficients):
-    """The result of `within`: odds ratios that compare the units of one cluster. It has no intercept, and so no risks."""
+    """The result of `within`: odds ratios that compare the units of one cluster. It gives no risks."""
 
     _record: WithinRecord
 
@@ -63,7 +63,7 @@ class WithinFit(Coefficients):
         errors = "Model-based standard errors, which take a cluster's responses to be otherwise independent."
         sentences = [
             *data_sentences(fit),
-            f"Only the {fit.informative} clusters in which both the response and a covariate vary inform the estimates.",
+            f"Only the {fit.informative} clusters in which both the response and a covariate vary give information.",
             f"Conditional log-likelihood {fit.llf:.3f}"
             + (", summed over the cuts." if len(levels) > 2 else "."),
             errors if fit.covariance == "model" else covariance_sentence(fit),
