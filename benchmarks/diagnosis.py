@@ -54,11 +54,23 @@ def speed():
             "within",
             round(seconds(lambda d=data: jc.within("y ~ x + visit", d, cluster="id"))[0], 3),
         )
+    for size in (10, 28):
+        data = study(np.random.default_rng(1), 2000, size)
+        once, fit = seconds(
+            lambda d=data: jc.fit("y ~ arm + x", d, cluster="id", unit="visit", association="gaussian")
+        )
+        print(
+            2000,
+            "gaussian, clusters of",
+            size,
+            f"{once:.3f}; residuals",
+            round(seconds(fit.residuals)[0] / once, 2),
+        )
 
 
 def alarms(studies=150):
     print("clusters, size: the share of true models in which one cluster is said to decide a finding")
-    for clusters, size in [(10, 20), (30, 10), (60, 2), (200, 2)]:
+    for clusters, size in [(6, 30), (10, 20), (16, 15), (30, 10), (100, 2)]:
 
         def task(rng, clusters=clusters, size=size):
             fit = jc.gee("y ~ arm + x", study(rng, clusters, size), cluster="id")

@@ -56,6 +56,14 @@ def test_residuals_show_a_missing_curve_and_do_not_share_the_seed_of_the_data():
     assert wrong.corr(data["square"]) > 0.25 and abs(right.corr(data["square"])) < 0.05
 
 
+def test_a_pairwise_fit_has_residuals_given_the_last_response():
+    data = study(300)
+    fit = jc.fit("y ~ arm + x", data, association="gaussian-ar1", **VISITS)
+    u, last = special.ndtr(fit.residuals()), data["visit"] == 3
+    edge = fit.forecast_probabilities(data[data["visit"] > 1]).loc[data.index[last], 0]
+    assert ((u[last] > edge) == data["y"][last]).all() and stats.kstest(u, "uniform").pvalue > 0.01
+
+
 def test_a_row_of_trials_has_one_residual():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"id": np.arange(600) // 2, "n": rng.integers(1, 6, 600)})
@@ -95,7 +103,7 @@ def test_a_weighted_cluster_loses_one_copy():
 def test_the_cluster_that_decides_a_finding_is_named_and_a_borderline_one_is_not():
     data = study(60, effect=0, seed=2)
     odd = pd.DataFrame({"id": 99, "x": [12.0, -12.0] * 4, "y": [0, 1] * 4})
-    data["y"] = 1 * (np.random.default_rng(0).logistic(size=240) < 0.8 * data["x"])
+    data["y"] = 1 * (np.random.default_rng(0).logistic(size=240) < 1.5 * data["x"])
     both = pd.concat([data, odd])
     (notice,) = deciding_clusters(jc.gee("y ~ x", both, cluster="id")._record)
     assert notice.kind == "influential" and "'x'" in notice and "without id = 99" in notice

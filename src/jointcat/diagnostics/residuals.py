@@ -13,7 +13,7 @@ from jointcat.data.rows import response_values
 from jointcat.data.subsets import origins
 from jointcat.data.trials import split_trials, whole_numbers
 from jointcat.inference.record import Record
-from jointcat.predict.forecast import around_response, clock, forecastable, given_earlier, links_responses
+from jointcat.predict.forecast import clock, forecastable, histories, links_responses
 from jointcat.predict.rows import predict
 
 ResidualKind = Literal["quantile", "marginal"]
@@ -54,7 +54,8 @@ def brackets(fit: Record, kind: str, rng: np.random.Generator) -> Brackets:
     p = predict(fit, None, False, quiet=True)[list(study.levels.values)].to_numpy()[rows].T
     if not study.spec.trials:
         y = study.levels.codes(response_values(study.given, study.spec), strict=False)
-        return Brackets(rows, around_response(p, y[rows]))
+        side = np.sign(np.arange(len(p))[:, None] - y[rows])
+        return Brackets(rows, np.stack([(p * (side == own)).sum(0) for own in (-1, 0, 1)]))
     from scipy import stats  # slow to import
 
     events, trials = (
@@ -83,5 +84,16 @@ def _sequential(fit: Record, fitted: Array, rng: np.random.Generator) -> Bracket
     when = np.empty(len(rows))
     when[order] = np.arange(len(rows))
     # A pairwise likelihood describes pairs, and its larger sets would need simulation.
-    mass = given_earlier(fit, table, when, used[rows], around=True, last_only=fit.model.kernel.composite)
-    return Brackets(origin[rows[used[rows]]], mass[used[rows]].T)
+    pairwise, level = fit.model.kernel.composite, np.arange(fit.model.shape.f)[:, None]
+    mass, so_far = np.zeros((3, len(rows))), np.zeros(len(table.clusters.member))
+    for history in histories(fit, table, when, used[rows], last_only=pairwise):
+        own, cluster = y[rows[history.row]], table.cluster[history.row]
+        if pairwise:
+            so_far[cluster] = history.log_probabilities(fit, (level >= 0)[None])[0]
+        # The probability of the responses so far is known from the last step, so two levels take one pass.
+        events = [level == own] if len(level) == 2 else [level == own, level < own]
+        logs = history.log_probabilities(fit, np.array(events))
+        p, so_far[cluster] = np.exp(logs - so_far[cluster]), logs[0]
+        below = (own > 0) * (p[1] if len(level) > 2 else 1 - p[0])
+        mass[:, history.row] = below, p[0], (own < len(level) - 1) * (1 - p[0] - below)
+    return Brackets(origin[rows[used[rows]]], mass[:, used[rows]].clip(0, 1))

@@ -1,6 +1,8 @@
 """Each response's distribution given the responses that came before it in its cluster."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,7 +40,9 @@ def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = Fals
         own = frame.take(rows)
         table = study.arrange(own, y=y[rows], collapse=False)
         valid = ~invalid_clusters(fit, table)[table.cluster[: len(rows)]]
-        p[rows] = given_earlier(fit, table, clock(study, own), valid)
+        levels = np.eye(p.shape[1], dtype=bool)[..., None]
+        for history in histories(fit, table, clock(study, own), valid):
+            p[rows[history.row]] = special.softmax(history.log_probabilities(fit, levels), axis=0).T
     complete = columns(frame, [*study.spec.keys, *study.variables()]).notna().all(axis=1).to_numpy()
     blank = complete & np.isnan(p[:, 0])
     if blank.any() and not quiet:
@@ -111,28 +115,58 @@ def forecastable(study: Study, frame: pd.DataFrame, y: Array) -> Array:
     return np.flatnonzero(known)
 
 
-def given_earlier(
-    fit: Record, table: Table, when: Array, wanted: Array, *, around: bool = False, last_only: bool = False
-) -> Array:
-    """(rows, f) the `wanted` rows' distributions, given the responses with a smaller `when`; NaN at the others.
+class History(NamedTuple):
+    """n rows to predict, each as a cluster of its own with the responses before it."""
 
-    `around` gives (rows, 3) instead: the probabilities below, at and above the row's own response. `last_only`
-    conditions on the latest of those responses. The table's clusters must not be collapsed.
+    row: Array
+    """(n,) their rows in the table."""
+    block: Block
+    target: Array
+    """(q, n) where they stand in the block."""
+
+    def log_probabilities(self, fit: Record, events: Array) -> Array:
+        """(m, n) of the responses together with each event: a run of the target's levels (m, f, 1 or n)."""
+        block, target = self.block, self.target
+        events, copy = np.broadcast_to(events, (*events.shape[:2], len(self.row))), np.arange(len(self.row))
+        if 2 * len(fit.study.cluster_weights) < len(fit.study.table.clusters.member):
+            # Where the fit gained by collapsing its clusters, so do their histories.
+            fields = [
+                block.y,
+                block.unit,
+                block.present,
+                target,
+                *block.designs.values(),
+                *block.columns.values(),
+            ]
+            content = np.column_stack([x.reshape(-1, len(copy)).T for x in (*fields, events)]).astype(
+                float, "C"
+            )
+            _, first, copy = np.unique(content.view(f"V{content[0].nbytes}").ravel(), True, True)
+            block, target, events = block.take(first), target[:, first], events[..., first]
+        state, seen = fit.model.at(fit.theta, block), block.evidence(events.shape[1])
+        logs = np.array([state.log_probability(np.where(target, event[:, None], seen)) for event in events])
+        return logs[:, copy]
+
+
+def histories(
+    fit: Record, table: Table, when: Array, wanted: Array, *, last_only: bool = False
+) -> Iterator[History]:
+    """The `wanted` rows, each with the responses that have a smaller `when`, or with the last of those.
+
+    A cluster's rows come in the order of `when`. The table's clusters must not be collapsed.
     """
-    f, blocks = fit.model.shape.f, fit.model.sized(table.clusters.blocks)
-    events = 3 if around else f
-    # Padding and gaps both find the value at the end.
-    when, wanted = np.r_[when, np.inf], np.r_[wanted, False]
+    blocks = fit.model.sized(table.clusters.blocks)
     steps = sum(block.y.size * (2 if last_only else len(block.y)) for block in blocks)
-    if steps * events * fit.model.kernel.nodes > MAX_CONDITIONAL:
+    if steps * fit.model.shape.f * fit.model.kernel.nodes > MAX_CONDITIONAL:
         raise LimitError(
             f"Predicting each of up to {table.clusters.largest} units from those before it is over the limit of "
             f"{MAX_CONDITIONAL:,} steps. Use fewer clusters, or the margins alone: predict(), or "
             "residuals(kind='marginal')."
         )
-    result = np.full((len(when) - 1, events), np.nan)
+    # Padding and gaps both find the value at the end.
+    when, wanted = np.r_[when, np.inf], np.r_[wanted, False]
     for block in blocks:
-        row = np.minimum(block.row, len(result))
+        row = np.minimum(block.row, len(when) - 1)
         time, position = when[row], np.arange(len(row))[:, None]
         for place in np.argsort(np.where(wanted[row], time, np.inf), axis=0):
             cluster = np.flatnonzero(wanted[row[place, np.arange(len(place))]])
@@ -142,47 +176,20 @@ def given_earlier(
             earlier = block.observed[:, cluster] & (time[:, cluster] < time[at, cluster])
             if last_only:
                 earlier &= position == np.where(earlier, time[:, cluster], -np.inf).argmax(0)
-            history, target = _history(fit.study, block, cluster, earlier, position == at)
-            response = block.y[at, cluster] if around else None
-            result[row[at, cluster]] = _distribution(fit, history, target, response).T
-    return result
+            yield History(row[at, cluster], *_cut(fit.study, block, cluster, earlier, position == at))
 
 
-def _history(
-    study: Study, block: Block, cluster: Array, earlier: Array, target: Array
-) -> tuple[Block, Array]:
+def _cut(study: Study, block: Block, cluster: Array, earlier: Array, target: Array) -> tuple[Block, Array]:
     """These clusters cut down to the `earlier` responses and the `target`, and where the target then stands."""
     keep = earlier | target
     if study.needs.chain:
         keep = np.logical_or.accumulate(keep[::-1])[::-1]  # a chain passes through the units between
-    order = np.argsort(~keep, axis=0, kind="stable")[: keep.sum(0).max()]
+    size = keep.sum(0).max()
+    if keep[:size].all() and len(cluster) == len(block.weight):
+        # Clusters that are in order and complete need no copy.
+        cut = block.mapped(lambda values: values[..., :size, :], block.weight)
+        return replace(cut, y=np.where(earlier[:size], cut.y, -1).astype(np.int8)), target[:size]
+    order = np.argsort(~keep, axis=0, kind="stable")[:size]
     kept, earlier, target = (np.take_along_axis(mask, order, 0) for mask in (keep, earlier, target))
     cut = block.cut_to(np.where(kept, order, -1), cluster)
     return replace(cut, y=np.where(earlier | ~kept, cut.y, -1).astype(np.int8)), target
-
-
-def _distribution(fit: Record, block: Block, target: Array, response: Array | None) -> Array:
-    """(f, n) the target's levels given the block's responses; or (3, n) below, at and above its `response`."""
-    level = np.arange(fit.model.shape.f)[:, None]
-    if response is not None and len(level) == 2:
-        return around_response(_distribution(fit, block, target, None), response)
-    # Short histories repeat, even where whole clusters do not.
-    fields = [block.y, block.unit, block.present, target, *block.designs.values(), *block.columns.values()]
-    fields += [] if response is None else [response]
-    content = np.column_stack([values.reshape(-1, target.shape[1]).T for values in fields]).astype(float, "C")
-    _, first, copy = np.unique(content.view(f"V{content[0].nbytes}").ravel(), True, True)
-    block, target = block.take(first), target[:, first]
-    if response is None:
-        events = [level == a for a in range(len(level))]
-    else:
-        events = [level < response[first], level == response[first], level > response[first]]
-    state, seen = fit.model.at(fit.theta, block), block.evidence(len(level))
-    logs = [state.log_probability(np.where(target, event[:, None], seen)) for event in events]
-    result: Array = special.softmax(logs, axis=0)[:, copy]
-    return result
-
-
-def around_response(p: Array, response: Array) -> Array:
-    """(3, n) the probabilities below, at and above each response, from those of its levels (f, n)."""
-    side = np.sign(np.arange(len(p))[:, None] - response)
-    return np.stack([(p * (side == own)).sum(0) for own in (-1, 0, 1)])
