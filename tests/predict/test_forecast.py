@@ -50,7 +50,7 @@ def test_a_row_beyond_a_spline_is_nan_with_a_notice(dosed, term):
 
 
 def test_a_spline_that_extrapolates_is_left_to(dosed):
-    for term in ["cr(dose, df=3)", "bs(dose, df=3, extrapolation='clip')"]:
+    for term in ["cr(dose, df=3, constraints='center')", "bs(dose, df=3, extrapolation='clip')"]:
         fit = jc.gee(f"wheeze ~ {term}", dosed, cluster="id")
         assert fit.predict(pd.DataFrame({"dose": [3.0]})).notna().all(axis=None)
 

@@ -61,7 +61,7 @@ def discordant_sets(blocks: Blocks, levels: int) -> Iterator[Sets]:
             if cells > _MOST_CELLS or work > _MOST_WORK:
                 raise LimitError(
                     f"The conditional likelihood is too costly for {len(x)} coefficients in clusters of {len(event):,} "
-                    "responses. With hundreds in each cluster, a term C(cluster) in fit() is as good; give it "
+                    "responses. With hundreds in each cluster, a term C(cluster) in gee() is as good; give it "
                     "covariance='model'."
                 )
             step = max(1, _CELLS // cells)

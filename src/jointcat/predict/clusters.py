@@ -103,7 +103,7 @@ def in_range(study: Study, new: pd.DataFrame, given: pd.DataFrame | None = None)
     if len(new) and not inside.any():
         raise DataError(
             "Every new cluster has a row beyond the range on which a spline was fitted. Keep to that range, or use "
-            "cr(x, df=4), a spline that goes on in a straight line."
+            "cr(x, df=3, constraints='center'), a spline that goes on in a straight line."
         )
     return inside
 

@@ -97,7 +97,7 @@ def beyond_splines(study: Study, frame: pd.DataFrame, names: Sequence[str], *, q
     if beyond.any() and not quiet:
         text = (
             f"The rows {listing(frame.index[beyond], 6)} lie beyond the range on which a spline was fitted, so "
-            "what depends on them is NaN. cr(x, df=4) is a spline that goes on in a straight line."
+            "what depends on them is NaN. cr(x, df=3, constraints='center') goes on in a straight line."
         )
         warn([Notice("not-estimable", text)])
     return beyond
