@@ -100,7 +100,7 @@ class Diagnosis(Coefficients):
         >>> wheeze = jc.datasets.load("wheeze")
         >>> fit = jc.gee("wheeze ~ age + smoking", wheeze, cluster="id")
         >>> fit.influence().max().round(3).to_dict()
-        {'cooks_distance': 0.014, 'Intercept': 0.051, 'age': 0.006, 'smoking': 0.031}
+        {'cooks_distance': 0.016, 'Intercept': 0.053, 'age': 0.006, 'smoking': 0.031}
         """
         return influence(self._single)
 

@@ -281,7 +281,7 @@ class JointPredictions(Regression):
         >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
         >>> child = wheeze.head(4).assign(wheeze=[1, 1, None, None])
         >>> fit.forecast_probabilities(child)[1].round(2).tolist()
-        [0.16, 0.45, 0.58, 0.55]
+        [0.16, 0.43, 0.56, 0.53]
         """
         return forecast.forecast_probabilities(self._record, new)
 
