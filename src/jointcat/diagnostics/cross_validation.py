@@ -64,7 +64,7 @@ class HeldOut:
         study = self.fit.study
         if study.sampling:
             return len(study.weights) - len(self.row)
-        return round(study.weights.sum() - self.weight.sum())
+        return round(float(study.weights.sum() - self.weight.sum()))
 
     @property
     def df(self) -> int:

@@ -31,7 +31,7 @@ def deletions(fit: Record) -> Array:
             added = inflation(design * np.sqrt(weight[own]))(whitened, 1.0) - whitened
             result[:size, own], start = moves[:size, own] + leverage.root @ added, own.stop
     if not study.sampling:
-        return result[:, member]
+        return np.asarray(result[:, member])
     cluster = study.table.cluster[: len(study.table.source)]
     sizes = row_trials(study.used, study.spec.trials) if study.spec.trials else np.ones(len(cluster))
     weighted: Array = result[:, member] * np.bincount(cluster, study.weights / sizes) / np.bincount(cluster)

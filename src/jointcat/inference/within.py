@@ -67,6 +67,7 @@ class WithinRecipe(Recipe["WithinRecord"]):
 class WithinRecord(Record):
     """Slopes alone. The columns of its study are differences within clusters."""
 
+    recipe: WithinRecipe
     llf: float
     informative: int
     """The clusters whose responses differ, and whose covariates do too."""
@@ -112,7 +113,7 @@ def _differenced(study: Study) -> tuple[Study, int]:
     blocks = tuple(replace(b, designs={"margins": x[:, b.row] * b.present}) for b in study.blocks)
     notices = tuple(notice for notice in study.notices if notice.kind != "aliased")
     study = replace(study.with_blocks(blocks), designs={"margins": design}, notices=notices)
-    return study, round(study.frequencies @ informative)
+    return study, round(float(study.frequencies @ informative))
 
 
 def _uncertainty(terms: Terms, weight: Array, covariance: str) -> tuple[Uncertainty, Array]:

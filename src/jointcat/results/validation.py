@@ -11,7 +11,7 @@ from jointcat.diagnostics import skill
 from jointcat.diagnostics.cross_validation import HeldOut
 from jointcat.errors import Notice
 from jointcat.inference.proportions import korn_graubard
-from jointcat.render.document import Document, Table, Text
+from jointcat.render.document import Document, Element, Table, Text
 from jointcat.render.phrases import confidence
 from jointcat.render.plot_style import axes, literal, series_style
 from jointcat.render.result import IntervalResult
@@ -122,7 +122,7 @@ class Validation(IntervalResult):
         auc = "The AUC is the mean of each level's against the rest."
         if held.ordered:
             auc = "The AUC is the c-index of the expected level." if len(held.p) > 2 else ""
-        body = [
+        body: list[Element] = [
             Text(
                 f"{held.folds} folds of whole clusters. Each response is predicted from {source}. {auc}".strip()
             ),
@@ -138,4 +138,4 @@ class Validation(IntervalResult):
             "left_out": held.left_out,
             "table": table.rename_axis("measure").reset_index(),
         }
-        return Document(f"Cross-validation: {held.fit.study.spec.formula}", [*body], self.notices, values)
+        return Document(f"Cross-validation: {held.fit.study.spec.formula}", body, self.notices, values)
