@@ -35,6 +35,7 @@ docs: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.diagnosis speed
 
 stress: setup
 	$(BIN)/python -m benchmarks.stress --every 4
@@ -46,6 +47,7 @@ calibration: setup
 	$(BIN)/python -m benchmarks.transitions
 	$(BIN)/python -m benchmarks.imputation 150
 	$(BIN)/python -m benchmarks.icc_coverage
+	$(BIN)/python -m benchmarks.diagnosis alarms coverage
 
 rerandomised: setup
 	$(BIN)/python -m benchmarks.rerandomised

@@ -11,6 +11,7 @@ from .api.select import select as select
 from .api.simulate import simulate as simulate
 from .api.table import table as table
 from .api.transition import transition as transition
+from .api.within import within as within
 from .data.clusters import Block as Block
 from .data.specification import Needs as Needs
 from .data.stack import stack as stack
@@ -62,6 +63,8 @@ from .results.regression import Regression as Regression
 from .results.sensitivity import TippingPoint as TippingPoint
 from .results.subgroups import Subgroups as Subgroups
 from .results.transition import TransitionFit as TransitionFit
+from .results.validation import Validation as Validation
+from .results.within import WithinFit as WithinFit
 from .scores.comparison import ScoreComparison as ScoreComparison
 from .scores.model import ScoreModel as ScoreModel
 from .scores.paired_scores import paired_scores as paired_scores

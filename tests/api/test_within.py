@@ -82,3 +82,10 @@ def test_separation_and_data_without_a_comparison_are_said():
     large = pd.DataFrame({"id": np.arange(200_000) // 10_000, "x": np.random.default_rng(0).random(200_000)})
     with pytest.raises(jc.LimitError, match="too costly"):
         jc.within("y ~ x", large.assign(y=large.index % 2), cluster="id")
+
+
+@pytest.mark.parametrize("covariance", ["auto", "model"])
+def test_a_dummy_for_each_cluster_points_to_within(covariance):
+    wheeze = jc.datasets.load("wheeze").query("id % 10 == 0")
+    with pytest.raises(jc.DataError, match=r"use within\(\)"):
+        jc.gee("wheeze ~ age + C(id)", wheeze, cluster="id", covariance=covariance)

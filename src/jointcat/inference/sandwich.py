@@ -25,6 +25,7 @@ from jointcat.inference.leverage import Leverage, Satterthwaite, inflation, lone
 from jointcat.inference.survey_degrees import survey_degrees
 from jointcat.inference.two_way import Welch, by_cell, by_crossed
 from jointcat.inference.uncertainty import Uncertainty
+from jointcat.io.spelling import fold
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
 
@@ -33,6 +34,8 @@ GeeCovariance = Literal["auto", "model", "robust", "mancl-derouen", "kauermann-c
 
 FEW_CLUSTERS = 50
 """Below this the plain sandwich is clearly too small."""
+_LARGE_CLUSTER = 30
+"""A dummy for each cluster of m responses inflates the slopes by about 1 / (m - 1)."""
 _POWERS = {"auto": 0.5, "kauermann-carroll": 0.5, "mancl-derouen": 1.0}
 _FAY_GRAUBARD_BOUND = 0.75
 _CLUSTERS_FOR_RHO = 3000
@@ -48,6 +51,14 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
         raise ModelError("With crossed=, the errors are two-way sandwiches. Leave covariance at 'auto'.")
     if weighted and covariance == "model":
         raise ModelError("Weighted equations have no model-based covariance. Use covariance='auto'.")
+    factors = set(map(fold, study.designs["margins"].categories))
+    dummies = factors >= set(map(fold, study.spec.cluster)) and residual_df(study) < 1
+    if dummies and (covariance != "model" or study.nobs < _LARGE_CLUSTER * study.n_clusters):
+        raise DataError(
+            f"The formula has a term for each cluster of {listing(study.spec.cluster)}, which inflates the other "
+            "effects: for pairs it squares an odds ratio. To compare units within clusters, leave that term out "
+            "and use within(). If the clusters are large centres, make the patient the cluster."
+        )
     if (
         covariance != "model"
         and study.n_clusters <= len(study.designs["margins"].kept)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jointcat.diagnostics.influence import deciding_clusters
 from jointcat.diagnostics.observed_fitted import CheckRecord
 from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.errors import Notice, listing
@@ -32,6 +33,8 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
         )
     if check and not fault(best):
         yield from (notice for notice in check.notices if notice.kind in _FAILED_CHECKS)
+    if not fault(best):
+        yield from deciding_clusters(best)
     if len(lower := table["association"][table["delta_aic"] < -2]):
         text = (
             f"Other models of the association fit better (the AIC is lower for {listing(lower, 6)}), but the effects "

@@ -183,7 +183,10 @@ def doubts(notices: Iterable[Notice], words: Wording) -> list[str]:
     plain = {kind: text.format(clusters=words.cluster.many) for kind, text in _DOUBTS.items()}
     said = (
         plain.get(
-            notice.kind, str(notice) if notice.kind in ("within-between", "these-units", "penalised") else ""
+            notice.kind,
+            str(notice)
+            if notice.kind in ("within-between", "these-units", "penalised", "influential")
+            else "",
         )
         for notice in notices
     )
