@@ -27,7 +27,7 @@ def analyze(
     formula: str,
     data: Frame,
     *,
-    cluster: str | Sequence[str],
+    cluster: str | Sequence[str] | None = None,
     unit: str | None = None,
     group: str | None = None,
     time: str | None = None,

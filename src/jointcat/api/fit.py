@@ -21,7 +21,7 @@ def fit(
     formula: str,
     data: Frame,
     *,
-    cluster: str | Sequence[str],
+    cluster: str | Sequence[str] | None = None,
     association: AssociationLike,
     unit: str | None = None,
     group: str | None = None,
@@ -51,7 +51,7 @@ def fit(
     data : DataFrame
         A pandas or polars frame with one row per unit.
     cluster : str or list of str
-        The column or columns that identify a cluster.
+        The column or columns that identify a cluster. Only a `survey` with one row for each person needs none.
     association : str or Structure
         A code, or structures joined by ``+``. There is no default, since a wrong one can distort the regression;
         `analyze` tries several. Valid at any margins: ``I``, ``gaussian``, ``gaussian-nested``,

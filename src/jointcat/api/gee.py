@@ -19,7 +19,7 @@ def gee(
     formula: str,
     data: Frame,
     *,
-    cluster: str | Sequence[str],
+    cluster: str | Sequence[str] | None = None,
     working: WorkingName = "independence",
     covariance: GeeCovariance = "auto",
     unit: str | None = None,

@@ -130,7 +130,11 @@ def _by_subgroup(
     method = [text for text in method_sentences(fit, words) if not whom or whom not in text]
     others = [words.name(name) for name in study.designs["margins"].variables]
     method.insert(1, f"Its covariates were {series(others)}." if len(others) > 1 else "")
-    method += [*doubts(result.notices, words), *methods.selection(sample), *methods.losses(sample, words)]
+    method += [
+        *doubts(result.notices, words),
+        *methods.selection(sample, words),
+        *methods.losses(sample, words),
+    ]
     layout = result._layout(words)
     notes = with_software([*faults, *layout.notes, " ".join(filter(None, method))])
     return PaperTable(replace(layout, notes=notes), result.table)

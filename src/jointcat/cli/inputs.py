@@ -152,6 +152,7 @@ def _kept(frame: "pd.DataFrame", tested: "pd.DataFrame", conditions: Sequence[st
     if not len(kept):
         raise DataError(f"No row meets --where {shown}.")
     _record(kept, f"Of {len(frame)} rows, the {len(kept)} that meet {shown} were kept.")
+    kept.attrs["where"] = tuple(conditions)
     return kept
 
 
@@ -184,7 +185,7 @@ def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
     """
     lists = stacked_lists(options)
     cluster = items(*options["cluster"])
-    if not lists and not cluster:
+    if not (lists or cluster or options.get("survey_weights")):
         mixed = " A formula with '|' is for jointcat mixed." if "|" in options.get("formula", "") else ""
         raise DataError(
             f"Name the clusters with --cluster COLUMN, or stack wide columns with --stack NAME=A,B.{mixed}"
@@ -195,6 +196,10 @@ def clustered(options: Options) -> tuple["pd.DataFrame", dict[str, Any]]:
         group, time = (_values(options[key]) for key in ("stack_group", "stack_time"))
         frame = jc.stack(wide, lists, group=group, time=time, ordered=options["ordered"])
         cluster, unit = cluster or ["cluster"], unit or "unit"
+    if not cluster:
+        from jointcat.data.cluster_means import ROW
+
+        frame[ROW], cluster = range(len(frame)), [ROW]
     _carry(frame, items(*options["carry"]), cluster)
     tested = frame
     if lists and options["where"]:

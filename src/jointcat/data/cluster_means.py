@@ -19,6 +19,8 @@ from jointcat.io.spelling import fold
 _QUOTED = r"""`[^`]*`|'[^']*'|"[^"]*\""""
 _INSIDE = rf"""(?:{_QUOTED}|[^()`'"]|\((?:{_QUOTED}|[^()`'"]|\([^()]*\))*\))+"""
 _CALL = re.compile(rf"`cluster_mean\(([^`]+)\)`|{_QUOTED}|(?<![\w.])cluster_mean\(({_INSIDE})\)")
+ROW = "(row)"
+"""Stands for the cluster where each row is a person."""
 
 
 def as_columns(terms: str) -> str:
@@ -33,6 +35,8 @@ def mean_expressions(formula: str) -> list[str]:
 
 def with_cluster_means(frame: pd.DataFrame, formula: str, cluster: Sequence[str]) -> pd.DataFrame:
     """The frame with the columns that the formula calls for. One that it already has is kept."""
+    if ROW in cluster and ROW not in frame:
+        frame = frame.assign(**{ROW: np.arange(len(frame))})
     for expression in mean_expressions(formula):
         if _name(expression) in frame:
             continue

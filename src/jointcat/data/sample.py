@@ -44,6 +44,15 @@ class Sample(Counts):
         given = count.sum()
         if spec.trials:
             given = np.nansum(_counts(study.given, spec.trials) * _counts(study.given, spec.weights))
+        absent = np.zeros(len(frequency))
+        if _is_scheduled(study):
+            # A unit without a row is as missing as one with a blank response.
+            assert study.units and spec.unit
+            known = named & (study.units.codes(column(frame, spec.unit), strict=False) >= 0)
+            series = keys.cluster_codes(frame, spec.series, known, limited=False)[known]
+            owner = cluster[known][np.unique(series, return_index=True)[1]]
+            absent = np.bincount(owner, (len(study.units) - np.bincount(series)).clip(0), len(frequency))
+            given += absent @ frequency
         unused = ~used & response_values(frame, spec).notna().to_numpy()
         complete = columns(frame, study.variables()).notna().all(axis=1).to_numpy()
         left_out = {
@@ -52,7 +61,7 @@ class Sample(Counts):
             "a survey weight of 0": count[unused & complete].sum(),
         }
         sizes = np.bincount(cluster[used], trials[used], len(frequency))
-        reduced = (np.bincount(cluster[named & ~used], minlength=len(frequency)) > 0) & (sizes > 0)
+        reduced = (np.bincount(cluster[named & ~used], minlength=len(frequency)) + absent > 0) & (sizes > 0)
         groups = 0
         if spec.group:
             series = keys.cluster_codes(frame, spec.series, used, limited=False)[used]
@@ -69,6 +78,11 @@ class Sample(Counts):
             groups=groups,
             sizes=(round(sizes[sizes > 0].min()), round(sizes.max())),
         )
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether each cluster should have every unit, so that `given` counts those without a row too."""
+        return _is_scheduled(self.study)
 
     @property
     def lost_clusters(self) -> int:
@@ -98,6 +112,13 @@ def shared_units(study: Study) -> int:
     """The number of units, if clusters share them. Otherwise 0: their labels may be ids or dates of visits."""
     count = len(study.units or ())
     return count if study.digest or count <= 2 * study.table.clusters.largest else 0
+
+
+def _is_scheduled(study: Study) -> bool:
+    """Visits and pairs are; raters from a pool are not. Nobody misses a visit after a level that nobody leaves."""
+    seen, count = study.attendance, shared_units(study)
+    ordered = bool(study.units and study.units.ordered)
+    return (count == 2 or (count > 2 and ordered)) and not (seen.stops or seen.stepwise)
 
 
 def _trials(frame: pd.DataFrame, name: str | None) -> Array:

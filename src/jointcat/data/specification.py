@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from jointcat.arguments import require_choice
 from jointcat.data import design as formulas
 from jointcat.data import keys
-from jointcat.data.cluster_means import as_columns
+from jointcat.data.cluster_means import ROW, as_columns
 from jointcat.data.survey import Survey
 from jointcat.errors import ModelError
 from jointcat.io.spelling import fold
@@ -39,7 +39,11 @@ class Specification:
     penalty: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cluster", keys.cluster_names(self.cluster))
+        given: object = self.cluster
+        if given is None and not self.survey:
+            formulas.formula_terms(self.terms)  # a formula with a bar has its own advice
+            raise ModelError("Name the column that identifies the clusters, as in cluster='id'.")
+        object.__setattr__(self, "cluster", (ROW,) if given is None else keys.cluster_names(self.cluster))
         if isinstance(self.levels, set | frozenset) or not isinstance(self.levels, Iterable | None):
             raise ModelError(f"levels must be a list, from lowest to highest, not {self.levels!r}.")
         if self.levels is not None and not isinstance(self.levels, str):

@@ -50,7 +50,7 @@ def stack(
     -------
     pandas.DataFrame
         One row per unit, with the new columns, ``cluster`` (the wide row, from 1), ``unit``, and ``group`` and
-        ``time`` if they were given. It keeps the ``attrs`` of `wide`.
+        ``time`` if they were given. It keeps the ``attrs`` of `wide`, and adds the lists as "stacked".
 
     Examples
     --------
@@ -96,7 +96,9 @@ def stack(
         long[name] = values.take(unit).array
     for new, names in zip(columns, lists, strict=True):
         long[new] = _joined(frame, names).take(unit * len(frame) + row).reset_index(drop=True)
-    long.attrs = dict(frame.attrs)
+    long.attrs = dict(frame.attrs) | {
+        "stacked": {new: list(map(str, own)) for new, own in zip(columns, lists, strict=True)}
+    }
     if notes:
         long.attrs["reading"] = (*frame.attrs.get("reading", ()), *notes)
     if isinstance(labels := frame.attrs.get("labels"), Mapping):

@@ -1,7 +1,7 @@
 """Keeping the rows that meet a condition."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
@@ -21,6 +21,12 @@ _SYNTAX = (
     "Write a condition such as \"visit > 0 and arm == 'active'\": == for equal, text in quotes, and a column "
     "name with spaces or symbols in `backticks`."
 )
+_WORDS: dict[object, str] = {
+    **dict.fromkeys([ast.And, ast.BitAnd], " and "), **dict.fromkeys([ast.Or, ast.BitOr], " or "),
+    **dict.fromkeys([ast.In, "isin"], " is one of "), ast.NotIn: " is none of ", ast.NotEq: " is not ",
+    ast.Gt: " is above ", ast.GtE: " is at least ", ast.Lt: " is below ", ast.LtE: " is at most ",
+    "isna": " is missing", "notna": " is known",
+}  # fmt: skip
 
 
 def meeting(frame: pd.DataFrame, condition: str) -> Array:
@@ -54,6 +60,38 @@ def meeting(frame: pd.DataFrame, condition: str) -> Array:
         raise DataError(f'--where "{condition}" is not true or false at each row. {_SYNTAX}')
     result: Array = met.astype("boolean").to_numpy(bool, na_value=False)
     return result
+
+
+def in_words(condition: str, name: Callable[[str], str]) -> str:
+    """Such as "age is above 50 and arm is A", with each column under its `name`."""
+
+    def said(node: ast.AST) -> str:
+        match node:
+            case ast.Expression(body) | ast.Expr(body) | ast.Module([body]):
+                return said(body)
+            case ast.BoolOp(op, parts):
+                return _WORDS[type(op)].join(map(bracketed, parts))
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as op, right):
+                return _WORDS[type(op)].join(map(bracketed, [left, right]))
+            case ast.Compare(left, ops, others):
+                pairs = zip([left, *others], ops, others, strict=False)
+                return " and ".join(said(a) + _WORDS.get(type(op), " is ") + said(b) for a, op, b in pairs)
+            case ast.UnaryOp(ast.Not() | ast.Invert(), inner):
+                return f"it is not so that {bracketed(inner)}"
+            case ast.Call(ast.Attribute(value, method), arguments) if method in _WORDS:
+                return said(value) + _WORDS[method] + ", ".join(map(said, arguments))
+            case ast.List(items) | ast.Tuple(items):
+                return ", ".join(map(said, items))
+            case ast.Name(text):
+                return name(column_name(text))
+            case ast.Constant(value):
+                return str(value)
+        return with_backticks(ast.unparse(node)).replace("`", "")
+
+    def bracketed(node: ast.AST) -> str:
+        return f"({said(node)})" if isinstance(node, ast.BoolOp | ast.BinOp) else said(node)
+
+    return said(syntax_tree(condition))
 
 
 def _comparisons(tree: ast.AST) -> Iterator[tuple[str, object]]:

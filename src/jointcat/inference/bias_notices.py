@@ -125,7 +125,7 @@ def _mend(fit: Record, cause: Cause) -> str:
     free = Association(tuple(part.on_odds_scale() for part in association.parts))
     if free == association:
         return "Compare with GEE, and try a richer formula, or another association, as analyze does."
-    return f"Compare with GEE, and try {free.code}, its twin on the odds scale, which puts no limit on the margins."
+    return f"Compare with GEE, and try {free.code}, its version on the odds scale, which puts no limit on the margins."
 
 
 def parted_formula(fit: Record) -> str:

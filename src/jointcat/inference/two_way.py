@@ -11,6 +11,7 @@ from jointcat.data.attendance import LEVEL
 from jointcat.data.clusters import Block, Blocks, regrouped
 from jointcat.data.study import Study
 from jointcat.estimate.gee.equations import Equations
+from jointcat.estimate.gee.residuals import Residuals, ranked, sequential
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.margins import Margins
 from jointcat.p_values import f_p_value
@@ -58,14 +59,21 @@ class Welch:
 
 
 def unsampled_units(study: Study, margins: Margins, theta: Array) -> list[str]:
-    """The terms that compare units without an order, where those units differ by more than the formula says.
-
-    The test is the F test of units in a two-way analysis of variance of the residuals.
-    """
+    """The terms that compare units without an order, where those units differ by more than the formula says."""
     units = study.units
     if study.spec.crossed or units is None or units.ordered or len(units) < 3:
         return []
-    equations = Equations.of(study, margins, "independence")
+    differ, terms = unit_effects(study, margins, theta)
+    return terms if differ else []
+
+
+def unit_effects(study: Study, margins: Margins, theta: Array) -> tuple[bool, list[str]]:
+    """Whether the units differ by more than the formula says, and its terms that are constant within them.
+
+    The test is the F test of units in a two-way analysis of variance of the residuals.
+    """
+    units, equations = study.units, Equations.of(study, margins, "independence")
+    assert units
 
     def totals(values: Callable[[Block], Array]) -> Array:
         """(..., units) weighted sums over the responses."""
@@ -85,15 +93,15 @@ def unsampled_units(study: Study, margins: Margins, theta: Array) -> list[str]:
     named = [str(term) for term in dict.fromkeys(terms) if term != "1" and constant[terms == term].all()]
     df = len(units) - np.linalg.matrix_rank(np.vstack([means[constant], np.ones(len(units))]))
     spare = counts.sum() - study.cluster_weights.sum() - len(units) + 1
-    if not named or df < 1 or spare < 1:
-        return []
+    if df < 1 or spare < 1:
+        return False, named
     by_unit, total = np.zeros(len(units)), 0.0
     for block, centred in _centred_residuals(equations, theta):
         by_unit += _by_unit(centred * block.weight, block, len(units))
         total += float((centred**2).sum(0) @ block.weight)
     between = float((by_unit**2 / counts).sum())
     statistic = between / df / max((total - between) / spare, tol.UNDERFLOW)
-    return named if f_p_value(statistic, df, spare) < LEVEL else []
+    return bool(f_p_value(statistic, df, spare) < LEVEL), named
 
 
 def _by_unit(values: Array, block: Block, units: int) -> Array:
@@ -104,6 +112,8 @@ def _by_unit(values: Array, block: Block, units: int) -> Array:
 
 
 def _centred_residuals(equations: Equations, theta: Array) -> Iterator[tuple[Block, Array]]:
-    for residuals in equations.residuals(theta):
-        block, values = residuals.block, residuals.values[0]
+    for block in equations.blocks:
+        values = Residuals.at(
+            equations.margins, theta, block, ranked if equations.margins.cuts > 1 else sequential
+        ).values[0]
         yield block, (values - values.sum(0) / block.present.sum(0)) * block.present

@@ -26,12 +26,14 @@ class Text:
     lead: str = ""
     items: Sequence[str] = ()
     """A list that `text` introduces."""
+    after: str = ""
+    """A last sentence, which is set apart."""
 
     @property
     def plain(self) -> str:
         """All of it as running text."""
         listed = f"{'; '.join(self.items)}." if self.items else ""
-        return " ".join(filter(None, [self.lead, self.text, listed]))
+        return " ".join(filter(None, [self.lead, self.text, listed, self.after]))
 
 
 RowKind = Literal["", "heading", "indented", "total"]
@@ -52,8 +54,6 @@ class Table:
     """Headings above `header`, each with the number of columns under it."""
     notes: Sequence[str] = ()
     """Footnotes."""
-    minor: Sequence[int] = ()
-    """The columns that a narrow screen leaves out."""
 
     @property
     def marked_rows(self) -> list[tuple[RowKind, Sequence[str]]]:

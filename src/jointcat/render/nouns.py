@@ -33,11 +33,14 @@ RATERS = (
     "ologists",
 )
 """How the plurals end of those who rate what they are shown."""
+SHOWN = ("items", "questions", "bottles")
+"""What every cluster answers or rates."""
+OCCASIONS = ("visits", "waves", "periods")
 _COMMON = (
     "people patients subjects participants respondents children women men mothers infants students families "
     "households couples pairs twins schools clinics hospitals centres centers sites villages communities herds "
     "litters animals slides images eyes ears hands knees hips teeth joints "
-    "lesions visits waves periods items bottles"
+    "lesions"
 )
 
 
@@ -75,4 +78,7 @@ def noun_of(column: str | None, declared: Mapping[str, str]) -> Noun | None:
     if plural := {fold(name): plural for name, plural in declared.items()}.get(fold(column)):
         return Noun.of(plural)
     name = re.sub(r"[_. ]?id$", "", fold(column))
-    return next((noun for noun in map(Noun.of, [*_COMMON.split(), *RATERS]) if noun.one == name), None)
+    return next(
+        (noun for noun in map(Noun.of, [*_COMMON.split(), *RATERS, *SHOWN, *OCCASIONS]) if noun.one == name),
+        None,
+    )

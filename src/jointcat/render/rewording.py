@@ -13,7 +13,9 @@ from jointcat.render.term_names import coefficient_names, term_names
 from jointcat.render.wording import Wording
 
 _CODE = r"""\w+=(?:'[^']*'|"[^"]*")|--[\w-]+(?: "[^"]*")?|(?<!\w)'[^']*'(?!\w)|\w+\([^()]*\)|\[+'[^][]*\]"""
-_NOT_A_NOUN = r"\b(?:units? of time|unit more of|(?:cluster|unit)-\w+|(?:cluster|unit|group) ?=)"
+_NOT_A_NOUN = (
+    r"\b(?:sampling units?|units? of time|unit more of|(?:cluster|unit)-\w+|(?:cluster|unit|group) ?=)"
+)
 _GROUP = "(?:(?<=same )|(?<=different )|(?<=between ))group"
 _NOUN = rf"\b(?P<article>[Aa] )?(?P<noun>[Cc]luster|[Uu]nit|{_GROUP})(?P<s>s?)\b"
 

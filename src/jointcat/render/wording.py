@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from jointcat.data.cluster_means import ROW
 from jointcat.data.design import formula_variables
 from jointcat.data.specification import Specification
 from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.spelling import fold, number
-from jointcat.render.nouns import RATERS, Noun, noun_of
+from jointcat.render.nouns import OCCASIONS, RATERS, SHOWN, Noun, noun_of
 from jointcat.render.phrases import capital, joined
 
 _COUNTED = "years|months|weeks|days|hours|minutes|seconds|points|letters|units|dioptres|diopters|decades"
@@ -35,7 +36,7 @@ class Wording:
     group: Noun
     unit: Noun
     rater: Noun | None
-    """Who gave the units, where those are ratings."""
+    """What all clusters share, where the units are ratings or answers: the raters, or the items."""
     title: str | None
     as_written: bool
     """Whether labels keep their capitals in mid-sentence."""
@@ -69,7 +70,11 @@ class Wording:
         }
         arguments = {"labels": labels and dict(labels), "nouns": nouns and tuple(nouns), "title": title}
         # Seven raters of 118 slides give 826 ratings, and are not 826 raters.
-        rater, unit = (unit, Noun.of("ratings")) if unit.many.endswith(RATERS) else (None, unit)
+        # Nor do nine judges of eight bottles give 72 bottles.
+        rating = any(noun.many.endswith(RATERS) for noun in (unit, cluster))
+        rater = unit if (rating and unit.one not in ("response", "rating")) or unit.many in SHOWN else None
+        rater = None if rater and cluster.many.endswith(RATERS) and unit.many in OCCASIONS else rater
+        unit = Noun.of("ratings" if rating else "responses") if rater else unit
         return cls(spec, own | given, cluster, group, unit, rater, title, as_written, arguments)
 
     def has(self, name: str) -> bool:
@@ -139,8 +144,18 @@ class Wording:
             return amount
         if fold(amount) in ("left", "right") and fold(self.name(name)) in _SIDED:
             return f"{amount} {self.name(name)}"
-        bare = len(self.name(name)) == 1 or number(amount) is not None or fold(amount) in _PRESENT + _ABSENT
-        return f"{self.name(name)}{' = ' if bare else ' '}{amount}"
+        # "Rater B" reads as a name, and "sex Women" does not.
+        apart = (
+            len(self.name(name)) == 1
+            or self.is_bare(name, amount)
+            or (amount.istitle() and amount.isalpha() and len(amount) > 2)
+        )
+        return f"{self.name(name)}{' = ' if apart else ' '}{amount}"
+
+    def is_bare(self, name: str, text: str) -> bool:
+        """Whether a value says nothing without its column's name, as a number, a yes or a side does."""
+        sided = fold(text) in ("left", "right") and fold(self.name(name)) in _SIDED
+        return sided or number(text) is not None or fold(text) in _PRESENT + _ABSENT
 
     def subgroup(self, name: str, value: Any) -> str:
         """Such as "at age 9 years" or "with treatment B"."""
@@ -232,6 +247,7 @@ def _declared(frame: pd.DataFrame, kind: str) -> dict[str, str]:
 def _nouns(spec: Specification, declared: Mapping[str, str], given: Sequence[str]) -> tuple[Noun, Noun, Noun]:
     """Those of the clusters, the groups and the units."""
     cluster = noun_of(spec.cluster[0], declared) if len(spec.cluster) == 1 else None
+    cluster = Noun.of("respondents") if spec.cluster == (ROW,) else cluster
     group, unit = noun_of(spec.group, declared), noun_of(spec.unit, declared) or noun_of(spec.time, declared)
     nouns = [Noun.of(plural) for plural in given]
     if len(nouns) == 3:
@@ -240,7 +256,7 @@ def _nouns(spec: Specification, declared: Mapping[str, str], given: Sequence[str
         cluster = nouns[0]
     elif nouns:
         cluster, unit = nouns
-    plain = Noun.of("trials" if spec.trials else "responses")
+    plain = Noun.of("responses")
     return cluster or Noun.of("clusters"), group or Noun.of("groups"), unit or plain
 
 

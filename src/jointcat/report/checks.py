@@ -87,9 +87,10 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
     )
     caption = "Dependence ratios" + (", with the survey weights" if subject.fit.study.sampling else "")
     if len(known) > _MOST_PLOTTED:
-        gap = np.log(known["observed"] / known[model]).abs() / np.log(known["upper"] / known["lower"])
-        known = known.loc[gap.nlargest(_MOST_PLOTTED // 2).index].sort_index()
-        caption += f": the {len(known)} that are furthest from what is expected"
+        # The furthest from the model would be those of the rarest pairs, and would suggest a misfit.
+        width = np.log(known["upper"] / known["lower"])
+        known = known.loc[width.nsmallest(_MOST_PLOTTED // 2).index].sort_index()
+        caption += f": the {len(known)} that the data measure best"
     names = [_pair(subject, units, levels) for units, levels in known[["units", "levels"]].to_numpy()]
     if len(known) <= _MOST_LISTED:
         rows = [
@@ -175,7 +176,7 @@ def beside_gee(subject: Subject) -> Iterator[Element]:
     yield Text(
         f"{capital(gee_name(subject.gee_effects.fit))} (GEE) fit the same regression with no model of how "
         f"{words.unit.many} from the same {words.cluster.one} go together. Here the two methods "
-        f"{'differ, as the notices say' if subject.has_notice('gee', 'gee-size') else same}."
+        f"{'differ, as a notice says' if subject.has_notice('gee', 'gee-size') else same}."
     )
     columns = [
         Column("Chosen model", subject.effects, subject.sample),

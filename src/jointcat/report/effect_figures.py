@@ -61,7 +61,7 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
     fit, words, name = effects.fit, effects.words, effect.compared.name
     covariates, at = covariates_of(fit), _subgroups(effect)
     groups, discrete = list(at), name in covariates.levels
-    outcome = _outcome(effects, _MOST_SERIES // int(np.prod([len(values) for values in at.values()])))
+    outcome = chosen_outcome(effects, _MOST_SERIES // int(np.prod([len(values) for values in at.values()])))
     if not discrete:
         points = _POINTS_OF_LINE if effect.compared.form == "line" else _POINTS
         at[name] = np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), points).tolist()
@@ -70,7 +70,7 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
     drawn = [own.compared for own in effects.covariates if own.compared.name in (name, *groups)]
     crossed = any(other in compared.within for compared in drawn for other in others)
     count = _MORE_STAND_INS if crossed or fit.model.margins.specific > 1 else _STAND_INS
-    over = _population(outcome, covariates, others, count)
+    over = stand_ins(outcome, covariates, others, count)
     found = effect_plots.curves(outcome, words, name, groups, at, over, 0.05, discrete=discrete)
     weighted = " with the survey weights" if fit.study.sampling else ""
     caption = f"{'Filled marks and bars' if discrete else 'Lines and bands'}: fitted probabilities with 95% intervals"
@@ -96,7 +96,7 @@ def probabilities(effects: Effects, effect: Effect) -> Iterator[Element]:
     )
 
 
-def _outcome(effects: Effects, most: int) -> Outcome:
+def chosen_outcome(effects: Effects, most: int) -> Outcome:
     """At most so many events: cuts that divide the responses evenly, or the commonest unordered levels."""
     ordered = effects.fit.model.margins.kind in ("cumulative", "adjacent")
     outcome, counts = Outcome.of(effects.fit, ordered, False), effects.fit.study.level_counts
@@ -111,7 +111,7 @@ def _outcome(effects: Effects, most: int) -> Outcome:
     return replace(outcome, labels=[outcome.labels[a] for a in kept], members=outcome.members[kept])
 
 
-def _population(outcome: Outcome, covariates: Covariates, others: list[str], count: int) -> Over:
+def stand_ins(outcome: Outcome, covariates: Covariates, others: list[str], count: int) -> Over:
     """The data; or where their rows are many, each replaced by one of a few whose covariates give a like risk."""
     population = covariates.started
     rows = population.rows

@@ -8,13 +8,14 @@ import numpy as np
 from jointcat.data.design import formula_variables
 from jointcat.diagnostics.verdicts import LEVEL, failed
 from jointcat.io.spelling import number
-from jointcat.render.document import Text
+from jointcat.render.document import Table, Text
 from jointcat.render.phrases import capital, counted, p_phrase, series
-from jointcat.report import methods
+from jointcat.report import methods, sizes
 from jointcat.report.effects import Effect, Effects, Interaction, Row
 from jointcat.report.subject import Subject
 
 _MOST_COVARIATES, _MOST_LISTED, _MOST_LEVELS = 8, 8, 7
+_TIMES = ("time", "day", "week", "month", "year", "visit", "period", "wave")
 
 
 def title(subject: Subject) -> str:
@@ -32,7 +33,7 @@ def title(subject: Subject) -> str:
     return f"{capital(words.response)} {about}"
 
 
-def found(subject: Subject) -> Iterator[Text]:
+def found(subject: Subject) -> Iterator[Text | Table]:
     """A finding for each covariate, and how to read them. Nothing is taken from a fit that must not be reported."""
     if why := methods.fault(subject.fit):
         yield Text(
@@ -52,7 +53,7 @@ def found(subject: Subject) -> Iterator[Text]:
                 what = f"The link between {words.name(effect.compared.name)} and {words.response}"
                 yield from _both(what, text, _finding(second, second.covariates[i], "") if second else None)
             else:
-                yield text
+                yield from _explained(subject, effect, text)
     for i, interaction in enumerate(effects.interactions[:_MOST_COVARIATES]):
         if np.isnan(interaction.p_value):
             continue
@@ -78,6 +79,31 @@ def found(subject: Subject) -> Iterator[Text]:
     yield Text(" ".join(notes), "note")
 
 
+def _explained(subject: Subject, effect: Effect, text: Text) -> Iterator[Text | Table]:
+    """A finding with its size in words, its chances and its bottom line."""
+    effects, verdict = subject.effects, sizes.bottom_line(subject, effect)
+    if not any(row.size.known for row in effect.rows):
+        yield text
+    elif effects.fit.model.margins.kind == "nominal" and (table := sizes.chance_table(effects, effect)):
+        tested = "" if np.isnan(effect.p_value) else f"Overall {p_phrase(effect.p_value, 3)}."
+        yield replace(text, text=tested, items=(), after=verdict)
+        yield table
+    else:
+        size = sizes.size_in_words(effects, effect, _who(effects, effect)) if len(effect.rows) == 1 else ""
+        before = " ".join(filter(None, [size, sizes.chance_sentence(subject, effect), text.text]))
+        yield replace(text, text=before, after=verdict)
+
+
+def _who(effects: Effects, effect: Effect) -> str:
+    """The start of a sentence on one comparison."""
+    if effect.reference:
+        return "That is"
+    step = effect.rows[0].value.removeprefix("per ")
+    if step == "increase of 1" and (name := effects.words.name(effect.compared.name)) in _TIMES[1:]:
+        step = name
+    return f"Each {f'further {step}' if step[0].isdigit() else step} goes with"
+
+
 def _both(what: str, own: Text, second: Text | None) -> Iterator[Text]:
     """A finding on which two methods disagree gives the numbers of each, and no conclusion."""
     yield replace(own, lead=f"{what} is unsettled.", text=f"By the chosen model: {own.text}")
@@ -93,7 +119,7 @@ def whom(subject: Subject) -> Iterator[Text]:
         sentences.append("Effects and percentages are weighted to the population of the survey.")
     if subject.fit.model.margins.design.variables:
         sentences.append(_distribution(subject))
-    yield Text(" ".join([*sentences, *methods.selection(sample), *methods.losses(sample, words)]))
+    yield Text(" ".join([*sentences, *methods.selection(sample, words), *methods.losses(sample, words)]))
 
 
 def likeness(subject: Subject) -> str:
@@ -188,7 +214,9 @@ def _contrast(effects: Effects, effect: Effect, row: Row) -> str:
 def _named(effects: Effects, effect: Effect, value: str) -> str:
     """A level after its covariate's name, unless it starts with that."""
     name = effects.words.name(effect.compared.name)
-    return value if value.casefold().startswith(f"{name.casefold()} ") else f"{name} {value}"
+    if value.casefold().startswith(f"{name.casefold()} "):
+        return value
+    return f"{name} {value}" if value[:1].isdigit() or len(value.partition(" ")[0]) < 3 else value
 
 
 def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
@@ -197,7 +225,14 @@ def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
     outcome = words.event(margins.levels, margins.levels[-1]) if binary else words.response
     if np.isnan(effect.p_value):
         return f"The link between {name} and {words.response} cannot be tested as a whole."
+    pair = compared.form == "levels" and len(compared.values) == 2
+    flag = pair and words.is_flag(compared.name, [effect.reference, rows[0].value])
+    first, second = (
+        sizes.level_name(effects, compared.name, text) for text in (rows[0].value, effect.reference)
+    )
     if effect.p_value >= LEVEL:
+        if pair and not flag:
+            return f"No clear difference between {first} and {second} in {words.response}."
         return f"No clear link between {name} and {words.response}."
     null = 1 if effects.ratio else 0
     signs = {np.sign(row.size.estimate - null) for row in rows}
@@ -206,15 +241,18 @@ def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
     if not binary:
         way = words.shift(margins.levels, onward=signs == {1})
     if one_way and compared.form == "line":
-        return f"Higher {name} goes with {way}."
-    if one_way and compared.form == "levels" and len(compared.values) == 2:
-        if words.is_flag(compared.name, [effect.reference, rows[0].value]):
-            return f"{capital(name)} goes with {way}."
-        first, second = (_named(effects, effect, value) for value in (rows[0].value, effect.reference))
-        return f"{capital(first)} goes with {way} than {second}."
+        return f"{'A later' if name in _TIMES else 'Higher'} {name} goes with {way}."
+    if one_way and pair:
+        return (
+            f"{capital(name)} goes with {way}."
+            if flag
+            else f"{capital(name)}: {way} for {first} than for {second}."
+        )
     subject = f"The chance of {outcome}" if binary else capital(outcome)
     if compared.form == "curve":
-        return f"{subject} changes with {name}, along a curve."
+        whole = len(rows) == len(compared.values) - 1 and not compared.within and not rows[0].event
+        moves = sizes.course(effects, [row.size for row in rows]) if whole else ""
+        return f"{subject} {moves or 'changes'} with {name}, along a curve."
     return f"{subject} differs {'by' if compared.form == 'levels' else 'with'} {name}."
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from jointcat.data.design import formula_variables
 from jointcat.data.sample import Sample, shared_units
+from jointcat.data.where import in_words
 from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.record import Record
 from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
-from jointcat.render.nouns import Noun
+from jointcat.render.nouns import RATERS, Noun
 from jointcat.render.phrases import capital, counted, series
 from jointcat.render.rewording import rewording
 from jointcat.render.term_names import coefficient_names, term_factors
@@ -79,19 +80,20 @@ def numbers(sample: Sample, words: Wording) -> str:
     if sample.sizes[1] == 1:
         return counted_as(sample, words).counted(study.nobs)
     if words.rater and not sample.groups and (raters := shared_units(study)):
+        if not words.rater.many.endswith(RATERS):
+            shown = f"{'of' if words.unit.one == 'rating' else 'to'} {words.rater.counted(raters)}"
+            return f"{words.unit.counted(study.nobs)} {shown} by {words.cluster.counted(study.n_clusters)}"
         rated = f"{words.unit.counted(study.nobs)} of {words.cluster.counted(study.n_clusters)}"
         return f"{rated} by {words.rater.counted(raters)}"
     parts = [words.unit.counted(study.nobs), *([words.group.counted(sample.groups)] if sample.groups else [])]
     return f"{' of '.join(parts)} from {words.cluster.counted(study.n_clusters)}"
 
 
-def selection(sample: Sample) -> list[str]:
-    """The rows that the command's --where chose, which it records among its notes on reading."""
-    return [
-        str(note)
-        for note in sample.study.heading.attrs.get("reading", ())
-        if str(note).endswith("were kept.")
-    ]
+def selection(sample: Sample, words: Wording) -> list[str]:
+    """The rows that the command's --where chose."""
+    said = [in_words(text, words.name) for text in sample.study.heading.attrs.get("where", ())]
+    joined = " and ".join(f"({text})" if len(said) > 1 and " or " in text else text for text in said)
+    return [f"The analysis was limited to {counted_as(sample, words).many} where {joined}."] if said else []
 
 
 def losses(sample: Sample, words: Wording) -> list[str]:
@@ -105,6 +107,7 @@ def losses(sample: Sample, words: Wording) -> list[str]:
             f"Of {counted_as(sample, words).counted(sample.given)} in the data, {reasons} {was} left out."
         ]
     given = f"{words.unit.counted(sample.given)} from {words.cluster.counted(sample.given_clusters)}"
+    given = given.replace(" ", " possible ", 1) if sample.scheduled else given
     effects = (
         [f"removed {words.cluster.counted(sample.lost_clusters)} altogether"] if sample.lost_clusters else []
     )
@@ -113,7 +116,7 @@ def losses(sample: Sample, words: Wording) -> list[str]:
             f"left {words.cluster.counted(sample.incomplete)} in the analysis with fewer {words.unit.many}"
         )
     return [
-        f"Of {given} in the data, {reasons} {was} left out.",
+        f"Of {given}{'' if sample.scheduled else ' in the data'}, {reasons} {was} left out.",
         *([f"That {series(effects)}."] if effects else []),
     ]
 
@@ -179,7 +182,7 @@ def design_sentences(fit: Record, words: Wording) -> Iterator[str]:
     if spec.offset:
         yield f"{capital(words.name(spec.offset))} was an offset."
     if spec.trials:
-        yield f"The response counted events out of a number of {words.unit.many} ({words.name(spec.trials)})."
+        yield f"Each record counted events out of a total ({words.name(spec.trials)})."
     if spec.weights:
         yield f"Each record counted as often as its frequency ({words.name(spec.weights)})."
     if spec.survey:

@@ -92,16 +92,10 @@ def ranked(subject: Subject) -> Iterator[Element]:
     ]
     header = ["Model", "Code", "Parameters", "Log-likelihood", "AIC", "AIC above best", "Warnings"]
     caption = "The same regression under each model of the association, best first"
-    yield Table(caption, header, rows, (1, 6), "ranking", notes=list(filter(None, notes)), minor=(2, 3, 4))
+    yield Table(caption, header, rows, (1, 6), "ranking", notes=list(filter(None, notes)))
     for reason, codes in subject.ranking.reasons.items():
-        names = [say(entries[code].association.name) for code in codes]
-        listed = [
-            code if name == code or len(codes) > 3 else f"{name} ({code})"
-            for name, code in zip(names, codes, strict=True)
-        ]
-        yield Text(
-            say(reason), "item", f"{'Each of ' + series(listed) if len(codes) > 1 else capital(listed[0])}:"
-        )
+        names = series([say(entries[code].association.name) for code in codes])
+        yield Text(say(reason), "item", f"{capital(names)}:")
 
 
 def _parameters(subject: Subject) -> Iterator[Element]:
@@ -141,7 +135,11 @@ def coefficients(subject: Subject) -> Iterator[Element]:
     formula = spec.formula + (f", with thresholds={spec.thresholds!r}" if spec.thresholds else "")
     about = f"The formula was {formula}. The coefficients are {scale}, or differences on that scale."
     if margins.kind in ("cumulative", "adjacent"):
-        gives = f"gives the chance that {words.response} is at or before the first of its two levels"
+        gives = (
+            f"is the chance, on that scale, that {words.response} is at or before the first of its two levels"
+        )
+        if margins.link == "logit":
+            gives = f"is the log odds that {words.response} is at or before the first of its two levels"
         if margins.kind == "adjacent":
             gives = "is the log odds of its first level against its second"
         about += f" A threshold {gives}, when every other term is 0."
@@ -167,6 +165,4 @@ def coefficients(subject: Subject) -> Iterator[Element]:
         ]
         rows.append([capital(names[name]), *cells])
     caption = f"Coefficients {methods.whom(fit, words)}".strip()
-    yield from shortened(
-        Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows, minor=(2,))
-    )
+    yield from shortened(Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows))

@@ -7,9 +7,10 @@ import numpy as np
 from jointcat.diagnostics.influence import deciding_clusters
 from jointcat.diagnostics.observed_fitted import CheckRecord
 from jointcat.diagnostics.verdicts import LEVEL
-from jointcat.errors import Notice, listing
+from jointcat.errors import Notice
 from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.notices import notices
+from jointcat.inference.record import Record
 from jointcat.render.phrases import p_phrase, series
 from jointcat.render.term_names import CROSS
 from jointcat.report.effects import Effects, Size
@@ -18,12 +19,19 @@ from jointcat.selection.ranking import Ranking
 
 _FAILED_CHECKS = ("non-linear", "non-proportional", "association-misfit")
 _MOST_NAMED = 4
+HARMLESS = "This does not change the findings."
+_HARMLESS = ("set-aside", "time-unused", "empty-level", "empty-unit", "unit-scales", "no-gee", "unclustered")
+_ODDITIES = {
+    "boundary": "the best fit lies at a limit of what the model can describe",
+    "unbounded": "a parameter has no finite estimate, as when a hidden class never shows some level",
+    "not-identified": "the data cannot tell some parameters apart",
+}
 
 
 def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[Notice]:
     """The best fit's own, the checks that it fails, and the better-fitting models that were set aside."""
     best, table = ranking.best, ranking.table
-    yield from notices(best)
+    yield from (_plain(best, notice) for notice in notices(best))
     if best.model.margins.penalised:
         yield Notice(
             "penalised",
@@ -36,9 +44,10 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
     if not fault(best):
         yield from deciding_clusters(best)
     if len(lower := table["association"][table["delta_aic"] < -2]):
+        names = series([ranking.entries[code].association.name for code in lower[:3]])
         text = (
-            f"Other models of the association fit better (the AIC is lower for {listing(lower, 6)}), but the effects "
-            "are not taken from them. The ranking of the models gives the reasons."
+            f"Other models of the association fit better ({names}), but the effects are not taken from them. The "
+            "ranking of the models gives the reasons."
         )
         yield Notice("set-aside", text)
     if ranking.gee and not best.status.contextual and not best.selective:
@@ -54,17 +63,42 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
         yield Notice("no-gee", f"The fit could not be checked by a second method, GEE. {why}")
 
 
+def _plain(fit: Record, notice: Notice) -> Notice:
+    """An optimum's oddity that concerns the association alone needs no technical terms."""
+    status, margins = fit.status, set(fit.model.margins.names)
+    names = {"boundary": status.pinned, "unbounded": status.unbounded, "not-identified": status.unidentified}
+    if notice.kind not in _ODDITIES or (
+        notice.kind == "not-identified" and not notice.startswith("Not identified")
+    ):
+        return notice
+    if margins & set(names[notice.kind]) or (
+        notice.kind == "boundary" and fit.model.margins.link in ("log", "identity")
+    ):
+        return notice
+    return Notice(notice.kind, f"In the model of the association, {_ODDITIES[notice.kind]}. {HARMLESS}")
+
+
+def with_bearing(fit: Record, notice: Notice) -> Notice:
+    """A notice that ends by saying whether it touches the findings."""
+    if notice.kind in ("reading", "cluster-mean") or notice.endswith(HARMLESS):
+        return notice
+    rests = fit.selective or fit.study.attendance.stepwise or fit.covariance == "model"
+    safe = notice.kind == "association-misfit" and not rests
+    harmless = notice.kind in _HARMLESS or (safe and bool(fit.model.margins.varying))
+    return Notice(notice.kind, f"{notice} {HARMLESS if harmless else 'This bears on the findings.'}")
+
+
 def disagreement(own: Effects, gee: Effects) -> Iterator[Notice]:
     """One, unless both methods give each reported effect and test the same conclusion and much the same size."""
-    differing, gaps = [], {}
-    for (name, a), (_, b) in zip(_claims(own), _claims(gee), strict=True):
-        if np.isnan(a.p_value + b.p_value):
-            continue
-        clear = a.p_value < LEVEL
-        if clear != (b.p_value < LEVEL) or (clear and a.coefficient * b.coefficient < 0):
-            differing.append(f"{name} ({p_phrase(a.p_value, 3)}, and by GEE {p_phrase(b.p_value, 3)})")
-        if b.std_error > 0:
-            gaps[name] = abs(a.coefficient - b.coefficient) / b.std_error
+    differing = [
+        f"{name} ({p_phrase(a.p_value, 3)}, and by GEE {p_phrase(b.p_value, 3)})"
+        for name, a, b in other_conclusions(own, gee)
+    ]
+    gaps = {
+        name: abs(a.coefficient - b.coefficient) / b.std_error
+        for (name, a), (_, b) in zip(_claims(own), _claims(gee), strict=True)
+        if b.std_error > 0 and not np.isnan(a.p_value + b.p_value)
+    }
     if len(differing) > _MOST_NAMED + 1:
         differing[_MOST_NAMED:] = [f"{len(differing) - _MOST_NAMED} others"]
     if differing:
@@ -75,6 +109,15 @@ def disagreement(own: Effects, gee: Effects) -> Iterator[Notice]:
     else:
         return
     yield Notice("gee" if differing else "gee-size", f"A second method, {gee_name(gee.fit)} (GEE), {how}")
+
+
+def other_conclusions(own: Effects, gee: Effects) -> Iterator[tuple[str, Size, Size]]:
+    """What only one of two methods shows, or each in another direction."""
+    for (name, a), (_, b) in zip(_claims(own), _claims(gee), strict=True):
+        clear = a.p_value < LEVEL
+        differs = clear != (b.p_value < LEVEL) or (clear and a.coefficient * b.coefficient < 0)
+        if differs and not np.isnan(a.p_value + b.p_value):
+            yield name, a, b
 
 
 def _claims(effects: Effects) -> Iterator[tuple[str, Size]]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from jointcat.data.cluster_means import ROW
 from jointcat.data.frames import column
 from jointcat.data.levels import natural_order
 from jointcat.data.sample import shared_units
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import capital, counted, in_words, p_phrase
+from jointcat.render.phrases import capital, counted, in_words, p_phrase, series
 from jointcat.report import methods
 from jointcat.report.subject import Subject
 from jointcat.tables.square.matched import matched
@@ -33,16 +34,21 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
     roles |= {
         (words.rater or words.unit).many: spec.unit,
         "times": spec.time,
-        "trials": spec.trials,
+        "totals": spec.trials,
         "frequencies": spec.weights,
     }
+    if stacked := attrs.get("stacked"):
+        made = ("cluster", "unit", "group", "time")
+        roles = {role: name for role, name in roles.items() if name not in made}
+        roles = {role: series(stacked[name]) if name in stacked else name for role, name in roles.items()}
     facts = {
         "Source": origin or str(attrs.get("credit", "")),
         "Reading": " ".join(map(str, attrs.get("reading", ()))),
         "Analysed": methods.numbers(sample, words) + each,
-        "Left out": " ".join(methods.losses(sample, words)) or "Nothing",
+        "Left out": " ".join([*methods.selection(sample, words), *methods.losses(sample, words)])
+        or "Nothing",
         "Levels": f"{words.heading(spec.response)}: {order.join(map(words.level, study.declared.values))}",
-        "Columns": "; ".join(f"{name} for {role}" for role, name in roles.items() if name),
+        "Columns": "; ".join(f"{name} for {role}" for role, name in roles.items() if name and name != ROW),
     }
     yield Table("", (), [(key, fact) for key, fact in facts.items() if fact], (1,), "facts")
     yield _levels(subject)

@@ -247,6 +247,6 @@ def _method(column: Column) -> list[str]:
         *([f"Do not report these estimates: {column.fault}."] if column.fault else []),
         *method_sentences(fit, words, bayesian=column.bayesian),
         *column.caveats,
-        *methods.selection(column.sample),
+        *methods.selection(column.sample, column.effects.words),
         *methods.losses(column.sample, words),
     ]

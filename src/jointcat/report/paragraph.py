@@ -7,10 +7,12 @@ import numpy as np
 from jointcat import __version__
 from jointcat.diagnostics.verdicts import parallel_name
 from jointcat.render.document import Element, Text
-from jointcat.render.phrases import counted, series
+from jointcat.render.phrases import series
 from jointcat.report import methods
 from jointcat.report.subject import Subject
 from jointcat.report.trust import caveats
+
+_FAMILIES = {"latent classes": "latent classes", "Markov": "Markov chains"}
 
 
 def paragraph(subject: Subject) -> Iterator[Element]:
@@ -40,11 +42,12 @@ def paragraph(subject: Subject) -> Iterator[Element]:
 
 def _data(subject: Subject) -> Iterator[str]:
     fit, words, sample = subject.fit, subject.words, subject.sample
-    yield from methods.selection(sample)
+    yield from methods.selection(sample, words)
     if fit.study.attendance.selective:
         yield "A score test showed that the responses foretold who was seen or when, so we did not assume independence."
+    other = "other " if methods.selection(sample, words) else ""
     yield from methods.losses(sample, words) or [
-        f"No {methods.counted_as(sample, words).many} were left out."
+        f"No {other}{methods.counted_as(sample, words).many} were left out."
     ]
     if "a missing response" in sample.left_out and not fit.study.needs.dropout:
         linked = sample.incomplete and methods.linked(fit) and not fit.composite
@@ -66,7 +69,13 @@ def _choice(subject: Subject) -> Iterator[str]:
         yield f"We fitted the regression {methods.estimation(fit, words)}."
     else:
         parts = [[part.name for part in own.parts] or [own.name] for own in tried]
-        names = series(sorted({subject.say(name) for own in parts for name in own}, key=str.casefold))
+        families = (
+            family for own in parts for name in own for word, family in _FAMILIES.items() if word in name
+        )
+        others = (
+            subject.say(name) for own in parts for name in own if not any(word in name for word in _FAMILIES)
+        )
+        names = series(sorted({*families, *others}, key=str.casefold))
         names += ", alone or combined" if max(map(len, parts)) > 1 else ""
         criterion = "Akaike's information criterion (AIC)"
         if fit.study.sampling or fit.composite:
@@ -77,16 +86,13 @@ def _choice(subject: Subject) -> Iterator[str]:
             f"We fitted the regression {fit.method.phrase} with each of {len(tried)} models of the "
             f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
         )
-    if ended := len(tried) - len(fitted):
-        yield f"We stopped {ended} of the fits early, once it was clear that none would be the best."
     if len(tried) == 1:
         return
-    if aside := sum(bool(entry.reason) for entry in fitted):
-        yield f"We set aside {counted(aside, 'fit')} that gave no sound population effects or no comparable AIC."
+    aside = any(entry.reason for entry in fitted)
     ranked = [entry.fit.aic for entry in fitted if entry.fit and not entry.reason]
     runner_up = f"; next {ranked[1]:.1f}" if len(ranked) > 1 else ""
     best = f"{methods.association_name(fit, words)} (AIC {fit.aic:.1f}{runner_up})"
-    yield f"We chose the best{' of the rest' if aside else ''}: {best}."
+    yield f"We chose the best{' of those that gave sound population effects' if aside else ''}: {best}."
     yield "Intervals and p-values do not allow for that choice."
 
 
@@ -102,7 +108,8 @@ def _checks(subject: Subject) -> Iterator[str]:
             yield f"We checked {series([name for name in done if done[name]])} by robust score tests."
     if subject.has_notice("association-misfit") and methods.linked(subject.fit):
         yield "The model did not fully describe the association."
-    yield from caveats(subject)
+    if doubts := caveats(subject):
+        yield f"These limits apply. {' '.join(doubts)}"
     if subject.gee_effects:
         verdict = f"reached {'other' if subject.has_notice('gee') else 'the same'} conclusions"
         verdict += ", but with effects of another size" if subject.has_notice("gee-size") else ""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jointcat import __version__
+from jointcat.data.cluster_means import ROW
 from jointcat.data.survey import Survey
 from jointcat.model.structure import Association, Structure
 from jointcat.render.document import Element, Text
@@ -33,6 +34,8 @@ def reproduction(subject: Subject, name: str, command: str | None) -> Iterator[E
 def _call(subject: Subject, name: str) -> str:
     spec = subject.fit.recipe.spec
     given = _changed(spec) | {"cluster": spec.cluster[0] if len(spec.cluster) == 1 else spec.cluster}
+    if spec.cluster == (ROW,):
+        del given["cluster"]
     given.pop("penalty", None)  # the analysis chose it
     given |= {} if subject.fit.covariance == "auto" else {"covariance": subject.fit.covariance}
     given |= {} if subject.ranking.requested is None else {"associations": subject.ranking.requested}

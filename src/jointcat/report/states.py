@@ -45,7 +45,7 @@ class StatesSubject(Subject):
     def of(cls, fit: TransitionRecord, words: Wording) -> "StatesSubject":
         """The subject of one fit."""
         entries = {"transition": Entry(fit.model.association, fit)}
-        return cls(Ranking(None, entries, {}, fit, None, ""), words)
+        return cls(Ranking(None, entries, {}, (), fit, None, ""), words)
 
     @property
     def fit(self) -> TransitionRecord:
@@ -161,7 +161,7 @@ def _cells(subject: StatesSubject, states: States) -> list[str]:
     return [subject.words.setting(name, value) for name, own in states.by.items() for value in own] or [""]
 
 
-def _found(subject: StatesSubject) -> Iterator[Text]:
+def _found(subject: StatesSubject) -> Iterator[Element]:
     fit, words, step = subject.fit, subject.words, subject.step
     if subject.obstacle:
         yield Text(subject.obstacle, "absent", "Time in each state could not be estimated.")
@@ -189,8 +189,10 @@ def _found(subject: StatesSubject) -> Iterator[Text]:
         )
     if subject.effects.covariates or methods.fault(fit):
         for text in findings.found(subject):
-            given = text.style == "finding" and text.lead
-            yield replace(text, lead=f"From one {step.one} to the next: {text.lead}") if given else text
+            if isinstance(text, Text) and text.style == "finding" and text.lead:
+                yield replace(text, lead=f"From one {step.one} to the next: {text.lead}")
+            else:
+                yield text
 
 
 def _time_findings(subject: StatesSubject, states: States, tables: dict[str, pd.DataFrame]) -> Iterator[Text]:
@@ -239,7 +241,7 @@ def _whom(subject: StatesSubject) -> Iterator[Text]:
         sentences.append(
             f"The means leave out {people.counted(late)} first seen after the first {subject.step.one}."
         )
-    yield Text(" ".join([*sentences, *methods.selection(sample), *methods.losses(sample, words)]))
+    yield Text(" ".join([*sentences, *methods.selection(sample, words), *methods.losses(sample, words)]))
 
 
 def _trust(subject: StatesSubject) -> Iterator[Text]:
@@ -317,7 +319,7 @@ def _methods(subject: StatesSubject) -> Iterator[Element]:
         f"We conditioned on the first state, and took {series([subject.state(a) for a in fit.course.absorbing])} as "
         "absorbing. We summed over the states at any missed visits, which we took as missing at random.",
         *methods.design_sentences(fit, words),
-        *methods.selection(subject.sample),
+        *methods.selection(subject.sample, words),
         *methods.losses(subject.sample, words),
     ]
     if why := methods.fault(fit):

@@ -17,12 +17,13 @@ from jointcat.inference.bias import LARGE, MATERIAL
 from jointcat.inference.bias_notices import unsettled_notice
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.status import Finding
-from jointcat.render.phrases import capital
+from jointcat.inference.two_way import unit_effects
+from jointcat.render.phrases import capital, series
 from jointcat.render.rewording import rewording
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault, linked
-from jointcat.report.notices import analysis_notices, disagreement
+from jointcat.report.notices import analysis_notices, disagreement, with_bearing
 from jointcat.selection.ranking import Ranking
 
 
@@ -130,7 +131,43 @@ class Subject:
         if self.unsettled and not self.fit.status.unsettled:
             own.append(unsettled_notice(self.fit, self.unsettled))
         found = [n if n.kind == "reading" else Notice(n.kind, capital(self.say(n))) for n in own]
-        return (*found, *(disagreement(self.effects, self.gee_effects) if self.gee_effects else ()))
+        if self.units_differ:
+            found = [self._units_notice() if n.kind == "association-misfit" else n for n in found]
+        found += disagreement(self.effects, self.gee_effects) if self.gee_effects else ()
+        return tuple(with_bearing(self.fit, notice) for notice in found)
+
+    @cached_property
+    def units_differ(self) -> bool:
+        """Whether the association fails its check where the units differ by more than the formula allows."""
+        fit, units = self.fit, self.fit.study.units
+        if not (self.check and self.check.tests["p_value"].get("association", 1) < 0.05) or fit.selective:
+            return False
+        named = bool(units and (len(units) == 2 or not units.ordered) and shared_units(fit.study))
+        margins = fit.model.margins
+        return (
+            named
+            and not fit.model.conditional
+            and unit_effects(fit.study, margins, fit.theta[: margins.size])[0]
+        )
+
+    @property
+    def units_named(self) -> str:
+        """Such as "The eyes"; by their labels where they have no noun."""
+        words, units = self.words, self.fit.study.units
+        if words.rater or words.unit.one != "response" or not units:
+            return f"The {(words.rater or words.unit).many}"
+        labels = [words.value(str(words.spec.unit), unit) for unit in units.values]
+        return series(labels if len(labels) < 4 else [*labels[:2], "the others"])
+
+    def _units_notice(self) -> Notice:
+        words, spec = self.words, self.fit.study.spec
+        unit = spec.unit if str(spec.unit).isidentifier() else f"`{spec.unit}`"
+        formula = f"{spec.formula.strip()} + C({unit})".replace("~ 1 + ", "~ ")
+        return Notice(
+            "units-differ",
+            f"{self.units_named} differ in {words.response}, and the formula does not let them, so "
+            f"no model of the association can fit. The formula {formula!r} allows for that.",
+        )
 
     def has_notice(self, *kinds: str) -> bool:
         """Whether there is a notice of one of these kinds."""

@@ -7,13 +7,23 @@ import numpy as np
 from jointcat.diagnostics.verdicts import failed
 from jointcat.errors import Notice
 from jointcat.render.document import Text
-from jointcat.render.phrases import series
+from jointcat.render.phrases import counted, series
 from jointcat.render.term_names import term_names
 from jointcat.render.wording import Wording
-from jointcat.report.methods import fault, linked
+from jointcat.report.methods import counted_as, fault, linked
+from jointcat.report.notices import other_conclusions
 from jointcat.report.subject import Subject
 
-_FEW_CLUSTERS = 20
+_FEW_CLUSTERS, _MOST_NAMED = 20, 3
+_MENDED = (
+    "units-differ",
+    "non-linear",
+    "non-proportional",
+    "association-misfit",
+    "unsettled",
+    "within-between",
+    "separation",
+)
 _DOUBTS = {
     "separation": "Some effects have no finite estimate, because a level of the response never occurs in some subgroup "
     "(separation). The other effects stand.",
@@ -42,11 +52,7 @@ def trust(subject: Subject) -> Iterator[Text]:
         yield Text("The intervals allow for the design of the survey.", "passed")
     elif not found:
         yield Text("This model has no assumption that could be checked.", "untested")
-    notes = (
-        ["The notices give the details, and the formula or option that mends a doubt."]
-        if any(text.style == "doubt" for text in found) and subject.notices
-        else []
-    )
+    notes = ["The notices say what may mend a doubt."] if subject.has_notice(*_MENDED) else []
     if (n := subject.fit.study.n_clusters) < _FEW_CLUSTERS:
         notes.append(f"With only {subject.words.cluster.counted(n)}, the checks can miss much.")
     if subject.fit.model.margins.design.variables:
@@ -59,7 +65,10 @@ def caveats(subject: Subject) -> list[str]:
     """The doubts that bear on the effects, for a footnote or the Methods. GEE's verdict is said apart."""
     if fault(subject.fit):
         return []
-    return [text.plain for text in (*_regression(subject), *_others(subject)) if text.style == "doubt"]
+    # The effects rest on the association only under selection, or where the errors do.
+    rests = _association(subject) if subject.fit.selective or subject.units_differ else ()
+    found = (*_regression(subject), *rests, *_others(subject), *_missing(subject))
+    return [text.plain for text in found if text.style == "doubt"]
 
 
 def _regression(subject: Subject) -> Iterator[Text]:
@@ -124,9 +133,11 @@ def _second_method(subject: Subject) -> Iterator[Text]:
         return
     if subject.has_notice("no-gee"):
         yield Text("The findings could not be compared with those of a second method.", "untested")
-    elif subject.has_notice("gee"):
+    elif subject.has_notice("gee") and subject.gee_effects:
         lead = f"A second method, {how}, does not give the same answer."
-        yield Text("A finding that only one of the two shows is weak.", "doubt", lead)
+        names = [name for name, _, _ in other_conclusions(subject.effects, subject.gee_effects)]
+        names[_MOST_NAMED:] = [counted(len(names) - _MOST_NAMED, "other")] * (len(names) > _MOST_NAMED)
+        yield Text("Only one of the two shows the effect of", "doubt", lead, names)
     elif subject.has_notice("gee-size"):
         lead = f"A second method, {how}, gives effects of another size."
         yield Text("Its conclusions are the same.", "doubt", lead)
@@ -145,6 +156,10 @@ def _association(subject: Subject) -> Iterator[Text]:
         if fit.covariance != "model" and subject.effects.covariates
         else ""
     )
+    if subject.units_differ:
+        lead = f"{subject.units_named} differ in {words.response}, which the formula does not allow for."
+        yield Text(f"The results are averages over them. {safe}".strip(), "doubt", lead)
+        return
     if fit.selective:
         rests = f"The effects allow for that by way of the {model}"
         lead = "Earlier responses foretell who was seen, or when."
@@ -197,7 +212,7 @@ def _missing(subject: Subject) -> Iterator[Text]:
     sample = subject.sample
     missing = sum(n for why, n in sample.left_out.items() if "missing" in why)
     if missing > 0.05 * sample.given:
-        lead = f"{missing / sample.given:.0%} of the data were left out for missing values."
+        lead = f"{missing / sample.given:.0%} of the {counted_as(sample, subject.words).many} are missing or incomplete."
         yield Text(
             "If those differ from the rest in ways that the model does not see, the effects are biased.",
             "doubt",

@@ -11,6 +11,7 @@ from jointcat.errors import ModelError, listing
 from jointcat.inference.coefficients import effect_sizes, measure, parameter_table
 from jointcat.inference.estimand import POPULATION, SUSCEPTIBLE, Estimand
 from jointcat.inference.record import Record
+from jointcat.io.spelling import number
 from jointcat.predict.averages import Outcome
 from jointcat.predict.effects import covariates_of, probability_table, warn_not_estimable
 from jointcat.predict.ratios import ratio_along
@@ -172,7 +173,8 @@ def curves(
         for a, event in enumerate(events):
             parts = [words.setting(group, cells[group].iloc[g]) for group in groups]
             if len(events) > 1:
-                parts.append(event.removeprefix(words.response).removeprefix(" =").strip())
+                short = event.removeprefix(words.response).removeprefix(" =").strip()
+                parts.append(event if groups and number(short) is not None else short)
             points = np.zeros((2, 0)) if seen is None else seen[g][[0, 1 + a]]
             series.append(Series(", ".join(parts), fitted[:, g, :, a], points))
     what = f"Probability of {events[0] if len(events) == 1 else words.response}"

@@ -11,6 +11,7 @@ from jointcat.predict.averages import Outcome
 from jointcat.predict.rows import predict
 from jointcat.predict.scenarios import At, Names, Over
 from jointcat.results import effect_plots
+from jointcat.results.diagnosis import Diagnosis
 from jointcat.results.trial import TrialMethods
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(TrialMethods):
+class Regression(TrialMethods, Diagnosis):
     """A fitted marginal regression: what `Fit`, `GeeFit` and `PooledFit` share.
 
     Tables are made anew at each call, so changing one changes nothing here.
