@@ -31,7 +31,7 @@ LAYERS = [
     ("diagnostics",),
     ("render",),
     ("results",),
-    ("tables", "scores"),
+    ("tables", "scores", "planning"),
     ("selection",),
     ("report",),
     ("api",),
