@@ -68,6 +68,8 @@ def agreement(args):
     print("|---|--:|---|--:|---|--:|--:|--:|--:|")
     gaps, errors = [], []
     for i, (name, design, options) in enumerate(questions(args.seed)):
+        if name not in args.only:
+            continue
         plan = solved(design, options)
         trials = plan.simulate(args.trials, under_null=args.under_null, rng=[args.seed, i], n_jobs=args.jobs)
         gaps.append(100 * (plan.power - trials.power))
@@ -125,7 +127,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", nargs="?", choices=["agreement", "timings"], default="agreement")
     parser.add_argument("--trials", type=int, default=2000)
-    parser.add_argument("--under-null", type=int, default=400)
+    parser.add_argument("--under-null", type=int, default=300)
+    parser.add_argument("--only", nargs="+", default=FAMILIES)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()

@@ -97,12 +97,12 @@ def power(
     levels = probabilities("control", control)
     if design.periods * (len(levels) - 1) > MAX_CELLS or len(levels) > MAX_LEVELS:
         raise LimitError(
-            f"The limits are {MAX_LEVELS} levels, and {MAX_CELLS} for the periods times the levels less one. Group the levels."
+            f"Group the levels: the limits are {MAX_LEVELS} levels, and {MAX_CELLS} for periods times thresholds."
         )
     effect, null = _effect(levels, treated, odds_ratio), _null(levels, margin, risk_margin)
     if [effect, clusters, power].count(None) != 1:
         raise ModelError(
-            "Give two of these, and the third is solved for: the effect (treated= or odds_ratio=), clusters= and power=."
+            "Give two of the effect (treated= or odds_ratio=), clusters= and power=. The third is solved for."
         )
     require_alpha(alpha)
     if isinstance(sides, bool) or sides not in (1, 2):
@@ -116,8 +116,8 @@ def power(
         raise ModelError("trend= is between periods, and these sequences have only one.")
     if abs(drift) * (design.periods - 1) > math.log(MAX_ODDS_RATIO):
         raise ModelError(
-            f"trend={trend:g} is the odds ratio of each period against the one before. Over {design.periods} periods it "
-            f"changes the odds more than {MAX_ODDS_RATIO:,}-fold."
+            f"trend={trend:g} is the odds ratio of each period against the one before. Over {design.periods} "
+            f"periods it changes the odds more than {MAX_ODDS_RATIO:,}-fold."
         )
     side = -1 if (-null or effect or 0) <= 0 else 1
     if direction is not None:

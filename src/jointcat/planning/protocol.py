@@ -31,7 +31,8 @@ def paragraph(question: Question, effect: float, clusters: int, power: float) ->
         f"treatment, {'an' if binary else 'a common'} odds ratio of {math.exp(effect):.3g}"
     )
     if responses.trend:
-        expected += f". That is in the first period, and each later one multiplies the odds by {math.exp(responses.trend):.3g}"
+        step = math.exp(responses.trend)
+        expected += f". That is in the first period, and each later one multiplies the odds by {step:.3g}"
     analysis = (
         f"The analysis is {'a logistic' if binary else 'a proportional-odds'} regression on the treatment"
         f"{' and the period, as a factor' if design.periods > 1 else ''}, by generalised estimating equations with "
@@ -93,8 +94,8 @@ def _correlations(design: Design, binary: bool) -> list[str]:
         parts = [f"{own[1]:.3g} {between}"]
     elif len(listed(design.icc)) == 3:
         parts.append(f"{own[1]:.3g} for one member {between}")
-    fading = [f"Each further period multiplies it by {design.decay:.3g}"] if design.decay < 1 else []
-    return [f"{opening} {series(parts)}", *fading]
+    fading = f"Each further period apart multiplies a correlation by {design.decay:.3g}"
+    return [f"{opening} {series(parts)}", *[fading] * (design.decay < 1)]
 
 
 def _losses(design: Design) -> list[str]:

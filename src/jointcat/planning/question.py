@@ -131,7 +131,9 @@ class Question:
 
         @cache
         def shortfall(distance: float) -> float:
-            return power - self.power_at(self.null + self.side * distance, clusters)
+            # On the normal scale power is nearly linear in the effect, so few steps find the root.
+            found = self.power_at(self.null + self.side * distance, clusters)
+            return float(special.ndtri(power) - special.ndtri(np.clip(found, tol.MACHINE, 1 - tol.MACHINE)))
 
         error = math.sqrt(self.precision(self.null, self.dealt(clusters)).variance / clusters)
         reach = math.log(MAX_ODDS_RATIO) - self.side * self.null
@@ -145,7 +147,7 @@ class Question:
                 if peak.fun > 0:
                     raise ModelError(
                         f"No odds ratio {self.beyond} gives {clusters} clusters a power of {power:g}; the most is "
-                        f"{power - peak.fun:.3f}. Add clusters or responses."
+                        f"{special.ndtr(special.ndtri(power) - peak.fun):.3f}. Add clusters or responses."
                     )
                 near, far = 0, peak.x
             else:

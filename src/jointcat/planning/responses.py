@@ -43,7 +43,7 @@ class Responses:
         if lowest[1] < tol.HALF_DIGITS:
             raise ModelError(
                 f"No responses can have icc={design.icc} with decay={design.decay:g}: one member's responses in "
-                "neighbouring periods are too alike for the other correlations. Lower the last ICC, or raise the others."
+                "neighbouring periods are too alike for the other ICCs. Lower the last, or raise the others."
             )
         return cls(design, control, trend, latent)
 

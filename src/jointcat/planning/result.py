@@ -147,7 +147,7 @@ class Power(Result):
         """What a reader should know before relying on the answer."""
         notices = list(self._pilot_notices)
         if self.df < FEW_DEGREES:
-            text = f"The test has only {self.df:.1f} degrees of freedom, where the formula is rough. Check it by simulation."
+            text = f"The test has only {self.df:.1f} degrees of freedom, so check the power by simulation."
             notices.append(Notice("rough-formula", text))
         below = special.expit(self._question.responses.logits(self._effect))
         arms = np.array([self._cells * (self.design._treated == arm) for arm in (0, 1)])
