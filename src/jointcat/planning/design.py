@@ -157,7 +157,7 @@ class Design:
     def _kept(self, lost: float | Sequence[float]) -> Array:
         """(periods,) the share that is still seen."""
         if np.ndim(lost):
-            return 1 - np.array(lost)
+            return np.asarray(1 - np.array(lost))
         elapsed = np.linspace(0, 1, self.periods) if self.periods > 1 else np.ones(1)
         return np.asarray((1 - np.array(lost)) ** elapsed)
 

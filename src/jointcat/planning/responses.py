@@ -50,7 +50,7 @@ class Responses:
     def treated(self, effect: float) -> Array:
         """The levels' probabilities under treatment in the first period."""
         below = special.expit(special.logit(self.control.cumsum()[:-1]) - effect)
-        return np.diff(below, prepend=0, append=1)
+        return np.asarray(np.diff(below, prepend=0, append=1))
 
     def logits(self, effect: float) -> Array:
         """(sequences, periods, cuts) the log odds of being at or below each level, at a log odds ratio."""

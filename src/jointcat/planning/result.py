@@ -22,7 +22,7 @@ from jointcat.planning.question import Question
 from jointcat.planning.simulation import Rejections, sequences_of
 from jointcat.planning.variance import Precision, independent_variance
 from jointcat.render import plot_style
-from jointcat.render.document import Document, Heading, Table, Text
+from jointcat.render.document import Document, Element, Heading, Table, Text
 from jointcat.render.result import Result
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ class Power(Result):
         ax, curve = plot_style.axes(ax), self.curve()
         style = plot_style.series_style(len(ax.get_legend_handles_labels()[0]))
         label = f"Odds ratio {self.odds_ratio:.3g}: {self.power:.0%} with {self.clusters:,} clusters"
-        ax.plot(curve["clusters"], curve["power"], **style | {"marker": ""})
+        ax.plot(curve["clusters"], curve["power"], color=style["color"], linestyle=style["linestyle"])
         ax.plot(self.clusters, self.power, label=label, **style)
         ax.set(xlabel="Clusters in all", ylabel="Power", ylim=(0, 1.01))
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
@@ -340,7 +340,7 @@ class Power(Result):
             ("Standard error of the log odds ratio", f"{self.std_error:.3g}"),
             ("Degrees of freedom", f"{self.df:.1f}"),
         ]
-        body = [
+        body: list[Element] = [
             Table("", ["", ""], rows, words=[0, 1]),
             Heading("Analysis"), Text(self.call), Heading("For the protocol"), Text(self.protocol),
         ]  # fmt: skip

@@ -10,7 +10,7 @@ from jointcat.cli.output import show
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    kind = click.INT if option.name == "allocation" else click.FLOAT
+    kind: Any = click.INT if option.name == "allocation" else click.FLOAT
     return None if text is None else [kind.convert(item, option, context) for item in items(text)]
 
 
