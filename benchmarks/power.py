@@ -95,6 +95,7 @@ def cpu(work, *args, **options):
 
 
 def timings(args):
+    jc.power(jc.Design(["0", "1"]), 0.3, clusters=200, power=0.8)  # loads the modules
     times = {"power": [], "clusters": [], "effect": []}
     for _, design, options in questions(args.seed):
         times["effect"].append(cpu(solved, design, options))
