@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lowest lint docs bench stress calibration rerandomised
+.PHONY: setup demo test lowest lint docs bench stress calibration power rerandomised
 
 setup: .venv/installed
 
@@ -48,6 +48,10 @@ calibration: setup
 	$(BIN)/python -m benchmarks.imputation 150
 	$(BIN)/python -m benchmarks.icc_coverage
 	$(BIN)/python -m benchmarks.diagnosis alarms coverage
+
+power: setup
+	$(BIN)/python -m benchmarks.power agreement
+	$(BIN)/python -m benchmarks.power timings
 
 rerandomised: setup
 	$(BIN)/python -m benchmarks.rerandomised

@@ -7,6 +7,7 @@ from .api.fit import fit as fit
 from .api.gee import gee as gee
 from .api.load import load as load
 from .api.pool import pool as pool
+from .api.power import power as power
 from .api.select import select as select
 from .api.simulate import simulate as simulate
 from .api.table import table as table
@@ -45,6 +46,9 @@ from .model.structures.necessary import Necessary as Necessary
 from .model.structures.odds_ratio import OddsRatio as OddsRatio
 from .model.structures.propensity import Propensity as Propensity
 from .model.structures.saturated import Saturated as Saturated
+from .planning.design import Design as Design
+from .planning.result import Power as Power
+from .planning.result import SimulatedPower as SimulatedPower
 from .render.result import Summary as Summary
 from .replicates import Replicates as Replicates
 from .replicates import replicate as replicate

@@ -83,8 +83,10 @@ def test_the_answers_fit_a_desktop_screen_and_the_contents_lead_on(seen):
 def test_a_phone_shows_the_ratios_and_the_warnings_beside_their_names(seen):
     assert (seen["narrowWidth"], seen["narrowOutside"]) == (390, [])
     assert seen["narrowEffects"][:4] == ["Covariate", "Odds ratio (95% CI)", "p", "Age, per year"]
-    name, _, _, warning = seen["narrowRanking"][-4:]
-    assert (name, warning) == ("Susceptible subgroup", "set aside")
+    name, code, _, llf, aic, _, warning = seen["narrowRanking"][-7:]
+    assert (name, code, warning) == ("Susceptible subgroup", "N", "set aside") and float(aic) > -2 * float(
+        llf
+    )
 
 
 def test_paper_and_phones_split_no_word(seen):

@@ -70,7 +70,9 @@ def test_the_command_turns_a_workbook_with_a_title_into_a_correct_report(tmp_pat
         f"{18 - 2 * known['loglik']:.2f}",
     ]
     assert "covariates predict a response too" in page.text["association"]
-    assert "a higher grade (towards Proliferative). Probit coefficient 0.068 " in page.text["findings"]
+    assert re.search(
+        r"a higher grade \(towards Proliferative\)\. .* Probit coefficient 0.068 ", page.text["findings"]
+    )
 
     counts = pd.crosstab(wide["rerl"], wide["lerl"]).loc[levels, levels]
     assert [page.row("agreement", level) for level in levels] == counts.astype(str).to_numpy().tolist()
@@ -93,10 +95,15 @@ def test_odds_ratios_in_words_are_those_of_the_table_of_counts(report):
     page = report(jc.analyze("wheeze ~ home", data, associations="I", covariance="model", **VISITS))
     (a, b), (c, d) = pd.crosstab(data["home"], data["wheeze"]).to_numpy()
     ratio, half = a * d / (b * c), 1.959964 * np.sqrt(1 / a + 1 / b + 1 / c + 1 / d)
-    assert page.styled["finding"][0].startswith(
-        "Home smoky goes with a higher chance of wheeze than home clear. "
-        f"Odds ratio {ratio:.2f} (95% CI {ratio / np.exp(half):.2f} to {ratio * np.exp(half):.2f})"
+    finding, ends = page.styled["finding"][0], ratio * np.exp([-half, half])
+    assert finding.startswith(
+        "Home: a higher chance of wheeze for smoky than for clear. "
+        f"That is about {ratio - 1:.0%} higher odds ({ends[0] - 1:.0%} to {ends[1] - 1:.0%}). "
+        f"The chance of wheeze is {b / (a + b):.0%} for clear (seen in {b} of {a + b:,} visits from 350 children) "
+        f"and {d / (c + d):.0%} for smoky (seen in {d} of {c + d} visits from 187 children). "
+        f"Odds ratio {ratio:.2f} (95% CI {ends[0]:.2f} to {ends[1]:.2f})"
     )
+    assert finding.endswith("The evidence for the link is modest.")
     # That interval ignores the clusters.
     assert "use covariance='auto'" in page.text["notices"]
     assert "agreement" not in page.text
@@ -115,19 +122,19 @@ def test_a_distorted_fit_gives_way_to_independence(report):
     data = shared.data("housing.csv")
     analysis = jc.analyze("y ~ time + sec", data, associations="M", **visits)
     page, gee = report(analysis), jc.gee("y ~ time + sec", data, **visits)
-    assert "the AIC is lower for 'M'" in page.text["notices"]
+    assert "fit better (Markov chain)" in page.text["notices"]
     assert "distorted the regression" in page.text["association"]
     for level in (1, 2):
         own, robust = (np.exp(fit.params[f"{level}:sec"]) for fit in (analysis.fits["M"], gee))
-        assert re.search(
-            rf"sec 1 against 0, .*for y = {level} against 0: {robust:.2f} \(", page.text["findings"]
-        )
-        assert f"{own:.2f} (" not in page.text["findings"]
+        assert f"{robust:.2f} (" in page.text["effects"]
+        assert f"{own:.2f} (" not in page.text["effects"]
+    chances = gee.marginal_probabilities("sec")["estimate"].to_numpy().reshape(2, 3)
+    assert "".join(f"{share:.0%}" for share in chances[1]) in re.sub(r"\s", "", page.text["findings"])
 
 
-def test_separation_of_every_effect_leaves_no_findings(report):
-    data = WHEEZE.assign(z=WHEEZE["wheeze"] * (WHEEZE["id"] % 2))
-    page = report(jc.analyze("wheeze ~ z", data, associations="I", **VISITS))
+def test_separation_of_every_effect_leaves_no_findings_where_the_penalty_does_not_suit(report):
+    data = WHEEZE.assign(z=WHEEZE["wheeze"] * (WHEEZE["id"] % 2), w=1)
+    page = report(jc.analyze("wheeze ~ z", data, associations="I", survey=jc.Survey("w"), **VISITS))
     assert "separation" in page.styled["grave"][0]
     assert page.styled["finding"] == []
     assert "There are no findings" in page.text["findings"]
@@ -139,12 +146,14 @@ def test_separation_in_a_rare_level_leaves_the_effects_that_the_other_rows_give(
     analysis = jc.analyze("wheeze ~ age + site", data, associations="gaussian", **VISITS)
     page = report(analysis)
     rest = jc.table(jc.fit("wheeze ~ age + site", data[~rare], association="gaussian", **VISITS)).to_frame()
+    shown = pd.DataFrame(analysis.to_dict()["effects"])
+    # The penalty moves the other effects by a small share of their intervals.
     numbers = ["estimate", "lower", "upper"]
-    shown = pd.DataFrame(analysis.to_dict()["effects"])[numbers]
-    assert shown[:2].to_numpy() == pytest.approx(rest[numbers].to_numpy(), rel=1e-3)
-    assert "c against a: not estimable" in page.styled["finding"][1]
-    assert "Some effects have no finite estimate" in page.text["trust"]
-    assert page.row("coefficients", "Site c against a")[0] == "not finite"
+    assert (
+        np.abs(shown[numbers][:2] - rest[numbers]).max(axis=1) < 0.02 * (rest["upper"] - rest["lower"])
+    ).all()
+    assert 0 < shown["lower"][2] < shown["estimate"][2] < shown["upper"][2] < np.inf
+    assert "Firth's penalty" in page.text["trust"] and "Firth's method" in page.text["methods"]
     assert page.row("association", "Correlation (rho)")
     assert page.styled["absent"] == []
 
@@ -191,7 +200,7 @@ def test_the_methods_count_who_was_given_left_out_and_analysed(report):
     text = report(jc.analyze("wheeze ~ smoking", data, associations=["N", "M"], **VISITS)).text["methods"]
     for phrase in (
         "in 2,119 visits from 535 children",
-        "Of 2,148 visits from 537 children in the data, 21 with a missing response and 8 with a missing covariate",
+        "Of 2,148 possible visits from 537 children, 21 with a missing response and 8 with a missing covariate",
         "removed 2 children altogether and left 21 children in the analysis",
         "(Markov chain and susceptible subgroup)",
         "set aside 1 fit",
@@ -321,7 +330,7 @@ def test_nominal_pairs_without_covariates_get_nothing_ordinal(report):
     eyes = jc.stack(jc.datasets.load("vision_women"), {"y": ["right", "left"]})
     page = report(jc.analyze("y ~ 1", eyes, weights="count", margins="nominal", associations="I", **STACKED))
     assert "No covariates" in page.text["findings"]
-    assert "does not fully describe" in page.text["notices"]
+    assert "The eyes differ in vision grade" in page.text["notices"]
     assert "Stuart-Maxwell test, p = 0.008" in page.text["agreement"]  # his 11.96 on 3 degrees of freedom
     assert not re.search("ordinal|weights", page.text["agreement"])
 

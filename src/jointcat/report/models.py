@@ -165,4 +165,6 @@ def coefficients(subject: Subject) -> Iterator[Element]:
         ]
         rows.append([capital(names[name]), *cells])
     caption = f"Coefficients {methods.whom(fit, words)}".strip()
-    yield from shortened(Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows))
+    yield from shortened(
+        Table(caption, ["Term", "Estimate", "Standard error", "95% CI", "p"], rows, style="coefficients")
+    )

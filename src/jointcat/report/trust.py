@@ -212,7 +212,8 @@ def _missing(subject: Subject) -> Iterator[Text]:
     sample = subject.sample
     missing = sum(n for why, n in sample.left_out.items() if "missing" in why)
     if missing > 0.05 * sample.given:
-        lead = f"{missing / sample.given:.0%} of the {counted_as(sample, subject.words).many} are missing or incomplete."
+        what = counted_as(sample, subject.words).many
+        lead = f"{missing / sample.given:.0%} of the {what} are missing or incomplete."
         yield Text(
             "If those differ from the rest in ways that the model does not see, the effects are biased.",
             "doubt",

@@ -2,7 +2,8 @@
 
 Every simple structure is fitted; a richer one is fitted if the leader contains it, or if the simpler ones that it
 builds on gain on average half as much AIC as the leader (for a costly one, if one of them is as good as the leader).
-A fit ends early once it cannot catch the leader, but on small data the simple ones are always finished.
+A fit ends early once it cannot catch the leader, but on small data the simple ones and the near misses are
+finished.
 
 A gain is measured from independence, and the leader is the best fit so far that may be reported.
 """
@@ -175,7 +176,7 @@ class Search:
 
     def _try(self, association: Association, parts: Sequence[Association]) -> None:
         try:
-            least_gain = self._lead if parts else self._goal_of_simple(association)
+            least_gain = self._goal(association, simple=not parts)
         except JointcatError:
             least_gain = -np.inf
         self.fit(association, least_gain)
@@ -183,11 +184,13 @@ class Search:
             # It would have reached its parts at least.
             self.entries[association] = replace(entry, gain=max([entry.gain, *self._gains(parts)]))
 
-    def _goal_of_simple(self, association: Association) -> float:
-        """A structure with one start is quick to finish."""
+    def _goal(self, association: Association, *, simple: bool) -> float:
+        """The gain that a fit must be able to reach to be finished."""
         study, model = self._model(association)
+        if not simple:
+            return self._lead - _WINDOW * _is_small(study)
         if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
-            return -np.inf
+            return -np.inf  # one start is quick to finish
         # Any fit gains the first amount, but a goal keeps its starts within their budget.
         return -2.0 * model.size if _is_small(study) else self._lead - _WINDOW
 
