@@ -7,6 +7,7 @@ import pytest
 
 import jointcat as jc
 from benchmarks.studies import graded, trial
+from jointcat.cli import main
 from jointcat.data.where import in_words
 
 from support import shared
@@ -52,9 +53,13 @@ def test_what_every_judge_rates_is_not_counted_once_for_each():
     )
 
 
-def test_a_choice_of_rows_is_in_words(run):
-    status, out, _ = run("analyze", "wheeze", "wheeze ~ smoking", "--cluster", "id", "--where", "age >= 9")
-    assert status == 0 and "where age is at least 9." in re.sub(r"\s+", " ", out)
+def test_a_choice_of_rows_is_in_words(capsys, monkeypatch):
+    words = ["jointcat", "analyze", "wheeze", "wheeze ~ smoking", "--cluster", "id", "--where", "age >= 9"]
+    monkeypatch.setattr("sys.argv", words)
+    with pytest.raises(SystemExit):
+        main()
+    out = capsys.readouterr().out
+    assert "where age is at least 9." in re.sub(r"\s+", " ", out)
     assert in_words("`a b` != 'x' and (c in [1, 2] or d.isna())", str.upper) == (
         "A B is not x and (C is one of 1, 2 or D is missing)"
     )

@@ -128,7 +128,7 @@ def test_a_distorted_fit_gives_way_to_independence(report):
         own, robust = (np.exp(fit.params[f"{level}:sec"]) for fit in (analysis.fits["M"], gee))
         assert f"{robust:.2f} (" in page.text["effects"]
         assert f"{own:.2f} (" not in page.text["effects"]
-    chances = gee.marginal_probabilities("sec")["estimate"].to_numpy().reshape(2, 3)
+    chances = gee.marginal_probabilities("sec", over="data")["estimate"].to_numpy().reshape(2, 3)
     assert "".join(f"{share:.0%}" for share in chances[1]) in re.sub(r"\s", "", page.text["findings"])
 
 
@@ -202,7 +202,7 @@ def test_the_methods_count_who_was_given_left_out_and_analysed(report):
         "in 2,119 visits from 535 children",
         "Of 2,148 possible visits from 537 children, 21 with a missing response and 8 with a missing covariate",
         "removed 2 children altogether and left 21 children in the analysis",
-        "(Markov chain and susceptible subgroup)",
+        "(Markov chains and susceptible subgroup)",
         "set aside 1 fit",
         "CR2",
     ):

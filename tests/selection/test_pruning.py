@@ -54,4 +54,4 @@ def test_containment_is_by_structure():
 
 def test_only_candidates_with_something_to_show_are_listed():
     table = jc.analyze("y ~ treatment * month", shared.data("toenail.csv"), **VISITS).table
-    assert len(table) <= 12 and table["aic"].notna().all()
+    assert len(table) <= 10 and table["aic"].notna().all()

@@ -45,7 +45,7 @@ def found(subject: Subject) -> Iterator[Text | Table]:
     effects = subject.effects
     # With many covariates, the clear ones must not be the ones that are left to the table.
     shown = sorted(effects.covariates, key=lambda effect: not effect.p_value < LEVEL)[:_MOST_COVARIATES]
-    second, words = subject.gee_effects, subject.words
+    second, words, tables = subject.gee_effects, subject.words, 0
     for i, effect in enumerate(effects.covariates):
         if any(effect is other for other in shown):
             text = _finding(effects, effect, _simplified(subject, effect))
@@ -53,7 +53,8 @@ def found(subject: Subject) -> Iterator[Text | Table]:
                 what = f"The link between {words.name(effect.compared.name)} and {words.response}"
                 yield from _both(what, text, _finding(second, second.covariates[i], "") if second else None)
             else:
-                yield from _explained(subject, effect, text)
+                yield from (parts := list(_explained(subject, effect, text)))
+                tables += isinstance(parts[-1], Table)
     for i, interaction in enumerate(effects.interactions[:_MOST_COVARIATES]):
         if np.isnan(interaction.p_value):
             continue
@@ -68,12 +69,13 @@ def found(subject: Subject) -> Iterator[Text | Table]:
         if alike := likeness(subject):
             yield Text(alike, "finding")
         return
-    notes = [methods.meaning(effects)]
+    ratios = tables < len(shown)
+    notes = [methods.meaning(effects) if ratios else "The table of effects has the odds ratios."]
     if rest := len(effects.covariates) - len(shown):
         notes.insert(0, f"The table of effects has {counted(rest, 'more covariate')}.")
     if len(effects.covariates) > 1:
         notes.append("Each effect is adjusted for the others.")
-    notes.append("Brackets hold 95% confidence intervals (CI).")
+    notes += ["Brackets hold 95% confidence intervals (CI)."] * ratios
     if any(effect.p_value >= LEVEL and not _simplified(subject, effect) for effect in shown):
         notes.append("No clear link means p of 0.05 or more, which does not show that there is none.")
     yield Text(" ".join(notes), "note")

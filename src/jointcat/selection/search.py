@@ -2,8 +2,8 @@
 
 Every simple structure is fitted; a richer one is fitted if the leader contains it, or if the simpler ones that it
 builds on gain on average half as much AIC as the leader (for a costly one, if one of them is as good as the leader).
-A fit ends early once it cannot catch the leader, but on small data the simple ones and the near misses are
-finished.
+A fit ends early once it cannot catch the leader, but small data have the simple ones finished, and a mere
+table of counts has all finished.
 
 A gain is measured from independence, and the leader is the best fit so far that may be reported.
 """
@@ -32,8 +32,8 @@ from jointcat.render.phrases import capital
 
 _WINDOW = 6.0
 """Fits this close in AIC count as equally good: the odds of 20 to 1 of Occam's window (Madigan and Raftery 1994)."""
-_SMALL = 2500
-"""Data with at most so many responses in distinct clusters."""
+_TABLE, _SMALL = 150, 2500
+"""The most responses in the distinct clusters of a table of counts, and of small data."""
 _COSTLY = 250
 """On larger data, a candidate for which one response takes the work of so many independent ones."""
 _SUSPECTS = {
@@ -80,7 +80,11 @@ class Search:
         """Search the structures that suit the data. Of those that ended early, return only what the leader contains."""
         shape = self.independent.model.shape
         # Joined to another structure, N must describe everyone, or its effects could not be the headline.
-        version = _marginal_version if self.independent.model.margins.effects else lambda own: own
+        version = (
+            _marginal_version
+            if self.independent.model.margins.effects and not self._is_table
+            else lambda own: own
+        )
         names = {own: version(own) if parts else own for own, parts in candidates(shape).items()}
         builds_on = {names[own]: parts for own, parts in candidates(shape).items()}
         within = {names[own]: [names[inner] for inner in found] for own, found in contained(shape).items()}
@@ -135,6 +139,11 @@ class Search:
                     self.fit(marginal, least_gain)
 
     @property
+    def _is_table(self) -> bool:
+        """Visits are not, as their chains multiply the candidates."""
+        return _cells(self.independent.study) <= _TABLE and not self.independent.model.shape.sequence
+
+    @property
     def _leader(self) -> Association:
         sound = (entry for entry in self.entries.values() if not entry.reason or entry.blended)
         return max(sound, key=lambda entry: entry.gain, default=Entry(Association())).association
@@ -166,7 +175,7 @@ class Search:
             return False
         # Each edge of a model on the ratio scale is differenced along every coefficient.
         edges = model.margins.size if any(part.on_odds_scale() != part for part in association.parts) else 1
-        costly = not _is_small(study) and model.kernel.width * model.kernel.nodes * edges > _COSTLY
+        costly = _cells(study) > _SMALL and model.kernel.width * model.kernel.nodes * edges > _COSTLY
         sound = [entry.gain for entry in map(self.entries.get, parts) if entry and not entry.reason]
         return not (parts and costly) or max(sound, default=-np.inf) >= close
 
@@ -187,12 +196,14 @@ class Search:
     def _goal(self, association: Association, *, simple: bool) -> float:
         """The gain that a fit must be able to reach to be finished."""
         study, model = self._model(association)
+        if self._is_table:
+            return -np.inf
         if not simple:
-            return self._lead - _WINDOW * _is_small(study)
+            return self._lead
         if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
             return -np.inf  # one start is quick to finish
         # Any fit gains the first amount, but a goal keeps its starts within their budget.
-        return -2.0 * model.size if _is_small(study) else self._lead - _WINDOW
+        return -2.0 * model.size if _cells(study) <= _SMALL else self._lead - _WINDOW
 
     def _model(self, association: Association) -> tuple[Study, Model]:
         if association not in self._models:
@@ -205,8 +216,8 @@ class Search:
         return self._models[association]
 
 
-def _is_small(study: Study) -> bool:
-    return sum(block.y.size for block in study.blocks) <= _SMALL
+def _cells(study: Study) -> int:
+    return sum(block.y.size for block in study.blocks)
 
 
 def _objection(fit: LikelihoodRecord) -> str:
