@@ -203,7 +203,7 @@ def test_the_methods_count_who_was_given_left_out_and_analysed(report):
         "Of 2,148 possible visits from 537 children, 21 with a missing response and 8 with a missing covariate",
         "removed 2 children altogether and left 21 children in the analysis",
         "(Markov chains and susceptible subgroup)",
-        "set aside 1 fit",
+        "the best of those that gave sound population effects",
         "CR2",
     ):
         assert phrase in text
