@@ -14,6 +14,7 @@ LAYERS = [
     (
         "__init__",
         "errors",
+        "vocabulary",
         "arrays",
         "arguments",
         "p_values",

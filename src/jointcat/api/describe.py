@@ -11,11 +11,11 @@ from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.specification import Specification
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.names import position
-from jointcat.render.nouns import Noun
 from jointcat.render.wording import Wording, require_known
 from jointcat.report.baseline import Baseline, Tier, Variable
 from jointcat.report.paper_layout import with_software
 from jointcat.report.paper_table import PaperTable
+from jointcat.vocabulary import Noun
 
 Columns = str | Sequence[str]
 

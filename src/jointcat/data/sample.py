@@ -44,7 +44,7 @@ class Sample(Counts):
         given = count.sum()
         if spec.trials:
             given = np.nansum(_counts(study.given, spec.trials) * _counts(study.given, spec.weights))
-        absent = np.zeros(len(frequency))
+        absent: Array = np.zeros(len(frequency))
         if _is_scheduled(study):
             # A unit without a row is as missing as one with a blank response.
             assert study.units and spec.unit

@@ -17,6 +17,7 @@ from jointcat.inference.uncertainty import quantile
 from jointcat.inference.wald import wald_tests
 from jointcat.p_values import p_words
 from jointcat.predict.clusters import cluster_index
+from jointcat.vocabulary import PLAIN, Vocabulary
 
 _SUSPECT = 0.5
 """A cluster is worth a refit if one step moves a coefficient by this many standard errors."""
@@ -47,7 +48,7 @@ def influence(fit: Record) -> pd.DataFrame:
     return table
 
 
-def deciding_clusters(fit: Record) -> Iterator[Notice]:
+def deciding_clusters(fit: Record, words: Vocabulary = PLAIN) -> Iterator[Notice]:
     """One for each term whose verdict at the 5% level turns on a cluster that also moves it by a standard error.
 
     A p-value near 0.05 crosses it without almost any cluster, so that alone is no notice. The few clusters that one
@@ -81,8 +82,8 @@ def deciding_clusters(fit: Record) -> Iterator[Notice]:
         for term in before.index[turned]:
             yield Notice(
                 "influential",
-                f"One cluster decides the finding on '{term}': {p_words(before[term])} with all the data, and "
-                f"{p_words(after[term])} without {where}. Check its rows, and report both results.",
+                f"One {words.cluster.one} decides the finding on {words.listing([term])}: {p_words(before[term])} with "
+                f"all the data, and {p_words(after[term])} without {where}. Check its rows, and report both results.",
             )
         before = before[~turned]
 

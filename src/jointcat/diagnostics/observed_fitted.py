@@ -1,5 +1,6 @@
 """Observed against fitted: the tables and the tests of a model check."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -49,6 +50,8 @@ class CheckRecord:
     regression: pd.DataFrame
     alpha: float
     notices: tuple[Notice, ...]
+    alike: Sequence[Any] | None = None
+    """The pairs of units that the test of the association found too alike; None without that test."""
 
 
 @one_blas_thread()
@@ -88,7 +91,10 @@ def check(
         {"statistic": statistics, "df": np.nan, "p_value": np.nan, "test": ""}, columns=_TESTS
     )
     regression, verdict = regression_tests(fit), association_test(fit, layout, generator)
-    notices = [*regression_notices(fit, regression), *association_notices(fit, verdict)]
+    notices = [
+        *regression_notices(fit, regression),
+        *association_notices(fit, verdict.p_value, verdict.pairs),
+    ]
     notices += [*_missing_notices(fit, layout, plan), *_drawn_notices(plan)]
     settled = False
     if table is not None and not fit.status.unidentified:
@@ -127,7 +133,7 @@ def check(
         tests.loc["association"] = [*verdict[:3], "score test"]
     title = f"{fit.study.spec.formula}, association {fit.model.association.code}"
     tables = _tables(fit, layout, seen, expected, alpha)
-    return CheckRecord(title, *tables, tests, regression, alpha, tuple(notices))
+    return CheckRecord(title, *tables, tests, regression, alpha, tuple(notices), verdict.pairs)
 
 
 def _quick(fit: LikelihoodRecord, plan: Plan) -> bool:

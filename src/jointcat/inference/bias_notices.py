@@ -16,39 +16,40 @@ from jointcat.inference.status import Cause, Finding
 from jointcat.inference.uncertainty import interval
 from jointcat.model.structure import Association
 from jointcat.p_values import p_words
+from jointcat.vocabulary import PLAIN, Vocabulary
 
 CAUSES: dict[Cause, str] = {
     "edge": "the association limits the margins, and has distorted the regression",
     "association": "the association has distorted the regression",
-    "other-units": "the other units' covariates predict a response too, which has distorted the regression",
+    "other-units": "the other responses' covariates predict a response too, which has distorted the regression",
     "selection": "the responses foretell who is seen or when, which biases this kind of fit",
     "weights": "the likelihood and GEE weighted for dropout disagree",
-    "size": "the clusters differ in size, and methods that weight them differently disagree",
     "absorbing": "the rows stop at a level that nobody leaves, and this fit takes those who reached it for missing",
 }
 
 
-def bias_notices(fit: Record) -> Iterator[Notice]:
+def bias_notices(fit: Record, words: Vocabulary = PLAIN) -> Iterator[Notice]:
     """On a regression that is biased or unsettled, and on effects that differ within and between clusters."""
     status = fit.status
     if found := status.distortion:
-        text = f"Do not report these estimates: {CAUSES[found.cause]}. {_affects(found)} {_mend(fit, found.cause)}"
+        text = f"Do not report these estimates: {CAUSES[found.cause]}. {_affects(found, words)} "
+        text += _mend(fit, found.cause)
         yield Notice("distorted-margins", text)
     if found := status.unsettled:
-        yield unsettled_notice(fit, found)
+        yield unsettled_notice(fit, found, words)
     if status.contextual:
-        yield Notice("within-between", _within_and_between(fit))
+        yield Notice("within-between", _within_and_between(fit, words))
         yield Notice(
             "cluster-mean", f"The formula {parted_formula(fit)!r} has both effects, within and between."
         )
 
 
-def unsettled_notice(fit: Record, found: Finding) -> Notice:
+def unsettled_notice(fit: Record, found: Finding, words: Vocabulary) -> Notice:
     """The cause, the coefficients, and what would settle them."""
     if found.cause == "absorbing":
         return Notice("distorted-margins", _absorbed(fit))
-    text = f"Unsettled: {unsettled_cause(found.cause)}. {_affects(found)} {_settled_by(fit, found.cause)}"
-    return Notice("unsettled", text)
+    why, mend = unsettled_cause(found.cause, words), _settled_by(fit, found.cause, words)
+    return Notice("unsettled", f"Unsettled: {why}. {_affects(found, words)} {mend}")
 
 
 def marked(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
@@ -63,12 +64,14 @@ def marked(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def unsettled_cause(cause: Cause) -> str:
+def unsettled_cause(cause: Cause, words: Vocabulary = PLAIN) -> str:
     """Why the data cannot say which of two estimates is right."""
     if cause == "absorbing":
         return "nobody leaves a level, which these probabilities do not allow for"
     if cause == "other-units":
-        return "the responses foretell who is seen, and the other units' covariates predict them too"
+        return f"the responses foretell who is seen, and the other {words.unit.many}' covariates predict them too"
+    if cause == "size":
+        return f"the {words.cluster.many} differ in size, and methods that weight them differently disagree"
     if cause == "association":
         return "the responses foretell who is seen or when, and the association that allows for this fits only roughly"
     return CAUSES[cause]
@@ -84,20 +87,21 @@ def _absorbed(fit: Record) -> str:
     return f"Nobody leaves {level}, so this fit's probabilities {what}. {_mend(fit, 'absorbing')}"
 
 
-def _settled_by(fit: Record, cause: Cause) -> str:
+def _settled_by(fit: Record, cause: Cause, words: Vocabulary) -> str:
     """What would decide between the two."""
     if cause == "size":
         return (
             "If the rows are visits, give their order with unit= or time= (--unit, --time). If they have none, "
-            "independence describes the average unit, and a model of the association is nearer the average cluster."
+            f"independence describes the average {words.unit.one}, and a model of the association is nearer the "
+            f"average {words.cluster.one}."
         )
     if cause == "other-units":
         return f"The formula {parted_formula(fit)!r} would settle it."
     return "A richer formula, or an association that fits better, may settle it."
 
 
-def _affects(found: Finding) -> str:
-    return f"That affects {listing(found.names, 6)}."
+def _affects(found: Finding, words: Vocabulary) -> str:
+    return f"That affects {words.listing(found.names, 6)}."
 
 
 def _mend(fit: Record, cause: Cause) -> str:
@@ -139,11 +143,12 @@ def parted_formula(fit: Record) -> str:
     return " + ".join([fit.study.spec.formula.strip(), *(f"cluster_mean({mean})" for mean in means)])
 
 
-def _within_and_between(fit: Record) -> str:
+def _within_and_between(fit: Record, words: Vocabulary) -> str:
     formula, names = parted_formula(fit), fit.status.contextual
     sentences = [
-        f"The effect of {listing(names)} within a cluster differs from that between clusters: the other units' values "
-        "predict a response too. One coefficient is a blend of the two."
+        f"The effect of {words.listing(names)} within {words.cluster.a} differs from that between "
+        f"{words.cluster.many}: the other {words.unit.many}' values predict a response too. "
+        "One coefficient is a blend of the two."
     ]
     try:
         spec = replace(fit.study.spec, formula=formula)
@@ -152,11 +157,11 @@ def _within_and_between(fit: Record) -> str:
         parted = None
     # Under selection, unweighted GEE would give neither effect.
     if parted and parted.status.converged and not fit.selective:
-        sentences += [text for name in names if (text := _two_effects(parted, name))]
+        sentences += [text for name in names if (text := _two_effects(parted, name, words))]
     return " ".join(sentences)
 
 
-def _two_effects(parted: GeeRecord, name: str) -> str:
+def _two_effects(parted: GeeRecord, name: str, words: Vocabulary) -> str:
     """Where the covariate has one coefficient, and is in no other term."""
     margins, reads = parted.model.margins, parted.study.term_variables
     terms = [reads[margins.design.terms[j]] for j in margins.columns]
@@ -175,4 +180,7 @@ def _two_effects(parted: GeeRecord, name: str) -> str:
         for row in (np.exp(sizes) if measure(parted).endswith("ratio") else sizes)
     )
     what = measure(parted).replace("_", " ")
-    return f"For '{name}', the {what} is {within} within a cluster, and {between} between clusters."
+    return (
+        f"For {words.listing([name])}, the {what} is {within} within {words.cluster.a}, and {between} between "
+        f"{words.cluster.many}."
+    )

@@ -13,26 +13,27 @@ from jointcat.inference.record import Record
 from jointcat.inference.sandwich import FEW_CLUSTERS
 from jointcat.inference.status import named
 from jointcat.inference.two_way import unsampled_units
+from jointcat.vocabulary import PLAIN, Vocabulary
 
 _FEW_DEGREES = 4
 """Below this, t is over 40% wider than the normal, and Satterthwaite's rule is rough (Tipton 2015)."""
 
 
-def notices(fit: Record) -> tuple[Notice, ...]:
+def notices(fit: Record, words: Vocabulary = PLAIN) -> tuple[Notice, ...]:
     """Those on the data, the optimum, the errors and the working structure."""
     if saved := fit.members[0].description:
         return tuple(saved["notices"])
     return (
         *fit.study.notices,
-        *_optimum(fit),
-        *bias_notices(fit),
+        *_optimum(fit, words),
+        *bias_notices(fit, words),
         *_unused_times(fit),
-        *_errors(fit),
+        *_errors(fit, words),
         *fit.own_notices(),
     )
 
 
-def _optimum(fit: Record) -> Iterator[Notice]:
+def _optimum(fit: Record, words: Vocabulary) -> Iterator[Notice]:
     status = fit.status
     if not status.stationary:
         left = f"a further step would gain about {status.remaining:.2g} in log-likelihood"
@@ -45,7 +46,7 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     if status.separated:
         text = (
             "Separation: some fitted probabilities reach 0 or 1, so there is no finite estimate and no standard "
-            f"error for {listing(status.separated)}. "
+            f"error for {words.listing(status.separated)}. "
         ) + (
             "Merge rare levels, or take a one-sided limit from the profile_intervals() of fit."
             if (spec := fit.study.spec).against_penalty
@@ -64,18 +65,19 @@ def _optimum(fit: Record) -> Iterator[Notice]:
     if status.unidentified:
         yield Notice(
             "not-identified",
-            f"Not identified: other values of {listing(status.unidentified)} fit these data equally well, so they "
+            f"Not identified: other values of {words.listing(status.unidentified)} fit these data equally well, "
+            "so they "
             "have no standard errors. Use a simpler structure, or constrain them.",
         )
     if status.active:
         more = f"; and {len(status.active) - 8} more" if len(status.active) > 8 else ""
-        none = f", and there is none for {listing(status.pinned)}" if status.pinned else ""
+        none = f", and there is none for {words.listing(status.pinned)}" if status.pinned else ""
         text = (
             f"The optimum is on the boundary of the valid region: {'; '.join(status.active[:8])}{more}. Standard "
             f"errors are taken along these constraints{none}."
         )
         if status.suspect and status.suspect.cause == "edge" and not status.distortion:
-            text += f" The edge may have pulled {listing(status.suspect.names, 6)}: compare with GEE."
+            text += f" The edge may have pulled {words.listing(status.suspect.names, 6)}: compare with GEE."
         if fit.model.margins.link in ("log", "identity") and any("P(level" in edge for edge in status.active):
             text += (
                 " The most extreme rows then set the coefficients, and intervals may be too narrow. The logit link "
@@ -84,7 +86,8 @@ def _optimum(fit: Record) -> Iterator[Notice]:
         yield Notice("boundary", text)
     if status.fixed:
         yield Notice(
-            "fixed", f"Fixed by the constraints, and so without a standard error: {listing(status.fixed)}."
+            "fixed",
+            f"Fixed by the constraints, and so without a standard error: {words.listing(status.fixed)}.",
         )
     if lacking := fit.model.margins.lacking:
         units = "; ".join(f"{unit} lacks {listing(levels)}" for unit, levels in lacking.levels.items())
@@ -115,7 +118,7 @@ def _unused_times(fit: Record) -> Iterator[Notice]:
         )
 
 
-def _errors(fit: Record) -> Iterator[Notice]:
+def _errors(fit: Record, words: Vocabulary) -> Iterator[Notice]:
     status, n = fit.status, fit.study.n_clusters
     crossed = f", or a single {fit.study.spec.crossed}," if fit.study.spec.crossed else ""
     known = {*status.separated, *status.unbounded, *status.unidentified}
@@ -126,38 +129,42 @@ def _errors(fit: Record) -> Iterator[Notice]:
     ]:
         yield Notice(
             "not-identified",
-            f"A single cluster{crossed} determines {listing(lone)}, so only the model could give a standard error "
+            f"A single {words.cluster.one}{crossed} determines {words.listing(lone)}, "
+            "so only the model could give a standard error "
             "there (covariance='model'). Merge rare groups or drop the term.",
         )
-    yield from _few_degrees(fit)
-    yield from _these_units(fit)
+    yield from _few_degrees(fit, words)
+    yield from _these_units(fit, words)
     if fit.covariance == "robust" and n < FEW_CLUSTERS and not fit.study.sampling:
-        text = f"With {n} clusters, plain robust standard errors tend to be too small. covariance='auto' corrects them."
+        text = (
+            f"With {words.cluster.counted(n)}, plain robust standard errors tend to be too small. "
+            "covariance='auto' corrects them."
+        )
         yield Notice("few-clusters", text)
 
 
-def _these_units(fit: Record) -> Iterator[Notice]:
+def _these_units(fit: Record, words: Vocabulary) -> Iterator[Notice]:
     margins, unit = fit.model.margins, fit.study.spec.unit
     if not fit.estimand.marginal or not fit.status.converged:
         return
     if terms := unsampled_units(fit.study, margins, fit.theta[: margins.size]):
         yield Notice(
             "these-units",
-            f"The values of '{unit}' differ by more than the formula explains, and {listing(terms)} compares "
+            f"The values of '{unit}' differ by more than the formula explains, and {words.listing(terms)} compares "
             f"them. The intervals hold for these values of '{unit}' only. If they are a sample, as raters or "
             f"items usually are, give crossed='{unit}' (--crossed).",
         )
 
 
-def _few_degrees(fit: Record) -> Iterator[Notice]:
+def _few_degrees(fit: Record, words: Vocabulary) -> Iterator[Notice]:
     margins, study = fit.model.margins, fit.study
     few = [i for i in margins.effects if fit.df[i] < _FEW_DEGREES]
     if not few:
         return
     least = min(few, key=lambda i: fit.df[i])
     text = (
-        f"The test of '{margins.names[least]}' has only {fit.df[least]:.2g} degrees of freedom, as few "
-        f"{'sampling units' if study.sampling else 'clusters'} inform it, so its interval is very wide."
+        f"The test of {words.listing([margins.names[least]])} has only {fit.df[least]:.2g} degrees of freedom, as few "
+        f"{'sampling units' if study.sampling else words.cluster.many} inform it, so its interval is very wide."
     )
     raw = np.linalg.inv(margins.design.whiten)[:, margins.columns[least]]
     if (

@@ -85,10 +85,11 @@ def unit_effects(study: Study, margins: Margins, theta: Array) -> tuple[bool, li
 
     to_raw, terms = np.linalg.inv(margins.design.whiten).T, np.array(margins.design.terms)
     counts = totals(lambda block: np.ones(block.y.shape))
-    means, squares = (
-        totals(lambda block, k=k: np.tensordot(to_raw, block.designs["margins"], 1) ** k) / counts
-        for k in (1, 2)
-    )
+
+    def raw(block: Block) -> Array:
+        return np.tensordot(to_raw, block.designs["margins"], 1)
+
+    means, squares = totals(raw) / counts, totals(lambda block: raw(block) ** 2) / counts
     constant = (squares - means**2).max(1) < tol.NEGLIGIBLE * squares.max(1)
     named = [str(term) for term in dict.fromkeys(terms) if term != "1" and constant[terms == term].all()]
     df = len(units) - np.linalg.matrix_rank(np.vstack([means[constant], np.ones(len(units))]))

@@ -52,7 +52,7 @@ class WithinRecipe(Recipe["WithinRecord"]):
         design, weight = study.designs["margins"], study.cluster_weights
         # Every cut has the same slopes and no intercept, so they are those of one binary regression.
         ends, zero = study.levels.values[:: len(study.levels) - 1], np.zeros(len(design.kept))
-        margins = Margins("binary", "logit", ends, design, 0, 0, zero, (0, 0), np.ones(1))
+        margins = Margins("binary", "logit", ends, design, 0, 0, zero, False, (0, 0), np.ones(1))
         model = Model(margins, Association(), shape_of(study), study.designs)
         theta, terms, gain = maximise_conditional(study.blocks, len(study.levels))
         uncertainty, flat = _uncertainty(terms, weight, self.covariance)

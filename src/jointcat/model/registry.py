@@ -66,8 +66,8 @@ def contained(shape: Shape) -> dict[Association, list[Association]]:
     }
     for kind in _KINDS:
         for association, _, codes in kind.candidates(shape):
-            parts = {part for code in codes for part in resolve(code).adapted(shape).parts}
-            below.get(resolve(association).adapted(shape), set()).update(parts)
+            cases = {part for code in codes for part in resolve(code).adapted(shape).parts}
+            below.get(resolve(association).adapted(shape), set()).update(cases)
     for own, parts in suited.items():  # each comes after what it builds on
         below[own].update(*(below[inner] for inner in parts))
     return {own: [a for a in suited if a != own and set(a.parts) <= below[own]] for own in suited}

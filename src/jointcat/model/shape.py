@@ -10,6 +10,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.keys import MAX_UNITS
 from jointcat.data.study import Study
+from jointcat.vocabulary import PLAIN, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Shape:
         Time 0 in words.
     step : float or None
         The median time between neighbouring responses, also where all are equal.
+    words : Vocabulary
+        The study's nouns `cluster`, `group` and `unit`, each with `one` and `many`, and the name of each `level`.
     """
 
     levels: tuple[Any, ...]
@@ -60,6 +63,7 @@ class Shape:
     gap: float | None
     origin: str
     step: float | None = None
+    words: Vocabulary = PLAIN
 
     @property
     def f(self) -> int:

@@ -2,25 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, Self
 
 from jointcat.io.spelling import fold
+from jointcat.vocabulary import Noun
 
-_IRREGULAR = {
-    "people": "person",
-    "children": "child",
-    "women": "woman",
-    "men": "man",
-    "teeth": "tooth",
-    "feet": "foot",
-    "mice": "mouse",
-    "calves": "calf",
-    "wives": "wife",
-    "lenses": "lens",
-    "movies": "movie",
-    "vertebrae": "vertebra",
-}
-_ENDINGS = ((r"(?<=..)ies$", "y"), (r"(ss|x|(?<!a)ch|sh|(?<![ao])us)es$", r"\1"), (r"(?<!s)s$", ""))
 RATERS = (
     "raters",
     "readers",
@@ -42,33 +27,6 @@ _COMMON = (
     "litters animals slides images eyes ears hands knees hips teeth joints "
     "lesions"
 )
-
-
-class Noun(NamedTuple):
-    """A noun in both numbers."""
-
-    one: str
-    many: str
-
-    @classmethod
-    def of(cls, plural: str) -> Self:
-        """From a plural, or from both forms as in "appendix/appendices"."""
-        one, slash, many = (part.strip() for part in plural.partition("/"))
-        if slash:
-            return cls(one, many)
-        start, space, last = one.rpartition(" ")
-        endings = (re.sub(ending, new, last) for ending, new in _ENDINGS if re.search(ending, last))
-        return cls(start + space + _IRREGULAR.get(last, next(endings, last)), one)
-
-    @property
-    def a(self) -> str:
-        """Such as "an eye"."""
-        vowel = re.match(r"[aeio]|u(?!ni|s[eu]|r|te)|hour", self.one, re.IGNORECASE)
-        return f"an {self.one}" if vowel else f"a {self.one}"
-
-    def counted(self, n: float) -> str:
-        """Such as "2,049 people"."""
-        return f"{n:,.0f} {self.one if n == 1 else self.many}"
 
 
 def noun_of(column: str | None, declared: Mapping[str, str]) -> Noun | None:

@@ -7,6 +7,7 @@ from jointcat.data.design import Design, formula_variables
 from jointcat.data.term_labels import labelled_terms
 from jointcat.model.margins import Margins
 from jointcat.render.wording import Wording
+from jointcat.vocabulary import Vocabulary
 
 CROSS = " \N{MULTIPLICATION SIGN} "
 
@@ -43,6 +44,15 @@ def coefficient_names(words: Wording, margins: Margins) -> dict[str, str]:
         for part in parts
     ]
     return dict(zip(margins.names, [*own, *columns[margins.specific :]], strict=True))
+
+
+def vocabulary(words: Wording, margins: Margins) -> Vocabulary:
+    """The study's words, for the layers that write notices and explain parameters."""
+    spec = words.spec
+    columns = {name: words.name(name) for name in (spec.response, *margins.design.variables)}
+    names = coefficient_names(words, margins) | term_names(words) | columns
+    levels = {str(level): words.level(level) for level in margins.levels}
+    return Vocabulary(words.cluster, words.group, words.unit, names, levels, words.measure(spec.time or ""))
 
 
 def _plain(factor: str) -> str:

@@ -14,8 +14,9 @@ from jointcat.data.specification import Specification
 from jointcat.data.term_labels import labelled_terms
 from jointcat.errors import DataError, ModelError, listing
 from jointcat.io.spelling import fold, number
-from jointcat.render.nouns import OCCASIONS, RATERS, SHOWN, Noun, noun_of
+from jointcat.render.nouns import OCCASIONS, RATERS, SHOWN, noun_of
 from jointcat.render.phrases import capital, joined
+from jointcat.vocabulary import Noun
 
 _COUNTED = "years|months|weeks|days|hours|minutes|seconds|points|letters|units|dioptres|diopters|decades"
 _SYMBOLS = r"%|°[CF]|mmHg|dB|k?Pa|Gy|D|[kmµμn]?g|[kcmµμn]?m[²³23]?|[dm]?[lL]|[\wµμ²]+/[\wµμ²/. ]+"

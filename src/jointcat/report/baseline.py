@@ -18,9 +18,9 @@ from jointcat.data.levels import MAX_LEVELS, Labels, natural_order
 from jointcat.errors import DataError
 from jointcat.io.spelling import known_order
 from jointcat.render.document import RowKind, Table
-from jointcat.render.nouns import Noun
 from jointcat.render.phrases import capital, series
 from jointcat.render.wording import Wording
+from jointcat.vocabulary import Noun
 
 OVERALL = "Overall"
 _NUMBERS = ["n", "missing", "count", "percent", "mean", "sd", "median", "q1", "q3", "smd"]

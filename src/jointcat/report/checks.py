@@ -133,7 +133,16 @@ def _pair(subject: Subject, units: Any, levels: tuple[Any, Any]) -> str:
         return capital(
             f"{words.setting(str(spec.unit), units[0])} and {words.amount(str(spec.unit), units[1])}"
         )
-    kind = f"any two {words.unit.many}" if units == "all" else subject.say(units)
+    kinds = {
+        "all": f"any two {words.unit.many}",
+        "same group": f"same {words.group.one}",
+        "different groups": f"different {words.group.many}",
+    }
+    time = subject.vocabulary.time
+    parts = (kinds.get(part) or part for part in units.split(", "))
+    kind = ", ".join(
+        part.replace(f"apart in {spec.time}", f"{time} apart") if time else part for part in parts
+    )
     return capital(f"{kind}: {first} with {second}" if len(subject.fit.study.levels) > 2 else kind)
 
 

@@ -37,7 +37,7 @@ def as_csv(subject: Subject, findings: Sequence[str], tables: Mapping[str, pd.Da
             | {"table": "effects", "name": f"{row['covariate']}, {row['comparison']}", "note": row["measure"]}
         )
     models = subject.ranking.table.rename(columns={"association": "name"})
-    reasons = models["reason"].map(subject.say)
+    reasons = models["reason"]
     rows += models.assign(table="ranking", note=(models["flags"] + " " + reasons).str.strip()).to_dict(
         "records"
     )

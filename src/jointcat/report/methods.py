@@ -9,13 +9,13 @@ from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.record import Record
 from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
-from jointcat.render.nouns import RATERS, Noun
+from jointcat.render.nouns import RATERS
 from jointcat.render.phrases import capital, counted, series
-from jointcat.render.rewording import rewording
 from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.results.sentences import CORRECTIONS, further_errors, slopes
+from jointcat.vocabulary import Noun
 
 _REGRESSIONS = {
     ("binary", "logit"): "logistic regression",
@@ -63,10 +63,10 @@ def whom(fit: Record, words: Wording) -> str:
     return fit.estimand.among(words.cluster.one, words.cluster.many, words.unit.one, words.unit.many)
 
 
-def association_name(fit: Record, words: Wording) -> str:
+def association_name(fit: Record) -> str:
     """Such as "2 latent classes"."""
     parts = tuple(part for part in fit.model.association.parts if not isinstance(part, Dropout))
-    return rewording(words, fit)(Association(parts).name)
+    return Association(parts).name
 
 
 def counted_as(sample: Sample, words: Wording) -> Noun:
@@ -206,7 +206,7 @@ def estimation(fit: Record, words: Wording) -> str:
     how = method.phrase
     if method.models_association and fit.study.nobs > fit.study.n_clusters:
         how += (
-            f" with a model of {within} ({association_name(fit, words)})"
+            f" with a model of {within} ({association_name(fit)})"
             if linked(fit)
             else f", with no model of {within}"
         )

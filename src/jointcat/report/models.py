@@ -54,8 +54,8 @@ _SCALES = {"logit": "log odds", "log": "log risks", "identity": "risks"}
 
 def association(subject: Subject) -> Iterator[Element]:
     """How alike a cluster's responses are, the models of that, and the best one's parameters."""
-    fit, words, table = subject.fit, subject.words, subject.ranking.table.dropna(subset="rank")
-    text = f"The model used is: {methods.association_name(fit, words)} (code {fit.model.association.code})."
+    fit, table = subject.fit, subject.ranking.table.dropna(subset="rank")
+    text = f"The model used is: {methods.association_name(fit)} (code {fit.model.association.code})."
     if close := table["association"][1:][table["delta_aic"][1:] < _CLOSE].tolist():
         text += f" The data support {counted(len(close), 'other')} about as well."
     yield Text(f"{findings.likeness(subject)} {text}".strip())
@@ -65,7 +65,7 @@ def association(subject: Subject) -> Iterator[Element]:
 
 def ranked(subject: Subject) -> Iterator[Element]:
     """Every candidate, and why any has no rank."""
-    words, say, entries, rows = subject.words, subject.say, subject.ranking.entries, []
+    words, entries, rows = subject.words, subject.ranking.entries, []
     for row in subject.ranking.table.itertuples():
         if entries[row.association].fit:
             numbers = [f"{v:.2f}".replace("nan", "") for v in (row.llf, row.aic, row.delta_aic)]
@@ -73,7 +73,7 @@ def ranked(subject: Subject) -> Iterator[Element]:
                 "set aside" if row.reason else "",
                 *(_FLAGS.get(flag, flag) for flag in row.flags.split(", ")),
             ]
-            name = capital(say(entries[row.association].association.name))
+            name = capital(entries[row.association].association.name)
             rows.append([name, row.association, str(row.n_params), *numbers, "; ".join(filter(None, flags))])
     criterion = (
         "design-based " if subject.fit.study.sampling else "composite " if subject.fit.composite else ""
@@ -94,25 +94,23 @@ def ranked(subject: Subject) -> Iterator[Element]:
     caption = "The same regression under each model of the association, best first"
     yield Table(caption, header, rows, (1, 6), "ranking", notes=list(filter(None, notes)))
     for reason, codes in subject.ranking.reasons.items():
-        names = series([say(entries[code].association.name) for code in codes])
-        yield Text(say(reason), "item", f"{capital(names)}:")
+        names = series([entries[code].association.name for code in codes])
+        yield Text(reason, "item", f"{capital(names)}:")
 
 
 def _parameters(subject: Subject) -> Iterator[Element]:
-    fit, say = subject.fit, subject.say
+    fit = subject.fit
     table = parameter_table(fit).iloc[fit.model.margins.size :]
     if not len(table) or methods.fault(fit):
         return
     rows = []
     parameters, sentences = (
         fit.model.parameters[fit.model.margins.size :],
-        association_sentences(fit.model, fit.params),
+        association_sentences(fit.model, fit.params, subject.vocabulary),
     )
     for (name, row), own, sentence in zip(table.iterrows(), parameters, sentences, strict=True):
         value, interval = with_interval(row["estimate"], row["lower"], row["upper"], ratio=row["lower"] > 0)
-        meaning = (
-            say(sentence.removeprefix(f"{name}: ")) if interval else "It has no interval: see the notices."
-        )
+        meaning = sentence.removeprefix(f"{name}: ") if interval else "It has no interval: see the notices."
         meaning = re.sub(r"[\d.]+e\+0[345]\b", lambda large: f"{float(large[0]):,.0f}", meaning)
         # A parameter without a tag is a term of a regression, on the scale of its link.
         what = _PARAMETERS.get("" if own.tag is None else own.slot, "Coefficient")

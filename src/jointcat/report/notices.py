@@ -6,7 +6,7 @@ import numpy as np
 
 from jointcat.diagnostics.influence import deciding_clusters
 from jointcat.diagnostics.observed_fitted import CheckRecord
-from jointcat.diagnostics.verdicts import LEVEL
+from jointcat.diagnostics.verdicts import LEVEL, association_notices, regression_notices
 from jointcat.errors import Notice
 from jointcat.inference.bias_notices import bias_notices
 from jointcat.inference.notices import notices
@@ -16,8 +16,8 @@ from jointcat.render.term_names import CROSS
 from jointcat.report.effects import Effects, Size
 from jointcat.report.methods import fault, gee_name, linked
 from jointcat.selection.ranking import Ranking
+from jointcat.vocabulary import Vocabulary
 
-_FAILED_CHECKS = ("non-linear", "non-proportional", "association-misfit")
 _MOST_NAMED = 4
 HARMLESS = "This does not change the findings."
 _HARMLESS = ("set-aside", "time-unused", "empty-level", "empty-unit", "unit-scales", "no-gee", "unclustered")
@@ -28,10 +28,10 @@ _ODDITIES = {
 }
 
 
-def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[Notice]:
+def analysis_notices(ranking: Ranking, check: CheckRecord | None, words: Vocabulary) -> Iterator[Notice]:
     """The best fit's own, the checks that it fails, and the better-fitting models that were set aside."""
     best, table = ranking.best, ranking.table
-    yield from (_plain(best, notice) for notice in notices(best))
+    yield from (_plain(best, notice) for notice in notices(best, words))
     if best.model.margins.penalised:
         yield Notice(
             "penalised",
@@ -40,9 +40,15 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
             "effect, and not on the estimate.",
         )
     if check and not fault(best):
-        yield from (notice for notice in check.notices if notice.kind in _FAILED_CHECKS)
+        yield from regression_notices(best, check.regression, words)
+        if check.alike is None:
+            yield from (notice for notice in check.notices if notice.kind == "association-misfit")
+        else:
+            yield from association_notices(
+                best, check.tests["p_value"].get("association", np.nan), check.alike, words
+            )
     if not fault(best):
-        yield from deciding_clusters(best)
+        yield from deciding_clusters(best, words)
     if len(lower := table["association"][table["delta_aic"] < -2]):
         names = series([ranking.entries[code].association.name for code in lower[:3]])
         text = (
@@ -53,7 +59,7 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None) -> Iterator[No
     if ranking.gee and not best.status.contextual and not best.selective:
         yield from (
             notice
-            for notice in bias_notices(ranking.gee)
+            for notice in bias_notices(ranking.gee, words)
             if notice.kind in ("within-between", "cluster-mean")
         )
     if best.selective and not linked(best):

@@ -72,9 +72,7 @@ def _choice(subject: Subject) -> Iterator[str]:
         families = (
             family for own in parts for name in own for word, family in _FAMILIES.items() if word in name
         )
-        others = (
-            subject.say(name) for own in parts for name in own if not any(word in name for word in _FAMILIES)
-        )
+        others = (name for own in parts for name in own if not any(word in name for word in _FAMILIES))
         names = series(sorted({*families, *others}, key=str.casefold))
         names += ", alone or combined" if max(map(len, parts)) > 1 else ""
         criterion = "Akaike's information criterion (AIC)"
@@ -91,7 +89,7 @@ def _choice(subject: Subject) -> Iterator[str]:
     aside = any(entry.reason for entry in fitted)
     ranked = [entry.fit.aic for entry in fitted if entry.fit and not entry.reason]
     runner_up = f"; next {ranked[1]:.1f}" if len(ranked) > 1 else ""
-    best = f"{methods.association_name(fit, words)} (AIC {fit.aic:.1f}{runner_up})"
+    best = f"{methods.association_name(fit)} (AIC {fit.aic:.1f}{runner_up})"
     yield f"We chose the best{' of those that gave sound population effects' if aside else ''}: {best}."
     yield "Intervals and p-values do not allow for that choice."
 

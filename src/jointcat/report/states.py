@@ -21,7 +21,6 @@ from jointcat.inference.transition import TransitionRecord
 from jointcat.predict.effects import covariates_of
 from jointcat.predict.states import States
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.nouns import Noun
 from jointcat.render.phrases import capital, in_words, p_phrase, p_value, series, with_interval
 from jointcat.render.wording import Wording
 from jointcat.report import findings, methods, observed, trust
@@ -32,6 +31,7 @@ from jointcat.report.subject import Subject
 from jointcat.results.occupancy_plot import stacked
 from jointcat.selection.ranking import Ranking
 from jointcat.selection.search import Entry
+from jointcat.vocabulary import Noun
 
 _MOST_FACTORS, _MOST_ARMS = 3, 6
 _ENDS = ["estimate", "lower", "upper"]

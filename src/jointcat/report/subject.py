@@ -1,6 +1,6 @@
 """An analysis with its checks, effects and notices, from which every form of its report is made."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,13 +18,14 @@ from jointcat.inference.bias_notices import unsettled_notice
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.status import Finding
 from jointcat.inference.two_way import unit_effects
-from jointcat.render.phrases import capital, series
-from jointcat.render.rewording import rewording
+from jointcat.render.phrases import series
+from jointcat.render.term_names import vocabulary
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault, linked
 from jointcat.report.notices import analysis_notices, disagreement, with_bearing
 from jointcat.selection.ranking import Ranking
+from jointcat.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,11 +127,10 @@ class Subject:
 
     @cached_property
     def notices(self) -> tuple[Notice, ...]:
-        """The one set of notices. Those on reading are about the file, and keep its names."""
-        own = [*analysis_notices(self.ranking, self.check)]
+        """The one set of notices. Those on the data are about the file, and keep its names."""
+        found = [*analysis_notices(self.ranking, self.check, self.vocabulary)]
         if self.unsettled and not self.fit.status.unsettled:
-            own.append(unsettled_notice(self.fit, self.unsettled))
-        found = [n if n.kind == "reading" else Notice(n.kind, capital(self.say(n))) for n in own]
+            found.append(unsettled_notice(self.fit, self.unsettled, self.vocabulary))
         if self.units_differ:
             found = [self._units_notice() if n.kind == "association-misfit" else n for n in found]
         found += disagreement(self.effects, self.gee_effects) if self.gee_effects else ()
@@ -174,9 +174,9 @@ class Subject:
         return any(notice.kind in kinds for notice in self.notices)
 
     @cached_property
-    def say(self) -> Callable[[str], str]:
-        """The function that puts a finished sentence into the study's words."""
-        return rewording(self.words, self.fit)
+    def vocabulary(self) -> Vocabulary:
+        """The study's words, as notices take them."""
+        return vocabulary(self.words, self.fit.model.margins)
 
     @property
     def clustered(self) -> bool:

@@ -1,6 +1,7 @@
 """A regression in plain sentences: its data, its equation, its errors and its association."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from jointcat.inference.record import Record
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
 from jointcat.render.phrases import counted, number
+from jointcat.vocabulary import PLAIN, Vocabulary
 
 _MOST_SHOWN = 28
 CORRECTIONS = {
@@ -140,14 +142,16 @@ def _direction(margins: Margins) -> str:
     return sentence
 
 
-def association_sentences(model: Model, params: pd.Series) -> list[str]:
+def association_sentences(model: Model, params: pd.Series, words: Vocabulary = PLAIN) -> list[str]:
     """One plain sentence for each parameter of the association and of the dropout model."""
     owner = {slot.name: part for part in model.association.parts for slot in part.slots(model.shape)}
     sentences = []
     for parameter in model.parameters[model.margins.size :]:
         value, slot = params[parameter.name], model.terms[parameter.slot].slot
         if parameter.tag is not None:
-            sentence = owner[slot.name].explain(slot.name, parameter.tag, value, model.shape)
+            sentence = owner[slot.name].explain(
+                slot.name, parameter.tag, value, replace(model.shape, words=words)
+            )
         elif ":" not in parameter.name:
             sentence = f"A parameter of the function that gives {slot.name} at each step."
         else:

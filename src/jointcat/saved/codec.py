@@ -32,11 +32,12 @@ from jointcat.render.document import Heading, Table, Text
 from jointcat.saved.degrees import LeverageSums, SavedDegrees
 from jointcat.saved.encoder import Encoder
 from jointcat.saved.formulas import require_known_transforms
+from jointcat.vocabulary import Noun, Vocabulary
 
 _RECORDS: list[type] = [
     Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
-    Text, Uncertainty,
+    Text, Uncertainty, Noun, Vocabulary,
 ]  # fmt: skip
 _SIMPLE: dict[str, Any] = {
     "float": float,

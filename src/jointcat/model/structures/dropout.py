@@ -123,14 +123,15 @@ class Dropout(Structure):
         return DropoutKernel(inner or Product(), len(shape.positions))
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
+        words, (lowest, second) = shape.words, map(shape.words.level, shape.levels[:2])
         odds = f"The odds of leaving are {np.exp(min(value, 700)):.3g} times as high"
         if slot == _OTHERS and tag == "same":
-            return f"{odds} again where the other groups share this one's level, if that is not the lowest."
-        when = {"dropout:previous": "at the previous unit", _OTHERS: "in the other groups"}
-        return (
-            f"{odds} with level {tag or shape.levels[1]} {when.get(slot, 'at the unit itself')} as with level "
-            f"{shape.levels[0]}."
-        )
+            return f"{odds} again where the other {words.group.many} share this one's level, if that is not the lowest."
+        when = {
+            "dropout:previous": f"at the previous {words.unit.one}",
+            _OTHERS: f"in the other {words.group.many}",
+        }.get(slot, f"at the {words.unit.one} itself")
+        return f"{odds} with level {words.level(tag) or second} {when} as with level {lowest}."
 
 
 def as_dropout(dropout: Mechanism | Dropout | None) -> Dropout | None:

@@ -229,13 +229,17 @@ class Gaussian(Structure):
                 "sd_slope": f"The lines' slopes have standard deviation {value:.3g} for each unit of time.",
                 "correlation": f"A line's slope has correlation {value:.3f} with its height at {shape.origin}.",
             }[slot]
+        words, many = shape.words, shape.words.unit.many
         if self.correlation == "nested":
-            where = "the same group" if slot == "rho_group" else "different groups of a cluster"
-            return f"The hidden continuous scores of two units in {where} have correlation {value:.3f}."
-        units = f"units {tag}" if tag else "neighbouring units" if self.correlation == "ar1" else "two units"
+            where = f"different {words.group.many} of {words.cluster.a}"
+            where = f"the same {words.group.one}" if slot == "rho_group" else where
+            return f"The hidden continuous scores of two {many} in {where} have correlation {value:.3f}."
+        units = (
+            f"{many} {tag}" if tag else f"neighbouring {many}" if self.correlation == "ar1" else f"two {many}"
+        )
         if step := self._step(shape):
-            units = f"two units {step:.3g} apart in time"
-        return f"The hidden continuous scores of {units} in a cluster have correlation {value:.3f}."
+            units = f"two {many} {words.apart(step)}"
+        return f"The hidden continuous scores of {units} in {words.cluster.a} have correlation {value:.3f}."
 
 
 def _restated(old: tuple[float, float], new: tuple[float, float], coefficients: Array) -> Array:

@@ -36,7 +36,7 @@ class Independent(Structure):
         return Product()
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
-        return "The units of a cluster are independent."
+        return f"The {shape.words.unit.many} of {shape.words.cluster.a} are independent."
 
 
 class Product(Kernel):

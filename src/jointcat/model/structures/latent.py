@@ -216,10 +216,10 @@ class Latent(Structure):
         which, _, level = tag.removeprefix("class=").partition(",") if "class=" in tag else ("2", "", tag)
         which = "1" if slot == "share" and not tag else which
         if slot == "share":
-            return f"{value:.1%} of clusters are in class {which}."
-        level = level or shape.levels[-1]
+            return f"{value:.1%} of {shape.words.cluster.many} are in class {which}."
+        level = shape.words.level(level or shape.levels[-1])
         if slot == "class_odds":
-            odds = f"the odds of level {level} against {shape.levels[0]}"
+            odds = f"the odds of level {level} against {shape.words.level(shape.levels[0])}"
             return f"In class {which}, {odds} are {value:.3g} times those in class 1."
         return f"In class {which}, level {level} is {value:.3g} times as likely as in class 1."
 

@@ -235,27 +235,33 @@ class Markov(Structure):
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         step, _, pair = tag.removeprefix("step=").partition(",") if "step=" in tag else ("", "", tag)
-        top, units = shape.levels[-1], shape.positions
+        words, units = shape.words, shape.positions
+        top, many = words.level(shape.levels[-1]), words.unit.many
         where = f", from {units[int(step)]} to {units[int(step) + 1]}," if step else ""
         if slot == "decay":
             return decay_sentence(value)
         if slot == "odds_ratio":
-            where = where or (f", {shape.gap:.3g} apart in time," if shape.gap else "")
+            where = where or (f", {words.apart(shape.gap)}," if shape.gap else "")
+            # A chain of two eyes has no before and after.
+            pair_only = shape.longest == 2 and not (shape.ordered or shape.times)
+            other, after = (
+                ("other", f"with the other {words.unit.one} at") if pair_only else ("next", "after")
+            )
             if self.pattern == "uniform" and shape.f > 2:
                 return (
-                    f"One level higher at a unit{where} multiplies the odds of one level higher at the next "
+                    f"One level higher at {words.unit.a}{where} multiplies the odds of one level higher at the {other} "
                     f"by {value:.3g}."
                 )
-            (a, b), lowest = pair_levels(pair, shape), shape.levels[0]
+            a, b, lowest = map(words.level, (*pair_levels(pair, shape), shape.levels[0]))
             return (
-                f"The odds of level {b} against {lowest}{where} are {value:.3g} times as high after level {a} as "
-                f"after level {lowest}."
+                f"The odds of level {b} against {lowest}{where} are {value:.3g} times as high {after} level {a} as "
+                f"{after} level {lowest}."
             )
         event = {
-            "tau": "Level {} followed by level {}".format(*pair_levels(pair, shape)),
-            "tau12": f"Level {top} at two neighbouring units",
-            "tau13": f"Level {top} at two units with one between them",
-            "tau123": f"Level {top} at three units in a row",
+            "tau": "Level {} followed by level {}".format(*map(words.level, pair_levels(pair, shape))),
+            "tau12": f"Level {top} at two neighbouring {many}",
+            "tau13": f"Level {top} at two {many} with one between them",
+            "tau123": f"Level {top} at three {many} in a row",
         }[slot]
         return f"{event}{where} is {value:.3g} times as likely as under independence."
 

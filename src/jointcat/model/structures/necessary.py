@@ -94,8 +94,10 @@ class Necessary(Structure):
         return [{"nu": np.array([affected + part * (1 - affected)])} for part in (0.75, 0.25)]
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
+        words = shape.words
         return (
-            f"{value:.1%} of clusters are susceptible; in the rest every unit is at level {shape.levels[0]}."
+            f"{value:.1%} of {words.cluster.many} are susceptible; in the rest every {words.unit.one} is at level "
+            f"{words.level(shape.levels[0])}."
         )
 
 

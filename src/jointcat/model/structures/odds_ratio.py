@@ -77,11 +77,12 @@ class OddsRatio(Structure):
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         if slot == "decay":
             return decay_sentence(value)
-        other = "the other unit" if shape.longest == 2 else "the unit before it"
-        event = f"at level {shape.levels[1]}" if shape.f == 2 else "above a given level"
+        words, unit = shape.words, shape.words.unit
+        other = f"the other {unit.one}" if shape.longest == 2 else f"the {unit.one} before it"
+        event = f"at level {words.level(shape.levels[1])}" if shape.f == 2 else "above a given level"
         return (
-            f"The odds that a unit is {event} are {value:.3g} times as high if {other} is than if it is not"
-            + (f", {shape.gap:.3g} apart in time." if shape.gap else ".")
+            f"The odds that {unit.a} is {event} are {value:.3g} times as high if {other} is than if it is not"
+            + (f", {words.apart(shape.gap)}." if shape.gap else ".")
         )
 
 

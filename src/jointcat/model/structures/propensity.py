@@ -100,8 +100,8 @@ class Propensity(Structure):
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         return (
-            f"The weight of level {tag} in a cluster's propensities is {value:.3g}; the smaller the weights, "
-            "the more clusters differ."
+            f"The weight of level {shape.words.level(tag)} in {shape.words.cluster.a}'s propensities is {value:.3g}; "
+            f"the smaller the weights, the more {shape.words.cluster.many} differ."
         )
 
 

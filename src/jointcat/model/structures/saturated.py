@@ -142,12 +142,13 @@ class Saturated(Structure):
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         if len(shape.positions) == 2 and tag in pair_tags(shape):
-            (a, b), (first, second) = pair_levels(tag, shape), shape.positions
+            (a, b), (first, second) = map(shape.words.level, pair_levels(tag, shape)), shape.positions
             event = f"Level {a} at {first} with level {b} at {second}"
         elif self.symmetric:
-            event = f"The combination of levels {tag} at as many given units"
+            event = f"The combination of levels {tag} at as many given {shape.words.unit.many}"
         else:
-            event = f"Level {shape.levels[1]} at all of {tag}" if shape.f == 2 else f"The combination {tag}"
+            level = shape.words.level(shape.levels[1])
+            event = f"Level {level} at all of {tag}" if shape.f == 2 else f"The combination {tag}"
         return f"{event} is {value:.3g} times as likely as under independence."
 
 
