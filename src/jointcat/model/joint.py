@@ -1,7 +1,7 @@
 """Margins and an association joined: one coefficient vector to each cluster's probability."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -12,7 +12,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.data.design import Design
-from jointcat.data.study import Study
+from jointcat.data.study import Study, Table
 from jointcat.errors import ModelError, listing
 from jointcat.model.kernel import TINY, Condition, Kernel, Values
 from jointcat.model.margins import Margins
@@ -20,6 +20,7 @@ from jointcat.model.scales import SCALES
 from jointcat.model.shape import Shape, shape_of
 from jointcat.model.structure import Association
 from jointcat.model.structures.independent import Product
+from jointcat.model.structures.random_effects import DESIGN as RANDOM
 from jointcat.model.terms import Functional, Parameter, Term, Vjp, require_few, term_for
 
 
@@ -132,10 +133,24 @@ class Model:
             values["predictor"] = eta
         return State(self, block, mu, values, eta, padding, vjp, vjps)
 
+    def drawn_states(self, theta: Array, table: Table, rng: np.random.Generator) -> Iterator["State"]:
+        """The model in each block of a table, at a draw of any random effects."""
+        parts = self.association.parts
+        shifts = parts[0]._drawn(theta[self.margins.size :], table, rng) if parts else None
+        for block in self.sized(table.clusters.blocks):
+            if shifts is None:
+                yield self.at(theta, block)
+            else:
+                state = self.at(theta, block, self.margins.sign * shifts[:, block.row])
+                yield replace(state, values=state.values | {RANDOM: shifts[:, block.row]})
+
     def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
         """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`."""
         theta = theta.reshape(self.size, -1)
-        mu = self.margins.probabilities(self.margins.predictors(theta[: self.margins.size], block))[0]
+        eta, parts = self.margins.predictors(theta[: self.margins.size], block), self.association.parts
+        if parts and (spread := parts[0]._spread(theta[self.margins.size :], block)):
+            return self.margins.averaged(eta, *spread)
+        mu = self.margins.probabilities(eta)[0]
         for part in self.association.parts:
             values = {
                 name: self.terms[name].values(theta[self.spans[name]], block)[0]
@@ -148,7 +163,7 @@ class Model:
     def population_designs(self) -> list[str]:
         """The designs that marginal probabilities depend on."""
         slots = [name for part in self.association.parts for name in part.population_slots]
-        return [name for name in ("margins", *slots) if name in self.designs]
+        return [name for name in ("margins", RANDOM, *slots) if name in self.designs]
 
 
 @dataclass(frozen=True)

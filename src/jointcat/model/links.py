@@ -16,6 +16,10 @@ class Link:
     tails: Callable[[Array], tuple[Array, Array, Array]]
     quantile: Callable[[Array], Array]
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    variance: float = np.nan
+    """Of the distribution F, if it is one."""
+    step: float = np.nan
+    """That of a trapezoid rule which averages F to within about 1e-10."""
 
 
 def _logistic(eta: Array) -> tuple[Array, Array, Array]:
@@ -53,9 +57,9 @@ def _linear(eta: Array) -> tuple[Array, Array, Array]:
 
 
 LINKS = {
-    "logit": Link(_logistic, special.logit),
-    "probit": Link(_normal, special.ndtri),
-    "cloglog": Link(_extreme, _cloglog),
+    "logit": Link(_logistic, special.logit, variance=np.pi**2 / 3, step=0.8),
+    "probit": Link(_normal, special.ndtri, variance=1, step=0.8),
+    "cloglog": Link(_extreme, _cloglog, variance=np.pi**2 / 6, step=0.4),
     "log": Link(_exponential, np.log, (-np.inf, 0)),
     "identity": Link(_linear, np.positive, (0, 1)),
 }

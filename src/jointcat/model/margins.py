@@ -12,6 +12,7 @@ from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, listing
+from jointcat.model.kernels.quadrature import shifts
 from jointcat.model.links import LINKS
 from jointcat.model.unit_scales import Lacking, lacking_levels
 
@@ -189,6 +190,11 @@ class Margins:
         # Differences of the smaller tail keep their digits.
         inner = np.where(below[:-1] > 0.5, above[:-1] - above[1:], below[1:] - below[:-1])
         return np.concatenate([below[:1], inner, above[-1:]]), lambda g: density * (g[:-1] - g[1:])
+
+    def averaged(self, eta: Array, mean: Array, root: Array) -> Array:
+        """mu (f, q, n) over normal shifts of x'b, with a mean (s, q, n) and a root (s, s, q, n) of their covariance."""
+        eta, step = eta + self.sign * mean, LINKS[self.link].step
+        return np.asarray(sum(weight * self.probabilities(eta + shift)[0] for weight, shift in shifts(root, step)))
 
     def _multinomial(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
         if self.kind == "nominal":

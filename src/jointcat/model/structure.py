@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
+
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
+from jointcat.data.study import Table
 from jointcat.errors import ModelError
 from jointcat.model.kernel import Kernel, Values
 from jointcat.model.shape import Shape
@@ -379,6 +383,21 @@ class Structure(ABC):
         bool
         """
         return False
+
+    def _spread(self, coefficients: Array, block: Block) -> tuple[Array, Array] | None:
+        """The mean (s, q, n) and a root (s, s, q, n) of normal shifts of the predictors, if it adds any.
+
+        `coefficients` are those of all its slots. It may read the designs of its `formulas`.
+        """
+        return None
+
+    def _drawn(self, coefficients: Array, table: Table, rng: np.random.Generator) -> Array | None:
+        """(s, table rows) a draw of those shifts, which rows of different clusters may share."""
+        return None
+
+    def _added_variances(self, smaller: "Association") -> int | None:
+        """How many of its variances are 0 in an association within it, if that is all that lies on an edge."""
+        return None
 
     def _recentred(self, shape: Shape) -> tuple["Structure", Recoding, Recoding] | None:
         """The same model with coefficients that are easier to search, and the maps there and back."""

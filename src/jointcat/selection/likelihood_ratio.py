@@ -26,6 +26,8 @@ from jointcat.selection.nesting import Nesting, aligned_rows, nesting
 
 _LOWER = 1e-4
 """A log-likelihood further below that of a nested fit is a local optimum, and not rounding."""
+_LOWER_INTEGRAL = 0.05
+"""The same where two mixed models may have other rules."""
 
 
 def comparison(
@@ -35,10 +37,13 @@ def comparison(
     _require_comparable(fits)
     generator = seeded(rng)
     by_size = sorted(enumerate(fits), key=lambda pair: (-pair[1].n_params, -pair[1].llf))
-    rows = []
+    # Mixed models of the same rows may count other clusters, and BIC needs one number.
+    rows, fewest = [], min(fit.study.n_clusters for fit in fits)
     for fit in fits:
         row: dict[str, Any] = {"formula": fit.study.spec.formula, "association": fit.model.association.code}
         row |= {name: getattr(fit, name) for name in ("n_params", "llf", "aic", "bic")}
+        if fit.study.n_clusters > fewest:
+            row["bic"] += np.log(fewest / fit.study.n_clusters) * fit.penalty
         row["converged"] = fit.status.converged
         for i, other in by_size:
             if _testable(other) and _testable(fit) and (kind := nesting(other, fit)):
@@ -63,7 +68,7 @@ def _test(
     n_jobs: int | None,
 ) -> dict[str, Any]:
     """The statistic, its p-value, and how that was found or why there is none."""
-    if big.llf < small.llf - _LOWER:
+    if big.llf < small.llf - (_LOWER if kind.variances is None else _LOWER_INTEGRAL):
         return {"test": "none: the larger fit is at a lower optimum"}
     statistic = max(2 * (big.llf - small.llf), 0.0)
     found: dict[str, Any] = {"statistic": statistic}
@@ -87,6 +92,11 @@ def _test(
         statistic /= ratios.mean()
     elif kind.regular:
         return found | {"p_value": special.chdtrc(df, statistic), "test": "chi-square"}
+    elif kind.variances == 1:
+        # The new variance is estimated as 0 half the time (Stram and Lee 1994).
+        mixture = special.chdtrc([max(df - 1, tol.NO_MASS), df], statistic).mean()
+        p = mixture if statistic > tol.ROUGH_LIKELIHOOD else 1.0
+        return found | {"p_value": p, "test": "mixture of chi-squares"}
     if not replicates:
         return found | {"test": "none: needs the bootstrap"}
     if (rows := _shared_rows(small, big)) is None:
@@ -189,14 +199,7 @@ def _statistic(
     for fit in (small, big):
         # Only the smaller fit's ids and weights describe the simulated clusters.
         own = replace(fit.study.spec, cluster=spec.cluster, weights=spec.weights)
-        refits.append(
-            fit.of(
-                prepare(own, data, fit.model.association.needs),
-                fit.model.association,
-                fit.constraints,
-                "model",
-            )
-        )
+        refits.append(replace(fit.recipe, spec=own, covariance="model").fit(data))
     if not all(fit.estimate.stationary for fit in refits):
         raise ModelError("A fit did not converge.")
     return 2 * (refits[1].llf - refits[0].llf)

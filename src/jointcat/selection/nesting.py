@@ -11,11 +11,13 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.frames import column, columns
 from jointcat.data.prepare import prepare
+from jointcat.data.random_terms import MixedSpecification
 from jointcat.data.study import Study
 from jointcat.estimate.likelihood.space import Space
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.inference.status import named
+from jointcat.io.spelling import fold
 from jointcat.model.kernel import Values
 from jointcat.model.terms import Functional
 from jointcat.selection.embedding import embedded, every_step
@@ -25,12 +27,17 @@ def aligned_rows(a: Record, b: Record) -> tuple[pd.DataFrame, pd.DataFrame] | No
     """The rows of two fits in one order, or None if they are not the same responses in the same clusters."""
     rows, keys = [], []
     shared = [name for name in a.study.spec.keys if name in b.study.spec.keys]
+    # A mixed model's cluster is only one of its factors, and a smaller model may lack it.
+    mixed = any(isinstance(fit.study.spec, MixedSpecification) for fit in (a, b))
+    if mixed:
+        held = set.intersection(*({fold(name) for name in fit.study.frame} for fit in (a, b)))
+        shared = [name for name in (*a.study.spec.keys, *b.study.spec.keys) if fold(name) in held]
     for study in (a.study, b.study):
         if study.spec.trials and not study.counted:
             # Independence keeps the counts, where other structures have a row for each trial.
             study = prepare(study.spec, study.given, replace(study.needs, counted=True))
         spec, used = study.spec, study.used
-        key = columns(used, dict.fromkeys([*spec.cluster, *shared]))
+        key = columns(used, dict.fromkeys(shared if mixed else [*spec.cluster, *shared]))
         key = key.set_axis(range(key.shape[1]), axis=1).astype(str)
         key["y"] = np.array([str(level) for level in study.levels.values])[study.responses(used)]
         key["weight"] = study.weights.round(9)
@@ -48,6 +55,8 @@ class Nesting(NamedTuple):
     """Whether chi-square applies, as the smaller model lies on no edge of the larger."""
     tested: Array
     """(m, size) the contrasts of the larger fit's regression that the smaller one holds fixed."""
+    variances: int | None = None
+    """How many random effects the smaller one lacks, if the larger has any."""
 
 
 def nesting(small: LikelihoodRecord, big: LikelihoodRecord) -> Nesting | None:
@@ -70,6 +79,8 @@ def nesting(small: LikelihoodRecord, big: LikelihoodRecord) -> Nesting | None:
     if (found := embedded(small, big, rows, unknown)) is None:
         return None
     theta, tested = found
+    if outer and (variances := outer[0]._added_variances(small.model.association)) is not None:
+        return Nesting(not variances, tested, variances)
     values = _values(small)
     edge = any(part.degenerate(values, shape) for part in (*outer, *small.model.association.parts))
     return Nesting(not (edge or _on_edge(small, big) or _loose_function(big, theta)), tested)

@@ -1,0 +1,81 @@
+"""`jointcat.mixed`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from jointcat.data.frames import Frame
+from jointcat.data.random_terms import MixedSpecification, bars_of
+from jointcat.errors import warn
+from jointcat.inference.mixed import MixedRecipe
+from jointcat.inference.sandwich import Covariance
+from jointcat.progress import busy
+from jointcat.results.mixed import MixedFit
+
+
+def mixed(
+    formula: str,
+    data: Frame,
+    *,
+    weights: str | None = None,
+    trials: str | None = None,
+    levels: Sequence[Any] | None = None,
+    offset: str | None = None,
+    margins: Literal["cumulative", "nominal"] = "cumulative",
+    link: Literal["logit", "probit", "cloglog"] = "logit",
+    reference: Any = None,
+    thresholds: str | None = None,
+    covariance: Covariance = "auto",
+) -> MixedFit:
+    """Fit a regression with normal random effects by maximum likelihood.
+
+    One factor, or nested ones, are integrated by adaptive quadrature, whose rule is refined until the likelihood
+    stops moving. Of crossed factors, the one with the most levels is, and the others are left to Laplace's method.
+
+    Parameters
+    ----------
+    formula : str
+        ``"response ~ terms"``, with random terms as in lme4: ``(1 | id)``, ``(week | id)``, ``(week || id)``,
+        ``(1 | school/class)`` or ``(1 | image) + (1 | rater)``. There may be three factors, each with three effects.
+        A formula can run Python, so take it only from people you trust.
+    data : DataFrame
+        A pandas or polars frame with one row per response.
+    weights : str, optional
+        A column of whole numbers that counts how often each cluster occurs. The clusters are the levels of the
+        outermost of nested factors, or else of the factor with the most levels.
+    trials : str, optional
+        The response counts events out of this column.
+    levels : list, optional
+        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
+    offset : str, optional
+        A column that is added to the linear predictor.
+    margins : {"cumulative", "nominal"}
+        The regression of more than two levels: on being above each cut, or on each level against the `reference`.
+        A nominal response takes one factor, and each random term has an effect for each of those levels.
+    link : {"logit", "probit", "cloglog"}
+        Nominal margins are logit.
+    reference : level, optional
+        The reference level of nominal margins; by default the first.
+    thresholds : str, optional
+        Terms that the cut points vary by, and that are so freed from proportional odds.
+    covariance : {"auto", "model", "robust"}
+        "auto" holds if a random slope is missing, and is corrected for few clusters. "model" trusts the random
+        effects, as lme4 does. "robust" is the plain sandwich, which crossed factors do not have.
+
+    Returns
+    -------
+    MixedFit
+        Subject-specific coefficients, the population's probabilities, the variance components and each level's
+        effects.
+
+    Examples
+    --------
+    >>> import jointcat as jc
+    >>> fit = jc.mixed("wheeze ~ age + smoking + (1 | id)", jc.datasets.load("wheeze"))
+    >>> fit.params.round(2).to_dict()
+    """
+    cluster = bars_of(formula)[0].factor  # until the data say which factor is outermost
+    recipe = MixedRecipe.of(MixedSpecification.of(locals()), covariance)
+    with busy("Fitting"):
+        result = MixedFit(recipe.fit(data))
+    warn(result.notices)
+    return result

@@ -1,0 +1,1 @@
+"""Maximum likelihood with normal random effects."""

@@ -1,0 +1,87 @@
+"""Newton's method on a mixed model's likelihood, with the rule refined until the likelihood stops moving."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jointcat import tolerances as tol
+from jointcat.arrays import Array
+from jointcat.estimate.likelihood.kkt import FLAT
+from jointcat.estimate.mixed.crossed import Crossed
+from jointcat.estimate.mixed.nested import Nested, Point
+from jointcat.estimate.mixed.problem import Problem
+
+LARGEST_SD = 30.0
+"""Beyond this, on columns of unit size, a spread is taken to be infinite."""
+CONVERGED = 1e-5
+"""What a further step may gain."""
+_LONGEST = 3.0
+_NEAR = 2.0
+"""The gain at which the rule is first put to the test."""
+
+
+def likelihood_of(problem: Problem, steps: Sequence[int] | None = None) -> Nested:
+    """By the method that suits its factors."""
+    return Crossed(problem, steps) if problem.outer else Nested(problem, steps)
+
+
+def newton_step(point: Point) -> tuple[Array, float]:
+    """The step, which leads away from a saddle too, and what it would gain."""
+    sizes, axes = np.linalg.eigh(point.information)
+    slope = axes.T @ point.gradient
+    along = slope / np.maximum(np.abs(sizes), tol.NO_EFFECT)
+    # An sd of 0 always has a slope of 0, also where the likelihood rises from there.
+    along = np.where(sizes < -FLAT, np.copysign(np.maximum(np.abs(along), 0.1), along), along)
+    return axes @ along, float(slope @ along - sizes.clip(None, 0) @ along**2) / 2
+
+
+def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
+    """The last point, and what a further step would gain."""
+    problem, point = likelihood.problem, likelihood.at(start, 100.0)
+    tested = np.full(problem.size - problem.fixed, np.inf)
+    """The roots at which the rule was last found fine enough."""
+    length, gain = 1.0, np.inf
+    for _ in range(150):
+        if not np.isfinite(point.information).all():
+            break
+        step, gain = newton_step(point)
+        roots = point.coefficients[problem.fixed :]
+        stale = np.linalg.norm(roots - tested) > 0.15 * np.linalg.norm(roots) + 0.05
+        if stale and (gain < _NEAR or length < 0.2):
+            tested = roots
+            if length < 1:
+                point = likelihood.at(point.coefficients)
+            if likelihood.refine(point):
+                point, length = likelihood.at(point.coefficients, gain / 10), 1.0
+                continue
+        if gain < CONVERGED or length < tol.SETTLED or np.abs(roots).max() > LARGEST_SD:
+            break
+        room = max(_LONGEST, np.abs(point.coefficients).max() / 2) / np.abs(step).max()
+        moved = point.coefficients + length * min(room, 1) * step
+        trial = likelihood.at(moved, gain / 10) if problem.valid(moved) else None
+        # Within the rule's own error, the gradient is the better judge.
+        if trial and (
+            trial.llf > point.llf
+            or (trial.llf > point.llf - likelihood.error - gain / 10 and newton_step(trial)[1] < gain / 2)
+        ):
+            point, length = trial, min(1.0, 3 * length)
+        else:
+            length /= 3
+    return (point if length == 1 else likelihood.at(point.coefficients)), gain
+
+
+def settled(likelihood: Nested, point: Point) -> tuple[Point, Array]:
+    """The optimum after a last step, with its observed information; and which entries of the roots rest at 0."""
+    problem, information = likelihood.problem, likelihood.information(point)
+    point = replace(point, information=information)
+    step, gain = newton_step(point)
+    if gain < 100 * CONVERGED and np.abs(step).max() < 0.1 and problem.valid(point.coefficients + step):
+        point = replace(point, coefficients=point.coefficients + step, llf=point.llf + gain)
+    small = np.abs(point.coefficients) < 0.05
+    small &= point.coefficients**2 * np.diag(information) < 10 * CONVERGED
+    zero = np.zeros(problem.size, bool)
+    for factor in problem.factors:
+        i, j = factor.free
+        zero[factor.places] = small[factor.places] & small[factor.places[i == j]][j]
+    return replace(point, coefficients=np.where(zero, 0, point.coefficients)), zero
