@@ -10,7 +10,9 @@ from jointcat.results.mixed import MixedFit
 from jointcat.selection.likelihood_ratio import comparison
 
 
-def compare(*fits: Fit | MixedFit, replicates: int = 99, rng: Seed = 0, n_jobs: int | None = None) -> pd.DataFrame:
+def compare(
+    *fits: Fit | MixedFit, replicates: int = 99, rng: Seed = 0, n_jobs: int | None = None
+) -> pd.DataFrame:
     """Compare likelihood fits of the same data by their criteria, and test each against the largest nested in it.
 
     A test of regression terms is rescaled so that it holds when the association is wrong, unless the fits have

@@ -71,7 +71,8 @@ def mixed(
     --------
     >>> import jointcat as jc
     >>> fit = jc.mixed("wheeze ~ age + smoking + (1 | id)", jc.datasets.load("wheeze"))
-    >>> fit.params.round(2).to_dict()
+    >>> fit.params.round(1).to_dict()
+    {'Intercept': -1.5, 'age': -0.2, 'smoking': 0.4, 'sd[id]': 2.2}
     """
     cluster = bars_of(formula)[0].factor  # until the data say which factor is outermost
     recipe = MixedRecipe.of(MixedSpecification.of(locals()), covariance)

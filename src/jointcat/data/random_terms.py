@@ -10,8 +10,8 @@ import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data import keys
-from jointcat.data.clusters import Rows, pack
 from jointcat.data.cluster_means import as_columns
+from jointcat.data.clusters import Rows, pack
 from jointcat.data.design import split_formula
 from jointcat.data.frames import columns
 from jointcat.data.rows import encode
@@ -46,9 +46,18 @@ def split_bars(terms: str) -> tuple[str, tuple[Bar, ...]]:
         if re.search(r"[\w.]$", masked[:first]) or masked[first] == "{":
             continue  # Python's `or`, inside a function
         before = masked[done:first].strip()
-        alone = len(after) and before[-1:] in ("", "+") and masked[after[0] + 1 :].strip()[:1] in ("", "+", "-")
-        if depth[mark.start()] != 1 or first < done or not alone or not terms[first + 1 : mark.start()].strip():
-            raise ModelError(f"Each random term stands alone in brackets, as in 'x + (1 | id)', not '{terms}'.")
+        alone = (
+            len(after) and before[-1:] in ("", "+") and masked[after[0] + 1 :].strip()[:1] in ("", "+", "-")
+        )
+        if (
+            depth[mark.start()] != 1
+            or first < done
+            or not alone
+            or not terms[first + 1 : mark.start()].strip()
+        ):
+            raise ModelError(
+                f"Each random term stands alone in brackets, as in 'x + (1 | id)', not '{terms}'."
+            )
         varying = terms[first + 1 : mark.start()].strip()
         bars += [Bar(varying, factor, mark[0] == "|") for factor in _factors(terms[mark.end() : after[0]])]
         fixed += terms[done:first].rstrip().removesuffix("+")
@@ -85,7 +94,9 @@ class MixedSpecification(Specification):
     @property
     def keys(self) -> list[str]:
         """The columns of every factor."""
-        return list(dict.fromkeys([*self.cluster, *(name for bar in bars_of(self.formula) for name in bar.factor)]))
+        return list(
+            dict.fromkeys([*self.cluster, *(name for bar in bars_of(self.formula) for name in bar.factor)])
+        )
 
 
 def bars_of(formula: str) -> tuple[Bar, ...]:

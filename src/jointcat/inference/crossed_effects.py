@@ -38,7 +38,9 @@ def crossed_uncertainty(own: Uncertainty, working: Linearised) -> Uncertainty:
     root, factors = _factors(working)
     back = np.pad(root.T, ((0, 0), (0, len(own.covariance) - len(root))))
     covariance = own.covariance + back.T @ sum(factor.excess for factor in factors) @ back
-    return Uncertainty(covariance, own.free, own.tangent, own.flat, partial(_degrees, factors, back, covariance))
+    return Uncertainty(
+        covariance, own.free, own.tangent, own.flat, partial(_degrees, factors, back, covariance)
+    )
 
 
 def _factors(working: Linearised) -> tuple[Array, list[_Levels]]:
@@ -50,28 +52,36 @@ def _factors(working: Linearised) -> tuple[Array, list[_Levels]]:
     moves = problem.jacobian.copy()
     for design, own in zip(working.designs, follow, strict=True):
         moves[0] += design @ own.reshape(-1, problem.fixed)
-    total = np.tensordot(moves, np.einsum("abn,bnp->anp", information * problem.weight, moves), [(0, 1), (0, 1)])
+    total = np.tensordot(
+        moves, np.einsum("abn,bnp->anp", information * problem.weight, moves), [(0, 1), (0, 1)]
+    )
     for own, copies in zip(follow, working.copies, strict=True):
         total += np.einsum("j,jdp,jdq->pq", copies, own, own)
     sizes, axes = np.linalg.eigh(total)
     kept = sizes > tol.ROUNDING * sizes.max()
     root = axes[:, kept] / np.sqrt(sizes[kept])
     moves = moves @ root
-    weighed, scores = np.einsum("abn,bnp->anp", information, moves), np.einsum("an,anp->np", working.score, moves)
+    weighed, scores = (
+        np.einsum("abn,bnp->anp", information, moves),
+        np.einsum("an,anp->np", working.score, moves),
+    )
 
     leverages, found = list(_row_leverages(working)), []
     for i, factor in enumerate(problem.factors):
-        members = sparse.csc_array((np.ones(len(scores)), factor.codes, np.arange(len(scores) + 1)))
+        own, copies = follow[i] @ root, working.copies[i]
+        times = problem.weight / copies[factor.codes]
+        members = sparse.csc_array((times, factor.codes, np.arange(len(times) + 1)))
         # Each row's score as if the other factors' effects had been fitted without it.
         taken = np.minimum(sum(leverages) - leverages[i], _MOST_LEVERAGE)
         restored = (taken / (1 - taken) / information[0, 0].clip(tol.UNDERFLOW))[:, None] * weighed[0]
-        own, copies = follow[i] @ root, working.copies[i]
-        effects = (working.designs[i].T @ working.score[0]).reshape(own.shape[:2])
-        each = members @ (scores + working.score[0, :, None] * restored) - np.einsum("jd,jdp->jp", effects, own)
+        effects = members @ (working.loads[i][0] * working.score[0, :, None])
+        added = members @ (working.score[0, :, None] * restored)
         shares = own.mT @ own
         for p in range(root.shape[1]):
             shares[:, p] += members @ np.einsum("an,anq->nq", moves[..., p], weighed)
-        expected = np.tensordot(copies, shares, 1) + (restored.T * copies[factor.codes]) @ weighed[0]
+        expected = np.tensordot(copies, shares, 1) + (restored.T * problem.weight) @ weighed[0]
+        # The coefficients were not fitted to what was added, so its total is taken out.
+        each = members @ scores - np.einsum("jd,jdp->jp", effects, own) + added - shares @ (copies @ added)
         h, turn = np.linalg.eigh(shares)
         along = np.einsum("jp,jpq->jq", each, turn) * (h < WHOLE) / np.sqrt(1 - h.clip(None, WHOLE))
         each = np.einsum("jpq,jq->jp", turn, along)
@@ -81,12 +91,14 @@ def _factors(working: Linearised) -> tuple[Array, list[_Levels]]:
 
 
 def _row_leverages(working: Linearised) -> Iterator[Array]:
-    """For each factor, (rows,) how much of a row's residual its level's effects take."""
-    weight = working.information[0, 0]
-    for factor, (loads,) in zip(working.problem.factors, working.loads, strict=True):
+    """For each factor, (rows,) how much of one response's residual its level's effects take."""
+    problem, information = working.problem, working.information[0, 0]
+    one = information if problem.count is None else information / problem.count
+    for factor, (loads,), copies in zip(problem.factors, working.loads, working.copies, strict=True):
+        weight = information * problem.weight / copies[factor.codes]
         precision = np.tile(np.eye(loads.shape[1]), (factor.levels, 1, 1))
         np.add.at(precision, factor.codes, weight[:, None, None] * loads[:, None] * loads[..., None])
-        yield weight * np.einsum("nd,nde,ne->n", loads, np.linalg.inv(precision)[factor.codes], loads)
+        yield one * np.einsum("nd,nde,ne->n", loads, np.linalg.inv(precision)[factor.codes], loads)
 
 
 def _degrees(factors: list[_Levels], back: Array, covariance: Array, hypotheses: Array) -> Array:
@@ -101,7 +113,9 @@ def _degrees(factors: list[_Levels], back: Array, covariance: Array, hypotheses:
             own = (moved * directions).sum(1).clip(tol.UNDERFLOW)
             leverage = (moved * moved).sum(1) / own
             whole = copies @ own
-            spread = copies @ np.where(leverage < WHOLE, (own / whole) ** 2 / (1 - leverage.clip(0, WHOLE)), 0)
+            spread = copies @ np.where(
+                leverage < WHOLE, (own / whole) ** 2 / (1 - leverage.clip(0, WHOLE)), 0
+            )
             share = np.minimum(whole + (excess @ directions * directions).sum(0), 1)
             inverse = np.maximum(inverse, share**2 * np.minimum(spread, 1))
         found[i] = 1 / inverse.mean()

@@ -56,7 +56,9 @@ class MixedRecipe(LikelihoodRecipe):
     def of(cls, spec: Specification, covariance: str) -> Self:
         """Refuse what a mixed model does not take."""
         if spec.margins == "adjacent":
-            raise ModelError("A mixed model takes margins='cumulative' or 'nominal'. For 'adjacent', use gee or fit.")
+            raise ModelError(
+                "A mixed model takes margins='cumulative' or 'nominal'. For 'adjacent', use gee or fit."
+            )
         if spec.link in LINKS and np.isnan(LINKS[spec.link].variance):
             raise ModelError(
                 f"Under link='{spec.link}', a normal effect would carry probabilities past 1. Use logit, probit or "
@@ -71,8 +73,12 @@ class MixedRecipe(LikelihoodRecipe):
         if len(factors) == 1:
             return self.fit_study(prepare(replace(self.spec, cluster=factors[0]), frame, self.needs))
         named = columns(frame, self.spec.keys, "grouping column").notna().all(axis=1).to_numpy()
-        codes = [keys.cluster_codes(frame, own, named, limited=False)[named] for own in factors if named.any()]
-        study = prepare(replace(self.spec, cluster=factors[_cluster(codes) if codes else 0]), frame, self.needs)
+        codes = [
+            keys.cluster_codes(frame, own, named, limited=False)[named] for own in factors if named.any()
+        ]
+        study = prepare(
+            replace(self.spec, cluster=factors[_cluster(codes) if codes else 0]), frame, self.needs
+        )
         return self.fit_study(study)
 
     @one_blas_thread()
@@ -97,7 +103,8 @@ class MixedRecipe(LikelihoodRecipe):
 
 
 def _structure(association: Association) -> RandomEffects:
-    assert isinstance(structure := association.parts[0], RandomEffects)
+    structure = association.parts[0]
+    assert isinstance(structure, RandomEffects)
     return structure
 
 
@@ -129,10 +136,18 @@ class MixedRecord(LikelihoodRecord):
         problem = Problem.of(study.blocks, model.margins, structure)
         sizes = Sizes.of(problem, structure)
         _require_errors(study, covariance, bool(problem.outer))
-        if problem.outer and study.spec.weights and len(study.cluster_weights) != problem.factors[problem.exact[0]].levels:
-            raise ModelError("Nested factors with this many effects take no weights=. Repeat the clusters' rows.")
+        if (
+            problem.outer
+            and study.spec.weights
+            and len(study.cluster_weights) != problem.factors[problem.exact[0]].levels
+        ):
+            raise ModelError(
+                "Nested factors with this many effects take no weights=. Repeat the clusters' rows."
+            )
         likelihood = newton.likelihood_of(problem)
-        point, gain = newton.maximise(likelihood, problem.start(study.level_counts) if start is None else start)
+        point, gain = newton.maximise(
+            likelihood, problem.start(study.level_counts) if start is None else start
+        )
         _require_finite(problem, structure, point, gain)
         point, zero = newton.settled(likelihood, point)
 
@@ -163,7 +178,10 @@ class MixedRecord(LikelihoodRecord):
         trusted = _uncertainty(study, model, estimate, to_theta, likelihood, "model")
         mapped = {name: getattr(trusted, name) for name in ("free", "tangent", "flat")}
         status = likelihood_status(
-            study, model, replace(estimate, theta=theta, inverse_information=trusted.covariance, **mapped), False
+            study,
+            model,
+            replace(estimate, theta=theta, inverse_information=trusted.covariance, **mapped),
+            False,
         )
         return cls(
             MixedRecipe(study.spec, covariance, Association((RandomEffects(structure.bars),))),
@@ -205,7 +223,9 @@ class MixedRecord(LikelihoodRecord):
     @np.errstate(all="ignore")
     def with_covariance(self, covariance: str) -> Self:
         _require_errors(self.study, covariance, self.crossed)
-        found = _uncertainty(self.study, self.model, self.estimate, self.to_theta, self.likelihood(), covariance)
+        found = _uncertainty(
+            self.study, self.model, self.estimate, self.to_theta, self.likelihood(), covariance
+        )
         return replace(self, uncertainty=found, recipe=replace(self.recipe, covariance=covariance))
 
     @np.errstate(all="ignore")
@@ -254,14 +274,18 @@ class MixedRecord(LikelihoodRecord):
         if self.model.size > self.model.margins.size + 1 or not self.status.converged:
             return None
         without = self.model.using(Association())
-        smaller = maximise(without, self.study.blocks, Space.of(without), _marginal(self.model, self.estimate)[:-1])
+        smaller = maximise(
+            without, self.study.blocks, Space.of(without), _marginal(self.model, self.estimate)[:-1]
+        )
         root = np.sqrt(max(2 * (self.llf - smaller.llf), 0)) * (self.theta[-1] > 0)
         return float(root), float(special.ndtr(-root)) if root else 1.0
 
 
 def _require_errors(study: Study, covariance: str, crossed: bool) -> None:
     if crossed and covariance == "robust":
-        raise ModelError("Crossed factors leave no independent clusters for a plain sandwich. Use 'auto' or 'model'.")
+        raise ModelError(
+            "Crossed factors leave no independent clusters for a plain sandwich. Use 'auto' or 'model'."
+        )
     require_covariance(study, covariance, Covariance)
 
 
@@ -274,7 +298,9 @@ def _require_finite(problem: Problem, structure: RandomEffects, point: Point, ga
                 f"responses, as when all those of each {name} agree. Use gee, or keep one row for each {name}."
             )
     if not np.isfinite(point.information).all():
-        raise ModelError("The likelihood cannot be computed at the start. Check the offset for very large values.")
+        raise ModelError(
+            "The likelihood cannot be computed at the start. Check the offset for very large values."
+        )
     if gain > tol.ROUGH_LIKELIHOOD and not problem.valid(point.coefficients + newton.newton_step(point)[0]):
         raise DataError(
             "The thresholds would cross, as a level is rare at some values of thresholds=. Merge levels, or free "

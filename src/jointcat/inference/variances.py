@@ -17,7 +17,7 @@ from jointcat.arguments import require_alpha
 from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.errors import DataError
-from jointcat.estimate.mixed.problem import Problem
+from jointcat.estimate.mixed.problem import Factor, Problem
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
 from jointcat.model.links import LINKS
@@ -46,7 +46,9 @@ class Sizes:
             example[factor.codes] = np.arange(len(factor.codes))
             count = int(problem.weight[example].sum()) if i in problem.exact else factor.levels
             if count < 2:
-                raise DataError(f"The factor '{names[i]}' has one level, so it has no variance. Leave it out.")
+                raise DataError(
+                    f"The factor '{names[i]}' has one level, so it has no variance. Leave it out."
+                )
             if np.bincount(factor.codes, problem.count).max() < 2:
                 raise DataError(
                     f"Every level of '{names[i]}' has one response, so its variance cannot be estimated. Check the "
@@ -56,12 +58,31 @@ class Sizes:
             inside = [j for j, other in others if keys.varying_row(factor.codes, other.codes) is None]
             if same := [names[j] for j in inside if problem.factors[j].levels == factor.levels]:
                 raise DataError(f"'{names[i]}' and '{same[0]}' group the rows alike. Keep one of them.")
+            if not _identified(factor):
+                raise DataError(
+                    f"The data cannot tell the random effects of '{names[i]}' apart, as a slope's covariate does not "
+                    f"vary within any {names[i]}. Keep it as a fixed effect only, or write || for |."
+                )
             varying = problem.design - problem.design[:, example[factor.codes]]
-            constant = int((np.linalg.eigvalsh(varying @ varying.T / len(factor.codes)) < tol.NEGLIGIBLE).sum())
+            constant = int(
+                (np.linalg.eigvalsh(varying @ varying.T / len(factor.codes)) < tol.NEGLIGIBLE).sum()
+            )
             levels.append(count)
             spare.append(max(count - constant, 1))
             within.append(tuple(inside))
         return cls(tuple(levels), tuple(spare), tuple(within))
+
+
+def _identified(factor: Factor) -> bool:
+    """Whether each change of the effects' covariance changes that of some level's rows."""
+    d, (i, j) = len(factor.to_user), factor.free
+    if d == 1:
+        return True
+    squares = np.zeros((factor.levels, d, d))
+    np.add.at(squares, factor.codes, np.einsum("snd,sne->nde", factor.columns, factor.columns))
+    same = squares[:, i[:, None], i] * squares[:, j[:, None], j]
+    sizes = np.linalg.eigvalsh((same + squares[:, i[:, None], j] * squares[:, j[:, None], i]).sum(0))
+    return bool(sizes[0] > tol.SINGULAR * sizes[-1])
 
 
 def _covariance(fit: Record, structure: RandomEffects, theta: Array) -> Array:
@@ -80,14 +101,22 @@ def _forms(structure: RandomEffects) -> Array:
 
 
 def _limits(
-    fit: Record, structure: RandomEffects, sizes: Sizes, forms: Array, factors: Array, scale: Array, alpha: float
+    fit: Record,
+    structure: RandomEffects,
+    sizes: Sizes,
+    forms: Array,
+    factors: Array,
+    scale: Array,
+    alpha: float,
 ) -> tuple[Array, Array]:
     """The variances (k,) that `forms` weigh together, and their limits (2, k).
 
     Each is of one of the `factors`, and has `scale` times the sampling error of its intercepts.
     """
     require_alpha(alpha)
-    v, root = fit.uncertainty.delta(lambda theta: np.tensordot(forms, _covariance(fit, structure, theta)), fit.theta)
+    v, root = fit.uncertainty.delta(
+        lambda theta: np.tensordot(forms, _covariance(fit, structure, theta)), fit.theta
+    )
     shares = fit.study.level_counts / fit.study.level_counts.sum()
     # One response's information on a shift is (1 - sum p^3) / 3 under the logit (Whitehead 1993).
     noise = LINKS[fit.model.margins.link].variance / LINKS["logit"].variance * 3 / (1 - (shares**3).sum())
@@ -108,7 +137,10 @@ def component_table(fit: Record, structure: RandomEffects, sizes: Sizes, alpha: 
     effects, size = structure.effects, fit.model.margins.size
     block = np.array([effect.block for effect in effects])
     scale = np.diag(np.linalg.inv(_forms(structure).sum((0, 1)) * (block == block[:, None])))
-    forms, factors = np.eye(len(effects))[:, None] * np.eye(len(effects))[..., None], [e.factor for e in effects]
+    forms, factors = (
+        np.eye(len(effects))[:, None] * np.eye(len(effects))[..., None],
+        [e.factor for e in effects],
+    )
     ends = np.sqrt(_limits(fit, structure, sizes, forms, np.array(factors), scale, alpha)[1]).T
     rest = slice(size + len(effects), None)
     correlations = interval(fit.theta[rest], fit.bse.to_numpy()[rest], "atanh", alpha, fit.df[rest])
@@ -121,7 +153,9 @@ def partition_table(fit: Record, structure: RandomEffects, sizes: Sizes, alpha: 
     forms, link = _forms(structure), fit.model.margins.link
     count, predictors = forms.shape[:2]
     factors = np.arange(count).repeat(predictors)
-    v, ends = _limits(fit, structure, sizes, np.concatenate(list(forms)), factors, np.ones(len(factors)), alpha)
+    v, ends = _limits(
+        fit, structure, sizes, np.concatenate(list(forms)), factors, np.ones(len(factors)), alpha
+    )
     same = np.tile(np.eye(predictors), (count, count))
 
     def shares(variances: Array) -> Array:

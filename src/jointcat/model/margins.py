@@ -194,7 +194,9 @@ class Margins:
     def averaged(self, eta: Array, mean: Array, root: Array) -> Array:
         """mu (f, q, n) over normal shifts of x'b, with a mean (s, q, n) and a root (s, s, q, n) of their covariance."""
         eta, step = eta + self.sign * mean, LINKS[self.link].step
-        return np.asarray(sum(weight * self.probabilities(eta + shift)[0] for weight, shift in shifts(root, step)))
+        return np.asarray(
+            sum(weight * self.probabilities(eta + shift)[0] for weight, shift in shifts(root, step))
+        )
 
     def _multinomial(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
         if self.kind == "nominal":

@@ -64,7 +64,9 @@ class LevelEffects:
         rises = [cumulants(likelihood, coefficients + step) for step in steps]
         scale = np.diag(fit.uncertainty.free)
         back = np.linalg.pinv(fit.to_theta @ steps.T / scale[:, None], tol.COLLINEAR) / scale
-        return found, [np.stack([own[i][0] - at[0] for own in rises], -1) @ back for i, at in enumerate(found)]
+        return found, [
+            np.stack([own[i][0] - at[0] for own in rises], -1) @ back for i, at in enumerate(found)
+        ]
 
     def index(self, factor: str | None) -> int:
         """The place of a factor, which needs no name if it is the only one."""
@@ -93,7 +95,9 @@ class LevelEffects:
         values = {"estimate": mean, "std_error": se, "lower": lower, "upper": upper}
         order = labels.sort_values(list(labels), key=_sortable).index
         table = pd.DataFrame({name: own[order].ravel() for name, own in values.items()})
-        table.insert(0, "term", [f"{e.level}:{e.column}" if e.level else e.column for e in effects] * len(order))
+        table.insert(
+            0, "term", [f"{e.level}:{e.column}" if e.level else e.column for e in effects] * len(order)
+        )
         index = labels.take(order.repeat(len(effects)))
         return table.set_axis(index.set_index(list(index)).index)
 
@@ -145,7 +149,9 @@ class LevelEffects:
         if min(codes.values()) < 0:
             raise DataError(f"The fit has no responses with {words}.")
         mean, variance = np.hstack([self.posterior[0][i][:2, code] for i, code in codes.items()])
-        jacobian = np.vstack([np.eye(fit.model.size), *(self.posterior[1][i][code] for i, code in codes.items())])
+        jacobian = np.vstack(
+            [np.eye(fit.model.size), *(self.posterior[1][i][code] for i, code in codes.items())]
+        )
         spread = np.pad(self._correlation(codes) * np.sqrt(np.outer(variance, variance)), (fit.model.size, 0))
         own, added = fit.uncertainty, np.eye(len(jacobian))[:, fit.model.size :]
         uncertainty = Uncertainty(

@@ -124,7 +124,9 @@ class MixedFit(Regression):
         """
         return super().effect_sizes(alpha).rename_axis("subject-specific")
 
-    def predict(self, new: Frame | None = None, *, susceptible: bool = False, known: bool = False) -> pd.DataFrame:
+    def predict(
+        self, new: Frame | None = None, *, susceptible: bool = False, known: bool = False
+    ) -> pd.DataFrame:
         """Predict each row's own response.
 
         Parameters
@@ -143,7 +145,11 @@ class MixedFit(Regression):
             The probability of each level (columns), with the index of `new`.
         """
         require_flag("known", known)
-        return self._effects.predict(new) if known and not susceptible else super().predict(new, susceptible=susceptible)
+        return (
+            self._effects.predict(new)
+            if known and not susceptible
+            else super().predict(new, susceptible=susceptible)
+        )
 
     def given(self, levels: Mapping[str, Any]) -> "KnownCluster":
         """Turn to one of the fit's own clusters, such as a patient, a hospital or a rater.
@@ -163,7 +169,8 @@ class MixedFit(Regression):
         --------
         >>> import jointcat as jc
         >>> fit = jc.mixed("wheeze ~ age + (1 | id)", jc.datasets.load("wheeze"))
-        >>> fit.given({"id": 350}).marginal_probabilities()[["estimate", "lower", "upper"]].round(2)
+        >>> fit.given({"id": 350}).marginal_probabilities()["estimate"].round(1).tolist()
+        [0.8]
         """
         return KnownCluster(self._effects.given(levels))
 
@@ -189,7 +196,12 @@ class MixedFit(Regression):
         return self._effects.table(factor, alpha)
 
     def plot_random_effects(
-        self, factor: str | None = None, *, term: str | None = None, alpha: float = 0.05, ax: "Axes | None" = None
+        self,
+        factor: str | None = None,
+        *,
+        term: str | None = None,
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """Draw `random_effects` in rising order, as a caterpillar plot.
 
@@ -214,7 +226,11 @@ class MixedFit(Regression):
         if term is not None and term not in terms:
             raise ModelError(f"term must be one of {listing(terms)}, not {term!r}.")
         rows = table[table["term"].to_numpy() == (term or terms[0])].sort_values("estimate", kind="stable")
-        few, place, name = len(rows) <= _MOST_LABELLED, np.arange(len(rows)), ":".join(map(str, rows.index.names))
+        few, place, name = (
+            len(rows) <= _MOST_LABELLED,
+            np.arange(len(rows)),
+            ":".join(map(str, rows.index.names)),
+        )
         ax = plotting.axes(ax, height=1.4 + 0.2 * len(rows) if few else 5)
         colour = plotting.series_style(0)["color"]
         ax.hlines(place, rows["lower"], rows["upper"], color=colour if few else "silver", linewidth=1)
@@ -253,7 +269,8 @@ class MixedFit(Regression):
         --------
         >>> import jointcat as jc
         >>> fit = jc.mixed("wheeze ~ age + (1 | id)", jc.datasets.load("wheeze"))
-        >>> fit.variance_partition()[["share", "share_lower", "share_upper"]].round(2)
+        >>> fit.variance_partition()["share"].round(2).to_dict()
+        {'id': 0.59}
         """
         return partition_table(self._record, self._record.structure, self._record.sizes, alpha)
 
@@ -301,10 +318,19 @@ class MixedFit(Regression):
             facts.insert(0, f"The clusters are those of {':'.join(fit.study.spec.cluster)}: {levels}.")
         closing = association_sentences(fit.model, self.params)
         if self.at_boundary:
-            closing.append("An sd of 0 or a correlation of 1 is the best estimate here, and the other results stand.")
-        values = {name: getattr(self, name) for name in ("llf", "aic", "bic", "n_params", "n_levels", "at_boundary")}
-        values |= {"integration": _integration(fit), "variance_partition": self.variance_partition(alpha).reset_index()}
-        return _headed(describe(fit, fit.method.title, facts, list(map(Text, closing)), self.notices, values, alpha))
+            closing.append(
+                "An sd of 0 or a correlation of 1 is the best estimate here, and the other results stand."
+            )
+        values = {
+            name: getattr(self, name) for name in ("llf", "aic", "bic", "n_params", "n_levels", "at_boundary")
+        }
+        values |= {
+            "integration": _integration(fit),
+            "variance_partition": self.variance_partition(alpha).reset_index(),
+        }
+        return _headed(
+            describe(fit, fit.method.title, facts, list(map(Text, closing)), self.notices, values, alpha)
+        )
 
     def __repr__(self) -> str:
         return f"<MixedFit {self.formula!r}, llf {self.llf:.3f}>"
@@ -332,11 +358,16 @@ def _headed(document: Document) -> Document:
 
 def _integration(fit: MixedRecord) -> str:
     names = fit.structure.factor_names
-    exact = " and ".join(f"{names[i]} ({ORDERS[k]} nodes an axis)" for i, k in zip(fit.exact, fit.steps, strict=True))
+    exact = " and ".join(
+        f"{names[i]} ({ORDERS[k]} nodes an axis)" for i, k in zip(fit.exact, fit.steps, strict=True)
+    )
     moved = f"{fit.rule_error:.1g}" if fit.rule_error >= 0.001 else "under 0.001"
     text = f"Integrated exactly, by adaptive quadrature: {exact}. A finer rule moves the log-likelihood by {moved}."
     if fit.crossed:
-        each = (f"{name} ({fit.study.nobs / n:,.0f} responses a level)" for name, n in zip(names, fit.sizes.levels, strict=True))
+        each = (
+            f"{name} ({fit.study.nobs / n:,.0f} responses a level)"
+            for name, n in zip(names, fit.sizes.levels, strict=True)
+        )
         outer = [words for i, words in enumerate(each) if i not in fit.exact]
         text += f" Approximated by Laplace's method: {' and '.join(outer)}."
     return text

@@ -12,7 +12,6 @@ from scipy import special
 from jointcat import tolerances as tol
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import column, columns
-from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
 from jointcat.data.trials import PART
 from jointcat.errors import DataError, ModelError, listing

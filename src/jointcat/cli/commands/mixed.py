@@ -34,9 +34,15 @@ def mixed(**options: Any) -> None:
     from jointcat.data.random_terms import bars_of
 
     def fit(formula: str, frame: Any, **arguments: Any) -> Any:
-        return jc.mixed(formula, frame, **{name: own for name, own in arguments.items() if name not in _NOT_TAKEN})
+        return jc.mixed(
+            formula, frame, **{name: own for name, own in arguments.items() if name not in _NOT_TAKEN}
+        )
 
-    unset = dict.fromkeys(_NOT_TAKEN) | {"cluster": bars_of(options["formula"])[0].factor, "carry": (), "ordered": False}
+    unset = dict.fromkeys(_NOT_TAKEN) | {
+        "cluster": bars_of(options["formula"])[0].factor,
+        "carry": (),
+        "ordered": False,
+    }
     run(fit, options | unset, "covariance")
 
 

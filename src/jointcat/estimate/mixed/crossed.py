@@ -24,7 +24,7 @@ from jointcat.model.kernels.quadrature import Posterior, Rule
 MAX_OUTER = 5000
 """Effects under Laplace's method, whose curvature is a dense matrix."""
 _PAIRS = 2**18
-_AT_MODE = 1e-5
+_AT_MODE = 1e-7
 
 
 class Mode(NamedTuple):
@@ -100,7 +100,8 @@ class Crossed(Nested):
         logs = np.concatenate([chunk.weight * own.logp[:, 0] for chunk, own in found])
         of_node = np.concatenate([own.weight[:, 0] for _, own in found])
         first, second = (
-            np.concatenate(own) for own in zip(*((p.terms.first[0], p.terms.second[0][0]) for _, p in found), strict=True)
+            np.concatenate(own)
+            for own in zip(*((p.terms.first[0], p.terms.second[0][0]) for _, p in found), strict=True)
         )
         at_rows, weight = of_node[self.groups[0]], self.problem.weight
         mean, bend = np.vecdot(at_rows, first), np.r_[weight * np.vecdot(at_rows, second), 0]
@@ -112,7 +113,9 @@ class Crossed(Nested):
             own, diagonal = centred[rows], np.arange(rows.shape[1])
             between = (own * -of_node[groups, None]) @ own.mT
             between[:, diagonal, diagonal] -= bend[rows]
-            cells = between[:, :, None, :, None] * values[..., None, None] * values[:, None, None]
+            cells = np.multiply(
+                between[:, :, None, :, None] * values[..., None, None], values[:, None, None], order="C"
+            )
             np.add.at(curvature, places.ravel(), cells.ravel())
         curvature = curvature.reshape(self.count, -1)
         matrix = root.T @ (root.T @ curvature).T
@@ -157,7 +160,11 @@ class Crossed(Nested):
             if values.shape[-1] == 1:
                 yield groups, rows, cells[:, :, 0, :, 0] * values * values.mT
             else:
-                yield groups, rows, np.einsum("nqe,nqer->nqr", values, np.einsum("nqerf,nrf->nqer", cells, values))
+                yield (
+                    groups,
+                    rows,
+                    np.einsum("nqe,nqer->nqr", values, np.einsum("nqerf,nrf->nqer", cells, values)),
+                )
 
     def features(self, chunk: Chunk, posterior: Posterior) -> list[Feature]:
         """With the outer factors' roots, at the last mode."""
@@ -179,7 +186,11 @@ class Crossed(Nested):
         def by_inputs(chunk: Chunk, posterior: Posterior, moved: Array | None) -> list[Array]:
             """At each row and node, the derivatives of -log det(H) / 2; or of the likelihood, with the mode `moved`."""
             terms, level, weight = posterior.terms, posterior.level, posterior.weight[:, 0]
-            centred, along, half = mode.centred[chunk.rows], spread[chunk.rows], variance[chunk.rows, None] / 2
+            centred, along, half = (
+                mode.centred[chunk.rows],
+                spread[chunk.rows],
+                variance[chunk.rows, None] / 2,
+            )
             values = half * terms.second[0][0] + along * centred / 2
             if moved is not None:
                 values += moved[chunk.rows, None] * centred
@@ -243,7 +254,9 @@ class Crossed(Nested):
         self._last = coefficients, mode.v + mode.step, moves
         # Each inner level's score as the mode moves along, and then each outer effect's.
         moved = (mode.mean / self.problem.weight)[:, None] * (self.design @ (mode.root @ moves))
-        each = np.vstack([np.concatenate(scores) + np.add.reduceat(moved, self.firsts[0]), -mode.v[:, None] * moves])
+        each = np.vstack(
+            [np.concatenate(scores) + np.add.reduceat(moved, self.firsts[0]), -mode.v[:, None] * moves]
+        )
         return Point(coefficients, llf, gradient, information - mixed.T @ moves, each.T, mode.logs)
 
     def information(self, point: Point) -> Array:
@@ -266,6 +279,9 @@ def _determinant_curvature(blocks: Array, root: Array, free: tuple[Array, ...]) 
     inverse = np.linalg.inv(np.eye(len(root)) + root.T @ blocks @ root)
     pulled = blocks @ root @ inverse
     rest = blocks - pulled @ root.T @ blocks
-    both = rest[:, i[:, None], i] * inverse[:, j[:, None], j] - pulled[:, i[:, None], j] * pulled[:, i, j[:, None]]
+    both = (
+        rest[:, i[:, None], i] * inverse[:, j[:, None], j]
+        - pulled[:, i[:, None], j] * pulled[:, i, j[:, None]]
+    )
     result: Array = both.sum(0)
     return result

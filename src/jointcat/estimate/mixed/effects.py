@@ -37,7 +37,9 @@ def cumulants(likelihood: Nested, coefficients: Array) -> list[Array]:
         for i, span in zip(outer, likelihood.spans, strict=True):
             index = np.arange(span.start, span.stop).reshape(found[i].shape[1:])
             found[i][0] = (mode.v + mode.step)[index] @ roots[i].T
-            found[i][1] = np.einsum("de,nef,df->nd", roots[i], inverse[index[..., None], index[:, None]], roots[i])
+            found[i][1] = np.einsum(
+                "de,nef,df->nd", roots[i], inverse[index[..., None], index[:, None]], roots[i]
+            )
         # An inner effect moves with the outer ones, which are uncertain too.
         codes = problem.factors[inner].codes[likelihood.firsts[0]]
         for groups, rows, covariance in likelihood.row_covariances(mode, inverse):
@@ -53,10 +55,16 @@ class Linearised:
         self.problem = problem = likelihood.problem
         m, first, second = len(problem.jacobian), [], []
         crossed = isinstance(likelihood, Crossed) and likelihood.search(coefficients)
-        for chunk, posterior in crossed.posteriors if crossed else likelihood.posteriors(coefficients, BY_INPUTS):
-            weight = joint_weights(posterior, np.ones(len(chunk.weight)))[-1][posterior.levels[-1].level.of_row]
+        for chunk, posterior in (
+            crossed.posteriors if crossed else likelihood.posteriors(coefficients, BY_INPUTS)
+        ):
+            weight = joint_weights(posterior, np.ones(len(chunk.weight)))[-1][
+                posterior.levels[-1].level.of_row
+            ]
             first.append([np.vecdot(weight, values) for values in posterior.terms.first[:m]])
-            second.append([[-np.vecdot(weight, values) for values in row[:m]] for row in posterior.terms.second[:m]])
+            second.append(
+                [[-np.vecdot(weight, values) for values in row[:m]] for row in posterior.terms.second[:m]]
+            )
         self.score, self.information = np.concatenate(first, -1), np.concatenate(second, -1)
         """(m, rows) and (m, m, rows), by the rows' inputs."""
         self.loads = [factor.columns @ factor.root(coefficients) for factor in problem.factors]
@@ -73,13 +81,24 @@ class Linearised:
     @cached_property
     def _precision(self) -> Any:
         s, design = len(self.loads[0]), sparse.hstack(self.designs, "csr")
-        rows = [[sparse.diags_array(w * self.problem.weight) for w in row[:s]] for row in self.information[:s]]
-        prior = np.concatenate([own.repeat(a.shape[-1]) for own, a in zip(self.copies, self.loads, strict=True)])
-        return (design.T @ sparse.block_array(rows, format="csr") @ design + sparse.diags_array(prior)).tocsr()
+        rows = [
+            [sparse.diags_array(w * self.problem.weight) for w in row[:s]] for row in self.information[:s]
+        ]
+        prior = np.concatenate(
+            [own.repeat(a.shape[-1]) for own, a in zip(self.copies, self.loads, strict=True)]
+        )
+        return (
+            design.T @ sparse.block_array(rows, format="csr") @ design + sparse.diags_array(prior)
+        ).tocsr()
 
     def solve(self, columns: Array) -> list[Array]:
         """The covariance of all the standard effects times `columns` (effects, k); by factor, as (levels, d, k)."""
         scale = sparse.diags_array(1 / self._precision.diagonal())
-        solved = np.transpose([cg(self._precision, own, rtol=tol.HALF_DIGITS, M=scale)[0] for own in columns.T])
+        solved = np.transpose(
+            [cg(self._precision, own, rtol=tol.HALF_DIGITS, M=scale)[0] for own in columns.T]
+        )
         parts = np.split(solved, np.cumsum([design.shape[1] for design in self.designs])[:-1])
-        return [own.reshape(len(copies), -1, columns.shape[1]) for own, copies in zip(parts, self.copies, strict=True)]
+        return [
+            own.reshape(len(copies), -1, columns.shape[1])
+            for own, copies in zip(parts, self.copies, strict=True)
+        ]

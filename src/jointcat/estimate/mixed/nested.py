@@ -67,7 +67,10 @@ class Nested:
         self.error = 0.0
         """How far a finer rule moved the log-likelihood."""
         opens = [np.diff(factor.codes, prepend=-1) != 0 for factor in self.factors]
-        self.groups, self.firsts = [np.cumsum(own) - 1 for own in opens], [np.flatnonzero(own) for own in opens]
+        self.groups, self.firsts = (
+            [np.cumsum(own) - 1 for own in opens],
+            [np.flatnonzero(own) for own in opens],
+        )
         self._modes = [np.zeros((d, len(own))) for d, own in zip(self.dimensions, self.firsts, strict=True)]
         self._chunks: dict[int, list[Chunk]] = {}
 
@@ -110,7 +113,9 @@ class Nested:
         for i, chunk in enumerate(self.chunks(steps)):
             levels = [
                 Level(of_row, total, own[:, chunk.rows], ORDERS[k], mode[:, span])
-                for (of_row, total, span), own, k, mode in zip(chunk.levels, loads, steps, self._modes, strict=True)
+                for (of_row, total, span), own, k, mode in zip(
+                    chunk.levels, loads, steps, self._modes, strict=True
+                )
             ]
             respond = self.problem.respond(coefficients, chunk.rows)
             yield chunk, integrate(levels, respond, moved[:, chunk.rows], wanted, rules[i] if rules else None)
@@ -129,7 +134,9 @@ class Nested:
             scores.append(found.scores)
             information += found.information
         each, own = np.concatenate(logs), np.concatenate(scores).T
-        return Point(coefficients, each.sum(), own @ self.problem.weight[self.firsts[0]], information, own, each)
+        return Point(
+            coefficients, each.sum(), own @ self.problem.weight[self.firsts[0]], information, own, each
+        )
 
     def information(self, point: Point) -> Array:
         """The observed information at the last point."""

@@ -36,6 +36,22 @@ def newton_step(point: Point) -> tuple[Array, float]:
     return axes @ along, float(slope @ along - sizes.clip(None, 0) @ along**2) / 2
 
 
+def _shortened(problem: Problem, point: Point, step: Array) -> Array:
+    """The likelihood is far from quadratic in the roots, so a step may at most double one, or take 60% off it."""
+    own, fixed, at = step.copy(), problem.fixed, point.coefficients
+    for factor in problem.factors:
+        root, move = at[factor.places], step[factor.places]
+        room = max(np.linalg.norm(root) * (1 if root @ move > 0 else 0.6), 0.1)
+        own[factor.places] *= room / max(np.linalg.norm(move), room)
+    if (own != step).any():
+        slope = point.gradient[:fixed] - point.information[:fixed, fixed:] @ own[fixed:]
+        best = np.r_[np.linalg.lstsq(point.information[:fixed, :fixed], slope)[0], own[fixed:]]
+        uphill = point.gradient @ best > 0
+        own = best if uphill else step * np.linalg.norm(own[fixed:]) / np.linalg.norm(step[fixed:]) / 2
+    result: Array = own * min(1, max(_LONGEST, np.abs(at).max() / 2) / np.abs(own).max())
+    return result
+
+
 def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
     """The last point, and what a further step would gain."""
     problem, point = likelihood.problem, likelihood.at(start, 100.0)
@@ -57,8 +73,7 @@ def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
                 continue
         if gain < CONVERGED or length < tol.SETTLED or np.abs(roots).max() > LARGEST_SD:
             break
-        room = max(_LONGEST, np.abs(point.coefficients).max() / 2) / np.abs(step).max()
-        moved = point.coefficients + length * min(room, 1) * step
+        moved = point.coefficients + length * _shortened(problem, point, step)
         trial = likelihood.at(moved, gain / 10) if problem.valid(moved) else None
         # Within the rule's own error, the gradient is the better judge.
         if trial and (

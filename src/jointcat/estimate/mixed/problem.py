@@ -1,7 +1,7 @@
 """A mixed model's rows as flat arrays, and the coefficients that its likelihood is searched in.
 
-Those are the margins' own, and then each factor's Cholesky root for uncorrelated columns of unit size. The likelihood is
-smooth in them everywhere, so an sd of 0 or a correlation of 1 is an optimum like any other.
+Those are the margins' own, and then each factor's Cholesky root for uncorrelated columns of unit size. The
+likelihood is smooth in them everywhere, so an sd of 0 or a correlation of 1 is an optimum like any other.
 """
 
 from collections.abc import Callable
@@ -82,7 +82,9 @@ class Problem:
         present = [block.present.T for block in blocks]
 
         def flat(read: Callable[[Block], Array]) -> Array:
-            parts = [read(block).swapaxes(-1, -2)[..., own] for block, own in zip(blocks, present, strict=True)]
+            parts = [
+                read(block).swapaxes(-1, -2)[..., own] for block, own in zip(blocks, present, strict=True)
+            ]
             return np.concatenate(parts, -1)
 
         sizes = np.concatenate([own.sum(1) for own in present])
@@ -99,7 +101,9 @@ class Problem:
 
         y, x = rows(lambda b: b.y).astype(int), rows(lambda b: b.designs["margins"])
         shift = rows(lambda b: b.columns["offset"]) if "offset" in blocks[0].columns else np.zeros(len(y))
-        moves = np.concatenate([margins.loads.T[..., None] * x[margins.columns, None], [margins.slopes[:, None] * shift]])
+        moves = np.concatenate(
+            [margins.loads.T[..., None] * x[margins.columns, None], [margins.slopes[:, None] * shift]]
+        )
         if added:
             moves = np.concatenate([moves[:-1], rows(added), moves[-1:]])
         if margins.kind == "cumulative":
@@ -148,7 +152,7 @@ class Problem:
 
     def start(self, level_counts: Array) -> Array:
         """No effect of any covariate, and moderate spreads."""
-        roots = [np.where(np.equal(*f.free), np.where(f.free[0] == 0, 1.0, 0.5), 0) for f in self.factors]
+        roots = [np.where(np.equal(*f.free), np.where(f.free[0] == 0, 0.8, 0.4), 0) for f in self.factors]
         return np.concatenate([self.margins.flat(level_counts), *roots])
 
     def valid(self, coefficients: Array) -> bool:

@@ -145,7 +145,9 @@ def _extreme_turning(x: Array) -> tuple[Array, Array]:
     return slope, slope * slope + slope - 1
 
 
-_LINKS: dict[str, tuple[Callable[..., tuple[Array, Array, Array]], Callable[[Array], tuple[Array, Array]]]] = {
+_LINKS: dict[
+    str, tuple[Callable[..., tuple[Array, Array, Array]], Callable[[Array], tuple[Array, Array]]]
+] = {
     "probit": (interval_terms, lambda x: (-x, x * x - 1)),
     "cloglog": (_extreme_ends, _extreme_turning),
 }

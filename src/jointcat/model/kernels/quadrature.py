@@ -170,7 +170,9 @@ def _mode(levels: Sequence[Level], respond: Respond, shift: Array) -> tuple[Arra
             break
         trial = at(u + length * step)
         higher = (trial[1] >= value) | (left < _NEAR_MODE)
-        state = trial if higher.all() else [np.where(higher, *pair) for pair in zip(trial, state, strict=True)]
+        state = (
+            trial if higher.all() else [np.where(higher, *pair) for pair in zip(trial, state, strict=True)]
+        )
         length = np.where(higher, np.minimum(2 * length, 1), length / 4)
     u = u + length * step
     if outer % 2 and np.isfinite(u).all():

@@ -52,7 +52,9 @@ class RandomEffects(Structure):
 
     @property
     def code(self) -> str:
-        return " + ".join(f"({t} {'|' if tied else '||'} {':'.join(factor)})" for t, factor, tied in self.bars)
+        return " + ".join(
+            f"({t} {'|' if tied else '||'} {':'.join(factor)})" for t, factor, tied in self.bars
+        )
 
     @property
     def name(self) -> str:
@@ -159,12 +161,17 @@ class RandomEffects(Structure):
         return np.einsum("seqn,e->sqn", moves[:, known], effects), root_of(moves, covariance)
 
     def _drawn(self, coefficients: Array, table: Table, rng: np.random.Generator) -> Array:
-        covariance, owner = self.covariance(coefficients), np.array([effect.factor for effect in self.effects])
+        covariance, owner = (
+            self.covariance(coefficients),
+            np.array([effect.factor for effect in self.effects]),
+        )
         effects = np.empty((len(owner), len(table.frame)))
         for i, factor in enumerate(self.factors):
             codes = keys.cluster_codes(table.frame, factor, np.ones(len(table.frame), bool), limited=False)
             own = covariance[owner == i][:, owner == i]
-            drawn = rng.multivariate_normal(0 * own[0], own, codes.max() + 1, check_valid="ignore", method="eigh")
+            drawn = rng.multivariate_normal(
+                0 * own[0], own, codes.max() + 1, check_valid="ignore", method="eigh"
+            )
             effects[owner == i] = drawn[codes].T
         shifts = np.empty((self.effects[-1].predictor + 1, len(table.frame)))
         for block in table.clusters.blocks:
@@ -176,7 +183,9 @@ class RandomEffects(Structure):
     def _entries(self) -> set[frozenset[tuple[frozenset[str], str, str]]]:
         """The free variances and covariances, each as its one or two effects."""
         names = [(frozenset(self.factors[e.factor]), e.column, e.level) for e in self.effects]
-        return {frozenset([name]) for name in names} | {frozenset([names[i], names[j]]) for i, j in self.pairs}
+        return {frozenset([name]) for name in names} | {
+            frozenset([names[i], names[j]]) for i, j in self.pairs
+        }
 
     def contains(self, other: Structure, shape: Shape) -> bool:
         return isinstance(other, RandomEffects) and other._entries <= self._entries
@@ -223,7 +232,11 @@ def _columns(study: Study, terms: str, factor: str) -> list[tuple[str, tuple[flo
         return [("Intercept", (1.0,))]
     loadings = np.linalg.inv(design.whiten).T
     loadings[:, 0] += design.centre
-    own = [j for j, term in enumerate(design.all_terms) if set(term.split(":")) in [set(t.split(":")) for t in labels]]
+    own = [
+        j
+        for j, term in enumerate(design.all_terms)
+        if set(term.split(":")) in [set(t.split(":")) for t in labels]
+    ]
     if aliased := [design.all_names[j] for j in own if j not in design.kept]:
         raise DataError(
             f"The random slope of {listing(aliased)} is constant or repeats another. Leave it out."
