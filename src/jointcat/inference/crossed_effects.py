@@ -53,7 +53,7 @@ def _factors(working: Linearised) -> tuple[Array, list[_Levels]]:
     for design, own in zip(working.designs, follow, strict=True):
         moves[0] += design @ own.reshape(-1, problem.fixed)
     total = np.tensordot(
-        moves, np.einsum("abn,bnp->anp", information * problem.weight, moves), [(0, 1), (0, 1)]
+        moves, np.einsum("abn,bnp->anp", information * problem.weight, moves), ((0, 1), (0, 1))
     )
     for own, copies in zip(follow, working.copies, strict=True):
         total += np.einsum("j,jdp,jdq->pq", copies, own, own)

@@ -108,7 +108,7 @@ class Crossed(Nested):
         centred = np.vstack([first - mean[:, None], np.zeros(first.shape[1])])
         of_node *= weight[self.firsts[0], None]
 
-        curvature = np.zeros(self.count**2)
+        curvature = np.zeros((self.count, self.count))
         for groups, rows, values, places in self._pairs():
             own, diagonal = centred[rows], np.arange(rows.shape[1])
             between = (own * -of_node[groups, None]) @ own.mT
@@ -116,8 +116,7 @@ class Crossed(Nested):
             cells = np.multiply(
                 between[:, :, None, :, None] * values[..., None, None], values[:, None, None], order="C"
             )
-            np.add.at(curvature, places.ravel(), cells.ravel())
-        curvature = curvature.reshape(self.count, -1)
+            np.add.at(curvature.ravel(), places.ravel(), cells.ravel())
         matrix = root.T @ (root.T @ curvature).T
         matrix.flat[:: self.count + 1] += 1
         cholesky, failed = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)

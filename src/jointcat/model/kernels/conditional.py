@@ -42,8 +42,8 @@ def responses(kind: str, link: str, y: Array, cuts: int, inputs: Array, count: A
         side = 2.0 * y - 1
         respond = lambda shift, wanted: _binary_logit(start[0] + shift[0], side, wanted)  # noqa: E731
     else:
-        closed = (y == 0, y == 1) if kind == "binary" else (y > 0, y < cuts)
-        interval = _Interval(link, *closed, start[-1] * (closed[0] & closed[1]))
+        low, high = (y == 0, y == 1) if kind == "binary" else (y > 0, y < cuts)
+        interval = _Interval(link, low, high, start[-1] * (low & high))
         method = interval.logit if link == "logit" else interval.terms
         respond = lambda shift, wanted: method(start[0] + shift[0], wanted)  # noqa: E731
     if count is None:

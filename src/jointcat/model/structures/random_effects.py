@@ -142,7 +142,8 @@ class RandomEffects(Structure):
         correlation = np.eye(count)
         for (i, j), value in zip(self.pairs, values[count:], strict=False):
             correlation[i, j] = correlation[j, i] = value
-        return np.outer(values[:count], values[:count]) * correlation
+        result: Array = np.outer(values[:count], values[:count]) * correlation
+        return result
 
     def shifting(self, block: Block) -> Array:
         """(s, effects, q, n) how far one unit of each effect shifts each predictor."""
@@ -212,9 +213,7 @@ class RandomEffects(Structure):
 def root_of(moves: Array, covariance: Array) -> Array:
     """(s, s, q, n) a root of the covariance of each row's shifts."""
     each = np.einsum("seqn,ef,tfqn->qnst", moves, covariance, moves, optimize=True)
-    if len(moves) == 1:
-        return np.sqrt(each.clip(0)).transpose(2, 3, 0, 1)
-    variances, axes = np.linalg.eigh(each)
+    variances, axes = np.linalg.eigh(each) if len(moves) > 1 else (each[..., 0], np.ones(1))
     result: Array = (axes * np.sqrt(variances.clip(0))[..., None, :]).transpose(2, 3, 0, 1)
     return result
 
