@@ -21,9 +21,17 @@ word_options = grouped(
     click.option("--title", metavar="TEXT", help="The title of the report or the table."),
 )
 
+out_option = click.option(
+    "--out", metavar="FILE", help="Write a table for a paper as .docx, .tex, .md or .html."
+)
+
 table_options = grouped(
     word_options,
-    click.option("--out", metavar="FILE", help="Write a table for a paper as .docx, .tex, .md or .html."),
+    out_option,
+    click.option("--crude", is_flag=True, help="In that table, put crude effects beside the adjusted ones."),
+    click.option(
+        "--save", metavar="FILE", help="Save the fit as .json, without its data, for `jointcat predict`."
+    ),
 )
 
 
@@ -45,18 +53,34 @@ def input_files(options: Options) -> list[str]:
 
 
 def table_writer(options: Options) -> Callable[[Any], None]:
-    """Check `table_options` before any work, and give the function that then writes a result's table."""
+    """Check `table_options` before any work, and give the function that then writes a result's files."""
+    write_table = _table_writer(options)
+    if options["save"] is None:
+        return write_table
+    file = destination.checked(options["save"], (".json",), input_files(options))
+
+    def write(result: Any) -> None:
+        write_table(result)
+        result.save(file)
+        report_written(options["save"])
+
+    return write
+
+
+def _table_writer(options: Options) -> Callable[[Any], None]:
     out, words = options["out"], worded(options)
     if out is None:
         if any(words.values()):
             raise DataError(
                 "--label, --nouns and --title give the words of a table. Name its file with --out."
             )
+        if options["crude"]:
+            raise DataError("--crude adds a column to a table. Name its file with --out.")
         return lambda _: None
     file = destination.checked(out, TABLES + destination.HTML, input_files(options))
 
     def write(result: Any) -> None:
-        save_table(jc.table(result, **words), file)
+        save_table(jc.table(result, **words, crude=options["crude"]), file)
         report_written(out)
 
     return write

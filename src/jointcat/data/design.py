@@ -16,6 +16,7 @@ from jointcat.data import r_syntax
 from jointcat.data.covariates import MAX_COLUMNS, as_fitted, for_fitting
 from jointcat.data.expressions import Use, column_name, functions, stand_in, summarises, uses
 from jointcat.data.parsing import column_label, explained, label, parse, written
+from jointcat.data.transforms import MENDED
 from jointcat.data.whitening import whitening
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.io.names import Name
@@ -127,11 +128,26 @@ def evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
     typed = _typed(_uses([expression]), frame, frame)
     with explained(expression):
         matrix = parse(f"0 + {expression}").get_model_matrix(
-            _with_stand_ins(typed), na_action="ignore", context={}
+            _with_stand_ins(typed), na_action="ignore", context=MENDED
         )
     if matrix.shape[1] != 1:
         raise ModelError(f"'{expression}' must be one column. Make it a column of the data first.")
     return matrix.iloc[:, 0].astype(float).set_axis(frame.index).rename(expression)
+
+
+def _precedence(specs: Sequence[Any]) -> Array:
+    """The columns, with wider terms before narrower ones of their degree.
+
+    A term that a factor's dummies determine is then dropped, wherever it stands. To drop a dummy instead would
+    report the difference of two of the factor's levels under the other term's name.
+    """
+    ranks = [
+        (i, row.term.degree, -len(row.columns))
+        for i, spec in enumerate(specs)
+        for row in spec.structure
+        for _ in row.columns
+    ]
+    return np.array(sorted(range(len(ranks)), key=ranks.__getitem__), int)
 
 
 def build(
@@ -157,7 +173,9 @@ def build(
     raw = _matrix(specs, names, frame)
     _require_rowwise(specs, names, frame, raw)
 
-    kept, centre, whiten, aliases = whitening(raw, weight, intercept=terms[:1] == ("1",))
+    kept, centre, whiten, aliases = whitening(
+        raw, weight, intercept=terms[:1] == ("1",), order=_precedence(specs)
+    )
     leading = int((kept < len(specs[0].column_names)).sum()) if len(specs) > 1 else 0
     kinds = {name: (use[name], frame[name].dtype) for name in frame}
     # New rows may hold a level such as 'NA' as text.
@@ -235,7 +253,7 @@ def _learn(terms: str, frame: pd.DataFrame, weight: Array | None) -> Any:
         _require_narrow(pd.Series(data).nunique() - 1)
         return C(data, contrasts, levels=levels, spans_intercept=spans_intercept)
 
-    context = {"C": limited}
+    context = MENDED | {"C": limited}
 
     # Levels come from the dtypes, and from the values that functions read.
     read = {name for term in parsed for expression in _expressions(term) for name in uses(expression)}
@@ -280,7 +298,7 @@ def _write(spec: Any, rows: pd.DataFrame, out: Array) -> None:
             out[:, j] = values
         return
     with explained(str(spec.formula)):
-        out[:] = np.asarray(spec.get_model_matrix(_with_stand_ins(rows), context={}), float)
+        out[:] = np.asarray(spec.get_model_matrix(_with_stand_ins(rows), context=MENDED), float)
 
 
 def _as_it_stands(term: Any, rows: pd.DataFrame) -> Any:

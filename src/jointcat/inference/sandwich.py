@@ -21,9 +21,11 @@ from jointcat.estimate.gee.solve import Solution, free_directions
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.class_guard import class_driven, has_classes, within_squares
-from jointcat.inference.leverage import Leverage, inflation, lone_directions
+from jointcat.inference.leverage import Leverage, Satterthwaite, inflation, lone_directions
 from jointcat.inference.survey_degrees import survey_degrees
+from jointcat.inference.two_way import Welch, by_cell, by_crossed
 from jointcat.inference.uncertainty import Uncertainty
+from jointcat.io.spelling import fold
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
 
@@ -32,6 +34,8 @@ GeeCovariance = Literal["auto", "model", "robust", "mancl-derouen", "kauermann-c
 
 FEW_CLUSTERS = 50
 """Below this the plain sandwich is clearly too small."""
+_LARGE_CLUSTER = 30
+"""A dummy for each cluster of m responses inflates the slopes by about 1 / (m - 1)."""
 _POWERS = {"auto": 0.5, "kauermann-carroll": 0.5, "mancl-derouen": 1.0}
 _FAY_GRAUBARD_BOUND = 0.75
 _CLUSTERS_FOR_RHO = 3000
@@ -43,8 +47,18 @@ def require_covariance(study: Study, covariance: str, choices: object, *, weight
     require_choice("covariance", covariance, get_args(choices))
     if study.sampling and covariance not in ("auto", "robust"):
         raise ModelError("The errors of a survey come from its design. Leave covariance at 'auto'.")
+    if study.spec.crossed and covariance not in ("auto", "robust"):
+        raise ModelError("With crossed=, the errors are two-way sandwiches. Leave covariance at 'auto'.")
     if weighted and covariance == "model":
         raise ModelError("Weighted equations have no model-based covariance. Use covariance='auto'.")
+    factors = set(map(fold, study.designs["margins"].categories))
+    dummies = factors >= set(map(fold, study.spec.cluster)) and residual_df(study) < 1
+    if dummies and (covariance != "model" or study.nobs < _LARGE_CLUSTER * study.n_clusters):
+        raise DataError(
+            f"The formula has a term for each cluster of {listing(study.spec.cluster)}, which inflates the other "
+            "effects: for pairs it squares an odds ratio. To compare units within clusters, leave that term out "
+            "and use within(). If the clusters are large centres, make the patient the cluster."
+        )
     if (
         covariance != "model"
         and study.n_clusters <= len(study.designs["margins"].kept)
@@ -64,7 +78,20 @@ def residual_df(study: Study, within: Array | None = None) -> float:
 
 
 def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
-    """The errors of a likelihood fit. "auto" is at least the sandwich and the model's own, in every direction."""
+    """The errors of a likelihood fit."""
+    own = _by_likelihood(study, model, estimate, covariance)
+    if covariance == "model" or not (study.spec.crossed or model.margins.penalised):
+        return own
+    if model.conditional and study.spec.crossed:
+        raise ModelError(
+            "crossed= needs a regression of everyone, and not of the susceptible. Use N-marginal."
+        )
+    equations = Equations.of(study, model.margins, "independence")
+    return _widened(study, equations, estimate.theta[: model.margins.size], own, covariance)
+
+
+def _by_likelihood(study: Study, model: Model, estimate: Estimate, covariance: str) -> Uncertainty:
+    """Errors by cluster. "auto" is at least the sandwich and the model's own, in every direction."""
     bread, n = estimate.inverse_information, study.n_clusters
     own = Uncertainty(bread, estimate.free, estimate.tangent, estimate.flat)
     if covariance != "auto" and not study.sampling:
@@ -103,7 +130,7 @@ def likelihood_uncertainty(study: Study, model: Model, estimate: Estimate, covar
     if has_classes(model):
         variance = _guarded(study, model, estimate, leverage, within, variance)
     alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
-    degrees = partial(_likelihood_degrees, leverage, variance, df)
+    degrees = Satterthwaite(leverage, variance, df)
     return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
 
 
@@ -183,20 +210,6 @@ def _larger(a: Array, b: Array) -> Array:
     return result
 
 
-def _likelihood_degrees(leverage: Leverage, covariance: Array, residual: float, hypotheses: Array) -> Array:
-    """Satterthwaite's for the regression's part of each contrast, and the clusters' for the rest, by Welch's rule."""
-    size = len(leverage.theta)
-    parts = [(hypotheses[..., own], covariance[own, own]) for own in (slice(size), slice(size, None))]
-    regression, rest = (((rows @ variance) * rows).sum((1, 2)) for rows, variance in parts)
-    df, counts = np.full(len(hypotheses), residual), regression > tol.NEGLIGIBLE * rest
-    if counts.any():
-        own, a, b = leverage.degrees(hypotheses[counts, :, :size]), regression[counts], rest[counts]
-        share = a / (a + b)
-        welch = 1 / (share**2 / own + (1 - share) ** 2 / residual)
-        df[counts] = np.minimum(welch, np.maximum(own, residual))
-    return df
-
-
 def _as_flat(lone: Array) -> Array:
     """Moves of one standard error, scaled so that a quantity loses its error once they are a tenth of its variance."""
     result: Array = lone * np.sqrt(FLAT)
@@ -213,7 +226,74 @@ def gee_leverage(solution: Solution, bounds: Bounds) -> Leverage:
 def gee_uncertainty(
     study: Study, leverage: Leverage, flat: Array, dropout: DropoutWeights | None, covariance: str
 ) -> Uncertainty:
-    """The errors of a GEE fit. "auto" is CR2 with Satterthwaite's degrees of freedom, or a survey's own."""
+    """The errors of a GEE fit."""
+    own = _by_equations(study, leverage, flat, dropout, covariance)
+    if covariance == "model" or not (study.spec.crossed or leverage.equations.margins.penalised):
+        return own
+    return _widened(study, leverage.equations.independent, leverage.theta, own, covariance)
+
+
+def _widened(
+    study: Study, equations: Equations, theta: Array, own: Uncertainty, covariance: str
+) -> Uncertainty:
+    """With the floor of a penalised fit, and a crossed factor's part. Both come from the equations of independence."""
+    size = len(theta)
+    # Other parameters follow the margins as their covariance says, which keeps to any edge.
+    follow = own.covariance[size:, :size] @ np.linalg.pinv(own.covariance[:size, :size], tol.ROUNDING)
+    lift = np.vstack([np.eye(size), follow])
+    basis = linalg.orth(own.tangent[:size], tol.NEGLIGIBLE)
+    basis = basis @ linalg.null_space(own.flat[:size].T @ basis)
+    leverage = Leverage.of(equations, theta, equations.sums(theta)[0], basis)
+    if equations.margins.penalised:
+        floor = lift @ _if_exchangeable(study, leverage) @ lift.T
+        own = replace(own, covariance=_larger(floor, own.covariance))
+    if not study.spec.crossed:
+        return own
+    crossed, cells = (
+        _by_equations(
+            study.with_blocks(blocks),
+            replace(leverage, equations=replace(equations, blocks=blocks)),
+            np.zeros((size, 0)),
+            None,
+            covariance,
+        )
+        for blocks in (by_crossed(equations.blocks), by_cell(equations.blocks))
+    )
+    second, both = (lift @ part.covariance @ lift.T for part in (crossed, cells))
+    total = own.covariance + second - both
+    if covariance == "robust":
+        variances, axes = np.linalg.eigh(total)
+        total = (axes * np.maximum(variances, 0)) @ axes.T
+    else:
+        total = _larger(both, _larger(second, _larger(total, own.covariance)))
+    flat = np.hstack([own.flat, lift @ crossed.flat])
+    return replace(
+        own, covariance=total, flat=flat, degrees=Welch(own, crossed) if covariance == "auto" else np.inf
+    )
+
+
+def _if_exchangeable(study: Study, leverage: Leverage) -> Array:
+    """The covariance under independence's weights, if all pairs of a cluster had the residuals' mean correlation.
+
+    Where responses all agree, their residuals are near 0, and so is the sandwich. This does not rest on them.
+    """
+    equations, k = leverage.equations, leverage.root.shape[1]
+    if max(block.count.sum(0).max() for block in study.blocks) < 2:
+        return np.asarray(leverage.root @ leverage.root.T)
+    working = exchangeable(study, equations.margins, leverage.theta).working
+    pairs = np.zeros((k, k))
+    for residuals in replace(equations, working=working).residuals(leverage.theta):
+        block, design = residuals.block, np.tensordot(leverage.root.T, residuals.system()[:-1], 1)
+        whole = (design * np.sqrt(block.count)).sum(2)
+        pairs += np.tensordot(whole * block.weight, whole, ([1, 2], [1, 2]))
+    rho = float(np.mean(working.parameters()["correlation"]))
+    return np.asarray(leverage.root @ ((1 - rho) * np.eye(k) + rho * pairs) @ leverage.root.T)
+
+
+def _by_equations(
+    study: Study, leverage: Leverage, flat: Array, dropout: DropoutWeights | None, covariance: str
+) -> Uncertainty:
+    """Errors by cluster. "auto" is CR2 with Satterthwaite's degrees of freedom, or a survey's own."""
     root, k = leverage.root, leverage.root.shape[1]
     meat, lone = np.eye(k), np.zeros((k, 0))
     if covariance != "model" and k:
@@ -239,7 +319,7 @@ def gee_uncertainty(
     if study.sampling:
         return replace(uncertainty, degrees=study.sampling.df)
     if covariance in ("auto", "kauermann-carroll"):
-        return replace(uncertainty, degrees=leverage.degrees)
+        return replace(uncertainty, degrees=Satterthwaite(leverage, uncertainty.covariance))
     return (
         uncertainty if covariance in ("model", "robust") else replace(uncertainty, degrees=residual_df(study))
     )

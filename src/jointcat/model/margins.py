@@ -33,11 +33,15 @@ class Margins:
     reference: int
     constant: Array
     """The combination of columns that is nearest to 1 at every row."""
+    spans_constant: bool
+    """Whether it is 1 exactly."""
     offsets: tuple[float, float]
     """The lowest and the highest offset."""
     steps: Array
     """(f - 1,) how many steps of the scale each cut spans: 1, unless adjacent margins pass an unused level."""
     lacking: Lacking | None = None
+    penalised: bool = False
+    """Whether every estimator adds Firth's penalty."""
 
     @classmethod
     def of(cls, study: Study) -> "Margins":
@@ -61,9 +65,9 @@ class Margins:
                 raise ModelError(
                     f"The reference {spec.reference!r} is not a level that occurs: {listing(levels)}."
                 ) from None
-        steps = np.ones(len(levels) - 1)
+        steps, penalised = np.ones(len(levels) - 1), bool(spec.penalty)
         if len(levels) == 2 and reference == 0:
-            return cls("binary", spec.link, levels, design, 0, 0, *_level(study), steps)
+            return cls("binary", spec.link, levels, design, 0, 0, *_level(study), steps, None, penalised)
         if spec.margins != "cumulative" and spec.link != "logit":
             raise ModelError(f"{spec.margins} margins model log odds, so link='{spec.link}' does not apply.")
         specific = len(design.names) if spec.margins == "nominal" else max(design.leading, 1)
@@ -71,7 +75,16 @@ class Margins:
             steps = np.diff(study.places)
         lacking = lacking_levels(study, specific) if spec.margins == "cumulative" else None
         return cls(
-            spec.margins, spec.link, levels, design, specific, reference, *_level(study), steps, lacking
+            spec.margins,
+            spec.link,
+            levels,
+            design,
+            specific,
+            reference,
+            *_level(study),
+            steps,
+            lacking,
+            penalised,
         )
 
     @property
@@ -225,17 +238,18 @@ class Margins:
         return np.vstack([own, shared])
 
 
-def _level(study: Study) -> tuple[Array, tuple[float, float]]:
+def _level(study: Study) -> tuple[Array, bool, tuple[float, float]]:
     """What `Margins.flat` needs to know of the rows."""
     design, blocks = study.designs["margins"], study.blocks
-    constant = np.eye(len(design.kept))[0]
+    constant, spanned = np.eye(len(design.kept))[0], True
     if design.names[0] != "Intercept":
         columns = [b.designs["margins"][:, b.observed] for b in blocks]
         constant = np.linalg.solve(
             np.sum([x @ x.T for x in columns], 0), np.sum([x.sum(1) for x in columns], 0)
         )
+        spanned = all(np.allclose(constant @ x, 1) for x in columns)
     ends = [end for b in blocks if b.offset is not None for end in (b.offset.min(), b.offset.max())] or [0]
-    return constant, (float(min(ends)), float(max(ends)))
+    return constant, spanned, (float(min(ends)), float(max(ends)))
 
 
 def linear(coefficients: Array, x: Array) -> Array:

@@ -1,8 +1,11 @@
 """A regression in plain sentences: its data, its equation, its errors and its association."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from jointcat.data.study import Study
 from jointcat.inference.record import Record
 from jointcat.model.joint import Model
 from jointcat.model.margins import Margins
@@ -18,10 +21,8 @@ CORRECTIONS = {
 def data_sentences(fit: Record) -> list[str]:
     """What was used, what was left out, and the order of the levels."""
     study, spec = fit.study, fit.study.spec
-    sizes = np.concatenate(
-        [(b.observed * (b.count if spec.trials else 1)).sum(0) for b in study.blocks]
-    ).round()
-    size = " to ".join(f"{n:.0f}" for n in dict.fromkeys([sizes.min(), sizes.max()]))
+    sizes = study.digest.counts.sizes if study.digest else _sizes(study)
+    size = " to ".join(f"{n:.0f}" for n in dict.fromkeys(sizes))
     sentences = [f"{study.nobs} responses in {study.n_clusters} clusters of {size}."]
     if any(notice.kind == "unclustered" for notice in study.notices):
         sentences.append("No cluster has two responses, so nothing is clustered.")
@@ -39,8 +40,32 @@ def data_sentences(fit: Record) -> list[str]:
     return [*sentences, f"Levels of {spec.response}: {joint.join(map(str, fit.levels))}."]
 
 
+def _sizes(study: Study) -> tuple[int, int]:
+    sizes = np.concatenate(
+        [(b.observed * (b.count if study.spec.trials else 1)).sum(0) for b in study.blocks]
+    )
+    return round(sizes.min()), round(sizes.max())
+
+
 def covariance_sentence(fit: Record) -> str:
     """Which standard errors are shown."""
+    return " ".join([_errors(fit), *further_errors(fit, "are")])
+
+
+def further_errors(fit: Record, verb: str) -> Iterator[str]:
+    """What a crossed factor and a penalty add, in the tense of `verb`."""
+    spec = fit.study.spec
+    if spec.crossed:
+        yield f"The errors {verb} two-way, and so allow for the sampling of each {spec.crossed} too."
+    if spec.penalty:
+        profile = (
+            "" if fit.method.imputations else f"; intervals {verb} from the penalised profile likelihood"
+        )
+        scaled = ", rescaled to those errors" if profile else ""
+        yield f"The estimates {verb} penalised by Firth's method{profile}{scaled}."
+
+
+def _errors(fit: Record) -> str:
     survey, sampling = fit.study.spec.survey, fit.study.sampling
     if survey and sampling:
         strata = f" in {sampling.strata} strata" if sampling.strata > 1 else ""
