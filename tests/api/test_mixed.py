@@ -205,3 +205,32 @@ def test_the_command(fit):
     result = CliRunner().invoke(jointcat, ["mixed", "wheeze", "wheeze ~ age + (1 | id)"])
     assert result.exit_code == 0 and f"{fit.params['sd[id]']:.4f}" in result.output
     assert "Integrated exactly" in result.output
+
+
+@pytest.mark.parametrize("terms", ["(1 | a)", "(1 | a) + (1 | b)"])
+def test_firths_penalty_gives_a_group_without_events_an_interval(terms):
+    data = items().assign(x=lambda d: (d["a"] < 4) * 1, y=lambda d: d["y"] * (d["a"] >= 4))
+    fit = jc.mixed(f"y ~ x + {terms}", data, penalty="firth")
+    assert fit.converged and -12 < fit.conf_int().loc["x", "lower"] < fit.params["x"] < -3
+
+
+def test_the_penalty_without_spread_is_that_of_independence():
+    data = pd.DataFrame(
+        {"id": np.repeat(range(30), 4), "y": [0, 1, 1, 0, 0, 0, 1, 0] * 15, "x": [1, 0, 0, 0] * 30}
+    )
+    mixed = jc.mixed("y ~ x + (1 | id)", data, penalty="firth")
+    plain = jc.fit("y ~ x", data, cluster="id", association="I", penalty="firth")
+    assert mixed.params.tolist() == pytest.approx([*plain.params, 0], abs=1e-3)
+    assert mixed.llf == pytest.approx(plain.llf, abs=0.005)
+
+
+def test_a_saved_fit_and_a_table_keep_the_components(tmp_path):
+    data = items()
+    fit = jc.mixed("y ~ x + (1 | a) + (x || b)", data)
+    fit.save(tmp_path / "fit.json")
+    loaded = jc.load(tmp_path / "fit.json")
+    assert loaded.summary() == fit.summary()
+    pd.testing.assert_frame_equal(loaded.predict(data[:4]), fit.predict(data[:4]))
+    pd.testing.assert_frame_equal(loaded.variance_partition(), fit.variance_partition())
+    pd.testing.assert_frame_equal(loaded.conf_int(), fit.conf_int(), rtol=0.01)
+    assert "sd[b, x]" in str(jc.table(fit, crude=True))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jointcat.data.frames import Frame
 from jointcat.data.random_terms import MixedSpecification, bars_of
+from jointcat.data.specification import PenaltyName
 from jointcat.errors import warn
 from jointcat.inference.mixed import MixedRecipe
 from jointcat.inference.sandwich import Covariance
@@ -24,6 +25,7 @@ def mixed(
     link: Literal["logit", "probit", "cloglog"] = "logit",
     reference: Any = None,
     thresholds: str | None = None,
+    penalty: PenaltyName | None = None,
     covariance: Covariance = "auto",
 ) -> MixedFit:
     """Fit a regression with normal random effects by maximum likelihood.
@@ -57,6 +59,8 @@ def mixed(
         The reference level of nominal margins; by default the first.
     thresholds : str, optional
         Terms that the cut points vary by, and that are so freed from proportional odds.
+    penalty : {"firth"}, optional
+        Firth's penalty on the regression, which gives finite estimates where a group has no events.
     covariance : {"auto", "model", "robust"}
         "auto" holds if a random slope is missing, and is corrected for few clusters. "model" trusts the random
         effects, as lme4 does. "robust" is the plain sandwich, which crossed factors do not have.

@@ -33,13 +33,13 @@ from jointcat.inference.recipe import Method
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
 from jointcat.inference.status import likelihood_status
 from jointcat.inference.uncertainty import Uncertainty
-from jointcat.inference.variances import Sizes, component_table
+from jointcat.inference.variances import component_table, with_sizes
 from jointcat.model.joint import Model
 from jointcat.model.links import LINKS
 from jointcat.model.margins import Margins
 from jointcat.model.shape import shape_of
 from jointcat.model.structure import Association
-from jointcat.model.structures.random_effects import RandomEffects
+from jointcat.model.structures.random_effects import RandomEffects, structure_of
 from jointcat.model.terms import require_few
 from jointcat.threads import one_blas_thread
 
@@ -69,7 +69,7 @@ class MixedRecipe(LikelihoodRecipe):
 
     def fit(self, data: Frame) -> "MixedRecord":
         """The cluster is the outermost of nested factors, or else the factor with the most levels."""
-        frame, factors = as_frame(data), _structure(self.association).factors
+        frame, factors = as_frame(data), structure_of(self.association).factors
         if len(factors) == 1:
             return self.fit_study(prepare(replace(self.spec, cluster=factors[0]), frame, self.needs))
         named = columns(frame, self.spec.keys, "grouping column").notna().all(axis=1).to_numpy()
@@ -83,7 +83,7 @@ class MixedRecipe(LikelihoodRecipe):
 
     @one_blas_thread()
     def fit_study(self, study: Study) -> "MixedRecord":
-        structure = _structure(self.of(study.spec, self.covariance).association)
+        structure = structure_of(self.of(study.spec, self.covariance).association)
         factors = structure.factors
         if len(factors) > 1:
             # The rows that were left out may have changed which factor that is.
@@ -102,12 +102,6 @@ class MixedRecipe(LikelihoodRecipe):
         return MixedRecord.fitted(study, model, self.covariance)
 
 
-def _structure(association: Association) -> RandomEffects:
-    structure = association.parts[0]
-    assert isinstance(structure, RandomEffects)
-    return structure
-
-
 def _cluster(codes: list[Array]) -> int:
     order = nested_order(codes)
     return order[0] if order else int(np.argmax([own.max() for own in codes]))
@@ -120,7 +114,6 @@ class MixedRecord(LikelihoodRecord):
     recipe: MixedRecipe
     to_theta: Array
     """The derivative of theta by those coefficients."""
-    sizes: Sizes
     exact: tuple[int, ...]
     """The factors that quadrature integrates, from the outermost in."""
     steps: tuple[int, ...]
@@ -132,9 +125,9 @@ class MixedRecord(LikelihoodRecord):
     @np.errstate(all="ignore")
     def fitted(cls, study: Study, model: Model, covariance: str, start: Array | None = None) -> Self:
         """Fit a study whose blocks have the levels of its factors."""
-        structure = _structure(model.association)
+        structure = structure_of(model.association)
         problem = Problem.of(study.blocks, model.margins, structure)
-        sizes = Sizes.of(problem, structure)
+        model = model.using(Association((with_sizes(structure, problem),)))
         _require_errors(study, covariance, bool(problem.outer))
         if (
             problem.outer
@@ -146,10 +139,10 @@ class MixedRecord(LikelihoodRecord):
             )
         likelihood = newton.likelihood_of(problem)
         point, gain = newton.maximise(
-            likelihood, problem.start(study.level_counts) if start is None else start
+            likelihood, problem.start(study.level_counts) if start is None else start, study.blocks
         )
         _require_finite(problem, structure, point, gain)
-        point, zero = newton.settled(likelihood, point)
+        point, zero = newton.settled(likelihood, point, study.blocks)
 
         kept = np.eye(problem.size)[:, ~zero]
         curvatures, axes = np.linalg.eigh(kept.T @ point.information @ kept)
@@ -172,6 +165,7 @@ class MixedRecord(LikelihoodRecord):
             conditions=(),
             limits=(),
             binding=False,
+            penalty=point.penalty,
         )
         theta, to_theta = problem.reported(point.coefficients, structure.pairs)
         theta.setflags(write=False)
@@ -192,7 +186,6 @@ class MixedRecord(LikelihoodRecord):
             status,
             estimate,
             to_theta,
-            sizes,
             tuple(problem.exact),
             tuple(likelihood.steps),
             likelihood.error,
@@ -201,7 +194,7 @@ class MixedRecord(LikelihoodRecord):
     @property
     def structure(self) -> RandomEffects:
         """The random effects."""
-        return _structure(self.model.association)
+        return structure_of(self.model.association)
 
     @property
     def crossed(self) -> bool:
@@ -258,10 +251,10 @@ class MixedRecord(LikelihoodRecord):
         return result
 
     def components(self, alpha: float) -> pd.DataFrame:
-        return component_table(self, self.structure, self.sizes, alpha)
+        return component_table(self, alpha)
 
     def own_notices(self) -> Iterator[Notice]:
-        if self.rule_error > _ROUGH * np.sqrt(max(max(self.sizes.levels) / 1000, 1)):
+        if self.rule_error > _ROUGH * np.sqrt(max(max(self.structure.sizes)[0] / 1000, 1)):
             yield Notice(
                 "quadrature",
                 f"The finest rule that fits still leaves an error of about {self.rule_error:.2g} in the "
@@ -277,7 +270,7 @@ class MixedRecord(LikelihoodRecord):
         smaller = maximise(
             without, self.study.blocks, Space.of(without), _marginal(self.model, self.estimate)[:-1]
         )
-        root = np.sqrt(max(2 * (self.llf - smaller.llf), 0)) * (self.theta[-1] > 0)
+        root = np.sqrt(max(2 * (self.estimate.llf - smaller.llf), 0)) * (self.theta[-1] > 0)
         return float(root), float(special.ndtr(-root)) if root else 1.0
 
 

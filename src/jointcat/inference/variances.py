@@ -5,8 +5,7 @@ estimate of v + c is taken to be a scaled chi-square, here with Satterthwaite's 
 combine those limits by the method of variance estimates recovery (Zou and Donner 2008).
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,56 +20,39 @@ from jointcat.estimate.mixed.problem import Factor, Problem
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
 from jointcat.model.links import LINKS
-from jointcat.model.structures.random_effects import RandomEffects
+from jointcat.model.structures.random_effects import RandomEffects, structure_of
 
 _MEDIAN = np.sqrt(2) * special.ndtri(0.75)
 """The median distance between two standard normal effects."""
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """How much the data hold on each factor."""
-
-    levels: tuple[int, ...]
-    spare: tuple[int, ...]
-    """The levels, less the columns of the regression that are constant within them."""
-    within: tuple[tuple[int, ...], ...]
-    """The other factors that are nested in each."""
-
-    @classmethod
-    def of(cls, problem: Problem, structure: RandomEffects) -> Self:
-        """Refuse a factor whose variance the data cannot tell."""
-        levels, spare, within, names = [], [], [], structure.factor_names
-        for i, factor in enumerate(problem.factors):
-            example = np.empty(factor.levels, int)
-            example[factor.codes] = np.arange(len(factor.codes))
-            count = int(problem.weight[example].sum()) if i in problem.exact else factor.levels
-            if count < 2:
-                raise DataError(
-                    f"The factor '{names[i]}' has one level, so it has no variance. Leave it out."
-                )
-            if np.bincount(factor.codes, problem.count).max() < 2:
-                raise DataError(
-                    f"Every level of '{names[i]}' has one response, so its variance cannot be estimated. Check the "
-                    "column, or leave the term out."
-                )
-            others = [(j, other) for j, other in enumerate(problem.factors) if j != i]
-            inside = [j for j, other in others if keys.varying_row(factor.codes, other.codes) is None]
-            if same := [names[j] for j in inside if problem.factors[j].levels == factor.levels]:
-                raise DataError(f"'{names[i]}' and '{same[0]}' group the rows alike. Keep one of them.")
-            if not _identified(factor):
-                raise DataError(
-                    f"The data cannot tell the random effects of '{names[i]}' apart, as a slope's covariate does not "
-                    f"vary within any {names[i]}. Keep it as a fixed effect only, or write || for |."
-                )
-            varying = problem.design - problem.design[:, example[factor.codes]]
-            constant = int(
-                (np.linalg.eigvalsh(varying @ varying.T / len(factor.codes)) < tol.NEGLIGIBLE).sum()
+def with_sizes(structure: RandomEffects, problem: Problem) -> RandomEffects:
+    """With its `sizes`, once the data are known to tell each factor's variances."""
+    sizes, names = [], structure.factor_names
+    for i, factor in enumerate(problem.factors):
+        example = np.empty(factor.levels, int)
+        example[factor.codes] = np.arange(len(factor.codes))
+        count = int(problem.weight[example].sum()) if i in problem.exact else factor.levels
+        if count < 2:
+            raise DataError(f"The factor '{names[i]}' has one level, so it has no variance. Leave it out.")
+        if np.bincount(factor.codes, problem.count).max() < 2:
+            raise DataError(
+                f"Every level of '{names[i]}' has one response, so its variance cannot be estimated. Check the "
+                "column, or leave the term out."
             )
-            levels.append(count)
-            spare.append(max(count - constant, 1))
-            within.append(tuple(inside))
-        return cls(tuple(levels), tuple(spare), tuple(within))
+        others = [(j, other) for j, other in enumerate(problem.factors) if j != i]
+        inside = [j for j, other in others if keys.varying_row(factor.codes, other.codes) is None]
+        if same := [names[j] for j in inside if problem.factors[j].levels == factor.levels]:
+            raise DataError(f"'{names[i]}' and '{same[0]}' group the rows alike. Keep one of them.")
+        if not _identified(factor):
+            raise DataError(
+                f"The data cannot tell the random effects of '{names[i]}' apart, as a slope's covariate does not "
+                f"vary within any {names[i]}. Keep it as a fixed effect only, or write || for |."
+            )
+        varying = problem.design - problem.design[:, example[factor.codes]]
+        constant = int((np.linalg.eigvalsh(varying @ varying.T / len(factor.codes)) < tol.NEGLIGIBLE).sum())
+        sizes.append((count, max(count - constant, 1), tuple(inside)))
+    return replace(structure, sizes=tuple(sizes))
 
 
 def _identified(factor: Factor) -> bool:
@@ -103,7 +85,6 @@ def _forms(structure: RandomEffects) -> Array:
 def _limits(
     fit: Record,
     structure: RandomEffects,
-    sizes: Sizes,
     forms: Array,
     factors: Array,
     scale: Array,
@@ -121,8 +102,8 @@ def _limits(
     # One response's information on a shift is (1 - sum p^3) / 3 under the logit (Whitehead 1993).
     noise = LINKS[fit.model.margins.link].variance / LINKS["logit"].variance * 3 / (1 - (shares**3).sum())
     typical = np.tensordot(_forms(structure), _covariance(fit, structure, fit.theta)).mean(1)
-    levels, spare = np.array(sizes.levels), np.array(sizes.spare)
-    inside = [sum(typical[j] / levels[j] for j in own) for own in sizes.within]
+    levels, spare = np.array([own[:2] for own in structure.sizes]).T
+    inside = [sum(typical[j] / levels[j] for j in own) for _, _, own in structure.sizes]
     c = (levels * (noise / fit.study.nobs + np.array(inside)))[factors] * scale
     squares = (root**2).sum(1)
     df = np.minimum(2 * (v + c) ** 2 / np.maximum(squares, tol.NO_MASS), spare[factors])
@@ -132,8 +113,9 @@ def _limits(
     return v, np.stack([np.minimum(low, v).clip(0), high])
 
 
-def component_table(fit: Record, structure: RandomEffects, sizes: Sizes, alpha: float) -> pd.DataFrame:
+def component_table(fit: Record, alpha: float) -> pd.DataFrame:
     """The standard deviations and correlations, with `estimate`, `lower` and `upper`."""
+    structure = structure_of(fit.model.association)
     effects, size = structure.effects, fit.model.margins.size
     block = np.array([effect.block for effect in effects])
     scale = np.diag(np.linalg.inv(_forms(structure).sum((0, 1)) * (block == block[:, None])))
@@ -141,21 +123,20 @@ def component_table(fit: Record, structure: RandomEffects, sizes: Sizes, alpha: 
         np.eye(len(effects))[:, None] * np.eye(len(effects))[..., None],
         [e.factor for e in effects],
     )
-    ends = np.sqrt(_limits(fit, structure, sizes, forms, np.array(factors), scale, alpha)[1]).T
+    ends = np.sqrt(_limits(fit, structure, forms, np.array(factors), scale, alpha)[1]).T
     rest = slice(size + len(effects), None)
     correlations = interval(fit.theta[rest], fit.bse.to_numpy()[rest], "atanh", alpha, fit.df[rest])
     values = np.column_stack([fit.theta[size:], np.vstack([ends, correlations])])
     return pd.DataFrame(values, fit.model.names[size:], ["estimate", "lower", "upper"])
 
 
-def partition_table(fit: Record, structure: RandomEffects, sizes: Sizes, alpha: float) -> pd.DataFrame:
+def partition_table(fit: Record, alpha: float) -> pd.DataFrame:
     """Each factor's variance, its share of the latent variance, and its median odds ratio (Larsen et al. 2000)."""
+    structure = structure_of(fit.model.association)
     forms, link = _forms(structure), fit.model.margins.link
     count, predictors = forms.shape[:2]
     factors = np.arange(count).repeat(predictors)
-    v, ends = _limits(
-        fit, structure, sizes, np.concatenate(list(forms)), factors, np.ones(len(factors)), alpha
-    )
+    v, ends = _limits(fit, structure, np.concatenate(list(forms)), factors, np.ones(len(factors)), alpha)
     same = np.tile(np.eye(predictors), (count, count))
 
     def shares(variances: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -195,6 +195,10 @@ class KnownRecord(Record):
     jacobian: Array
     """Of theta, by that of the `whole`."""
     words: str
+
+    @property
+    def settled_recipe(self) -> NoReturn:
+        raise ModelError(f"This belongs to the whole fit, and not to {self.words}. Call it without given().")
 
     @property
     def estimand(self) -> Estimand:

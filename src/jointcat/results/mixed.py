@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from jointcat.estimate.mixed.nested import ORDERS
 from jointcat.inference.mixed import MixedRecord
 from jointcat.inference.sandwich import Covariance
 from jointcat.inference.variances import partition_table
+from jointcat.model.structures.random_effects import structure_of
 from jointcat.predict.random_effects import KnownRecord, LevelEffects
 from jointcat.predict.simulation import simulate
 from jointcat.render import plot_style as plotting
@@ -76,7 +77,8 @@ class MixedFit(Regression):
     @property
     def n_levels(self) -> dict[str, int]:
         """The number of levels of each grouping factor."""
-        return dict(zip(self._record.structure.factor_names, self._record.sizes.levels, strict=True))
+        structure = structure_of(self._record.model.association)
+        return {name: own[0] for name, own in zip(structure.factor_names, structure.sizes, strict=True)}
 
     def refit(self, data: Frame) -> "MixedFit":
         """Fit the same model to other data.
@@ -272,7 +274,7 @@ class MixedFit(Regression):
         >>> fit.variance_partition()["share"].round(2).to_dict()
         {'id': 0.59}
         """
-        return partition_table(self._record, self._record.structure, self._record.sizes, alpha)
+        return partition_table(self._record, alpha)
 
     def simulate(self, new: Frame | None = None, *, rng: Seed = None) -> pd.DataFrame:
         """Draw new random effects, and responses given them.
@@ -342,6 +344,12 @@ class KnownCluster(Regression):
 
     _record: KnownRecord
 
+    @property
+    def _single(self) -> NoReturn:
+        raise ModelError(
+            "Residuals, influence and validation belong to the whole fit. Call them without given()."
+        )
+
     def _describe(self, alpha: float = 0.05) -> Document:
         fit = self._record
         facts = [f"Probabilities and their differences are for {fit.words}.", _errors(fit.whole)]
@@ -366,7 +374,7 @@ def _integration(fit: MixedRecord) -> str:
     if fit.crossed:
         each = (
             f"{name} ({fit.study.nobs / n:,.0f} responses a level)"
-            for name, n in zip(names, fit.sizes.levels, strict=True)
+            for name, (n, _, _) in zip(names, fit.structure.sizes, strict=True)
         )
         outer = [words for i, words in enumerate(each) if i not in fit.exact]
         text += f" Approximated by Laplace's method: {' and '.join(outer)}."

@@ -9,7 +9,7 @@ from jointcat.cli.model_options import model_options
 from jointcat.cli.regression import regression_options, run
 
 _NOT_TAKEN = (
-    "cluster", "unit", "group", "time", "ordered", "carry",
+    "cluster", "unit", "group", "time", "ordered", "carry", "crossed",
     "dropout", "dropout_covariates", "survey_weights", "strata", "psu",
 )  # fmt: skip
 """The other regressions' options that the formula replaces, or that do not apply."""

@@ -35,6 +35,8 @@ class Point:
     """(size, n) of the outermost exact factor's levels."""
     logs: Array
     """(n,) their terms of the log-likelihood."""
+    penalty: float = 0.0
+    """The part of `llf` that is a penalty."""
 
 
 class Chunk(NamedTuple):

@@ -7,10 +7,13 @@ import numpy as np
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.clusters import Blocks
+from jointcat.estimate.firth import firth
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.mixed.crossed import Crossed
 from jointcat.estimate.mixed.nested import Nested, Point
 from jointcat.estimate.mixed.problem import Problem
+from jointcat.model.margins import Margins
 
 LARGEST_SD = 30.0
 """Beyond this, on columns of unit size, a spread is taken to be infinite."""
@@ -36,6 +39,20 @@ def newton_step(point: Point) -> tuple[Array, float]:
     return axes @ along, float(slope @ along - sizes.clip(None, 0) @ along**2) / 2
 
 
+def _penalised(point: Point, margins: Margins, blocks: Blocks) -> Point:
+    """With Firth's penalty, if the margins have it."""
+    if not margins.penalised:
+        return point
+    theta, rest = point.coefficients[: margins.size], (0, len(point.gradient) - margins.size)
+    value, slope = firth(margins, theta, blocks)
+    falls = np.array(
+        [slope - firth(margins, theta + h, blocks)[1] for h in tol.WIDE_STEP * np.eye(len(theta))]
+    )
+    information = point.information + np.pad(falls + falls.T, rest) / (2 * tol.WIDE_STEP)
+    gradient = point.gradient + np.pad(slope, rest)
+    return replace(point, llf=point.llf + value, gradient=gradient, information=information, penalty=value)
+
+
 def _shortened(problem: Problem, point: Point, step: Array) -> Array:
     """The likelihood is far from quadratic in the roots, so a step may at most double one, or take 60% off it."""
     own, fixed, at = step.copy(), problem.fixed, point.coefficients
@@ -52,9 +69,13 @@ def _shortened(problem: Problem, point: Point, step: Array) -> Array:
     return result
 
 
-def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
+def maximise(likelihood: Nested, start: Array, blocks: Blocks) -> tuple[Point, float]:
     """The last point, and what a further step would gain."""
-    problem, point = likelihood.problem, likelihood.at(start, 100.0)
+
+    def at(coefficients: Array, slack: float = 0.0) -> Point:
+        return _penalised(likelihood.at(coefficients, slack), likelihood.problem.margins, blocks)
+
+    problem, point = likelihood.problem, at(start, 100.0)
     tested = np.full(problem.size - problem.fixed, np.inf)
     """The roots at which the rule was last found fine enough."""
     length, gain = 1.0, np.inf
@@ -67,14 +88,14 @@ def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
         if stale and (gain < _NEAR or length < 0.2):
             tested = roots
             if length < 1:
-                point = likelihood.at(point.coefficients)
+                point = at(point.coefficients)
             if likelihood.refine(point):
-                point, length = likelihood.at(point.coefficients, gain / 10), 1.0
+                point, length = at(point.coefficients, gain / 10), 1.0
                 continue
         if gain < CONVERGED or length < tol.SETTLED or np.abs(roots).max() > LARGEST_SD:
             break
         moved = point.coefficients + length * _shortened(problem, point, step)
-        trial = likelihood.at(moved, gain / 10) if problem.valid(moved) else None
+        trial = at(moved, gain / 10) if problem.valid(moved) else None
         # Within the rule's own error, the gradient is the better judge.
         if trial and (
             trial.llf > point.llf
@@ -83,13 +104,16 @@ def maximise(likelihood: Nested, start: Array) -> tuple[Point, float]:
             point, length = trial, min(1.0, 3 * length)
         else:
             length /= 3
-    return (point if length == 1 else likelihood.at(point.coefficients)), gain
+    return (point if length == 1 else at(point.coefficients)), gain
 
 
-def settled(likelihood: Nested, point: Point) -> tuple[Point, Array]:
+def settled(likelihood: Nested, point: Point, blocks: Blocks) -> tuple[Point, Array]:
     """The optimum after a last step, with its observed information; and which entries of the roots rest at 0."""
-    problem, information = likelihood.problem, likelihood.information(point)
-    point = replace(point, information=information)
+    problem = likelihood.problem
+    if problem.margins.penalised:
+        point = likelihood.at(point.coefficients)
+    information = likelihood.information(point)
+    point = _penalised(replace(point, information=information), problem.margins, blocks)
     step, gain = newton_step(point)
     if gain < 100 * CONVERGED and np.abs(step).max() < 0.1 and problem.valid(point.coefficients + step):
         point = replace(point, coefficients=point.coefficients + step, llf=point.llf + gain)
@@ -99,4 +123,4 @@ def settled(likelihood: Nested, point: Point) -> tuple[Point, Array]:
     for factor in problem.factors:
         i, j = factor.free
         zero[factor.places] = small[factor.places] & small[factor.places[i == j]][j]
-    return replace(point, coefficients=np.where(zero, 0, point.coefficients)), zero
+    return replace(point, coefficients=np.where(zero, 0, point.coefficients), information=information), zero

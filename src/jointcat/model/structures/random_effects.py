@@ -47,8 +47,10 @@ class RandomEffects(Structure):
     """The fields of each `Bar`."""
     columns: tuple[tuple[int, str, int, str, int, tuple[float, ...]], ...] = ()
     """The fields of each `Effect`, once the data are known."""
+    sizes: tuple[tuple[int, int, tuple[int, ...]], ...] = ()
+    """For each factor: its levels, those less the regression's columns that are constant in them, and the factors in it."""
     known: tuple[int, ...] = ()
-    """The effects whose values are parameters, as for one cluster, so that `spread` leaves them out."""
+    """The effects whose values are parameters, as for one cluster, and are not averaged over."""
 
     @property
     def code(self) -> str:
@@ -208,6 +210,13 @@ class RandomEffects(Structure):
         if value == 0:
             return f"The {what} varies with {factor} no more than chance and the other terms explain."
         return f"For 95% of the levels of {factor}, the {what} lies within {1.96 * value:.3g} of its mean."
+
+
+def structure_of(association: Association) -> RandomEffects:
+    """That of a mixed model."""
+    structure = association.parts[0]
+    assert isinstance(structure, RandomEffects)
+    return structure
 
 
 def root_of(moves: Array, covariance: Array) -> Array:
