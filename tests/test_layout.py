@@ -32,7 +32,7 @@ LAYERS = [
     ("render",),
     ("saved",),
     ("results",),
-    ("tables", "scores"),
+    ("tables", "scores", "planning"),
     ("selection",),
     ("report",),
     ("api",),
