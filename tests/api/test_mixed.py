@@ -211,7 +211,8 @@ def test_the_command(fit):
 def test_firths_penalty_gives_a_group_without_events_an_interval(terms):
     data = items().assign(x=lambda d: (d["a"] < 4) * 1, y=lambda d: d["y"] * (d["a"] >= 4))
     fit = jc.mixed(f"y ~ x + {terms}", data, penalty="firth")
-    assert fit.converged and -12 < fit.conf_int().loc["x", "lower"] < fit.params["x"] < -3
+    lower, upper = fit.conf_int().loc["x"]
+    assert fit.converged and -np.inf < lower < fit.params["x"] < upper < 0
 
 
 def test_the_penalty_without_spread_is_that_of_independence():

@@ -102,6 +102,8 @@ def _limits(
     # One response's information on a shift is (1 - sum p^3) / 3 under the logit (Whitehead 1993).
     noise = LINKS[fit.model.margins.link].variance / LINKS["logit"].variance * 3 / (1 - (shares**3).sum())
     typical = np.tensordot(_forms(structure), _covariance(fit, structure, fit.theta)).mean(1)
+    # Given the effects, responses are more certain, and so say less (Zeger, Liang and Albert 1988).
+    noise *= np.sqrt(1 + typical.sum() / LINKS[fit.model.margins.link].variance)
     levels, spare = np.array([own[:2] for own in structure.sizes]).T
     inside = [sum(typical[j] / levels[j] for j in own) for _, _, own in structure.sizes]
     c = (levels * (noise / fit.study.nobs + np.array(inside)))[factors] * scale

@@ -70,12 +70,15 @@ class Structure(ABC):
         Superpositions nest by layer, the lowest outermost: N is 1, classes are 2, and chains are 3.
     setting : str
         Whom the parameters of a structure inside this one describe, such as "Within a class".
+    heading : str
+        What a summary calls its parameters.
     population_slots : tuple of str
         The slots that `population` reads.
     """
 
     layer: ClassVar[int] = 3
     setting: ClassVar[str] = ""
+    heading: ClassVar[str] = "Association"
     population_slots: ClassVar[tuple[str, ...]] = ()
 
     @property

@@ -1,7 +1,7 @@
 """The result of a mixed model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,7 +21,7 @@ from jointcat.model.structures.random_effects import structure_of
 from jointcat.predict.random_effects import KnownRecord, LevelEffects
 from jointcat.predict.simulation import simulate
 from jointcat.render import plot_style as plotting
-from jointcat.render.document import Document, Heading, Text
+from jointcat.render.document import Document, Text
 from jointcat.render.phrases import confidence
 from jointcat.results.check import Check
 from jointcat.results.description import describe
@@ -330,9 +330,7 @@ class MixedFit(Regression):
             "integration": _integration(fit),
             "variance_partition": self.variance_partition(alpha).reset_index(),
         }
-        return _headed(
-            describe(fit, fit.method.title, facts, list(map(Text, closing)), self.notices, values, alpha)
-        )
+        return describe(fit, fit.method.title, facts, list(map(Text, closing)), self.notices, values, alpha)
 
     def __repr__(self) -> str:
         return f"<MixedFit {self.formula!r}, llf {self.llf:.3f}>"
@@ -353,15 +351,10 @@ class KnownCluster(Regression):
     def _describe(self, alpha: float = 0.05) -> Document:
         fit = self._record
         facts = [f"Probabilities and their differences are for {fit.words}.", _errors(fit.whole)]
-        return _headed(describe(fit, fit.method.title, facts, [], self.notices, {}, alpha))
+        return describe(fit, fit.method.title, facts, [], self.notices, {}, alpha)
 
     def __repr__(self) -> str:
         return f"<KnownCluster {self._record.words} of {self.formula!r}>"
-
-
-def _headed(document: Document) -> Document:
-    body = [Heading("Random effects") if part == Heading("Association") else part for part in document.body]
-    return replace(document, body=body)
 
 
 def _integration(fit: MixedRecord) -> str:

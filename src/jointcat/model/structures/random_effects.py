@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -48,7 +48,8 @@ class RandomEffects(Structure):
     columns: tuple[tuple[int, str, int, str, int, tuple[float, ...]], ...] = ()
     """The fields of each `Effect`, once the data are known."""
     sizes: tuple[tuple[int, int, tuple[int, ...]], ...] = ()
-    """For each factor: its levels, those less the regression's columns that are constant in them, and the factors in it."""
+    """For each factor: its levels, those less the columns that are constant in them, and the factors in it."""
+    heading: ClassVar[str] = "Random effects"
     known: tuple[int, ...] = ()
     """The effects whose values are parameters, as for one cluster, and are not averaged over."""
 
