@@ -101,7 +101,7 @@ def calibration(studies=400, *chosen):
             shares = ", ".join(f"{term} {auto:.1%} ({own:.1%})" for term, auto, own in table.itertuples())
             print(f"{name}: {shares}; {failed} of {studies} failed", flush=True)
             low |= table["auto"].min() < LEAST_COVERAGE
-    return low
+    return int(low)
 
 
 def problems():
