@@ -35,6 +35,7 @@ docs: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.mixed speed
 	$(BIN)/python -m benchmarks.diagnosis speed
 
 stress: setup
@@ -47,6 +48,7 @@ calibration: setup
 	$(BIN)/python -m benchmarks.transitions
 	$(BIN)/python -m benchmarks.imputation 150
 	$(BIN)/python -m benchmarks.icc_coverage
+	$(BIN)/python -m benchmarks.mixed calibration
 	$(BIN)/python -m benchmarks.diagnosis alarms coverage
 
 power: setup

@@ -6,6 +6,7 @@ from .api.describe import describe as describe
 from .api.fit import fit as fit
 from .api.gee import gee as gee
 from .api.load import load as load
+from .api.mixed import mixed as mixed
 from .api.pool import pool as pool
 from .api.power import power as power
 from .api.select import select as select
@@ -58,6 +59,8 @@ from .results.bootstrap import Bootstrap as Bootstrap
 from .results.check import Check as Check
 from .results.fit import Fit as Fit
 from .results.gee import GeeFit as GeeFit
+from .results.mixed import KnownCluster as KnownCluster
+from .results.mixed import MixedFit as MixedFit
 from .results.pooled import PooledFit as PooledFit
 from .results.posterior.base import BasePosterior as BasePosterior
 from .results.posterior.check import PredictiveCheck as PredictiveCheck
@@ -97,5 +100,7 @@ from .tables.square.matched import Matched as Matched
 from .tables.square.matched import matched as matched
 from .tables.square.result import Square as Square
 from .tables.square.square import square as square
+from .vocabulary import Noun as Noun
+from .vocabulary import Vocabulary as Vocabulary
 
 __version__: str

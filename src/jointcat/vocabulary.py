@@ -25,14 +25,30 @@ _ENDINGS = ((r"(?<=..)ies$", "y"), (r"(ss|x|(?<!a)ch|sh|(?<![ao])us)es$", r"\1")
 
 
 class Noun(NamedTuple):
-    """A noun in both numbers."""
+    """A noun in both numbers.
+
+    Attributes
+    ----------
+    one, many : str
+        The singular and the plural.
+    """
 
     one: str
     many: str
 
     @classmethod
     def of(cls, plural: str) -> Self:
-        """From a plural, or from both forms as in "appendix/appendices"."""
+        """Make one from its plural.
+
+        Parameters
+        ----------
+        plural : str
+            Or both forms, as in "appendix/appendices".
+
+        Returns
+        -------
+        Noun
+        """
         one, slash, many = (part.strip() for part in plural.partition("/"))
         if slash:
             return cls(one, many)
@@ -47,35 +63,86 @@ class Noun(NamedTuple):
         return f"an {self.one}" if vowel else f"a {self.one}"
 
     def counted(self, n: float) -> str:
-        """Such as "2,049 people"."""
+        """Write such as "2,049 people".
+
+        Parameters
+        ----------
+        n : float
+            The number.
+
+        Returns
+        -------
+        str
+        """
         return f"{n:,.0f} {self.one if n == 1 else self.many}"
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The plain words, unless a study has its own."""
+    """A study's own words, which a `Structure` finds in its `Shape`. By default they are the plain ones.
+
+    Attributes
+    ----------
+    cluster, group, unit : Noun
+        What each is called.
+    names : dict
+        The names of columns, terms and coefficients.
+    levels : dict
+        The names of the response's levels, by their text.
+    time : str
+        The unit of measure of the times, such as "days".
+    """
 
     cluster: Noun = field(default=Noun("cluster", "clusters"))
     group: Noun = field(default=Noun("group", "groups"))
     unit: Noun = field(default=Noun("unit", "units"))
     names: Mapping[str, str] = field(default_factory=dict)
-    """Those of columns, terms and coefficients."""
     levels: Mapping[str, str] = field(default_factory=dict)
-    """Those of the response's levels, by their text."""
     time: str = ""
-    """The unit of measure of the times, such as "days"."""
 
     def listing(self, names: Iterable[str], most: int = 12) -> str:
-        """Columns, terms or coefficients in a sentence. One that has no other name stands in quotes."""
+        """List columns, terms or coefficients. One that has no other name stands in quotes.
+
+        Parameters
+        ----------
+        names : iterable of str
+            As the formula or the fit has them.
+        most : int
+            More are cut short.
+
+        Returns
+        -------
+        str
+        """
         shown = [self.names.get(name) or listing([name]) for name in names]
         return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
     def level(self, level: object) -> str:
-        """A level of the response."""
+        """Name a level of the response.
+
+        Parameters
+        ----------
+        level : object
+            As the data have it.
+
+        Returns
+        -------
+        str
+        """
         return self.levels.get(str(level), str(level))
 
     def apart(self, gap: float) -> str:
-        """Such as "7 days apart"."""
+        """Write such as "7 days apart".
+
+        Parameters
+        ----------
+        gap : float
+            A difference of times.
+
+        Returns
+        -------
+        str
+        """
         return f"{gap:.3g} {self.time} apart" if self.time else f"{gap:.3g} apart in time"
 
 

@@ -28,7 +28,7 @@ def test_curves(fit):
     ax = plt.subplots()[1]
     assert fit.plot_probabilities("dose", by="sex", at={"arm": "a"}, ax=ax) is ax
     x, y = ax.lines[5].get_data()
-    assert ax.lines[5].get_label() == "Sex m, 2"
+    assert ax.lines[5].get_label() == "Sex m, grade = 2"
     assert (x[0], x[-1]) == (DATA["dose"].min(), DATA["dose"].max())
     assert_allclose(y, fit.predict(DATA[: len(x)].assign(dose=x, sex="m", arm="a"))[2])
 

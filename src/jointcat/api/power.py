@@ -83,7 +83,7 @@ def power(
     >>> import jointcat as jc
     >>> clinics = jc.Design(["0", "1"], size=50, icc=0.05)
     >>> round(jc.power(clinics, control=0.2, treated=0.12, clusters=30).power, 2)
-    0.62
+    0.63
     >>> jc.power(clinics, control=0.2, treated=0.12, power=0.9).clusters
     60
     """

@@ -32,6 +32,10 @@ def wald_table(fit: Record, alpha: float) -> pd.DataFrame:
         statistic[own] = wald_statistic(values[own], se[own], null[own], scale)
         ends[own] = interval(values[own], se[own], scale, alpha, df[own])
     ends = np.maximum(ends, [[p.limits[0]] for p in parameters])
+    if (known := fit.components(alpha)) is not None:
+        # A variance near 0 has a better interval than Wald's.
+        for name, low, high in zip(known.index, known["lower"], known["upper"], strict=True):
+            ends[np.array(fit.model.names) == name] = low, high
     p = p_values(statistic, df)
     if fit.model.margins.penalised:
         own = np.flatnonzero(np.isfinite(se[: fit.model.margins.size]))

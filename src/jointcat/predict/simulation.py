@@ -69,8 +69,8 @@ def draw(model: Model, theta: Array, table: Table, rng: Seed) -> Array:
     """A level's code, or -1 after dropout, for each row of a table whose clusters are not collapsed."""
     kernel, generator = model.kernel, seeded(rng)
     y = np.full(len(table.cluster), -1)
-    for block in model.sized(table.clusters.blocks):
-        state, present = model.at(theta, block), block.present
+    for state in model.drawn_states(theta, table, generator):
+        block, present = state.block, state.block.present
         drawn = kernel.draw(state.mu, state.values, block, generator)
         if isinstance(kernel, DropoutKernel):
             if (block.group_sums(1 * present)[present] < kernel.units).any():

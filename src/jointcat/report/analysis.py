@@ -36,8 +36,8 @@ class Analysis(Result):
     >>> analysis = jc.analyze("wheeze ~ age", wheeze, cluster="id", unit="age", associations=["I", "gaussian"])
     >>> analysis.table["association"].tolist()
     ['gaussian', 'I']
-    >>> analysis.findings[0]
-    'Higher age goes with a lower chance of wheeze. Odds ratio 0.89 (95% CI 0.82 to 0.97) per year; p = 0.009.'
+    >>> analysis.findings[0].split(". ")[:2]
+    ['Higher age goes with a lower chance of wheeze', 'Each year goes with about 11% lower odds (2.8% to 18%)']
     """
 
     _subject: Subject

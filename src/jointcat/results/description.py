@@ -85,7 +85,8 @@ def _parameters(fit: Record, alpha: float) -> tuple[list[Element], dict[str, Any
             body.append(Table.of(shown, "Tests of whole terms", index=False))
     for part in ("association", "dropout"):
         if len(rows := table[table["part"] == part]):
-            body += [Heading(part.capitalize()), estimates(rows, alpha)]
+            heading = "Dropout" if part == "dropout" else fit.model.association.parts[-1].heading
+            body += [Heading(heading), estimates(rows, alpha)]
     if test := fit.no_association:
         body.append(Text(f"The test of no association ({p_phrase(test[1])}) is by the likelihood ratio."))
     return body, common

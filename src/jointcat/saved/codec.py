@@ -16,6 +16,7 @@ from jointcat.data.design import Design
 from jointcat.data.digest import Counts, Digest, Profile
 from jointcat.data.expressions import Use
 from jointcat.data.levels import Labels
+from jointcat.data.random_terms import MixedSpecification
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.survey import Survey
 from jointcat.errors import ModelError, Notice
@@ -37,7 +38,7 @@ from jointcat.vocabulary import Noun, Vocabulary
 _RECORDS: list[type] = [
     Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
-    Text, Uncertainty, Noun, Vocabulary,
+    Text, Uncertainty, MixedSpecification, Noun, Vocabulary,
 ]  # fmt: skip
 _SIMPLE: dict[str, Any] = {
     "float": float,

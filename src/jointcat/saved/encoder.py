@@ -19,7 +19,7 @@ class Encoder:
 
     terms: str
     column_names: tuple[str, ...]
-    transforms: Mapping[str, Any]
+    transform_state: Mapping[str, Any]
     levels: Mapping[str, list[Any]]
     """Of each expression that is a factor."""
 
@@ -47,7 +47,7 @@ class Encoder:
             self.formula,
             na_action="ignore",
             output="numpy",
-            transform_state=dict(self.transforms),
+            transform_state=dict(self.transform_state),
             encoder_state=encoders,
         )
         matrix = spec.get_model_matrix(rows, context=context)
