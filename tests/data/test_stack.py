@@ -47,7 +47,7 @@ def test_stack_joins_columns_of_unlike_types():
     assert long["y"].tolist() == ["bad", "mild", "None", "bad"]
     assert long["n"].dropna().tolist() == [2**60 + 1, 2, 3]
     assert (long["A"].tolist(), long["cluster"].tolist()) == ([5, 5, 6, 6], [1, 1, 2, 2])
-    assert long.attrs == wide.attrs
+    assert long.attrs == wide.attrs | {"stacked": {"y": ["r", "l"], "n": ["a", "b"]}}
 
 
 @pytest.mark.parametrize(

@@ -254,7 +254,8 @@ def _lead(effects: Effects, effect: Effect, rows: Sequence[Row]) -> str:
     if compared.form == "curve":
         whole = len(rows) == len(compared.values) - 1 and not compared.within and not rows[0].event
         moves = sizes.course(effects, [row.size for row in rows]) if whole else ""
-        return f"{subject} {moves or 'changes'} with {name}, along a curve."
+        ends = f" from {compared.values[0]} to {compared.values[-1]}" if moves else ""
+        return f"{subject} {moves or 'changes'} with {name}, along a curve{ends}."
     return f"{subject} differs {'by' if compared.form == 'levels' else 'with'} {name}."
 
 

@@ -23,7 +23,7 @@ HARMLESS = "This does not change the findings."
 _HARMLESS = ("set-aside", "time-unused", "empty-level", "empty-unit", "unit-scales", "no-gee", "unclustered")
 _ODDITIES = {
     "boundary": "the best fit lies at a limit of what the model can describe",
-    "unbounded": "a parameter has no finite estimate, as when a hidden class never shows some level",
+    "unbounded": "a parameter has no finite estimate, as when some combination of levels never occurs",
     "not-identified": "the data cannot tell some parameters apart",
 }
 

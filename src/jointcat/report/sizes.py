@@ -85,7 +85,18 @@ def chances(effects: Effects, effect: Effect, events: int) -> Chances | None:
         return None
     values = covariates.levels.get(name) or covariates.round_values(name, 3)
     if effect.compared.form == "line":
-        values = [values[0], values[-1]]
+        # A number with few values lists its rare ones too.
+        bulk = np.quantile(
+            covariates.frame[name], [0.05, 0.95], weights=covariates.weight, method="inverted_cdf"
+        )
+        inside = [value for value in values if bulk[0] <= value <= bulk[1]]
+        values = (
+            [inside[0], inside[-1]]
+            if len(inside) > 1
+            else bulk.tolist()
+            if np.ptp(bulk)
+            else values[:: len(values) - 1]
+        )
     if len(values) > _MOST_VALUES:
         return None
     outcome = chosen_outcome(effects, events)

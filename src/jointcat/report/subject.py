@@ -23,7 +23,7 @@ from jointcat.render.term_names import vocabulary
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault, linked
-from jointcat.report.notices import analysis_notices, disagreement, with_bearing
+from jointcat.report.notices import HARMLESS, analysis_notices, disagreement, with_bearing
 from jointcat.selection.ranking import Ranking
 from jointcat.vocabulary import Vocabulary
 
@@ -134,7 +134,8 @@ class Subject:
         if self.units_differ:
             found = [self._units_notice() if n.kind == "association-misfit" else n for n in found]
         found += disagreement(self.effects, self.gee_effects) if self.gee_effects else ()
-        return tuple(with_bearing(self.fit, notice) for notice in found)
+        said = (with_bearing(self.fit, notice) for notice in found)
+        return tuple(sorted(said, key=lambda notice: notice.endswith(HARMLESS)))
 
     @cached_property
     def units_differ(self) -> bool:
