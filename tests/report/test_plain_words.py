@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jointcat as jc
 from benchmarks.studies import graded, trial
+from benchmarks.traps import four_treated
 from jointcat.cli import main
 from jointcat.data.where import in_words
 
@@ -75,3 +77,15 @@ def test_a_survey_of_one_row_a_person_needs_no_cluster():
         jc.gee("y ~ treated", data)
     with pytest.raises(jc.ModelError, match="mixed"):
         jc.gee("y ~ treated + (1 | id)", data)
+
+
+def test_a_factor_that_sites_lie_within_is_said_to_hold_for_those_sites():
+    data = pd.read_csv(shared.path("cases/nested_sites.csv"))
+    for formula in ("y ~ arm + site", "y ~ site + arm"):
+        assert said(formula, data, cluster="id").count("average over its own values of site") == 1
+
+
+def test_a_surveys_sampling_units_keep_their_name_whatever_the_nouns():
+    data = four_treated(40, np.random.default_rng(0))
+    text = said("y ~ treated", data, cluster="id", survey=jc.Survey("w"), nouns=["villages", "people"])
+    assert "as few sampling units inform it" in text

@@ -51,7 +51,7 @@ def data_notices(
         if design.dropped and not name.startswith("dropout"):
             text = (
                 f"Aliased columns were dropped from the model for {name}: {listing(design.dropped)}. They are "
-                "collinear with other columns, or belong to an empty cell, so their effects cannot be estimated."
+                "collinear with other columns, or belong to an empty cell, so they have no coefficient."
             )
             notices.append(Notice("aliased", text))
         notices += _factor_notices(frame, design)

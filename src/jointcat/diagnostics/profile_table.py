@@ -57,7 +57,7 @@ def goodness(fit: Record, blocks: Blocks) -> Goodness | None:
 def _cells(block: Block, f: Array, named: bool) -> tuple[Array, Array, Array, Array]:
     """Each cluster's stratum and cell as hashes, and the logs of its cell's profiles and its stratum's cells.
 
-    `f` (q, n) counts each unit's levels. Unnamed units with equal covariates cannot be answered apart, so a cell joins
+    `f` (q, n) counts each unit's levels. Unnamed units with equal covariates cannot be told apart, so a cell joins
     all the orders of their responses.
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]

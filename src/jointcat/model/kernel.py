@@ -75,7 +75,7 @@ class Kernel(ABC):
     composite : bool
         True where `density` is a pairwise likelihood.
     on_predictor : bool
-        True for a kernel that works on the linear predictors (f - 1, q, n), as a mixed model does. It finds them in
+        True for a kernel that works on the linear predictors (f - 1, q, n). It finds them in
         ``values["predictor"]``, and gives its derivative by them under that name in `Density.by_values`.
     """
 

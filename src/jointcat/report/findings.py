@@ -8,6 +8,7 @@ import numpy as np
 from jointcat.data.design import formula_variables
 from jointcat.diagnostics.verdicts import LEVEL, failed
 from jointcat.io.spelling import number
+from jointcat.predict.effects import covariates_of
 from jointcat.render.document import Table, Text
 from jointcat.render.phrases import capital, counted, p_phrase, series
 from jointcat.report import methods, sizes
@@ -93,7 +94,21 @@ def _explained(subject: Subject, effect: Effect, text: Text) -> Iterator[Text | 
     else:
         size = sizes.size_in_words(effects, effect, _who(effects, effect)) if len(effect.rows) == 1 else ""
         before = " ".join(filter(None, [size, sizes.chance_sentence(subject, effect), text.text]))
-        yield replace(text, text=before, after=verdict)
+        yield replace(
+            text, text=before, after=" ".join(filter(None, [_over_inner(subject, effect), verdict]))
+        )
+
+
+def _over_inner(subject: Subject, effect: Effect) -> str:
+    """A factor that others lie within has an effect only as an average over those."""
+    covariates, name = covariates_of(subject.fit), effect.compared.name
+    if name not in covariates.nested:
+        return ""
+    inner = [
+        other for other in covariates.nested if len(covariates.levels[other]) > len(covariates.levels[name])
+    ]
+    names = series([subject.words.name(other) for other in inner])
+    return f"Each is an average over its own values of {names}, and holds for those only." if inner else ""
 
 
 def _who(effects: Effects, effect: Effect) -> str:

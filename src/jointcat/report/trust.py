@@ -30,7 +30,7 @@ _DOUBTS = {
     "unsettled": "Some effects are unsettled: two methods disagree, and the data cannot say which is right.",
     "few-degrees": "Very few {clusters} inform some effects, so their intervals are very wide.",
     "few-clusters": "There are too few {clusters} for these standard errors, so the intervals may be too narrow.",
-    "aliased": "Some effects cannot be answered apart in these data.",
+    "aliased": "Some effects cannot be told apart in these data.",
     "odd-label": "Some labels in the data look like mistakes, and were analysed as they stand.",
 }
 
