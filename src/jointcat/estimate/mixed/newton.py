@@ -90,7 +90,10 @@ def maximise(likelihood: Nested, start: Array, blocks: Blocks) -> tuple[Point, f
             if length < 1:
                 point = at(point.coefficients)
             if likelihood.refine(point):
-                point, length = at(point.coefficients, gain / 10), 1.0
+                # The finer rule costs most, so it starts where the coarse one points.
+                ahead = point.coefficients + _shortened(problem, point, step)
+                trusted = length == 1 and gain > CONVERGED and problem.valid(ahead)
+                point, length = at(ahead if trusted else point.coefficients, gain / 10), 1.0
                 continue
         if gain < CONVERGED or length < tol.SETTLED or np.abs(roots).max() > LARGEST_SD:
             break
