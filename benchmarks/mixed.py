@@ -2,11 +2,15 @@
 
 python -m benchmarks.mixed calibration [STUDIES [CELL ...]]
 python -m benchmarks.mixed speed
+
+The peers are R's ordinal, and glmm and gpboost in the Python that PEERS_PYTHON names, by default this one. One that is
+absent is skipped.
 """
 
+import os
+import subprocess
 import sys
 import time
-import tracemalloc
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +19,8 @@ import numpy as np
 import pandas as pd
 
 import jointcat as jc
+from benchmarks.timing import absent, in_r, peak_memory, row
+from jointcat.data.random_terms import bars_of
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 TRUTH = {"between": 0.5, "within": 0.5}
@@ -104,40 +110,103 @@ def calibration(studies=400, *chosen):
     return int(low)
 
 
-def problems():
-    def read(name):
-        return pd.read_csv(SHARED / f"{name}.csv")
+_CLMM = """
+library(ordinal)
+d${y} <- ordered(d${y})
+for (name in c({factors})) d[[name]] <- factor(d[[name]])
+took <- system.time({{fit <- clmm({formula}, data = d); errors <- vcov(fit)}})
+cat(sum(took[1:2]), fit$beta[["{term}"]])
+"""
+_PYTHON = """
+import sys, time, pandas, {package}
+d, times = pandas.read_csv(sys.stdin), []
+while len(times) < 10 and sum(times) < 1.5:
+    start = time.process_time()
+    {work}
+    times.append(time.process_time() - start)
+print(min(times), estimate)
+"""
+_WORK = {
+    "glmm": "estimate = glmm.fit(d, {formula!r}, 'binomial', nagq=25).beta[1]",
+    "gpboost": "fit = gpboost.GPModel('bernoulli_logit', d[{factors}], num_parallel_threads=1); "
+    "fit.fit(d[{y!r}], d.assign(one=1)[['one', {term!r}]]); estimate = fit.get_coef(std_err=True).iloc[0, 1]",
+}
 
-    yield "toenail", "y ~ treatment * time + (1 | id)", read("toenail")
-    yield (
-        "smoking_schools",
-        "knowledge ~ before + curriculum * tv + (1 | school/classroom)",
-        read("smoking_schools"),
+
+def peer(package, formula, data, term):
+    """A peer's CPU seconds and its estimate of the first term, or None where it is absent."""
+    y, factors = formula.split()[0], [name for bar in bars_of(formula) for name in bar.factor]
+    fields = {"formula": formula, "y": y, "term": term}
+    if package == "ordinal":
+        return in_r(package, _CLMM.format(factors=repr(factors)[1:-1], **fields), data)
+    python = os.environ.get("PEERS_PYTHON", sys.executable)
+    if subprocess.run([python, "-c", f"import {package}"], capture_output=True).returncode:
+        return None
+    script = _PYTHON.format(package=package, work=_WORK[package].format(factors=factors, **fields))
+    run = subprocess.run(
+        [python, "-c", script], input=data.to_csv(index=False), capture_output=True, text=True, check=True
     )
-    patients = read("schizophrenia").assign(root=lambda d: d["week"] ** 0.5)
-    yield "schizophrenia", "severity ~ drug * root + (root | id)", patients
-    yield "gradings", "grade ~ quality + (1 | image) + (1 | rater)", read("gradings")
-    yield "aggression", "answer ~ anger + sex + situation + (1 | person) + (1 | item)", read("aggression")
-    lectures = read("lectures").assign(good=lambda d: (d["rating"] > 3) * 1)
-    yield "lectures, binary", "good ~ service + (1 | student) + (1 | lecturer)", lectures
-    yield "lectures, five levels", "rating ~ service + (1 | student) + (1 | lecturer)", lectures
-    for clusters in (200, 2000):
-        cell = Cell(clusters, 12, groups=3)
-        yield f"nested, {clusters} clusters", cell.formula, cell.draw(np.random.default_rng(0))
+    seconds, estimate = map(float, run.stdout.splitlines()[-1].split())
+    return seconds, np.array([estimate])
+
+
+def timed(formula, data):
+    """CPU seconds from the frame to the intervals, the least of up to ten runs; and the fit."""
+    times = []
+    while len(times) < 10 and sum(times) < 1.5:
+        start = time.process_time()
+        fit = jc.mixed(formula, data)
+        fit.conf_int()
+        times.append(time.process_time() - start)
+    return min(times), fit
+
+
+def megabytes(formula, data):
+    return peak_memory(lambda: jc.mixed(formula, data))[0] / 1e6
+
+
+PROBLEMS = [
+    ("smoking_schools", "knowledge ~ before + curriculum * tv + (1 | school/classroom)", "ordinal", 0.1),
+    ("schizophrenia", "severity ~ root + drug + drug:root + (root | id)", "ordinal", 0.1),
+    ("gradings", "grade ~ quality + (1 | image) + (1 | rater)", "ordinal", 0.1),
+    ("aggression", "answer ~ anger + sex + situation + (1 | person) + (1 | item)", "ordinal", 0.1),
+    ("toenail", "y ~ time * treatment + (1 | id)", "glmm", 0.5),
+    ("lectures", "good ~ service + (1 | student) + (1 | lecturer)", "gpboost", 1),
+]
+"""The data, the formula, the peer, and the most that our time may be of the peer's."""
+_DERIVED = {"schizophrenia": "root = week ** 0.5", "lectures": "good = (rating > 3) * 1"}
+_PEERS = {"ordinal": "clmm, Laplace", "glmm": "glmm, 25 nodes", "gpboost": "GPBoost, Laplace"}
+
+
+def speed_rows():
+    for name, formula, package, limit in PROBLEMS:
+        if not (file := SHARED / f"{name}.csv").exists():
+            yield absent(name, _PEERS[package])
+            continue
+        data = pd.read_csv(file).eval(_DERIVED[name]) if name in _DERIVED else pd.read_csv(file)
+        (ours, fit), term = timed(formula, data), formula.split()[2]
+        if theirs := peer(package, formula, data, term):
+            # Laplace's method is biased, so this shows only that both fitted the same model.
+            agree = abs(theirs[1][0] - fit.params[term]) < fit.bse[term]
+            yield row(name, _PEERS[package], ours, theirs[0], limit, agree)
+        else:
+            yield absent(f"{name}: {ours:.3g} s", _PEERS[package])
+        if name == "lectures":
+            formula = formula.replace("good", "rating")
+            work, base = "lectures, five levels", theirs[0] if theirs else ours
+            against = "GPBoost, binary" if theirs else "itself, binary"
+            yield row(work, against, timed(formula, data)[0], base, 3, True)
+            yield row(work, "1 GB", megabytes(formula, data), 1000, 1, True, "MB")
+    formula, nested = Cell(200, 12, groups=3).formula, "Nested, 2,000 clusters"
+    large, small = (Cell(n, 12, groups=3).draw(np.random.default_rng(0)) for n in (2000, 200))
+    yield row(nested, "itself on 200", timed(formula, large)[0], timed(formula, small)[0], 12, True)
+    yield row(nested, "itself on 200", megabytes(formula, large), megabytes(formula, small), 12, True, "MB")
 
 
 def speed():
-    """CPU seconds from the frame to the intervals, the least of three runs where they are quick; and peak memory."""
-    for name, formula, data in problems():
-        times = []
-        while len(times) < 3 and sum(times) < 1.5:
-            start = time.process_time()
-            jc.mixed(formula, data).conf_int()
-            times.append(time.process_time() - start)
-        tracemalloc.start()
-        jc.mixed(formula, data)
-        print(f"{name}: {min(times):.3f} s, {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB", flush=True)
-        tracemalloc.stop()
+    print("| Work | Peer | jointcat | Peer's | Ratio | Target | |\n|---|---|---|---|---|---|---|")
+    met = list(speed_rows())
+    print(f"\n{sum(met)} of {len(met)} rows met or skipped.")
 
 
 if __name__ == "__main__":
