@@ -20,8 +20,11 @@ def test_reference(case):
     )
     if "stack" in case:
         data = jc.stack(data, case["stack"])
-    if case["data"] == "housing.csv":
-        # The reference counted the 159 missing responses as level 0.
+    if seen := case.get("without_missing"):
+        fit = jc.mixed(case["formula"], data, margins=case["margins"])
+        assert fit.llf == pytest.approx(seen["llf"], abs=0.01)
+        assert fit.params.to_dict() == pytest.approx(seen["params"], abs=0.005)
+        # The other values count the missing responses as level 0.
         data = data.fillna({"y": 0})
     fit = jc.mixed(case["formula"], data, margins=case.get("margins", "cumulative"))
     errors, crossed = fit.with_covariance("model").bse, case.get("crossed")
