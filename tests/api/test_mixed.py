@@ -234,4 +234,104 @@ def test_a_saved_fit_and_a_table_keep_the_components(tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(data[:4]), fit.predict(data[:4]))
     pd.testing.assert_frame_equal(loaded.variance_partition(), fit.variance_partition())
     pd.testing.assert_frame_equal(loaded.conf_int(), fit.conf_int(), rtol=0.01)
-    assert "sd[b, x]" in str(jc.table(fit, crude=True))
+    pd.testing.assert_frame_equal(loaded.conf_int(0.2).tail(3), fit.conf_int(0.2).tail(3))
+    with pytest.raises(jc.JointcatError, match="does not hold"):
+        loaded.random_effects("a")
+    with pytest.raises(jc.JointcatError, match="no ids"):
+        fit.given({"a": 3}).save(tmp_path / "known.json")
+    assert not (tmp_path / "known.json").exists()
+
+
+def test_a_crossed_table_names_its_factors_and_its_errors():
+    data = items(slope=1).rename(columns={"a": "image", "b": "rater"})
+    fit = jc.mixed("y ~ x + (1 | image) + (x | rater)", data)
+    table = jc.table(fit, labels={"x": "Contrast"})
+    text = " ".join(str(table).split())
+    assert table.to_frame()["covariate"].tolist()[-4:] == [
+        "SD of the intercept between images",
+        "SD of the intercept between raters",
+        "SD of the slope of contrast between raters",
+        "Correlation of the intercept and the slope of contrast, over raters",
+    ]
+    assert "Images analysed 40 Raters analysed 8" in text
+    assert "levels of image and of rater vary beyond it" in text and "robust" not in text
+    assert fit.df["sd[rater]"] == 7
+
+
+def test_crude_and_subgroup_effects_are_those_of_mixed_fits():
+    data = items().assign(g=lambda d: d["a"] % 2)
+    fit, alone, both = (jc.mixed(f"y ~ {x} + (1 | a) + (1 | b)", data) for x in ("x + g", "x", "x * g"))
+    crude = jc.table(fit, crude=True).to_frame().query("model == 'Crude' and covariate == 'x'")
+    assert crude[["estimate", "lower"]].dropna().to_numpy() == pytest.approx(
+        alone.odds_ratios()[["odds_ratio", "lower"]].to_numpy(), rel=1e-3
+    )
+    assert fit.subgroups("x", "g").table["estimate"].to_numpy() == pytest.approx(
+        np.exp(both.params[["x", "x:g"]].cumsum().to_numpy()), rel=1e-3
+    )
+
+
+def test_a_pooled_sd_has_the_interval_that_holds_near_zero(tmp_path):
+    data = items(people=12)
+    one, other = (jc.mixed("y ~ x + (1 | a)", own) for own in (data, items(3, people=12)))
+    assert one.conf_int().loc["sd[a]", "lower"] == 0 < one.params["sd[a]"]
+    pd.testing.assert_frame_equal(jc.pool([one, one]).conf_int().tail(1), one.conf_int().tail(1))
+    pooled = jc.pool([one, other])
+    pooled.save(tmp_path / "pooled.json")
+    for own in (pooled, jc.load(tmp_path / "pooled.json")):
+        row = jc.table(own).to_frame().iloc[-1]
+        assert row["estimate"] == pytest.approx((one.params + other.params)["sd[a]"] / 2)
+        assert row[["lower", "upper"]].tolist() == pytest.approx(pooled.conf_int().loc["sd[a]"].tolist())
+
+
+def test_each_nested_factor_has_its_icc():
+    data = items().assign(half=lambda d: d["b"] // 4, pair=lambda d: d["b"] // 2)
+    found = jc.mixed("y ~ (1 | a/half/pair)", data).icc()["estimate"]
+    # The balanced analysis of variance, from the responses up.
+    means = [data["y"], *(data.groupby(["a", *by])["y"].transform("mean") for by in (["pair"], ["half"], []))]
+    squares = (np.diff([*means, np.full(320, data["y"].mean())], axis=0) ** 2).sum(1) / [160, 80, 40, 39]
+    parts = np.diff(squares, prepend=0) / [1, 2, 4, 8]
+    assert found.to_numpy() == pytest.approx(1 - parts.cumsum()[:3] / parts.sum())
+    assert found.index[1:].tolist() == ["same a, same half, other pair", "same a, other half"]
+    with pytest.raises(jc.JointcatError, match="variance_partition"):
+        jc.mixed("y ~ (1 | a) + (1 | b)", data).icc()
+
+
+def test_an_inner_factor_is_the_same_under_either_name():
+    data = items().assign(top=lambda d: d["a"] // 4)
+    inner, slash, plus = (jc.mixed(f"y ~ {t}", data) for t in ("(1|a)", "(1|top/a)", "(1|top) + (1|a)"))
+    assert jc.compare(inner, slash)["p_value"][1] == pytest.approx(jc.compare(inner, plus)["p_value"][1])
+    halves = data.assign(a=data["a"] % 4)
+    assert jc.compare(inner.refit(halves), slash.refit(halves))["p_value"].isna().all()
+
+
+@pytest.mark.parametrize("terms", ["(1 | a)", "(1 | a/half)", "(1 | a) + (1 | b)"])
+def test_residuals_influence_and_validation(terms):
+    data = items().assign(half=lambda d: d["b"] // 4)
+    fit = jc.mixed(f"y ~ x + {terms}", data)
+    zero, z = fit.predict()[0], fit.residuals()
+    assert ((special.ndtr(z) > zero) == data["y"]).all() and z.equals(fit.residuals("marginal"))
+    steps = fit.influence()
+    worst = steps["cooks_distance"].idxmax()
+    moved = (fit.params - fit.refit(data[data["a"] != worst]).params)[:2]
+    assert steps.loc[worst, moved.index].to_numpy() == pytest.approx(moved.to_numpy(), abs=0.01)
+    held = fit.validate(2).predictions[1]
+    fold = data["a"].isin(data.loc[held == held[0], "a"])
+    assert fold.sum() == 160
+    assert held[fold].to_numpy() == pytest.approx(fit.refit(data[~fold]).predict(data[fold])[1].to_numpy())
+
+
+def test_the_command_saves_a_penalised_fit(tmp_path):
+    data, formula = items(), "y ~ x + (1 | a) + (1 | b)"
+    data.to_csv(file := tmp_path / "data.csv", index=False)
+    options = ["--penalty", "firth", "--save", str(tmp_path / "fit.json")]
+    result = CliRunner().invoke(jointcat, ["mixed", str(file), formula, *options])
+    assert result.exit_code == 0 and "Firth" in result.output
+    pd.testing.assert_frame_equal(
+        jc.load(tmp_path / "fit.json").conf_int(), jc.mixed(formula, data, penalty="firth").conf_int()
+    )
+
+
+@pytest.mark.parametrize("command", [["analyze"], ["gee"], ["fit", "--association", "I"]])
+def test_other_commands_point_to_mixed(command):
+    result = CliRunner().invoke(jointcat, [*command, "wheeze", "wheeze ~ age + (1 | id)"])
+    assert isinstance(result.exception, jc.JointcatError) and "jointcat mixed" in str(result.exception)

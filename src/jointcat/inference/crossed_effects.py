@@ -31,6 +31,8 @@ class _Levels(NamedTuple):
     copies: Array
     excess: Array
     """(k, k) of the squared scores over their expected value."""
+    places: Array
+    """Those of its variances among the coefficients."""
 
 
 def crossed_uncertainty(own: Uncertainty, working: Linearised) -> Uncertainty:
@@ -86,7 +88,7 @@ def _factors(working: Linearised) -> tuple[Array, list[_Levels]]:
         along = np.einsum("jp,jpq->jq", each, turn) * (h < WHOLE) / np.sqrt(1 - h.clip(None, WHOLE))
         each = np.einsum("jpq,jq->jp", turn, along)
         excess, turn = np.linalg.eigh((each.T * copies) @ each - expected)
-        found.append(_Levels(shares, copies, (turn * excess.clip(0)) @ turn.T))
+        found.append(_Levels(shares, copies, (turn * excess.clip(0)) @ turn.T, factor.places))
     return root, found
 
 
@@ -108,7 +110,9 @@ def _degrees(factors: list[_Levels], back: Array, covariance: Array, hypotheses:
         variances, axes = np.linalg.eigh(rows @ covariance @ rows.T)
         directions = back @ rows.T @ axes / np.sqrt(variances.clip(tol.UNDERFLOW))
         inverse = np.full(len(rows), 1 / max(factor.copies.sum() for factor in factors))
-        for shares, copies, excess in factors:
+        for shares, copies, excess, places in factors:
+            if rows[:, places].any():
+                inverse = np.maximum(inverse, 1 / (copies.sum() - 1))
             moved = shares @ directions
             own = (moved * directions).sum(1).clip(tol.UNDERFLOW)
             leverage = (moved * moved).sum(1) / own

@@ -30,6 +30,7 @@ from jointcat.inference.crossed_effects import crossed_uncertainty
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.likelihood import LikelihoodRecipe, LikelihoodRecord
 from jointcat.inference.recipe import Method
+from jointcat.inference.record import Record
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
 from jointcat.inference.status import likelihood_status
 from jointcat.inference.uncertainty import Uncertainty
@@ -100,6 +101,9 @@ class MixedRecipe(LikelihoodRecipe):
         model = Model(margins, Association((structure.of(study, margins),)), shape_of(study), study.designs)
         require_few(model.size)
         return MixedRecord.fitted(study, model, self.covariance)
+
+    def components(self, fit: Record, alpha: float) -> pd.DataFrame:
+        return component_table(fit, alpha)
 
 
 def _cluster(codes: list[Array]) -> int:
@@ -243,15 +247,20 @@ class MixedRecord(LikelihoodRecord):
         phrase = "by maximum likelihood, using adaptive quadrature"
         if outer:
             phrase += f" over {names[self.exact[0]]} and Laplace's method over {' and '.join(outer)}"
-        return Method("Mixed model", phrase + ",")
+        errors = ""
+        if self.covariance == "model":
+            errors = "model-based, and hold only if the random effects are as stated"
+        elif outer:
+            errors = (
+                f"the model's own, plus whatever the levels of {' and of '.join(names)} vary beyond it (with the CR2 "
+                "correction), with t on Satterthwaite's degrees of freedom"
+            )
+        return Method("Mixed model", phrase + ",", errors=errors)
 
     @property
     def influence(self) -> Array:
         result: Array = self.to_theta @ super().influence
         return result
-
-    def components(self, alpha: float) -> pd.DataFrame:
-        return component_table(self, alpha)
 
     def own_notices(self) -> Iterator[Notice]:
         if self.rule_error > _ROUGH * np.sqrt(max(max(self.structure.sizes)[0] / 1000, 1)):

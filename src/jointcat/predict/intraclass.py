@@ -5,6 +5,7 @@ McCulloch 1992, chapter 5). For arms alone this is the estimator of Donner and K
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from scipy import linalg, sparse
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.design import split_formula
+from jointcat.data.random_terms import level_codes, nested_order, split_bars
 from jointcat.data.study import Study
 from jointcat.data.trials import row_trials
 from jointcat.errors import ModelError, listing
@@ -105,8 +108,8 @@ class _Anova:
 
 
 def icc(fit: Record, alpha: float) -> pd.DataFrame:
-    """One row, or with groups one for pairs in the same group and one for pairs in different groups."""
-    anova, spec = _Anova.of(fit), fit.study.spec
+    """A row for the pairs that share each of the `_groups` but none within it, and one for those that share none."""
+    anova = _Anova.of(fit)
     table = fit.combined(lambda own: (anova if own is fit else _Anova.of(own)).table())
     estimate, se, df = table.to_numpy().T
     lowest = anova.lowest(estimate)
@@ -114,14 +117,39 @@ def icc(fit: Record, alpha: float) -> pd.DataFrame:
     width = 1 - lowest
     ends = lowest + width * interval((estimate - lowest) / width, se / width, "logit", alpha, df).T
     ends[:, estimate > 1 - tol.NEGLIGIBLE] = np.nan
-    same = f"same {', '.join(spec.cluster)}"
-    names = [f"{same}, {which} {spec.group}" for which in ("same", "other")] if len(table) > 1 else [same]
+    names = [f"same {', '.join(fit.study.spec.cluster)}"]
+    for group in _groups(fit.study):
+        names[:1] = [f"{names[0]}, {which} {group}" for which in ("same", "other")]
     columns = {"estimate": estimate.clip(-1, 1), "std_error": se, "lower": ends[0], "upper": ends[1]}
     return marked(fit, pd.DataFrame(columns, pd.Index(names, name="pair")))
 
 
+def _groups(study: Study) -> dict[str, Array]:
+    """What is nested in the clusters, from the outermost in, with a code at each used row.
+
+    Groups count only if they differ from both the responses and the clusters.
+    """
+    spec = study.spec
+    if spec.group:
+        responses = row_trials(study.used, spec.trials).sum() if spec.trials else len(study.used)
+        series = study.series
+        nested = len(np.unique(study.table.cluster[: len(series)])) < len(np.unique(series)) < responses
+        return {spec.group: series} if nested else {}
+    factors = list(dict.fromkeys(bar.factor for bar in split_bars(split_formula(spec.formula)[1])[1]))
+    codes = [level_codes(study, factor) for factor in factors]
+    if (order := nested_order(codes)) is None:
+        raise ModelError(
+            "With crossed factors, an analysis of variance within and between clusters would be biased. The shares of "
+            "variance_partition() are the correlations on the latent scale."
+        )
+    return {
+        ":".join(name for name in factors[i] if name not in factors[outer]): codes[i]
+        for outer, i in pairwise(order)
+    }
+
+
 def _strata(fit: Record) -> list[_Stratum]:
-    """Groups are a stratum only if they differ from both the responses and the clusters."""
+    """From the responses up to the clusters."""
     study, blocks = fit.study, fit.study.blocks
     row = np.concatenate([block.row[block.observed] for block in blocks])
     count = np.concatenate([block.count[block.observed] for block in blocks])
@@ -134,9 +162,7 @@ def _strata(fit: Record) -> list[_Stratum]:
     residual, basis = _residuals(fit, count * study.cluster_weights[cluster])
     rows, each = np.arange(len(row)), count / trials
     strata = [_Stratum(rows, rows, trials, each, each[:, None] * residual, each[:, None] * basis)]
-    group = study.series[row]
-    nested = cluster.max() + 1 < len(np.unique(group)) < trials.sum()
-    for codes in (group, cluster) if nested else (cluster,):
+    for codes in (*(group[row] for group in reversed(_groups(study).values())), cluster):
         _, first, cell = np.unique(codes, return_index=True, return_inverse=True)
         total = sparse.csr_array((count, (cell, rows)))
         strata.append(

@@ -213,5 +213,5 @@ class KnownRecord(Record):
         result: Array = self.jacobian @ self.whole.influence
         return result
 
-    def components(self, alpha: float) -> pd.DataFrame:
+    def components(self, alpha: float) -> pd.DataFrame | None:
         return self.whole.components(alpha)

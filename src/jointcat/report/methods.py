@@ -9,7 +9,8 @@ from jointcat.inference.bias_notices import CAUSES
 from jointcat.inference.record import Record
 from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
-from jointcat.render.nouns import RATERS
+from jointcat.model.structures.random_effects import Effect, RandomEffects
+from jointcat.render.nouns import RATERS, noun_of
 from jointcat.render.phrases import capital, counted, series
 from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
@@ -67,6 +68,49 @@ def association_name(fit: Record) -> str:
     """Such as "2 latent classes"."""
     parts = tuple(part for part in fit.model.association.parts if not isinstance(part, Dropout))
     return Association(parts).name
+
+
+def _random_effects(fit: Record) -> RandomEffects | None:
+    return next((part for part in fit.model.association.parts if isinstance(part, RandomEffects)), None)
+
+
+def _factor_nouns(structure: RandomEffects, words: Wording) -> list[str]:
+    """Such as "classes within schools", or "levels of site" where a column names nothing, or the same as another."""
+    columns = dict.fromkeys(name for factor in structure.factors for name in factor)
+    nouns = {name: noun_of(name, {}) for name in columns}
+    if len(cluster := words.spec.cluster) == 1 and words.cluster.one != "cluster":
+        nouns[cluster[0]] = words.cluster
+    many = {
+        name: noun.many if noun and [*nouns.values()].count(noun) == 1 else f"levels of {words.name(name)}"
+        for name, noun in nouns.items()
+    }
+    return [" within ".join(many[name] for name in reversed(factor)) for factor in structure.factors]
+
+
+def other_factors(fit: Record, words: Wording) -> list[tuple[str, int]]:
+    """The noun and the number of the levels of each random factor but the clusters."""
+    if not (structure := _random_effects(fit)):
+        return []
+    each = zip(structure.factors, _factor_nouns(structure, words), structure.sizes, strict=True)
+    return [(noun, size[0]) for factor, noun, size in each if factor != fit.study.spec.cluster]
+
+
+def component_names(fit: Record, words: Wording) -> dict[str, str]:
+    """Such as "SD between schools" for `sd[school]`."""
+    if not (structure := _random_effects(fit)):
+        return {}
+    effects, nouns = structure.effects, _factor_nouns(structure, words)
+    levels = {str(level): words.level(level) for level in fit.levels}
+
+    def what(effect: Effect) -> str:
+        own = "the intercept" if effect.column == "Intercept" else f"the slope of {words.name(effect.column)}"
+        return f"{own} for {words.response} {levels[effect.level]}" if effect.level else own
+
+    plain = all(what(effect) == "the intercept" for effect in effects)
+    names = [f"SD {'' if plain else f'of {what(e)} '}between {nouns[e.factor]}" for e in effects]
+    for a, b in ((effects[i], effects[j]) for i, j in structure.pairs):
+        names.append(f"Correlation of {what(a)} and {what(b)}, over {nouns[a.factor]}")
+    return dict(zip(fit.model.names[fit.model.margins.size :], names, strict=False))
 
 
 def counted_as(sample: Sample, words: Wording) -> Noun:
@@ -204,7 +248,9 @@ def estimation(fit: Record, words: Wording) -> str:
     """How the regression was fitted, to follow its name."""
     method, within = fit.method, f"the association within {words.cluster.many}"
     how = method.phrase
-    if method.models_association and fit.study.nobs > fit.study.n_clusters:
+    if _random_effects(fit):
+        how += f" with {association_name(fit)}"
+    elif method.models_association and fit.study.nobs > fit.study.n_clusters:
         how += (
             f" with a model of {within} ({association_name(fit)})"
             if linked(fit)
@@ -234,6 +280,8 @@ def _own_errors(fit: Record, words: Wording) -> str:
             f"{f' in {strata:,} strata' if strata > 1 else ''}, with t on {sampling.df:,} degrees of freedom."
             f"{' Strata with one unit were centred on the grand mean.' if sampling.lone.any() else ''}"
         )
+    if fit.method.errors:
+        return f"Standard errors were {fit.method.errors}."
     robust = f"Standard errors were robust to correlation within {words.cluster.many}"
     if fit.covariance == "robust":
         return f"{robust} (the plain sandwich estimator)."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -314,7 +315,7 @@ class MixedFit(Regression):
         facts = [
             f"Log-likelihood {self.llf:.3f} with {self.n_params} parameters; AIC {self.aic:.2f}, BIC {self.bic:.2f}.",
             _integration(fit),
-            _errors(fit),
+            covariance_sentence(fit),
         ]
         if len(self.n_levels) > 1:
             facts.insert(0, f"The clusters are those of {':'.join(fit.study.spec.cluster)}: {levels}.")
@@ -348,9 +349,19 @@ class KnownCluster(Regression):
             "Residuals, influence and validation belong to the whole fit. Call them without given()."
         )
 
+    def save(self, path: str | PathLike[str]) -> NoReturn:
+        """Refuse, since a saved fit holds no id and nothing of a single cluster.
+
+        Parameters
+        ----------
+        path : str or path
+            Nothing is written there.
+        """
+        raise ModelError("A saved fit holds no ids, and so no known cluster. Save the fit without given().")
+
     def _describe(self, alpha: float = 0.05) -> Document:
         fit = self._record
-        facts = [f"Probabilities and their differences are for {fit.words}.", _errors(fit.whole)]
+        facts = [f"Probabilities and their differences are for {fit.words}.", covariance_sentence(fit.whole)]
         return describe(fit, fit.method.title, facts, [], self.notices, {}, alpha)
 
     def __repr__(self) -> str:
@@ -372,14 +383,3 @@ def _integration(fit: MixedRecord) -> str:
         outer = [words for i, words in enumerate(each) if i not in fit.exact]
         text += f" Approximated by Laplace's method: {' and '.join(outer)}."
     return text
-
-
-def _errors(fit: MixedRecord) -> str:
-    if fit.covariance == "model":
-        return "Model-based standard errors, which hold only if the random effects are as stated."
-    if fit.crossed:
-        return (
-            "Standard errors are the model's own, plus whatever each factor's levels vary beyond it, with the CR2 "
-            "correction. Intervals and tests use t with Satterthwaite's degrees of freedom."
-        )
-    return covariance_sentence(fit)

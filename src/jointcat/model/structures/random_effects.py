@@ -183,20 +183,27 @@ class RandomEffects(Structure):
             shifts[:, block.row[block.present]] = moved[:, block.present]
         return shifts
 
-    @property
-    def _entries(self) -> set[frozenset[tuple[frozenset[str], str, str]]]:
-        """The free variances and covariances, each as its one or two effects."""
-        names = [(frozenset(self.factors[e.factor]), e.column, e.level) for e in self.effects]
+    def _entries(self, other: "RandomEffects") -> set[frozenset[tuple[frozenset[str], str, str]]]:
+        """The free variances and covariances, each as its one or two effects.
+
+        The factor school:class goes by the `other` model's name, class, where that alone has as many levels.
+        """
+        theirs = [(frozenset(own), size[0]) for own, size in zip(other.factors, other.sizes, strict=True)]
+        factors = [
+            next((name for name, count in theirs if name < set(own) and count == size[0]), frozenset(own))
+            for own, size in zip(self.factors, self.sizes, strict=True)
+        ]
+        names = [(factors[e.factor], e.column, e.level) for e in self.effects]
         return {frozenset([name]) for name in names} | {
             frozenset([names[i], names[j]]) for i, j in self.pairs
         }
 
     def contains(self, other: Structure, shape: Shape) -> bool:
-        return isinstance(other, RandomEffects) and other._entries <= self._entries
+        return isinstance(other, RandomEffects) and other._entries(self) <= self._entries(other)
 
     def _added_variances(self, smaller: Association) -> int:
-        held = [part._entries for part in smaller.parts if isinstance(part, RandomEffects)]
-        return sum(len(entry) == 1 for entry in self._entries.difference(*held))
+        held = [len(part.columns) for part in smaller.parts if isinstance(part, RandomEffects)]
+        return len(self.columns) - sum(held)
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
         return _Unlisted()
