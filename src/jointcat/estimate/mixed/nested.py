@@ -167,11 +167,13 @@ class Nested:
         # The estimates move by the error over the root of the number of groups, in standard errors.
         allowed = _ERROR * np.sqrt(max(self.problem.weight[self.firsts[-1]].sum() / 1000, 1))
         largest = np.diff(self.firsts[0], append=len(self.problem.y)).max()
-        before, logs, self.error = self.steps, point.logs, 0.0
+        before, self.error = self.steps, 0.0
         for i in reversed(range(len(before))):
+            logs = point.logs
             while True:
                 finer = [k + (j == i) for j, k in enumerate(self.steps)]
-                found = self.logs(point.coefficients, finer)
+                # Each level is tried beside the others' old rules, which cost less.
+                found = self.logs(point.coefficients, [*before[:i], finer[i], *before[i + 1 :]])
                 error = float(np.abs(found - logs).sum())
                 if not error > allowed / len(before) or finer[i] + 1 == len(ORDERS):
                     break
