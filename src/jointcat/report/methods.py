@@ -78,7 +78,7 @@ def _factor_nouns(structure: RandomEffects, words: Wording) -> list[str]:
     """Such as "classes within schools", or "levels of site" where a column names nothing, or the same as another."""
     columns = dict.fromkeys(name for factor in structure.factors for name in factor)
     nouns = {name: noun_of(name, {}) for name in columns}
-    if len(cluster := words.spec.cluster) == 1 and words.cluster.one != "cluster":
+    if len(cluster := words.spec.cluster) == 1 and (words.cluster.one != "cluster" or len(columns) == 1):
         nouns[cluster[0]] = words.cluster
     many = {
         name: noun.many if noun and [*nouns.values()].count(noun) == 1 else f"levels of {words.name(name)}"
@@ -101,13 +101,15 @@ def component_names(fit: Record, words: Wording) -> dict[str, str]:
         return {}
     effects, nouns = structure.effects, _factor_nouns(structure, words)
     levels = {str(level): words.level(level) for level in fit.levels}
+    columns, sloped = coefficient_names(words, fit.model.margins), bool(structure.formulas)
 
     def what(effect: Effect) -> str:
-        own = "the intercept" if effect.column == "Intercept" else f"the slope of {words.name(effect.column)}"
-        return f"{own} for {words.response} {levels[effect.level]}" if effect.level else own
+        level = f"{words.response} = {levels[effect.level]}" if effect.level else ""
+        slope = f"the slope of {columns.get(effect.column) or words.name(effect.column)}"
+        own = "the intercept" if effect.column == "Intercept" else slope
+        return " for ".join(filter(None, [own * sloped, level]))
 
-    plain = all(what(effect) == "the intercept" for effect in effects)
-    names = [f"SD {'' if plain else f'of {what(e)} '}between {nouns[e.factor]}" for e in effects]
+    names = [f"SD {what(e) and f'of {what(e)} '}between {nouns[e.factor]}" for e in effects]
     for a, b in ((effects[i], effects[j]) for i, j in structure.pairs):
         names.append(f"Correlation of {what(a)} and {what(b)}, over {nouns[a.factor]}")
     return dict(zip(fit.model.names[fit.model.margins.size :], names, strict=False))

@@ -349,7 +349,7 @@ class KnownCluster(Regression):
             "Residuals, influence and validation belong to the whole fit. Call them without given()."
         )
 
-    def save(self, path: str | PathLike[str]) -> NoReturn:
+    def save(self, path: str | PathLike[str]) -> None:
         """Refuse, since a saved fit holds no id and nothing of a single cluster.
 
         Parameters
