@@ -13,6 +13,7 @@ import sys
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +162,14 @@ def timed(formula, data):
     return min(times), fit
 
 
+def in_turns(*works):
+    """The quickest run of each, in three turns if they are short: a shared machine's speed drifts."""
+    turns = [[work() for work in works]]
+    if sum(run[0] for run in turns[0] if run) < 2:
+        turns += [[work() for work in works] for _ in range(2)]
+    return [runs[0] and min(runs, key=lambda run: run[0]) for runs in zip(*turns, strict=True)]
+
+
 def megabytes(formula, data):
     return peak_memory(lambda: jc.mixed(formula, data))[0] / 1e6
 
@@ -184,8 +193,11 @@ def speed_rows():
             yield absent(name, _PEERS[package])
             continue
         data = pd.read_csv(file).eval(_DERIVED[name]) if name in _DERIVED else pd.read_csv(file)
-        (ours, fit), term = timed(formula, data), formula.split()[2]
-        if theirs := peer(package, formula, data, term):
+        term = formula.split()[2]
+        (ours, fit), theirs = in_turns(
+            partial(timed, formula, data), partial(peer, package, formula, data, term)
+        )
+        if theirs:
             # Laplace's method is biased, so this shows only that both fitted the same model.
             agree = abs(theirs[1][0] - fit.params[term]) < fit.bse[term]
             yield row(name, _PEERS[package], ours, theirs[0], limit, agree)
@@ -199,7 +211,8 @@ def speed_rows():
             yield row(work, "1 GB", megabytes(formula, data), 1000, 1, True, "MB")
     formula, nested = Cell(200, 12, groups=3).formula, "Nested, 2,000 clusters"
     large, small = (Cell(n, 12, groups=3).draw(np.random.default_rng(0)) for n in (2000, 200))
-    yield row(nested, "itself on 200", timed(formula, large)[0], timed(formula, small)[0], 12, True)
+    (more, _), (less, _) = in_turns(partial(timed, formula, large), partial(timed, formula, small))
+    yield row(nested, "itself on 200", more, less, 12, True)
     yield row(nested, "itself on 200", megabytes(formula, large), megabytes(formula, small), 12, True, "MB")
 
 
