@@ -279,7 +279,7 @@ def pack(
     """
     fields = [rows.y, *(c for raw in rows.raw.values() for c in raw.T), *rows.columns.values()]
     fields += [] if rows.unit is None else [rows.unit]
-    hashes = _hash(fields)
+    hashes = row_hashes(fields)
     if "time" in rows.columns and (by_time or rows.unit is None):
         order = np.lexsort((hashes, rows.columns["time"], rows.series))
     elif rows.unit is None:
@@ -380,7 +380,7 @@ def _joined(a: Block, b: Block) -> Block:
     )
 
 
-def _hash(fields: list[Array]) -> Array:
+def row_hashes(fields: list[Array]) -> Array:
     """A well-mixed 64-bit hash of each row."""
     hashes = np.full(len(fields[0]), 0x2545F4914F6CDD1D, np.uint64)
     for start in range(0, len(hashes), 4 * BLOCK_CELLS):

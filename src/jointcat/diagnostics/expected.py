@@ -29,7 +29,7 @@ def independent(fit: Record, layout: Layout, blocks: Blocks) -> tuple[Array, Arr
     for block in layout.pieces(blocks):
         p = np.where(block.observed, fit.model.population(fit.theta, block) * block.count, 0)
         margins += layout.margins(p, block)
-        pairs += layout.pair_tables(p, block) @ block.weight
+        pairs += layout.pair_totals(p, block)
     return margins, pairs
 
 

@@ -83,6 +83,8 @@ def _curves(fit: Record) -> Iterator[_Departure]:
         return
     frame = columns(study.used, design.variables, "covariate")
     patterns = np.eye(margins.cuts) if margins.kind == "nominal" else margins.slopes[None]
+    rows = np.concatenate([block.row[block.observed] for block in study.blocks])
+    fitted = np.hstack([block.designs["margins"][:, block.observed] for block in study.blocks])
     for name in numeric:
         if frame[name].dtype.kind not in "iuf" or len(distinct := np.unique(frame[name])) < 3:
             continue
@@ -92,9 +94,11 @@ def _curves(fit: Record) -> Iterator[_Departure]:
         knots = np.unique(np.quantile(x, _KNOTS, weights=study.weights, method="inverted_cdf"))
         if len(distinct) <= len(_KNOTS) or len(knots) < 3:
             knots = np.unique(np.quantile(distinct, np.linspace(0, 1, len(_KNOTS)), method="nearest"))
-        added = _beyond_design(fit, _spline(x, knots.astype(float)))
-        if added.shape[1]:
-            yield _Departure(name, "linearity", _by_row(added), patterns, added.shape[1] * len(patterns))
+        curves = _beyond(fitted, _spline(x[rows], knots.astype(float)))
+        if len(curves):
+            by_row = np.zeros((len(curves), len(study.table.cluster) + 1))
+            by_row[:, rows] = curves
+            yield _Departure(name, "linearity", _by_row(by_row), patterns, len(curves) * len(patterns))
 
 
 def _tells_apart(design: Design, frame: pd.DataFrame, numeric: list[str], name: str, values: Array) -> bool:
@@ -110,28 +114,25 @@ def _tells_apart(design: Design, frame: pd.DataFrame, numeric: list[str], name: 
 
 
 def _spline(x: Array, knots: Array) -> Array:
-    """(rows, knots - 1) a basis of the natural cubic splines, without the constant."""
+    """(knots - 1, rows) a basis of the natural cubic splines, without the constant."""
     x, knots = ((values - knots[0]) / np.ptp(knots) for values in (x, knots))
-    cubes = np.maximum(x[:, None] - knots, 0) ** 3
-    slopes = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
-    return np.column_stack([x, slopes[:, :-1] - slopes[:, -1:]])
+    past = np.maximum(x - knots[:, None], 0)
+    cubes = past * past * past
+    slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+    return np.vstack([x, slopes[:-1] - slopes[-1]])
 
 
-def _beyond_design(fit: Record, extra: Array) -> Array:
-    """Orthonormal columns for what the design does not span of `extra`, both by table row; 0 at unused rows."""
-    blocks = fit.study.blocks
-    rows = np.concatenate([block.row[block.observed] for block in blocks])
-    x = np.vstack([block.designs["margins"][:, block.observed].T for block in blocks])
-    own = extra[rows] / np.maximum(extra[rows].std(0), tol.UNDERFLOW)
-    rest = own - x @ np.linalg.lstsq(x.T @ x, x.T @ own)[0]
-    axes, sizes, _ = np.linalg.svd(rest / np.sqrt(len(rows)), full_matrices=False)
-    added = np.zeros((len(fit.study.table.cluster) + 1, (sizes > tol.NO_EFFECT).sum()))
-    added[rows] = axes[:, sizes > tol.NO_EFFECT] * np.sqrt(len(rows))
-    return added
+def _beyond(x: Array, extra: Array) -> Array:
+    """(k, rows) a basis, with a mean square of 1, for what the columns x (p, rows) do not span of `extra`."""
+    rest = extra / np.maximum(extra.std(1, keepdims=True), tol.UNDERFLOW)
+    rest -= np.linalg.lstsq(x @ x.T, x @ rest.T)[0].T @ x
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(rest.T, "r") / np.sqrt(x.shape[1]), full_matrices=False)
+    kept = sizes > tol.NO_EFFECT
+    return np.asarray((axes[kept] / sizes[kept, None]) @ rest)
 
 
 def _by_row(values: Array) -> Callable[[Block], Array]:
-    return lambda block: values.T[:, block.row]
+    return lambda block: values.take(block.row, 1)
 
 
 def _uneven_cuts(fit: Record) -> Iterator[_Departure]:

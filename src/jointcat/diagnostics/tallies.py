@@ -132,6 +132,14 @@ class Layout:
         tables: Array = grid[first, :, None] * grid[second, None]
         return tables
 
+    def pair_totals(self, p: Array, block: Block) -> Array:
+        """(groups, f, f) `pair_tables` summed over the clusters."""
+        if self.grouping != "units" or not self.pairs:
+            return np.asarray(self.pair_tables(p, block) @ block.weight)
+        grid, (first, second) = self._grid(p, block), np.array(self.pairs).T
+        rows = grid.reshape(-1, grid.shape[2])
+        return np.asarray((rows * block.weight) @ rows.T).reshape(grid.shape[:2] * 2)[first, :, second]
+
     def _by_distance(self, p: Array, block: Block) -> list[Array]:
         assert self.edges is not None
         tables = np.zeros((len(self.edges), len(p), len(p), p.shape[2]))
@@ -195,7 +203,7 @@ class Tally:
             p = layout.indicators(block)
             own = (
                 layout.margins(p, block),
-                layout.pair_tables(p, block) @ block.weight,
+                layout.pair_totals(p, block),
                 layout.run_tables(p, block) @ block.weight,
                 np.bincount((block.y > 0).sum(0), block.weight, size),
             )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 from math import floor, log10, prod
 from typing import Any, Literal, Self, Union
 
@@ -31,7 +31,7 @@ MAX_COMBINATIONS = 100_000
 MOST_LISTED_VALUES = 12
 _QUANTILES = {3: (0.1, 0.5, 0.9), 5: (0.1, 0.25, 0.5, 0.75, 0.9)}
 _CHUNK = 100_000
-_OFFSET = "(offset)"
+_OFFSET, _ROW = "(offset)", "(row)"
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,63 @@ class Covariates:
     def started(self) -> Population:
         """Everyone who started."""
         return Population.started(self.study, self.designs, self.dropout_weights)
+
+    @cached_property
+    def _signatures(self) -> dict[str, Array]:
+        return _signatures(self.started.rows)
+
+    def row_codes(self, population: Population, names: Sequence[str]) -> Array:
+        """Which distinct row of the named covariates each of the population's is, in order of appearance."""
+        own = self._signatures if self._is_started(population) else _signatures(population.rows[names])
+        total = sum((own[name] for name in names), np.zeros(len(population.rows), np.uint64))
+        return pd.factorize(total)[0]
+
+    def _is_started(self, population: Population) -> bool:
+        return population is vars(self).get("started")
+
+    @cached_property
+    def _encoded(self) -> tuple[Array, Raw]:
+        """The `row_codes` of everyone who started, and the raw columns of those distinct rows."""
+        codes = self.row_codes(self.started, list(self.frame))
+        return codes, self.encode(self.started.rows.take(np.unique(codes, return_index=True)[1]))
+
+    @cached_property
+    def _lone_factors(self) -> dict[str, Raw]:
+        """For each factor that shares no term with another covariate, the raw columns of one row at its levels."""
+        groups = self.linked(list(self.frame))
+        names = [name for name in self.levels if {name} in groups]
+        starts = np.cumsum([0, *(len(self.levels[name]) for name in names)])
+        values = {name: [self.levels[name][0]] * starts[-1] for name in names}
+        for name, (start, end) in zip(names, pairwise(starts), strict=True):
+            values[name][start:end] = self.levels[name]
+        raw = self.encode(self.frame.iloc[[0] * starts[-1]].assign(**values)) if names else {}
+        return {
+            name: {key: x[start:end] for key, x in raw.items()}
+            for name, (start, end) in zip(names, pairwise(starts), strict=True)
+        }
+
+    def can_switch(self, population: Population, values: Mapping[str, list[Any]]) -> bool:
+        """Whether `switched` can give the population's rows at these values."""
+        return (
+            self._is_started(population)
+            and all(set(own) <= set(self.levels.get(name, ())) for name, own in values.items())
+            and values.keys() <= self._lone_factors.keys()
+        )
+
+    def switched(self, rows: Array, settings: pd.DataFrame) -> Raw:
+        """The raw columns of these rows of `started`, each at its row of `settings`.
+
+        Encoding is the slow step, so the rows are encoded once, and only a factor's own columns are replaced.
+        """
+        codes, encoded = self._encoded
+        raw = {key: x.T.take(codes[rows], 1).T for key, x in encoded.items()}
+        for name in settings:
+            level = pd.Index(self.levels[name], dtype=object).get_indexer(settings[name].unique())
+            level = level[pd.factorize(settings[name])[0]]
+            for key, table in self._lone_factors[name].items():
+                own = np.ptp(table, axis=0) > 0
+                raw[key][:, own] = table[:, own][level]
+        return raw
 
     @cached_property
     def nesting(self) -> dict[str, str]:
@@ -289,11 +346,7 @@ class Scenarios:
     def row_codes(self) -> Array:
         """Which distinct row of the other covariates each of the population's is."""
         assert self.population
-        rows, names = self.population.rows, self._others
-        if not names:
-            return np.zeros(len(rows), int)
-        codes: Array = rows.groupby(names, sort=False, observed=True).ngroup().to_numpy()
-        return codes
+        return self.covariates.row_codes(self.population, self._others)
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -303,12 +356,17 @@ class Scenarios:
     def frames(self) -> Iterator[tuple[pd.DataFrame, Array]]:
         """A few cells at a time: rows, and their shares (cells, distinct rows of the population, values set)."""
         assert self.population
-        rows = self.population.rows[self._others].take(np.unique(self.row_codes, return_index=True)[1])
-        weight, cells, grid = (
-            np.bincount(self.row_codes, self.population.weight),
-            self.cells,
-            combinations(self.at),
-        )
+        yield from self._crossed_with(self.population.rows[self._others].take(self._distinct))
+
+    @property
+    def _distinct(self) -> Array:
+        """The first of the population's rows for each of `row_codes`."""
+        return np.unique(self.row_codes, return_index=True)[1]
+
+    def _crossed_with(self, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Array]]:
+        assert self.population
+        weight = np.bincount(self.row_codes, self.population.weight)
+        cells, grid = self.cells, combinations(self.at)
         rows, step = _crossed(rows, grid), max(1, _CHUNK // (len(rows) * len(grid)))
         for start in range(0, len(cells), step):
             frame = _crossed(cells.iloc[start : start + step], rows)
@@ -318,10 +376,14 @@ class Scenarios:
 
     def pieces(self) -> Iterator[tuple[Raw, Array]]:
         """As `frames`, encoded. The balanced grid has one row per cell: the mean of its columns."""
+        covariates = self.covariates
         if self.population is None:
             yield self._balanced(), np.ones((len(self.cells), 1, 1))
+        elif not covariates.nested and covariates.can_switch(self.population, {**self.by, **self.at}):
+            for frame, shares in self._crossed_with(pd.DataFrame({_ROW: self._distinct})):
+                yield covariates.switched(frame.pop(_ROW).to_numpy(), frame), shares
         else:
-            yield from ((self.covariates.encode(frame), shares) for frame, shares in self.frames())
+            yield from ((covariates.encode(frame), shares) for frame, shares in self.frames())
 
     def _balanced(self) -> Raw:
         covariates, cells = self.covariates, self.cells
@@ -350,6 +412,16 @@ def combinations(values: Mapping[str, list[Any]]) -> pd.DataFrame:
             "covariates, or fewer values in at=."
         )
     return pd.DataFrame(list(product(*values.values())), pd.RangeIndex(count), list(values))
+
+
+def _signatures(rows: pd.DataFrame) -> dict[str, Array]:
+    """A random 64-bit number for each value of each column, so that only equal rows have equal sums."""
+    rng = np.random.default_rng(0)
+    factorised = {name: pd.factorize(rows[name]) for name in rows}
+    return {
+        name: rng.integers(2**64, size=len(values), dtype=np.uint64)[codes]
+        for name, (codes, values) in factorised.items()
+    }
 
 
 def _crossed(slow: pd.DataFrame, fast: pd.DataFrame) -> pd.DataFrame:

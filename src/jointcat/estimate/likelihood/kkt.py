@@ -46,8 +46,11 @@ class KktCheck:
         return bool(((self.curvatures < 0) & ~self.flat).any())
 
 
-def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
-    """Check the first- and second-order conditions for a maximum over the valid region."""
+def kkt_check(point: Point, working_set: WorkingSet, *, roughly: bool = False) -> KktCheck:
+    """Check the first- and second-order conditions for a maximum over the valid region.
+
+    Done `roughly`, it gives a metric to search with, but cannot tell what is flat.
+    """
     likelihood, scale = working_set.likelihood, point.scale
     values, slopes = working_set.linearised(point)
     norms = np.linalg.norm(slopes * scale, axis=1)
@@ -66,10 +69,10 @@ def kkt_check(point: Point, working_set: WorkingSet) -> KktCheck:
     )
     kernel = likelihood.model.kernel
     cheap, roughness = likelihood.cells * kernel.nodes < _CHEAP, max(tol.WIDE_STEP, 1e3 * kernel.error)
-    hessian = _hessian(working_set, point, moves, central=cheap)
+    hessian = _hessian(working_set, point, moves, central=cheap and not roughly)
     curvatures, turn = np.linalg.eigh(-hessian - constraint_hessian)
     # One-sided differences halve the cost on large data, but are too rough to tell flat from nearly flat.
-    if not cheap and (weak := curvatures < roughness * curvatures.max(initial=0)).any():
+    if not (cheap or roughly) and (weak := curvatures < roughness * curvatures.max(initial=0)).any():
         axes = turn[:, weak]
         finer = -_hessian(working_set, point, moves @ axes, central=True) - axes.T @ constraint_hessian @ axes
         curvatures[weak], within = np.linalg.eigh(finer)

@@ -162,7 +162,7 @@ def _subsample_optima(
     optima = multistart.optima(model, likelihood.space)
     lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
     for optimum in [optimum for optimum in optima[:3] if optimum.point.llf > lowest]:
-        z, metric = optimum.point.z, kkt_check(optimum.point, optimum.working_set).metric
+        z, metric = optimum.point.z, kkt_check(optimum.point, optimum.working_set, roughly=True).metric
         metric = metric + np.diag(0.1 / optimum.point.scale**2)
         # A coefficient that has run off in the subsample, as for an empty cell, might never come back.
         lost = (np.diag(np.linalg.pinv(metric, hermitian=True)) > _LOST**2) & (np.abs(z) > _LOST)

@@ -13,6 +13,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.model.kernel import TINY, Density, Kernel, Values, pick
 from jointcat.model.kernels.mixture import log_product
+from jointcat.model.kernels.repeats import DistinctSteps
 
 CellVjp = Callable[[Array], tuple[Array, Values]]
 _SMALLEST_CELL = 1e-250
@@ -28,45 +29,60 @@ class Chain(Kernel):
     def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellVjp]:
         """(S, f, q - 1, n), and the way back to derivatives by mu and by the parameters."""
 
-    def _steps(self, mu: Array, values: Values, block: Block) -> tuple[Array, Array, Array, CellVjp]:
-        """The first state's distribution (S, n), the transitions, and the states' own probabilities."""
-        mu = np.maximum(mu, TINY)
-        cells, vjp = self.cells(mu, values, block)
+    def _first(self, mu: Array) -> Array:
+        """(S, n) the first state's distribution."""
+        first = np.zeros((len(mu) ** self.order, mu.shape[2]))
+        first[: len(mu)] = np.maximum(mu[:, 0], TINY)
+        return first
+
+    def _steps(self, mu: Array, values: Values, block: Block) -> tuple[Array, Array, CellVjp]:
+        """The transitions (S, f, q - 1, n), and the states' own probabilities."""
+        cells, vjp = self.cells(np.maximum(mu, TINY), values, block)
         step = np.maximum(cells, _SMALLEST_CELL, out=cells)
         state = step.sum(1, keepdims=True)
         step /= state
-        first = np.zeros((len(step), mu.shape[2]))
-        first[: len(mu)] = mu[:, 0]
-        return first, step, state, vjp
+        return step, state, vjp
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        first, step, state, vjp = self._steps(mu, values, block)
         f, q, n = mu.shape
-        allowed = seen
+        first, allowed = self._first(mu), seen
         if self.order == 2:
             earlier = np.concatenate([np.zeros_like(seen[:, :1]), seen[:, :-1]], axis=1)
             earlier[0, 0] = True
             allowed = (earlier[:, None] & seen).reshape(f * f, q, n)
-        ahead, behind = _messages(first, step, allowed)
+        # A table of two levels costs less than finding its repeats, and equal pairs are already one cluster.
+        shared = DistinctSteps.of(mu, values, seen, block) if f > 2 and q > 2 else None
+        step, state, vjp = self._steps(*(shared.pairs(mu, values, block) if shared else (mu, values, block)))
+        code = shared.code if shared else np.arange((q - 1) * n).reshape(q - 1, n)
+        ahead, behind = _messages(first, step.reshape(len(step), f, -1), code, allowed)
+        before, after, taken = ahead[:, :-1], behind[:, 1:], seen[:, 1:]
+        if shared:
+            before, after, taken = map(shared.picked, (before, after, taken))
 
-        by_step = _pairs(ahead[:, :-1], behind[:, 1:], f)
+        by_step = _pairs(before, after, f)
         through = np.einsum("sbqn,sbqn->sqn", by_step, step)
         total = through.sum(0)
         onward = total
         if ahead is not behind:
-            onward = np.einsum("sqn,sbqn,bqn->qn", ahead[:, :-1], step, seen[:, 1:].astype(float))
-        logp = np.log((first * allowed[:, 0]).sum(0)) + log_product(onward)
+            onward = np.einsum("sqn,sbqn,bqn->qn", before, step, taken.astype(float))
 
         # The transitions are cells over their sum, hence the subtraction.
         by_step -= through[:, None]
         by_step /= total
         by_step /= state
         by_mu, by_values = vjp(by_step)
+        if shared:
+            onward, by_mu = shared.spread(onward[0]), by_units(*shared.spread(by_mu).swapaxes(0, 1))
+            by_values = {
+                name: _by_value(shared.spread(by[:, 0]), values[name])
+                for name, by in by_values.items()
+                if name in values
+            }
         by_mu[:, 0] += behind[:f, 0] / (first * behind[:, 0]).sum(0)
-        return Density(logp, by_mu, by_values)
+        return Density(np.log((first * allowed[:, 0]).sum(0)) + log_product(onward), by_mu, by_values)
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
-        first, step, _, _ = self._steps(mu, values, block)
+        first, step = self._first(mu), self._steps(mu, values, block)[0]
         f, q, n = mu.shape
         y = np.empty((q, n), int)
         y[0] = state = pick(first, rng)
@@ -76,7 +92,7 @@ class Chain(Kernel):
         return y
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
-        first, step, _, _ = self._steps(mu, values, block)
+        first, step = self._first(mu), self._steps(mu, values, block)[0]
         f, q, n = mu.shape
         joint = np.zeros((len(first), q + 1, n))
         joint[:, 0] = first
@@ -128,9 +144,10 @@ def _advance(weight: Array, step: Array) -> Array:
     return result
 
 
-def _messages(first: Array, step: Array, allowed: Array) -> tuple[Array, Array]:
+def _messages(first: Array, step: Array, code: Array, allowed: Array) -> tuple[Array, Array]:
     """(S, q, n) each state's weight given the units up to it, and given the units from it on.
 
+    `code` (q - 1, n) gives each step's place along the last axis of the transitions `step`.
     A known state cuts the chain, so the recursions run over the depth of a gap and not over its units:
     complete data need no loop at all.
     """
@@ -142,12 +159,12 @@ def _messages(first: Array, step: Array, allowed: Array) -> tuple[Array, Array]:
     ahead[:, 0] *= first
     ahead[:, 0] /= ahead[:, 0].sum(0)
     for k, i in _by_depth(unknown):
-        weight = _advance(ahead[:, k - 1, i], step[:, :, k - 1, i]) * allowed[:, k, i]
+        weight = _advance(ahead[:, k - 1, i], step[..., code[k - 1, i]]) * allowed[:, k, i]
         ahead[:, k, i] = weight / weight.sum(0)
     for back, i in _by_depth(unknown[::-1]):
         k = len(unknown) - 1 - back
         onward = _pairs(allowed[:, k, i], behind[:, k + 1, i], step.shape[1])
-        weight = (onward * step[:, :, k, i]).sum(1)
+        weight = (onward * step[..., code[k, i]]).sum(1)
         behind[:, k, i] = weight / weight.sum(0)
     return ahead, behind
 
@@ -160,6 +177,13 @@ def _by_depth(unknown: Array) -> Iterator[tuple[Array, Array]]:
     order = np.argsort(depth[k, i], kind="stable")
     for group in np.split(order, np.cumsum(np.bincount(depth[k, i], minlength=1))[1:-1]):
         yield k[group], i[group]
+
+
+def _by_value(by_step: Array, value: Array) -> Array:
+    """(k, 1 or q, n) from the derivatives (k, q - 1, n) by a parameter's `value` at each step."""
+    if value.shape[1] == 1:
+        return np.asarray(by_step.sum(1, keepdims=True))
+    return np.pad(by_step, ((0, 0), (0, 1), (0, 0)))
 
 
 def by_units(by_earlier: Array, by_later: Array) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.clusters import row_hashes
+from jointcat.model.kernels.repeats import distinct
 
 _SETTLED = 1e-6
 """A Newton step this short leaves an error of about its square."""
@@ -51,7 +53,17 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
 
 def given_row(rows: Array, columns: Array, psi: Array) -> Array:
     """(R, C, ...) P(column | row), with the arguments of `odds_table`."""
-    return (_two_by_two if len(rows) == len(columns) == 2 else _newton)(rows, columns, psi)
+    if len(rows) == len(columns) == 2:
+        return _two_by_two(rows, columns, psi)
+    shape, batch = psi.shape[:2], np.broadcast_shapes(rows.shape[1:], columns.shape[1:], psi.shape[2:])
+    r, c = (np.broadcast_to(x, (len(x), *batch)).reshape(len(x), -1) for x in (rows, columns))
+    if psi[0, 0].size > 1:
+        return _newton(r, c, np.broadcast_to(psi, shape + batch).reshape(*shape, -1)).reshape(shape + batch)
+    psi = psi.reshape(*shape, 1)
+    if (found := distinct(row_hashes([*r, *c]))) is None:
+        return _newton(r, c, psi).reshape(shape + batch)
+    example, code = found
+    return _newton(r.take(example, 1), c.take(example, 1), psi).take(code, 2).reshape(shape + batch)
 
 
 def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
@@ -70,12 +82,12 @@ def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
     return given
 
 
-def _newton(rows: Array, columns: Array, psi: Array) -> Array:
-    """P(column | row), by Newton's method on log v. A table leaves the iteration once it has settled."""
-    batch = np.broadcast_shapes(rows.shape[1:], columns.shape[1:], psi.shape[2:])
-    r, c = (np.broadcast_to(x, (len(x), *batch)).reshape(len(x), -1) for x in (rows, columns))
-    shared = psi[0, 0].size == 1
-    psi = (psi if shared else np.broadcast_to(psi, (len(r), len(c), *batch))).reshape(len(r), len(c), -1)
+def _newton(r: Array, c: Array, psi: Array) -> Array:
+    """P(column | row) from margins (R, m) and (C, m) and psi (R, C, 1 or m), by Newton's method on log v.
+
+    A table leaves the iteration once it has settled.
+    """
+    shared = psi.shape[2] == 1
     v = _swept(psi, r, c, c, _SWEEPS)
     whole, result, todo = psi, np.empty_like(v), np.arange(r.shape[1])
     reach, last = np.full(len(todo), _LONGEST), np.zeros_like(c)
@@ -103,7 +115,7 @@ def _newton(rows: Array, columns: Array, psi: Array) -> Array:
             again = solve(_shortfall(v * _product(psi.swapaxes(0, 1), r / _product(psi, v)), c))
             v *= 1 + np.where((length < 0.5) & (np.abs(again).max(0) < length), again, 0)
     result[:, todo] = v
-    return _given(whole, result).reshape(*psi.shape[:2], *batch)
+    return _given(whole, result)
 
 
 def _shortfall(sums: Array, columns: Array) -> Array:
