@@ -1,5 +1,7 @@
 """The `jointcat` command. Its modules import the library inside each command, so that help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -32,6 +34,9 @@ for _module in iter_modules(commands.__path__):
 
 def main() -> None:
     """Run the command. Bad input ends with one message and status 2."""
+    # The libraries make many lasting objects as they load, which the collector would search again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Commands print their result's notices themselves.
     warnings.simplefilter("ignore", JointcatWarning)
     if isinstance(sys.stdout, io.TextIOWrapper):

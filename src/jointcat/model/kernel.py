@@ -84,6 +84,8 @@ class Kernel(ABC):
     error: float = 0
     composite: bool = False
     on_predictor: bool = False
+    _takes_counts: bool = False
+    """Whether units are exchangeable, and `density` and `conditions` read a block's column "count" of equal ones."""
 
     @abstractmethod
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:

@@ -126,7 +126,7 @@ def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:
     """The optimum nearest to theta, which need not be valid."""
     point = restore(likelihood, likelihood.space.nearest(theta))
     if point is None:
-        return _search(likelihood, likelihood.blocks, Incumbent())
+        return _search(likelihood, likelihood.given, Incumbent())
     return trust_region_sqp(point, WorkingSet(likelihood), None, tol.SAME_LIKELIHOOD)
 
 
@@ -180,7 +180,7 @@ def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
     likelihood = optimum.working_set.likelihood
     model, theta = likelihood.model, likelihood.space.theta(optimum.point.z)
     for part in model.association.parts:
-        if (values := part.relabel(average_values(model, theta, likelihood.blocks))) is None:
+        if (values := part.relabel(average_values(model, theta, likelihood.given))) is None:
             continue
         for point in valid_starts(likelihood, swapped := carried(model, model, theta, values), swapped):
             other = trust_region_sqp(point, WorkingSet(likelihood), None, FINELY)

@@ -13,6 +13,7 @@ from jointcat.data.survey import summed
 from jointcat.estimate.firth import firth
 from jointcat.estimate.likelihood.space import Space
 from jointcat.model.joint import Model, State
+from jointcat.model.kernels.repeats import merged
 
 ROUNDING = 1e-14
 """A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
@@ -52,7 +53,11 @@ class Likelihood:
     """A model, its data and its constraints."""
 
     def __init__(self, model: Model, blocks: Blocks, space: Space) -> None:
-        self.model, self.blocks, self.space = model, model.sized(blocks), space
+        self.model, self.given, self.space = model, blocks, space
+        self.blocks = model.sized(blocks)
+        """As the kernel reads them. They have the same clusters as `Model.sized` gives, but perhaps fewer units."""
+        if model.kernel._takes_counts:
+            self.blocks = tuple(map(merged, self.blocks))
         self.cells = sum(block.y.size for block in blocks)
         self.noise = model.kernel.error * total_weight(blocks)
         self.work = self.cells * model.kernel.width * model.kernel.nodes + _OVERHEAD * len(self.blocks)

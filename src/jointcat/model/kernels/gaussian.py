@@ -18,16 +18,21 @@ LARGEST_LOAD = 20.0
 class Exchangeable(Kernel):
     """The full likelihood: a rectangle for pairs, and one integral for more units."""
 
+    _takes_counts = True
+
     def __init__(self, largest: int) -> None:
         self.largest, self.width, self.nodes = largest, 2, 25 if largest > 2 else 4
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        q, n = mu.shape[1:]
-        if q == 1:
+        (q, n), count = mu.shape[1:], block.columns.get("count")
+        if q == 1 and count is None:
             return Density(*product_density(mu, seen), {"rho": np.zeros((1, 1, n))})
         low, high, vjp = normal.score_limits(mu, seen)
         rho = np.broadcast_to(values["rho"][0, 0], n)
-        box = normal.pair_box(low, high, rho) if q == 2 else normal.exchangeable_box(low, high, rho.clip(0))
+        if q == 2 and count is None:
+            box = normal.pair_box(low, high, rho)
+        else:
+            box = normal.exchangeable_box(low, high, rho.clip(0), count)
         return Density(box.logp, vjp(box.by_low, box.by_high), {"rho": box.by_rho[None, None]})
 
     def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:

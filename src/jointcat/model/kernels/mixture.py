@@ -32,15 +32,17 @@ class Mixture(Kernel):
         # As a change from independence, which keeps the digits of a rare level 0.
         factor = applied(s - 1, slope)
         factor += (mu * seen).sum(0)
-        void = log_weight == np.log(TINY)
+        void, count = log_weight == np.log(TINY), block.columns.get("count")
         if factor.min() >= TINY:
-            logp, share = combine(log_weight + log_product(factor), void)
+            logp, share = combine(log_weight + log_product(factor, count), void)
         else:
             zero = np.abs(factor) < TINY
             factor[zero] = TINY
-            parity = np.where(np.logical_xor.reduce(factor < 0, axis=1), -1, 1)
-            logp, share = combine(log_weight + np.log(np.abs(factor)).sum(1), void | zero.any(1), parity)
-        by_factor = np.divide(share[:, None], factor, out=factor)
+            negative = (factor < 0) & (True if count is None else count % 2 == 1)
+            parity = np.where(np.logical_xor.reduce(negative, axis=1), -1, 1)
+            logs = (np.log(np.abs(factor)) * (1 if count is None else count)).sum(1)
+            logp, share = combine(log_weight + logs, void | zero.any(1), parity)
+        by_factor = np.divide(share[:, None] * (1 if count is None else count), factor, out=factor)
         by_mu = np.zeros_like(mu)
         np.multiply(applied(s.swapaxes(0, 1), by_factor), sign, out=by_mu[1:])
         if s.shape[2] == 1:
@@ -130,8 +132,13 @@ def product_counts(p: Array) -> Array:
     return counts
 
 
-def log_product(factors: Array) -> Array:
-    """(..., n) the log of the product of positive factors (..., q, n), by one logarithm where that is safe."""
+def log_product(factors: Array, count: Array | None = None) -> Array:
+    """(..., n) the log of the product of positive factors (..., q, n), each to the power `count` (q, n).
+
+    One logarithm serves where that is safe.
+    """
+    if count is not None:
+        return np.asarray((count * np.log(factors)).sum(-2))
     with np.errstate(all="ignore"):
         product = np.multiply.reduce(factors, -2)
     safe = product.min(initial=1) > tol.SAFE_PRODUCT and product.max(initial=1) < 1e200
@@ -143,4 +150,4 @@ def product_density(mu: Array, seen: Array, count: Array | None = None) -> tuple
     by_mu = seen.astype(float)
     factor = np.maximum(np.einsum("fqn,fqn->qn", mu, by_mu), tol.UNDERFLOW)
     by_mu *= (1 if count is None else count) / factor
-    return log_product(factor) if count is None else (count * np.log(factor)).sum(0), by_mu
+    return log_product(factor, count), by_mu

@@ -18,6 +18,7 @@ _REACH = 6.5
 """The grids cover this many standard deviations, and more for a cluster that lies beyond them."""
 _STEP = 1.1
 """The trapezoid rule's step, in standard deviations of the narrowest integrand: its error is about 1e-7."""
+_ERROR = 1e-8
 _CHUNK = 2**15
 
 
@@ -118,7 +119,7 @@ def _grids(curvature: Array, owner: Array, share: float, reach: float) -> tuple[
     """
     own = np.sqrt(1 - share)
     u = _grid(1 + np.bincount(owner, share / (1 / curvature + own**2)).max(), reach)
-    v = _grid(1 + own**2 * curvature.max(), reach)
+    v, of_v = _normal_rule(own**2 * curvature.max(), reach)
     shared = curvature.max() + 1 / max(own**2, tol.UNDERFLOW)
     if 2 * reach * np.sqrt(shared) / _STEP < len(u) * len(v):
         points = _grid(shared, reach)
@@ -126,7 +127,20 @@ def _grids(curvature: Array, owner: Array, share: float, reach: float) -> tuple[
         return u, points, np.exp(-(distance**2) / 2) * (points[1] - points[0]) / (own * np.sqrt(2 * np.pi))
     # Where the group adds little variance, one grid of x would have to be too fine.
     points = (np.sqrt(share) * u[:, None] + own * v).ravel().clip(-reach, reach)
-    return u, points, sparse.kron(sparse.eye_array(len(u)), special.softmax(-v * v / 2)[:, None], "csr")
+    return u, points, sparse.kron(sparse.eye_array(len(u)), of_v[:, None], "csr")
+
+
+def _normal_rule(curvature: float, reach: float) -> tuple[Array, Array]:
+    """Nodes and weights for the normal mean of a function whose log has at most this curvature.
+
+    A nearly flat one needs few of Gauss and Hermite's nodes: with m, the error for exp(t v) is t^2m m! / (2m)!.
+    """
+    v, squared_slope = _grid(1 + curvature, reach), curvature * reach**2
+    log_errors = np.cumsum(np.log(max(squared_slope, tol.UNDERFLOW) / (4 * np.arange(1, len(v)) - 2)))
+    if not (enough := log_errors < np.log(_ERROR)).any():
+        return v, special.softmax(-v * v / 2)
+    v, weights = special.roots_hermitenorm(1 + enough.argmax())
+    return v, weights / weights.sum()
 
 
 def _grid(curvature: float, reach: float) -> Array:

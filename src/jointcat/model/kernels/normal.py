@@ -74,8 +74,10 @@ def pair_box(low: Array, high: Array, rho: Array) -> Box:
     return box
 
 
-def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
+def exchangeable_box(low: Array, high: Array, rho: Array, copies: Array | None = None) -> Box:
     """Boxes of q scores with one correlation: limits (q, n) and correlations (n,) of 0 or more.
+
+    Each score may stand for several `copies` (q, n) with the same limits.
 
     The scores are independent given a common factor, and the integrand over that factor is log-concave. The
     trapezoid rule covers the range where it is within e^-21 of its peak, in steps that resolve its greatest
@@ -87,8 +89,8 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     sign = np.where(low + high > 0, -1.0, 1.0)
     low, high, load = np.minimum(low, -high), np.minimum(high, -low), np.sqrt(rho) / s * sign
     low, high = np.where(low > -FAR, low / s, -_OPEN), np.where(high < FAR, high / s, _OPEN)
-    ends, peak, curvature = _support(low, high, load)
-    (start, end), flat_from, flat_length = _without_flat(ends, low, high, load)
+    ends, peak, curvature = _support(low, high, load, copies)
+    (start, end), flat_from, flat_length = _without_flat(ends, low, high, load, q if copies is None else copies.sum(0))
     needed = np.fmax((end - start) * np.sqrt(curvature) / _STEP, 1).astype(int) + 1
     order, sums, logp = np.argsort(-needed), np.zeros((2 * q + 2, n)), peak - _LOG_ROOT
     while len(order):
@@ -100,7 +102,7 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
         nodes = start[own] + (np.arange(count) + 0.5)[:, None] * step
         limits = [values.take(own, -1) for values in (low, high, load, sign, peak)]
         for first in range(0, count, many := max(_CHUNK // (q * len(own)), 1)):
-            sums[:, own] += _sums(nodes[first : first + many], *limits)
+            sums[:, own] += _sums(nodes[first : first + many], None if copies is None else copies[:, own], *limits)
         if (cut := flat_length[own] > 0).any():
             flat, apart = own[cut], step[cut]
             u = flat_from[flat] + np.arange(0.5, np.ceil((flat_length[flat] / apart).max()))[:, None] * apart
@@ -111,12 +113,12 @@ def exchangeable_box(low: Array, high: Array, rho: Array) -> Box:
     return Box(logp, -np.where(sign > 0, at_low, at_high), np.where(sign > 0, at_high, at_low), sums[1] / s)
 
 
-def _without_flat(ends: Array, low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]:
+def _without_flat(ends: Array, low: Array, high: Array, load: Array, size: Array | int) -> tuple[Array, Array, Array]:
     """The range (2, n) less a stretch where every response is certain, as when a cluster has no event.
 
     The integrand is the factor's own density there. Also returns how far out the stretch begins, and its length.
     """
-    shift, certain = load * ends[:, None], np.sqrt(2 * (_DROP + np.log(len(low))))
+    shift, certain = load * ends[:, None], np.sqrt(2 * (_DROP + np.log(size)))
     room = np.minimum(high - shift, shift - low).min(1)
     cut = (room > certain) & (room[::-1] < 0)
     length = np.divide(room - certain, np.abs(load[0]), out=np.zeros_like(ends), where=cut)
@@ -124,16 +126,19 @@ def _without_flat(ends: Array, low: Array, high: Array, load: Array) -> tuple[Ar
     return inner, np.where(cut, _OUTWARD * inner, np.inf).min(0), length.sum(0)
 
 
-def _sums(u: Array, low: Array, high: Array, load: Array, sign: Array, peak: Array) -> Array:
+def _sums(u: Array, copies: Array | None, low: Array, high: Array, load: Array, sign: Array, peak: Array) -> Array:
     """(2 q + 2, n) the integrand over its peak, and its products with each derivative, summed over nodes (m, n)."""
-    logs, at_low, at_high = interval_terms(*_shifted(low, high, load * u[:, None]), summed=True)
+    logs, at_low, at_high = interval_terms(*_shifted(low, high, load * u[:, None]), summed=True, copies=copies)
     weight = np.exp(logs - u * u / 2 - peak)
     by_high, by_low, net = np.einsum("mn,mqn->qn", weight, at_high), np.zeros_like(low), at_high
     if at_low.shape == net.shape:
         by_low = np.einsum("mn,mqn->qn", weight, at_low)
         net -= at_low
     # Plackett's identity, which unlike the chain rule holds at rho = 0.
-    pairs = np.einsum("mqn,qn->mn", net, sign) ** 2 - np.einsum("mqn,mqn->mn", net, net)
+    every = net
+    if copies is not None:
+        every, by_low, by_high = net * copies, by_low * copies, by_high * copies
+    pairs = np.einsum("mqn,qn->mn", every, sign) ** 2 - np.einsum("mqn,mqn->mn", every, net)
     return np.concatenate([[weight.sum(0), (weight * pairs).sum(0) / 2], by_low, by_high])
 
 
@@ -142,10 +147,10 @@ def _shifted(low: Array, high: Array, shift: Array) -> tuple[Array, Array]:
     return low - shift if low.max() > -_OPEN else np.array(-_OPEN), np.subtract(high, shift, out=shift)
 
 
-def interval_terms(a: Array, b: Array, *, summed: bool = False) -> tuple[Array, Array, Array]:
+def interval_terms(a: Array, b: Array, *, summed: bool = False, copies: Array | None = None) -> tuple[Array, Array, Array]:
     """An interval's log-probability, and the density at each of its ends over that probability.
 
-    `summed` adds the logs up along the axis before the last, for the cost of one logarithm.
+    `summed` adds the logs up along the axis before the last, each `copies` times over.
     """
     p, at_high, above = _tail(b)
     if closed := a.max() > -_TABLED:
@@ -162,12 +167,12 @@ def interval_terms(a: Array, b: Array, *, summed: bool = False) -> tuple[Array, 
     if closed:
         at_low /= p
     if lost is None:
-        return log_product(p) if summed else np.log(p), at_low, at_high
+        return log_product(p, copies) if summed else np.log(p), at_low, at_high
     a, logs, at_low = np.broadcast_to(a, b.shape), np.log(p), at_low + np.zeros_like(b)
     logs[lost] = exact = log_interval(a[lost], b[lost])
     for at, x in ((at_low, a[lost]), (at_high, b[lost])):
         at[lost] = np.exp(-x * x / 2 - _LOG_ROOT - exact)
-    return logs.sum(-2) if summed else logs, at_low, at_high
+    return (logs if copies is None else logs * copies).sum(-2) if summed else logs, at_low, at_high
 
 
 @cache
@@ -204,25 +209,29 @@ def _tail(x: Array) -> tuple[Array, Array, Array]:
     return half, density, index > _TABLED * _TABLE_STEPS
 
 
-def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]:
+def _support(low: Array, high: Array, load: Array, copies: Array | None) -> tuple[Array, Array, Array]:
     """The ends of the range that holds the factor's mass, the integrand's log near its peak, and its most curvature."""
-    squared, units = load[0] ** 2, (high < _OPEN).sum(0)
+
+    def total(by_unit: Array) -> Array:
+        return np.asarray((by_unit if copies is None else by_unit * copies).sum(-2))
+
+    squared, units = load[0] ** 2, total(high < _OPEN)
 
     def shape(u: Array) -> tuple[Array, Array, Array]:
         """The integrand's log, its slope, and each unit's share of the curvature."""
         a, b = _shifted(low, high, load * u[..., None, :])
-        logs, at_low, at_high = interval_terms(a, b, summed=True)
+        logs, at_low, at_high = interval_terms(a, b, summed=True, copies=copies)
         net = at_low - at_high
-        return logs - u * u / 2, (load * net).sum(-2) - u, (net * net + b * at_high - a * at_low).clip(0, 1)
+        return logs - u * u / 2, total(load * net) - u, (net * net + b * at_high - a * at_low).clip(0, 1)
 
     # The factor's mean, if each score were at a likely place in its interval.
     inward = np.minimum((high - low) / 2, 0.5)
-    u = -(load * np.maximum(inward - high, np.minimum(-low - inward, 0))).sum(0)
+    u = -total(load * np.maximum(inward - high, np.minimum(-low - inward, 0)))
     u /= 1 + squared * units
     left, right = np.full_like(u, -np.inf), np.full_like(u, np.inf)
     for _ in range(60):
         peak, slope, bends = shape(u)
-        bend = 1 + squared * bends.sum(0)
+        bend = 1 + squared * total(bends)
         if not (moving := slope * slope > np.minimum(12 * bend, 400)).any():
             break
         left, right = np.where(slope > 0, u, left), np.where(slope < 0, u, right)
@@ -237,7 +246,7 @@ def _support(low: Array, high: Array, load: Array) -> tuple[Array, Array, Array]
         move = slope + _OUTWARD * np.sqrt(np.maximum(slope * slope + 2 * short, 0))
         ends = ends + move
         # A unit's curvature is greatest at one end. Beyond an end that fell short, any unit may have a cliff.
-        curvature = 1 + squared * np.where((short > 3).any(0), units, bends.max(0).sum(0))
+        curvature = 1 + squared * np.where((short > 3).any(0), units, total(bends.max(0)))
         # Another pass costs as much as several nodes, and must save more.
         if not (np.abs(move).sum(0) * np.sqrt(curvature)).mean() > 16:
             break

@@ -1,9 +1,10 @@
-"""The tables that a kernel would compute more than once, as where covariates take few values.
+"""What a kernel would compute more than once, as where covariates take few values, or rows are trials.
 
 Things count as equal where their 64-bit hashes are. Two of a block's agree by chance less than once in 1e11 blocks.
 """
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,23 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block, row_hashes
 from jointcat.model.kernel import Values
+
+
+def merged(block: Block) -> Block:
+    """The block with each run of equal units as one unit and its "count", if that at least halves it."""
+    q = len(block.y)
+    if q <= 2 or "count" in block.columns:
+        return block
+    offsets = [] if block.offset is None else [block.offset]
+    opens = block.present & (np.arange(q) == 0)[:, None]
+    for values in chain([block.y], offsets, *block.designs.values()):
+        opens[1:] |= (values[1:] != values[:-1]) & block.present[1:]
+        if 2 * opens.sum(0).max() > q:
+            return block
+    short, (position, cluster) = block.keeping(opens), block.present.nonzero()
+    count = np.zeros(short.y.shape)
+    np.add.at(count, (np.cumsum(opens, axis=0)[position, cluster] - 1, cluster), 1)
+    return replace(short, columns={**short.columns, "count": np.maximum(count, 1)})
 
 
 def distinct(hashes: Array) -> tuple[Array, Array] | None:

@@ -42,6 +42,8 @@ class Independent(Structure):
 class Product(Kernel):
     """P(y) = prod_k mu_k(y_k)."""
 
+    _takes_counts = True
+
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         return Density(*product_density(mu, seen, block.columns.get("count")), {})
 

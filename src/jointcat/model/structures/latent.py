@@ -241,6 +241,7 @@ class _Classes(Kernel):
 
     def __init__(self, classes: int, inner: Kernel) -> None:
         self.inner, self.width = inner, classes * inner.width / 2
+        self._takes_counts = inner._takes_counts
 
     @abstractmethod
     def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
@@ -248,19 +249,30 @@ class _Classes(Kernel):
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         log_weight, margins, vjp = self.split(mu, values)
-        parts = [self.inner.density(p, values, seen, block) for p in margins]
+        count, f, q, n = margins.shape
+
+        def repeated(own: Array) -> Array:
+            return np.concatenate([own] * count, axis=-1)
+
+        def by_class(own: Array) -> Array:
+            return own.reshape(*own.shape[:-1], count, n)
+
+        # The classes side by side, as so many more clusters, share the fixed cost of one call.
+        inner = self.inner.density(
+            np.concatenate(margins, axis=-1),
+            {name: repeated(own) if own.shape[-1] > 1 else own for name, own in values.items()},
+            repeated(seen),
+            replace(block, designs={}).mapped(repeated, repeated(block.weight)),
+        )
         void = log_weight == np.log(TINY)
         if margins.min() <= 0:
             void = void | ((margins * seen).sum(1) <= 0).any(1)
-        logp, share = combine(log_weight + np.stack([part.logp for part in parts]), void)
-        by_margins = np.empty(margins.shape)
-        for by, part, r in zip(by_margins, parts, share, strict=True):
-            np.multiply(part.by_mu, r, out=by)
+        logp, share = combine(log_weight + by_class(inner.logp), void)
+        by_margins = np.empty((count, f, q, n))
+        np.multiply(np.moveaxis(by_class(inner.by_mu), 2, 0), share[:, None, None], out=by_margins)
         by_mu, by_values = vjp(share, by_margins)
-        for name in parts[0].by_values:
-            by_values[name] = np.sum(
-                [r * part.by_values[name] for r, part in zip(share, parts, strict=True)], 0
-            )
+        for name, by in inner.by_values.items():
+            by_values[name] = np.einsum("kqcn,cn->kqn", by_class(by), share)
         return Density(logp, by_mu, by_values)
 
     def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
@@ -328,15 +340,15 @@ class _TwoProducts(_OddsClasses):
     """Two classes of independent units. Each unit's table then has one unknown: the log odds of class 2."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        logp, share, vjp = self._terms(mu, values, seen)
+        logp, share, vjp = self._terms(mu, values, seen, block.columns.get("count"))
         return Density(logp, *vjp(share))
 
     def _coupling(self, mu: Array, values: Values, seen: Array, block: Block) -> tuple[Array, list[Array]]:
-        _, share, vjp = self._terms(mu, values, seen)
+        _, share, vjp = self._terms(mu, values, seen, block.columns.get("count"))
         return vjp(share)[0], [vjp(np.sqrt(share[0] * share[1]) * [[-1], [1]])[0]]
 
     def _terms(
-        self, mu: Array, values: Values, seen: Array
+        self, mu: Array, values: Values, seen: Array, count: Array | None
     ) -> tuple[Array, Array, Callable[[Array], tuple[Array, Values]]]:
         """The log-probability, the classes' shares of it, and the vector-Jacobian product of the classes' logs."""
         (w, psi), answered = self.table(values), seen.astype(float)
@@ -350,7 +362,7 @@ class _TwoProducts(_OddsClasses):
 
         def vjp(share: Array) -> tuple[Array, Values]:
             # The derivative by a cell is this at the levels seen, and 0 at the others.
-            by_cell = share[:, None] / w / factor
+            by_cell = share[:, None] / w / (factor if count is None else factor / count)
             by_mu = np.einsum("acqn,cqn->aqn", given, by_cell)
             by_mu *= answered
             # The unknown moves to keep the shares. Differences at the smaller class keep their digits.
@@ -360,11 +372,11 @@ class _TwoProducts(_OddsClasses):
                 given[:, 1 - first.item()] if first.size == 1 else np.where(first, given[:, 0], given[:, 1])
             )
             by_mu -= smaller * (by_share * np.where(first, -1.0, 1.0))
-            by_w = (1 - mu.shape[1]) * share / w[:, 0]
+            by_w = (1 - (mu.shape[1] if count is None else count.sum(0))) * share / w[:, 0]
             by_odds = (by_log_odds[1:] - slope[1:] * by_share) / values["class_odds"]
             return by_mu, {"share": (by_w[0] - by_w[1] - by_share.sum(0))[None, None], "class_odds": by_odds}
 
-        return *combine(log_weight + log_product(factor), log_weight == np.log(TINY)), vjp
+        return *combine(log_weight + log_product(factor, count), log_weight == np.log(TINY)), vjp
 
 
 class _RatioClasses(_Classes):

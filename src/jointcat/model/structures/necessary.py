@@ -110,6 +110,7 @@ class _Necessary(Kernel):
     def __init__(self, inner: Kernel, marginal: bool, shape: Shape) -> None:
         self.inner, self.marginal, self.lowest = inner, marginal, shape.levels[0]
         self.width, self.nodes, self.error = inner.width, inner.nodes, inner.error
+        self._takes_counts = inner._takes_counts
 
     def _susceptible(self, mu: Array, values: Values) -> Array:
         return scaled(mu, _inflation(mu, values))[0] if self.marginal else mu

@@ -121,6 +121,7 @@ class _Propensity(Mixture):
 
     def __init__(self, shape: Shape, nodes: int) -> None:
         self.shape, self.width = shape, nodes / 2
+        self._takes_counts = shape.f == 2  # with more levels, the conditions list each unit
 
     def classes(self, values: Values, q: int) -> tuple[Array, Array, Vjp]:
         xi, m = values["xi"][:, 0], max(q, self.shape.largest) // 2 + 1
@@ -140,7 +141,7 @@ class _Propensity(Mixture):
         if f == 2:
             # Necessary and sufficient; docs/models.md has the proof.
             low, high = values["xi"]
-            others = block.present.sum(0) - 1
+            others = block.count.sum(0) - 1
             excess = low * others / (high * (low + high + others))
             text = f"P(level {levels[0]} | every other unit is at level {levels[1]}) = 0"
             return [Condition(mu[0] - mu[1] * excess, lambda _: text)]
