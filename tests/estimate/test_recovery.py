@@ -81,7 +81,7 @@ def test_the_true_structure_is_rarely_called_distorted(code):
 
 def test_starts_on_a_subsample_reach_the_optimum_of_all_the_data(monkeypatch):
     quick = fitted("L", 4000, 10)
-    monkeypatch.setattr("jointcat.estimate.likelihood.maximum._SUBSAMPLE_CELLS", np.inf)
+    monkeypatch.setattr("jointcat.estimate.likelihood.pilot._LEAST_SAVING", np.inf)
     full = fitted("L", 4000, 10)
     assert quick.llf == pytest.approx(full.llf, abs=1e-7)
     assert quick.bse.to_numpy() == pytest.approx(full.bse.to_numpy(), rel=1e-4)

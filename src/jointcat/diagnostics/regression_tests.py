@@ -86,12 +86,13 @@ def _curves(fit: Record) -> Iterator[_Departure]:
     rows = np.concatenate([block.row[block.observed] for block in study.blocks])
     fitted = np.hstack([block.designs["margins"][:, block.observed] for block in study.blocks])
     for name in numeric:
-        if frame[name].dtype.kind not in "iuf" or len(distinct := np.unique(frame[name])) < 3:
+        if frame[name].dtype.kind not in "iuf":
             continue
-        if not _tells_apart(design, frame, numeric, name, distinct):
+        distinct, weights = _tallied(frame[name].to_numpy(), study.weights)
+        if len(distinct) < 3 or not _tells_apart(design, frame, numeric, name, distinct):
             continue
         x = frame[name].to_numpy(float)
-        knots = np.unique(np.quantile(x, _KNOTS, weights=study.weights, method="inverted_cdf"))
+        knots = np.unique(np.quantile(distinct, _KNOTS, weights=weights, method="inverted_cdf"))
         if len(distinct) <= len(_KNOTS) or len(knots) < 3:
             knots = np.unique(np.quantile(distinct, np.linspace(0, 1, len(_KNOTS)), method="nearest"))
         curves = _beyond(fitted, _spline(x[rows], knots.astype(float)))
@@ -99,6 +100,14 @@ def _curves(fit: Record) -> Iterator[_Departure]:
             by_row = np.zeros((len(curves), len(study.table.cluster) + 1))
             by_row[:, rows] = curves
             yield _Departure(name, "linearity", _by_row(by_row), patterns, len(curves) * len(patterns))
+
+
+def _tallied(x: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct values and their weights. Sorting values alone is several times quicker than with their rows."""
+    if not np.ptp(weights):
+        return np.unique(x, return_counts=True)
+    distinct, code = np.unique(x, return_inverse=True)
+    return distinct, np.bincount(code, weights)
 
 
 def _tells_apart(design: Design, frame: pd.DataFrame, numeric: list[str], name: str, values: Array) -> bool:

@@ -1,4 +1,10 @@
-"""Maximum likelihood over the valid region."""
+"""Maximum likelihood over the valid region.
+
+1. Search from each fixed start (`multistart`). On large data, do so on a subsample, and carry on from its leading
+   optima (`pilot`).
+2. Refine the highest optimum, and put any latent classes in order.
+3. Check its gradient and curvature, which also gives the information (`kkt`).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,9 +13,9 @@ import numpy as np
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import Blocks, subsample, total_weight
+from jointcat.data.clusters import Blocks
 from jointcat.errors import ModelError
-from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, kkt_check, negligible, settled
+from jointcat.estimate.likelihood.kkt import FINELY, KktCheck, negligible, settled
 from jointcat.estimate.likelihood.multistart import (
     Incumbent,
     Multistart,
@@ -18,15 +24,15 @@ from jointcat.estimate.likelihood.multistart import (
     valid_starts,
 )
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
+from jointcat.estimate.likelihood.pilot import pilot_starts
 from jointcat.estimate.likelihood.space import Space
-from jointcat.estimate.likelihood.sqp import LocalOptimum, outer_metric, restore, trust_region_sqp
+from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
 
-_SUBSAMPLE_CELLS, _SUBSAMPLE_WORK, _SUBSAMPLE_CLUSTERS = 15_000, 40_000, 100
-_LOST = 2.5
 _CONVERGED = 1e-5
+"""A fit has converged if a Newton step would add less than this to the log-likelihood."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,7 @@ def maximise(
         if (estimate := _recentred(model, blocks, space, start, incumbent)) is not None:
             return estimate
         likelihood = Likelihood(model, blocks, space)
-        optimum = _search(likelihood, blocks, incumbent) if start is None else _from(likelihood, start)
+        optimum = _search(likelihood, incumbent) if start is None else _from(likelihood, start)
         tolerance = FINELY + tol.SETTLED * likelihood.noise + negligible(likelihood, optimum.point)
         optimum = trust_region_sqp(optimum.point, optimum.working_set, optimum.metric, tolerance)
         return _estimate(*settled(_relabelled(optimum)))
@@ -101,20 +107,23 @@ def _recentred(
     structure, there, back = easier
     own = slice(model.spans[structure.slots(model.shape)[0].name].start, model.size)
     moves = space.basis[own]
-    if np.linalg.matrix_rank(moves) < len(moves) or space.basis[: own.start, moves.any(0)].any():
+    constrained = np.linalg.matrix_rank(moves) < len(moves)
+    tied_to_others = space.basis[: own.start, moves.any(0)].any()
+    if constrained or tied_to_others:
         return None
     start = None if start is None else np.r_[start[: own.start], there(start[own])]
     found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start, incumbent)
-    jacobian, steps = np.eye(model.size), tol.SHORT_STEP * np.eye(len(moves))
-    jacobian[own, own] = np.transpose(
-        [back(found.theta[own] + h) - back(found.theta[own] - h) for h in steps]
-    ) / (2 * tol.SHORT_STEP)
+
+    # The delta method carries the information and the scores back to the model's own coefficients.
+    at, h = found.theta[own], tol.SHORT_STEP
+    jacobian = np.eye(model.size)
+    jacobian[own, own] = np.transpose([back(at + e) - back(at - e) for e in h * np.eye(len(at))]) / (2 * h)
     inverse = np.linalg.inv(jacobian)
     return replace(
         found,
-        theta=np.r_[found.theta[: own.start], back(found.theta[own])].clip(*model.limits),
+        theta=np.r_[found.theta[: own.start], back(at)].clip(*model.limits),
         inverse_information=jacobian @ found.inverse_information @ jacobian.T,
-        scores=[inverse.T @ own for own in found.scores],
+        scores=[inverse.T @ scores for scores in found.scores],
         outer=inverse.T @ found.outer @ inverse,
         free=jacobian @ found.free,
         tangent=jacobian @ found.tangent,
@@ -126,53 +135,23 @@ def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:
     """The optimum nearest to theta, which need not be valid."""
     point = restore(likelihood, likelihood.space.nearest(theta))
     if point is None:
-        return _search(likelihood, likelihood.given, Incumbent())
+        return _search(likelihood, Incumbent())
     return trust_region_sqp(point, WorkingSet(likelihood), None, tol.SAME_LIKELIHOOD)
 
 
-def _search(likelihood: Likelihood, blocks: Blocks, incumbent: Incumbent) -> LocalOptimum:
-    """Try the starts, on a subsample where the data are large."""
-    model, space, whole = likelihood.model, likelihood.space, Multistart(blocks, incumbent)
+def _search(likelihood: Likelihood, incumbent: Incumbent) -> LocalOptimum:
+    """The highest optimum that the starts lead to. Raises `Pruned` if it falls short of the incumbent's goal."""
+    model, space, whole = likelihood.model, likelihood.space, Multistart(likelihood.given, incumbent)
     floor, found = whole.floor(model), list[LocalOptimum]()
-    for point, metric in _subsample_optima(likelihood, blocks, incumbent):
+    for point, metric in pilot_starts(likelihood, incumbent):
         tolerance = max(tol.SAME_LIKELIHOOD, negligible(likelihood, point))
         found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
-        if floor > -np.inf:
-            floor = max(floor, found[-1].point.llf)
+        if incumbent.has_goal:
+            floor = max(floor, found[-1].point.llf)  # the next start must pass this one too
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
     if best.point.llf < floor:
         raise Pruned(best.point.llf, model.to_user @ space.theta(best.point.z))
     return best
-
-
-def _subsample_optima(
-    likelihood: Likelihood, blocks: Blocks, incumbent: Incumbent
-) -> Iterator[tuple[Point, Array | None]]:
-    """The leading optima of a subsample, each with a metric for the whole; none where the data are too few."""
-    model, clusters = likelihood.model, total_weight(blocks)
-    cells = sum(len(block.y) * block.weight.sum() for block in blocks)
-    size = max(_SUBSAMPLE_WORK / (model.kernel.width * model.kernel.nodes), 150 * model.size)
-    share = max(min(size, _SUBSAMPLE_CELLS) / cells, max(_SUBSAMPLE_CLUSTERS, 10 * model.size) / clusters)
-    if likelihood.cells < 3 * share * cells:
-        return
-    # A subsample cannot rank optima, or meet a goal, more finely than its own noise.
-    kept = share * (1 - 3 / np.sqrt(share * clusters))
-    smaller = Incumbent(incumbent.fitted, kept * incumbent.goal, kept * incumbent.close)
-    multistart = Multistart(subsample(blocks, share), smaller, tolerance=tol.ROUGH_LIKELIHOOD)
-    optima = multistart.optima(model, likelihood.space)
-    lowest = optima[0].point.llf - model.size - 3 * np.sqrt(_SUBSAMPLE_CLUSTERS)
-    for optimum in [optimum for optimum in optima[:3] if optimum.point.llf > lowest]:
-        z, metric = optimum.point.z, kkt_check(optimum.point, optimum.working_set, roughly=True).metric
-        metric = metric + np.diag(0.1 / optimum.point.scale**2)
-        # A coefficient that has run off in the subsample, as for an empty cell, might never come back.
-        lost = (np.diag(np.linalg.pinv(metric, hermitian=True)) > _LOST**2) & (np.abs(z) > _LOST)
-        if (point := restore(likelihood, np.where(lost, z.clip(-_LOST, _LOST), z))) is None:
-            continue
-        if not lost.any() and 10 * model.size > _SUBSAMPLE_CLUSTERS:
-            # With ten clusters for each parameter, the subsample has hardly seen the rare cells.
-            outer = outer_metric(likelihood, point)
-            metric = 0.7 * metric + 0.3 * np.trace(np.linalg.solve(outer, metric)) / len(z) * outer
-        yield point, None if lost.any() else metric / share
 
 
 def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
@@ -182,37 +161,30 @@ def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
     for part in model.association.parts:
         if (values := part.relabel(average_values(model, theta, likelihood.given))) is None:
             continue
-        for point in valid_starts(likelihood, swapped := carried(model, model, theta, values), swapped):
+        swapped = carried(model, model, theta, values)
+        for point in _valid_near(likelihood, swapped):
             other = trust_region_sqp(point, WorkingSet(likelihood), None, FINELY)
-            if other.point.llf > optimum.point.llf - tol.SAME_LIKELIHOOD:
-                return other
-        if (near := restore(likelihood, likelihood.space.nearest(swapped))) is not None:
-            other = trust_region_sqp(near, WorkingSet(likelihood), None, FINELY)
             if other.point.llf > optimum.point.llf - tol.SAME_LIKELIHOOD:
                 return other
     return optimum
 
 
+def _valid_near(likelihood: Likelihood, theta: Array) -> Iterator[Point]:
+    yield from valid_starts(likelihood, theta, theta)
+    if (near := restore(likelihood, likelihood.space.nearest(theta))) is not None:
+        yield near
+
+
 def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
-    likelihood, space, conditions = (
-        working_set.likelihood,
-        working_set.likelihood.space,
-        len(working_set.places),
-    )
-    side, index = (values[kkt.active[kkt.active >= conditions] - conditions] for values in space.edges)
-    on_limits = space.theta(point.z)
-    on_limits[index] = space.limits[side, index]
-    final, scores = likelihood.scored(space.nearest(on_limits) if len(index) else point.z)
-    if not final.llf > point.llf - tol.IMPRECISE:
-        final, scores = likelihood.scored(point.z)
-    if not scores:
-        raise ModelError("The likelihood cannot be evaluated at these data.")
+    """What inference needs to know of a checked optimum."""
+    likelihood, count = working_set.likelihood, len(working_set.places)
+    space = likelihood.space
+    conditions, edges = kkt.active[kkt.active < count], kkt.active[kkt.active >= count] - count
+    side, index = (values[edges] for values in space.edges)
+    final, scores = _on_limits(likelihood, point, side, index)
     theta, free = space.theta(final.z), space.basis * point.scale
-    curved = ~kkt.flat & (kkt.curvatures > 0)
-    axes = free @ kkt.axes
-    slopes = np.abs(working_set.linearised(point)[1][kkt.active[kkt.active < conditions]] * point.scale)
-    moves = slopes > tol.IMPRECISE * slopes.max(1, initial=0)[:, None]
-    in_margins = space.basis[: likelihood.model.margins.size].any(0)
+    # The information is diagonal along the check's axes, so its inverse is a sum over those that are curved.
+    axes, curved = free @ kkt.axes, ~kkt.flat & (kkt.curvatures > 0)
     return Estimate(
         theta=theta,
         llf=final.llf,
@@ -225,8 +197,30 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         flat=axes[:, ~curved],
         gain=kkt.gain,
         stationary=bool(kkt.gain < _CONVERGED + tol.ROUNDING * abs(point.llf)) and not final.underflows,
-        conditions=tuple(working_set.describe(i, theta) for i in kkt.active[kkt.active < conditions]),
+        conditions=tuple(working_set.describe(i, theta) for i in conditions),
         limits=tuple(zip(index.tolist(), side.tolist(), strict=True)),
-        binding=bool((moves[:, in_margins].any(1) & moves[:, ~in_margins].any(1)).any()),
+        binding=_binding(working_set, point, conditions),
         penalty=final.penalty[0],
     )
+
+
+def _on_limits(likelihood: Likelihood, point: Point, side: Array, index: Array) -> tuple[Point, list[Array]]:
+    """The point and its scores, with these parameters exactly at their limits unless that lowers the likelihood."""
+    space = likelihood.space
+    theta = space.theta(point.z)
+    theta[index] = space.limits[side, index]
+    final, scores = likelihood.scored(space.nearest(theta) if len(index) else point.z)
+    if not final.llf > point.llf - tol.IMPRECISE:
+        final, scores = likelihood.scored(point.z)
+    if not scores:
+        raise ModelError("The likelihood cannot be evaluated at these data.")
+    return final, scores
+
+
+def _binding(working_set: WorkingSet, point: Point, conditions: Array) -> bool:
+    """Whether one of these conditions depends both on the margins and on the association."""
+    likelihood = working_set.likelihood
+    slopes = np.abs(working_set.linearised(point)[1][conditions] * point.scale)
+    depends = slopes > tol.IMPRECISE * slopes.max(1, initial=0)[:, None]
+    in_margins = likelihood.space.basis[: likelihood.model.margins.size].any(0)
+    return bool((depends[:, in_margins].any(1) & depends[:, ~in_margins].any(1)).any())

@@ -6,6 +6,7 @@ Each model starts from the fits of the models nested in it, so it never scores b
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +23,19 @@ from jointcat.model.kernel import Values
 from jointcat.model.structure import Association, Structure
 from jointcat.model.terms import Functional
 
-_FAR, _FEW_CLUSTERS = 10, 100
-_SAME = 0.5
+_AGREE = 0.5
 """In log-likelihood: starts that end this close agree."""
+_MAJORITY, _MAJORITY_BEHIND = 4, 2
+"""By how many the starts that agree on the best must outnumber the rest: near the leader, and behind it."""
 _BUDGET = 1.5e6
 """In `Likelihood.work`: what a model that meets its goal may spend on starts beyond the second."""
+_APART_TOLERANCES, _APART = 100, 0.02
+"""Distinct optima differ by so many tolerances in log-likelihood, and by this part of a large move."""
+_FEW_CLUSTERS = 100
+"""Fewer often make a saddle."""
+_RETREATS = (0.7, 0.4, 0.15, 0.03)
+"""The parts of the way from a valid point to an invalid start that are tried, in turn."""
+_LARGEST_LOG = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,18 @@ class Incumbent:
     close: float = -np.inf
     """The same for a fit that is close to the leader, and so worth more starts."""
 
+    @property
+    def has_goal(self) -> bool:
+        """Whether a search may end early."""
+        return self.goal > -np.inf
+
+
+class _Start(NamedTuple):
+    theta: Array
+    safe: Array
+    """A valid point to retreat towards."""
+    only_if_leading: bool = False
+
 
 class Multistart:
     """The local optima of models that share their margins and data."""
@@ -51,9 +72,10 @@ class Multistart:
 
     def floor(self, model: Model) -> float:
         """The log-likelihood of these blocks that meets the goal."""
-        return self.incumbent.goal + self._baseline(model) if self.incumbent.goal > -np.inf else -np.inf
+        return self.incumbent.goal + self._baseline(model) if self.incumbent.has_goal else -np.inf
 
     def _baseline(self, model: Model) -> float:
+        """The log-likelihood of independence."""
         independent, theta = self._fit(model, ())
         if self._independent_llf is None:
             self._independent_llf = Likelihood(independent, self.blocks, Space.of(independent)).at(theta).llf
@@ -64,119 +86,130 @@ class Multistart:
         likelihood, floor = Likelihood(model, self.blocks, space), self.floor(model)
         found: list[LocalOptimum] = []
         tried: set[bytes] = set()
-        for theta, safe, optional in self._starts(model):
-            # A start at independence is tried only where it leads. Without constraints, that is known beforehand.
-            to_pass = found[0].point.llf if optional and found else -np.inf
+        for start in self._starts(model):
+            to_pass = found[0].point.llf if start.only_if_leading and found else -np.inf
+            # Such a start is independence. Without constraints, its likelihood is known beforehand.
             if to_pass > -np.inf and space.size == model.size and to_pass >= self._baseline(model):
                 break
-            for point in valid_starts(likelihood, theta, safe):
+            for point in valid_starts(likelihood, start.theta, start.safe):
                 # Several starts can retreat to the same point.
-                if (key := point.z.tobytes()) not in tried and point.llf > to_pass:
-                    tried.add(key)
-                    # In a search with an incumbent, a start must also be able to pass the earlier ones.
-                    least = max(floor, found[0].point.llf) if found and floor > -np.inf else floor
-                    found.append(
-                        trust_region_sqp(point, WorkingSet(likelihood), None, self.tolerance, found, least)
-                    )
-                    found.sort(key=lambda optimum: -optimum.point.llf)
-            if len(found) > 1 and floor > -np.inf and self._enough(likelihood, found, floor):
+                if (key := point.z.tobytes()) in tried or not point.llf > to_pass:
+                    continue
+                tried.add(key)
+                # Where there is a goal, a start must also be able to pass the earlier ones.
+                least = max(floor, found[0].point.llf) if found and self.incumbent.has_goal else floor
+                found.append(
+                    trust_region_sqp(point, WorkingSet(likelihood), None, self.tolerance, found, least)
+                )
+                found.sort(key=lambda optimum: -optimum.point.llf)
+            if len(found) > 1 and self.incumbent.has_goal and self._enough(likelihood, found, floor):
                 break
         if not found:
             raise ModelError(
                 f"No valid distribution of {model.association.code} was found at these data. Check the "
                 "constraints: a ratio cannot exceed 1 / (the largest margin), nor thresholds cross."
             )
-        distinct = found[:1]
+        return self._distinct(found)
+
+    def _distinct(self, found: list[LocalOptimum]) -> list[LocalOptimum]:
+        """Those that are both lower than the one before, and elsewhere."""
+        kept, least_drop = found[:1], max(tol.ROUGH_LIKELIHOOD, _APART_TOLERANCES * self.tolerance)
         for optimum in found[1:]:
-            point, last = optimum.point, distinct[-1].point
-            if (
-                last.llf - point.llf > max(tol.ROUGH_LIKELIHOOD, 100 * self.tolerance)
-                and np.abs((point.z - last.z) / point.scale).max() > 0.02
-            ):
-                distinct.append(optimum)
-        return distinct
+            point, last = optimum.point, kept[-1].point
+            if last.llf - point.llf > least_drop and np.abs((point.z - last.z) / point.scale).max() > _APART:
+                kept.append(optimum)
+        return kept
 
     def _enough(self, likelihood: Likelihood, found: list[LocalOptimum], floor: float) -> bool:
         """Whether the starts agree, or have cost too much for a model so far from its goal."""
-        shortfall = floor - found[0].point.llf
-        agreeing = sum(optimum.point.llf > found[0].point.llf - _SAME for optimum in found)
+        best = found[0].point.llf
+        agreeing = sum(optimum.point.llf > best - _AGREE for optimum in found)
+        others, shortfall = len(found) - agreeing, floor - best
         behind = shortfall + max(self.incumbent.close - self.incumbent.goal, 0) > 0
-        if 2 * agreeing - len(found) >= (2 if behind else 4):
+        if agreeing - others >= (_MAJORITY_BEHIND if behind else _MAJORITY):
             return True
-        return likelihood.evaluations * likelihood.work * (1 + max(shortfall, 0)) ** 2 > _BUDGET
+        spent, allowed = likelihood.evaluations * likelihood.work, _BUDGET / (1 + max(shortfall, 0)) ** 2
+        return spent > allowed
 
     def _fit(self, model: Model, parts: tuple[Structure, ...]) -> tuple[Model, Array]:
+        """The model with these parts alone, and its coefficients: the incumbent's, or else from a search."""
         association = Association(parts)
         if association not in self._best:
             nested = model.using(association)
-            if len(known := self.incumbent.fitted.get(association, ())) == nested.size:
-                theta = np.linalg.solve(nested.to_user, known)
-            else:
-                space = Space.of(nested)
-                best = self.optima(nested, space)[0]
-                if not parts:
-                    self._independent_llf = best.point.llf
-                # Its own fit would step off a saddle, which few clusters often make.
-                careful = (
-                    parts and self.incumbent.goal == -np.inf and total_weight(self.blocks) < _FEW_CLUSTERS
-                )
-                theta = space.theta((settled(best)[0] if careful else best.point).z)
+            known = self.incumbent.fitted.get(association, ())
+            theta = np.linalg.solve(nested.to_user, known) if len(known) == nested.size else self._top(nested)
             self._best[association] = nested, theta
         return self._best[association]
 
-    def _starts(self, model: Model) -> Iterator[tuple[Array, Array, bool]]:
-        """Each start, a valid point to retreat towards, and whether to try it only if it already leads."""
+    def _top(self, model: Model) -> Array:
+        space = Space.of(model)
+        best = self.optima(model, space)[0]
+        if not model.association.parts:
+            self._independent_llf = best.point.llf
+        elif not self.incumbent.has_goal and total_weight(self.blocks) < _FEW_CLUSTERS:
+            return space.theta(settled(best)[0].z)  # off any saddle, as its own fit would be
+        return space.theta(best.point.z)
+
+    def _starts(self, model: Model) -> Iterator[_Start]:
+        """From the model without its association's covariates, without each part, and with each part simplified."""
         parts = model.association.parts
         if not parts:
             flat = model.margins.flat(model.shape.frequencies)
-            yield flat, flat, False
+            yield _Start(flat, flat)
             return
-        if (constant := tuple(part.constant() for part in parts)) != parts:
-            fitted = self._fit(model, constant)
-            same = carried(model, *fitted, {})
-            yield same, same, False
-            if isinstance(term := model.terms.get("tau"), Functional):
-                given = same.copy()
-                given[model.spans["tau"]] = term.given(same[model.spans["tau"]])
-                yield given, same, False
+        yield from self._from_constant(model)
         # Dropout hardly moves the other parameters, so the fit without it is start enough.
         for i, part in enumerate(parts[:1] if parts[0].layer < 0 else parts):
             fitted = self._fit(model, parts[:i] + parts[i + 1 :])
             without = carried(model, *fitted, {})
             for values in part.starts(model.shape):
-                yield carried(model, *fitted, values), without, False
-            smaller = part.special_case() if part.constant() == part else None
-            if smaller is not None and smaller.slots(model.shape) != part.slots(model.shape):
-                with suppress(ModelError):
-                    fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
-                    own = {slot.name for slot in smaller.slots(model.shape) if slot.source is None}
-                    extended = part.extend(
-                        {k: v for k, v in average_values(*fitted, self.blocks).items() if k in own},
-                        model.shape,
-                    )
-                    for values in extended:
-                        yield carried(model, *fitted, values), carried(model, *fitted, extended[0]), False
-            yield without, without, len(parts) == 1
+                yield _Start(carried(model, *fitted, values), without)
+            with suppress(ModelError):  # these data may not allow the special case
+                yield from self._from_special_case(model, i)
+            yield _Start(without, without, only_if_leading=len(parts) == 1)
+
+    def _from_constant(self, model: Model) -> Iterator[_Start]:
+        """The fit whose association does not vary, and that fit with the user's starting values for a function."""
+        parts = model.association.parts
+        if (constant := tuple(part.constant() for part in parts)) == parts:
+            return
+        same = carried(model, *self._fit(model, constant), {})
+        yield _Start(same, same)
+        if isinstance(term := model.terms.get("tau"), Functional):
+            given = same.copy()
+            given[model.spans["tau"]] = term.given(same[model.spans["tau"]])
+            yield _Start(given, same)
+
+    def _from_special_case(self, model: Model, i: int) -> Iterator[_Start]:
+        """The fit with a special case of the i-th part, such as one class fewer, extended in each of its ways."""
+        parts, shape = model.association.parts, model.shape
+        smaller = parts[i].special_case() if parts[i].constant() == parts[i] else None
+        if smaller is None or smaller.slots(shape) == parts[i].slots(shape):
+            return
+        fitted = self._fit(model, (*parts[:i], smaller, *parts[i + 1 :]))
+        own = {slot.name for slot in smaller.slots(shape) if slot.source is None}
+        averages = average_values(*fitted, self.blocks)
+        extended = parts[i].extend({name: v for name, v in averages.items() if name in own}, shape)
+        for values in extended:
+            yield _Start(carried(model, *fitted, values), carried(model, *fitted, extended[0]))
 
 
 def carried(model: Model, source: Model, theta: Array, values: Values) -> Array:
     """Coefficients of `model` that keep what `source` has at theta, except where `values` are given."""
-    kept = source.natural(theta)[0]
+    # A constant parameter passes on its value, even to one that now has covariates or more tags.
+    natural = source.natural(theta)[0]
     inherited = {
-        name: kept[span]
+        name: natural[span]
         for name, span in source.spans.items()
         if name in model.terms
         and source.terms[name].slot.source is None
-        and len(kept[span]) in (1, len(model.terms[name].slot.tags))
+        and len(natural[span]) in (1, len(model.terms[name].slot.tags))
     }
     result = model.theta(theta[: model.margins.size], inherited | values)
-    for name, span in source.spans.items():
-        if (
-            name in model.spans
-            and name not in values
-            and source.names[span] == model.names[model.spans[name]]
-        ):
-            result[model.spans[name]] = theta[span]
+    # One that has the same coefficients in both models passes on those.
+    for name in (source.spans.keys() & model.spans.keys()) - values.keys():
+        if source.names[source.spans[name]] == model.names[model.spans[name]]:
+            result[model.spans[name]] = theta[source.spans[name]]
     return result
 
 
@@ -201,8 +234,8 @@ def valid_starts(likelihood: Likelihood, theta: Array, safe: Array) -> Iterator[
     logs = [p.scale == "log" for p in model.parameters]
     for anchor in (safe, flat):
         # A logarithm that stands for infinity would drag every retreat to where nothing moves.
-        near = np.where(logs, anchor.clip(-_FAR, _FAR), anchor)
-        for retreat in [*(near + kept * (theta - near) for kept in (0.7, 0.4, 0.15, 0.03)), anchor]:
+        near = np.where(logs, anchor.clip(-_LARGEST_LOG, _LARGEST_LOG), anchor)
+        for retreat in [*(near + kept * (theta - near) for kept in _RETREATS), anchor]:
             if np.isfinite((point := likelihood.at(space.nearest(retreat))).llf):
                 retreated = True
                 yield point

@@ -90,7 +90,9 @@ def exchangeable_box(low: Array, high: Array, rho: Array, copies: Array | None =
     low, high, load = np.minimum(low, -high), np.minimum(high, -low), np.sqrt(rho) / s * sign
     low, high = np.where(low > -FAR, low / s, -_OPEN), np.where(high < FAR, high / s, _OPEN)
     ends, peak, curvature = _support(low, high, load, copies)
-    (start, end), flat_from, flat_length = _without_flat(ends, low, high, load, q if copies is None else copies.sum(0))
+    (start, end), flat_from, flat_length = _without_flat(
+        ends, low, high, load, q if copies is None else copies.sum(0)
+    )
     needed = np.fmax((end - start) * np.sqrt(curvature) / _STEP, 1).astype(int) + 1
     order, sums, logp = np.argsort(-needed), np.zeros((2 * q + 2, n)), peak - _LOG_ROOT
     while len(order):
@@ -102,7 +104,9 @@ def exchangeable_box(low: Array, high: Array, rho: Array, copies: Array | None =
         nodes = start[own] + (np.arange(count) + 0.5)[:, None] * step
         limits = [values.take(own, -1) for values in (low, high, load, sign, peak)]
         for first in range(0, count, many := max(_CHUNK // (q * len(own)), 1)):
-            sums[:, own] += _sums(nodes[first : first + many], None if copies is None else copies[:, own], *limits)
+            sums[:, own] += _sums(
+                nodes[first : first + many], None if copies is None else copies[:, own], *limits
+            )
         if (cut := flat_length[own] > 0).any():
             flat, apart = own[cut], step[cut]
             u = flat_from[flat] + np.arange(0.5, np.ceil((flat_length[flat] / apart).max()))[:, None] * apart
@@ -113,7 +117,9 @@ def exchangeable_box(low: Array, high: Array, rho: Array, copies: Array | None =
     return Box(logp, -np.where(sign > 0, at_low, at_high), np.where(sign > 0, at_high, at_low), sums[1] / s)
 
 
-def _without_flat(ends: Array, low: Array, high: Array, load: Array, size: Array | int) -> tuple[Array, Array, Array]:
+def _without_flat(
+    ends: Array, low: Array, high: Array, load: Array, size: Array | int
+) -> tuple[Array, Array, Array]:
     """The range (2, n) less a stretch where every response is certain, as when a cluster has no event.
 
     The integrand is the factor's own density there. Also returns how far out the stretch begins, and its length.
@@ -126,9 +132,13 @@ def _without_flat(ends: Array, low: Array, high: Array, load: Array, size: Array
     return inner, np.where(cut, _OUTWARD * inner, np.inf).min(0), length.sum(0)
 
 
-def _sums(u: Array, copies: Array | None, low: Array, high: Array, load: Array, sign: Array, peak: Array) -> Array:
+def _sums(
+    u: Array, copies: Array | None, low: Array, high: Array, load: Array, sign: Array, peak: Array
+) -> Array:
     """(2 q + 2, n) the integrand over its peak, and its products with each derivative, summed over nodes (m, n)."""
-    logs, at_low, at_high = interval_terms(*_shifted(low, high, load * u[:, None]), summed=True, copies=copies)
+    logs, at_low, at_high = interval_terms(
+        *_shifted(low, high, load * u[:, None]), summed=True, copies=copies
+    )
     weight = np.exp(logs - u * u / 2 - peak)
     by_high, by_low, net = np.einsum("mn,mqn->qn", weight, at_high), np.zeros_like(low), at_high
     if at_low.shape == net.shape:
@@ -147,7 +157,9 @@ def _shifted(low: Array, high: Array, shift: Array) -> tuple[Array, Array]:
     return low - shift if low.max() > -_OPEN else np.array(-_OPEN), np.subtract(high, shift, out=shift)
 
 
-def interval_terms(a: Array, b: Array, *, summed: bool = False, copies: Array | None = None) -> tuple[Array, Array, Array]:
+def interval_terms(
+    a: Array, b: Array, *, summed: bool = False, copies: Array | None = None
+) -> tuple[Array, Array, Array]:
     """An interval's log-probability, and the density at each of its ends over that probability.
 
     `summed` adds the logs up along the axis before the last, each `copies` times over.
