@@ -14,6 +14,7 @@ LAYERS = [
     (
         "__init__",
         "errors",
+        "vocabulary",
         "arrays",
         "arguments",
         "p_values",
@@ -32,7 +33,7 @@ LAYERS = [
     ("render",),
     ("saved",),
     ("results",),
-    ("tables", "scores"),
+    ("tables", "scores", "planning"),
     ("selection",),
     ("report",),
     ("api",),

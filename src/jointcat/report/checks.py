@@ -87,9 +87,10 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
     )
     caption = "Dependence ratios" + (", with the survey weights" if subject.fit.study.sampling else "")
     if len(known) > _MOST_PLOTTED:
-        gap = np.log(known["observed"] / known[model]).abs() / np.log(known["upper"] / known["lower"])
-        known = known.loc[gap.nlargest(_MOST_PLOTTED // 2).index].sort_index()
-        caption += f": the {len(known)} that are furthest from what is expected"
+        # The furthest from the model would be those of the rarest pairs, and would suggest a misfit.
+        width = np.log(known["upper"] / known["lower"])
+        known = known.loc[width.nsmallest(_MOST_PLOTTED // 2).index].sort_index()
+        caption += f": the {len(known)} that the data measure best"
     names = [_pair(subject, units, levels) for units, levels in known[["units", "levels"]].to_numpy()]
     if len(known) <= _MOST_LISTED:
         rows = [
@@ -132,7 +133,16 @@ def _pair(subject: Subject, units: Any, levels: tuple[Any, Any]) -> str:
         return capital(
             f"{words.setting(str(spec.unit), units[0])} and {words.amount(str(spec.unit), units[1])}"
         )
-    kind = f"any two {words.unit.many}" if units == "all" else subject.say(units)
+    kinds = {
+        "all": f"any two {words.unit.many}",
+        "same group": f"same {words.group.one}",
+        "different groups": f"different {words.group.many}",
+    }
+    time = subject.vocabulary.time
+    parts = (kinds.get(part) or part for part in units.split(", "))
+    kind = ", ".join(
+        part.replace(f"apart in {spec.time}", f"{time} apart") if time else part for part in parts
+    )
     return capital(f"{kind}: {first} with {second}" if len(subject.fit.study.levels) > 2 else kind)
 
 
@@ -175,7 +185,7 @@ def beside_gee(subject: Subject) -> Iterator[Element]:
     yield Text(
         f"{capital(gee_name(subject.gee_effects.fit))} (GEE) fit the same regression with no model of how "
         f"{words.unit.many} from the same {words.cluster.one} go together. Here the two methods "
-        f"{'differ, as the notices say' if subject.has_notice('gee', 'gee-size') else same}."
+        f"{'differ, as a notice says' if subject.has_notice('gee', 'gee-size') else same}."
     )
     columns = [
         Column("Chosen model", subject.effects, subject.sample),
