@@ -1,5 +1,8 @@
 """The rows of the speed table for `analyze` and its report."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from functools import partial
@@ -49,6 +52,19 @@ def graded(n, q, levels, sites=0):
     return "y ~ x + treated + age", data, studies.VISITS
 
 
+def diaries(n=400, q=28):
+    """Six levels on each of 28 days in two arms, from normal scores that drift."""
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=(n, q))
+    for day in range(1, q):
+        score[:, day] = 0.9 * score[:, day - 1] + np.sqrt(0.19) * score[:, day]
+    data = pd.DataFrame({"id": np.repeat(np.arange(n), q), "day": np.tile(np.arange(q), n)})
+    data = data.assign(treated=data["id"] % 2, treated_days=data["id"] % 2 * data["day"])
+    score = score.ravel() + 0.02 * data["day"] + 0.006 * data["treated_days"]
+    data["y"] = np.digitize(score, [-1, -0.4, 0.2, 0.8, 1.4])
+    return "y ~ treated + day + treated_days", data, {"cluster": "id", "unit": "day"}
+
+
 def ordered_model(formula, data):
     """Of its methods, BFGS is the quickest that converges; the default does not."""
     response, terms = formula.split(" ~ ")
@@ -68,10 +84,11 @@ def analysed(formula, data, keys):
 def against_ordered_model_for_analyze():
     seconds = {}
     for name, study, limit in [
-        ("`wesdr`", wesdr(), 8),
+        ("`wesdr`", wesdr(), 4),
         ("500 x 12 with 5 levels", graded(500, 12, 5), 40),
         ("386 x 28 with 4 levels", graded(386, 28, 4), 40),
-        ("`macular_oedema`", clinic(), 40),
+        ("400 x 28 days with 6 levels", diaries(), 12),
+        ("`macular_oedema`", clinic(), 12),
     ]:
         if study is None:
             yield absent(f"analyze, {name}", ORDERED)
@@ -103,6 +120,29 @@ def against_ordered_model_for_analyze():
         10,
         abs(fit.llf - analysis.best.llf) < 1e-4,
     )
+
+
+def trials():
+    def seconds(size):
+        rng = np.random.default_rng(0)
+        data = pd.DataFrame({"id": np.arange(100) // 4, "x": rng.normal(size=100), "n": size})
+        odds = np.exp(0.4 * data["x"] - 1 + rng.normal(0, 0.6, 25).repeat(4))
+        data["y"] = rng.binomial(size, odds / (1 + odds))
+        return timed(partial(jc.analyze, "y ~ x", data, cluster="id", trials="n"))[0]
+
+    yield row("analyze, 100 rows of 500 trials", "the same of 50 trials", seconds(500), seconds(50), 2, True)
+
+
+def command():
+    """The README's, from the start of Python to the saved report."""
+    words = ["analyze", "wesdr", "grade ~ bs(duration, df=5) + hba1c", "--stack", "grade=right,left", "--out"]
+    seconds = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            began, page = sum(os.times()[2:4]), Path(folder) / "report.html"
+            subprocess.run([sys.executable, "-m", "jointcat", *words, page], capture_output=True, check=True)
+            seconds.append(sum(os.times()[2:4]) - began)
+    yield row("The README's command", "three seconds", min(seconds), 3, 1, True)
 
 
 def copied(formula, data, keys):
@@ -138,10 +178,10 @@ def report():
     with tempfile.TemporaryDirectory() as folder:
         page, seconds = Path(folder) / "report.html", []
         for _ in range(3):
-            began = time.perf_counter()
-            analysis, analysed_at = analysed(*wesdr()), time.perf_counter()
+            began = time.process_time()
+            analysis, analysed_at = analysed(*wesdr()), time.process_time()
             analysis.to_html(page)
-            seconds.append((time.perf_counter() - analysed_at, analysed_at - began))
+            seconds.append((time.process_time() - analysed_at, analysed_at - began))
         yield row("The report, `wesdr`", "analyze", *np.min(seconds, axis=0), 1.5, True)
         formula, data, keys = graded(2000, 2, 50)
         own, analysis = peak_memory(lambda: jc.analyze(formula, data, associations=["odds-ratio"], **keys))

@@ -14,7 +14,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import jointcat as jc
 from benchmarks import analyses, studies
 from benchmarks.analyses import EYE_FORMULA, ORDERED, clinic, eyes, ordered_model, shared
-from benchmarks.timing import absent, in_r, peak_memory, row, side_by_side, tenfold, timed
+from benchmarks.timing import absent, in_r, peak_memory, row, tenfold, timed
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5"
 COEFFICIENTS = np.array([-2.2, 0.2, -0.15, 0.1, 0.05, 0.0])
@@ -23,18 +23,18 @@ TRUE = {"L": {"share": 0.35, "kappa": 0.2}, "N": {"nu": 0.6}, "M": {"tau": 2.5},
 GEEPACK = """
 suppressMessages(library(geepack))
 t <- system.time(f <- summary(geeglm(y ~ x1 + x2 + x3 + x4 + x5, binomial, d, id = id, corstr = "exchangeable")))
-cat(t[["elapsed"]], coef(f)[, 1], coef(f)[, 2])
+cat(sum(t[1:2]), coef(f)[, 1], coef(f)[, 2])
 """
 GLMER = """
 suppressMessages(library(lme4))
-t <- replicate(3, system.time(summary(glmer(y ~ treatment * time + (1 | id), d, binomial, nAGQ = 25)))[["elapsed"]])
+t <- replicate(3, sum(system.time(summary(glmer(y ~ treatment * time + (1 | id), d, binomial, nAGQ = 25)))[1:2]))
 cat(min(t))
 """
 SVYGLM = """
 suppressMessages(library(survey))
 work <- function() summary(svyglm(high_cholesterol ~ age + factor(race) + sex, family = quasibinomial,
   design = svydesign(~psu, strata = ~stratum, weights = ~weight, nest = TRUE, data = d)))
-cat(min(replicate(5, system.time(work())[["elapsed"]])), sort(coef(work())[, 1]))
+cat(min(replicate(5, sum(system.time(work())[1:2]))), sort(coef(work())[, 1]))
 """
 JAGS = """
 suppressMessages(library(rjags))
@@ -48,7 +48,7 @@ t <- system.time({
   m <- jags.model(textConnection(model), list(n = c(29, 33, 131, 78)), starts, 2, quiet = TRUE)
   s <- summary(coda.samples(m, c("mu1", "mu2", "tau"), 100000, progress.bar = "none"))
 })
-cat(t[["elapsed"]], s$statistics[, 1])
+cat(sum(t[1:2]), s$statistics[, 1])
 """
 
 
@@ -91,10 +91,8 @@ def against_glm():
         ("L-odds", 30_000, 1),
     ]:
         data = synthetic(code.removesuffix("-odds"), n, 28)
-        (ours, result), (theirs, glm) = side_by_side(
-            partial(fit, code, data),
-            lambda data=data: smf.glm(FORMULA, data, family=sm.families.Binomial()).fit(),
-        )
+        ours, result = timed(partial(fit, code, data))
+        theirs, glm = timed(lambda data=data: smf.glm(FORMULA, data, family=sm.families.Binomial()).fit())
         agree = (code not in TRUE or recovered(result, code)) and np.abs(
             result.predict()[1] - glm.fittedvalues
         ).mean() < 0.005
@@ -235,6 +233,52 @@ def against_svyglm():
     yield row(work, "svyglm", ours, found[0], 1, np.allclose(np.sort(result.params), found[1], atol=1e-4))
 
 
+def two_eyes(by_eye, by_slope):
+    """1,000 people, with two eyes at six visits. The arguments are the spreads of eyes and of people's slopes."""
+    rng, person, eye = np.random.default_rng(1), np.arange(12_000) // 12, np.arange(12_000) // 6
+    data = pd.DataFrame(
+        {"id": person, "eye": eye % 2, "t": np.arange(12_000) % 6, "x": rng.normal(size=12_000)}
+    )
+    score = 0.3 * data["x"] + 0.1 * data["t"] + rng.normal(size=1000)[person] + rng.normal(size=12_000)
+    score += by_eye * rng.normal(size=2000)[eye] + by_slope * rng.normal(size=1000)[person] * data["t"]
+    return data.assign(y=np.digitize(score, [-1, 0, 1.2]))
+
+
+def against_nested():
+    def seconds(code, data):
+        return timed(
+            partial(jc.fit, "y ~ x + t", data, cluster="id", group="eye", time="t", association=code)
+        )
+
+    usual = seconds("gaussian-nested", two_eyes(0.8, 0))[0]
+    for work, code, data in [
+        ("gaussian-nested with no group effect", "gaussian-nested", two_eyes(0, 0)),
+        ("gaussian-slope", "gaussian-slope", two_eyes(0, 0.25)),
+        ("gaussian-slope with equal slopes", "gaussian-slope", two_eyes(0.8, 0)),
+    ]:
+        ours, result = seconds(code, data)
+        yield row(work, "gaussian-nested with a group effect", ours, usual, 3, result.converged)
+
+
+def against_the_fit():
+    for code, n, q in [("gaussian", 125_000, 8), ("L", 35_715, 28)]:
+        theirs, result = timed(partial(fit, code, synthetic(code, n, q)))
+        yield row(f"check() of {code}, a million rows", "its fit", timed(result.check)[0], theirs, 1, True)
+
+
+def marginal_effects():
+    rng = np.random.default_rng(0)
+    for factors, cuts in [(0, [0]), (0, [-1, 0, 1]), (25, [0]), (50, [0])]:
+        x = rng.normal(size=(10_000, 50))
+        x[:, :factors] = x[:, :factors] > 0
+        y = np.digitize((x - x.mean(0)) @ rng.normal(0, 0.1, 50) + rng.logistic(size=10_000), cuts)
+        data = pd.DataFrame(x).add_prefix("x")
+        result = jc.gee("y ~ " + " + ".join(data), data.assign(id=np.arange(10_000) // 2, y=y), cluster="id")
+        ours, table = timed(result.marginal_effects)
+        work = f"marginal_effects, {len(cuts) + 1} levels, {factors} of 50 covariates binary"
+        yield row(work, "one second", ours, 1, 1, table["estimable"].all())
+
+
 def scaling():
     for code in [*TRUE, "L-odds", "odds-ratio"]:
         n, q = (500, 10) if code == "gaussian" else (3000, 28)
@@ -279,9 +323,14 @@ STUDIES = [
     against_ordinal_gee,
     against_jags,
     against_counts,
+    against_nested,
+    against_the_fit,
+    marginal_effects,
     scaling,
     memory,
     analyses.against_ordered_model_for_analyze,
+    analyses.trials,
+    analyses.command,
     analyses.analyze_scaling,
     analyses.report,
 ]

@@ -11,20 +11,14 @@ import numpy as np
 
 
 def timed(work):
-    """The best time of up to five runs, stopping once they have taken three seconds."""
+    """The least CPU time of up to five runs, stopping once they have taken three seconds."""
     times = []
     while len(times) < 5 and sum(times) < 3:
-        began = time.perf_counter()
+        began = time.process_time()
         result = work()
         _ = result.bse if hasattr(result, "bse") else None
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return min(times), result
-
-
-def side_by_side(ours, theirs):
-    """`timed` of each, the best of three turns: a shared machine's speed drifts from one minute to the next."""
-    turns = [(timed(ours), timed(theirs)) for _ in range(3)]
-    return [min(own, key=lambda run: run[0]) for own in zip(*turns, strict=True)]
 
 
 def peak_memory(work):

@@ -226,11 +226,9 @@ def marginal_effects(
     parts = [(base.cells, fit.combined(partial(factor, name))) for name in names if name not in numbers]
     if numbers:
         parts.append((pd.concat([base.cells] * len(numbers)), fit.combined(numeric)))
-    table = _finished(
-        outcome,
-        base,
-        [(cells, _inferred(part.set_index("variable").reset_index(), alpha)) for cells, part in parts],
-    )
+    cells = pd.concat([own.take(np.arange(len(own)).repeat(len(part) // len(own))) for own, part in parts])
+    table = pd.concat([part for _, part in parts]).set_index("variable").reset_index()
+    table = _finished(outcome, base, [(cells, _inferred(table, alpha))])
     return table.sort_values("variable", key=lambda s: s.map(names.index), kind="stable", ignore_index=True)
 
 
