@@ -23,18 +23,18 @@ TRUE = {"L": {"share": 0.35, "kappa": 0.2}, "N": {"nu": 0.6}, "M": {"tau": 2.5},
 GEEPACK = """
 suppressMessages(library(geepack))
 t <- system.time(f <- summary(geeglm(y ~ x1 + x2 + x3 + x4 + x5, binomial, d, id = id, corstr = "exchangeable")))
-cat(sum(t[1:2]), coef(f)[, 1], coef(f)[, 2])
+cat(t[["elapsed"]], coef(f)[, 1], coef(f)[, 2])
 """
 GLMER = """
 suppressMessages(library(lme4))
-t <- replicate(3, sum(system.time(summary(glmer(y ~ treatment * time + (1 | id), d, binomial, nAGQ = 25)))[1:2]))
+t <- replicate(3, system.time(summary(glmer(y ~ treatment * time + (1 | id), d, binomial, nAGQ = 25)))[["elapsed"]])
 cat(min(t))
 """
 SVYGLM = """
 suppressMessages(library(survey))
 work <- function() summary(svyglm(high_cholesterol ~ age + factor(race) + sex, family = quasibinomial,
   design = svydesign(~psu, strata = ~stratum, weights = ~weight, nest = TRUE, data = d)))
-cat(min(replicate(5, sum(system.time(work())[1:2]))), sort(coef(work())[, 1]))
+cat(min(replicate(5, system.time(work())[["elapsed"]])), sort(coef(work())[, 1]))
 """
 JAGS = """
 suppressMessages(library(rjags))
@@ -48,7 +48,7 @@ t <- system.time({
   m <- jags.model(textConnection(model), list(n = c(29, 33, 131, 78)), starts, 2, quiet = TRUE)
   s <- summary(coda.samples(m, c("mu1", "mu2", "tau"), 100000, progress.bar = "none"))
 })
-cat(sum(t[1:2]), s$statistics[, 1])
+cat(t[["elapsed"]], s$statistics[, 1])
 """
 
 
