@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import jointcat as jc
 from jointcat.model.kernels import normal
+from jointcat.model.kernels.nested import _normal_rule
 from jointcat.model.kernels.plackett import plackett_cells
 
 
@@ -101,3 +102,12 @@ def test_negative_correlation_needs_pairs_or_the_pairwise_likelihood():
     assert full.params["rho"] == pytest.approx(0, abs=1e-8)
     assert full.at_boundary
     assert np.isnan(full.bse["rho"])
+
+
+@pytest.mark.parametrize("curvature", [0, 1e-9, 1e-5, 1e-3, 0.05, 1])
+def test_the_rule_for_a_groups_factor_integrates_a_tilted_normal(curvature):
+    nodes, weights = _normal_rule(curvature, 6.5)
+    slope = 2 * np.sqrt(curvature)
+    exact = np.exp(slope**2 / (1 + curvature) / 2) / np.sqrt(1 + curvature)
+    assert weights @ np.exp(slope * nodes - curvature * nodes**2 / 2) == pytest.approx(exact, rel=2e-7)
+    assert len(nodes) == 1 or curvature
