@@ -76,3 +76,14 @@ def test_factors_set_on_rows_encoded_once_match_rows_encoded_afresh():
     options = {"variables": ["x"], "within": "site"}
     once, afresh = (fit.marginal_effects(**options, over=over) for over in ("data", frame.query("t < 6")))
     assert once["estimate"].to_numpy() == pytest.approx(afresh["estimate"].to_numpy(), abs=1e-12)
+
+
+def test_a_factor_that_shares_only_a_random_slope_is_encoded_afresh():
+    frame = visits(2, n=40).query("t < 6").assign(a=lambda d: d["t"] % 2, z=lambda d: d["t"] / 5)
+    rng = np.random.default_rng(2)
+    frame["y"] = 1 * (
+        rng.normal(0, 3, 40)[frame["id"]] * frame["a"] * frame["z"] > rng.logistic(size=len(frame)) - 1
+    )
+    fit = jc.mixed("y ~ a + z + (0 + a:z | id)", frame)
+    once, afresh = (fit.marginal_effects("a", over=over)["estimate"] for over in ("data", frame))
+    assert once.to_numpy() == pytest.approx(afresh.to_numpy(), abs=1e-12)

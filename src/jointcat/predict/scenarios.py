@@ -287,7 +287,7 @@ class Covariates:
     def linked(self, names: Sequence[str]) -> list[set[str]]:
         """`names` in groups, such that no term of the model reads two groups."""
         spec, groups = self.study.spec, [{name} for name in names]
-        for side in (spec.terms, spec.thresholds, self.study.needs.formulas.get("nu")):
+        for side in (spec.terms, spec.thresholds, *map(self.study.needs.formulas.get, self.designs)):
             for term in formula_terms(side or "1"):
                 read = set(formula_variables(":".join(term)))
                 if joined := [group for group in groups if group & read]:
