@@ -74,7 +74,7 @@ class Covariates:
         """Which distinct row of the named covariates each of the population's is, in order of appearance."""
         own = self._signatures if self._is_started(population) else _signatures(population.rows[names])
         total = sum((own[name] for name in names), np.zeros(len(population.rows), np.uint64))
-        return pd.factorize(total)[0]
+        return np.asarray(pd.factorize(total)[0])
 
     def _is_started(self, population: Population) -> bool:
         return population is vars(self).get("started")
