@@ -267,6 +267,11 @@ class _Test:
         With a `history`, each row's position and the row before it, those two are tested like covariates.
         """
         rows, n = self.rows, len(self._first)
+        # Where all have one outcome, as at the last visit, the response has no effect to share with other places.
+        varies = pd.Series(outcome).groupby(strata[at]).transform("std").to_numpy() > tol.NEGLIGIBLE
+        outcome, at = outcome[varies], at[varies]
+        if not len(at):
+            return 1.0, {}
         copies = np.ones(len(rows.y)) if rows.weight is None else rows.weight
         count = rows.columns["count"][at] if "count" in rows.columns else np.ones(len(at))
         weight, codes, index = copies[at] * count, pd.factorize(strata[at])[0], np.arange(len(at))
