@@ -55,6 +55,8 @@ nav:
       - Two eyes: tutorial-eyes.md
       - Seven raters: tutorial-raters.md
       - Visits with dropout: tutorial-visits.md
+      - A trial, to its tipping point: tutorial-trial.md
+      - Daily states, with death: tutorial-states.md
       - Two eyes at many visits: tutorial-clinic.md
       - A nominal response: tutorial-nominal.md
       - 28 hand joints: tutorial-hands.md
@@ -73,6 +75,7 @@ nav:
       - After the fit:
           - intervals.md
           - effects.md
+          - trial-tables.md
           - predictions.md
           - checking.md
           - selection.md
@@ -91,6 +94,8 @@ nav:
       - methods/likelihoods.md
       - methods/search.md
       - methods/gee.md
+      - methods/transitions.md
+      - bibliography.md
   - Reference:
       - interface.md
   - About:
