@@ -22,11 +22,15 @@ from jointcat.model.joint import State
 from jointcat.predict.clusters import (
     arranged,
     class_names,
+    cluster_ids,
     cluster_index,
     gap_rows,
+    in_range,
     invalid_clusters,
     single_trials,
+    with_every_cluster,
 )
+from jointcat.predict.rows import beyond_splines
 
 MAX_CONDITIONAL = 2_000_000_000
 """Units to predict, times their clusters' sizes, the levels and the kernel's width."""
@@ -49,7 +53,7 @@ class Question:
 
 def count_probabilities(fit: Record, question: Question, level: Any) -> pd.DataFrame:
     """One row per cluster, and one column for each number of units at `level` or above."""
-    cut, kernel = _cut(fit, level), fit.model.kernel
+    cut, kernel = first_affected(fit, level), fit.model.kernel
 
     def counts(state: State, wanted: Array) -> Array:
         block = state.block
@@ -74,7 +78,7 @@ def any_probability(
     fit: Record, question: Question, level: Any, *, every: bool = False
 ) -> pd.Series | pd.DataFrame:
     """For each cluster, the probability that some unit, or `every` unit, is at `level` or above."""
-    above = np.arange(fit.model.shape.f) >= _cut(fit, level)
+    above = np.arange(fit.model.shape.f) >= first_affected(fit, level)
 
     def chance(state: State, wanted: Array) -> Array:
         return (_all_within(state, wanted, above) if every else 1 - _all_within(state, wanted, ~above))[None]
@@ -91,7 +95,7 @@ def worst_probabilities(fit: Record, question: Question) -> pd.DataFrame:
     def worst(state: State, wanted: Array) -> Array:
         return np.diff([_all_within(state, wanted, levels <= top) for top in levels], axis=0, prepend=0)
 
-    return _joined(_per_cluster(fit, question, worst), lambda table: _declared(fit, table))
+    return _joined(_per_cluster(fit, question, worst), lambda table: by_declared_level(fit, table))
 
 
 def conditional_probabilities(
@@ -104,7 +108,9 @@ def conditional_probabilities(
             "A row of trials has no single response to predict. Use count_probabilities(given=)."
         )
     frame = study.frame if new is None else study.read(new)
-    table, source = _table(fit, new, responses=True)
+    inside = np.ones(len(frame), bool) if new is None else in_range(study, frame)
+    table, source = _table(fit, None if new is None else frame[inside], responses=True)
+    source = np.where(source < 0, -1, np.flatnonzero(inside)[source])
     wanted = np.ones(len(frame), bool)
     if units is not None:
         if study.units is None or study.spec.unit is None:
@@ -137,7 +143,7 @@ def conditional_probabilities(
         name: x.reindex(rows).set_axis(frame.index)
         for name, x in _estimated(fit, distributions, alpha).items()
     }
-    return _joined(parts, lambda table: _declared(fit, table)[wanted])
+    return _joined(parts, lambda table: by_declared_level(fit, table)[wanted])
 
 
 def given_the_others(fit: Record, theta: Array, block: Block, position: Array) -> Array:
@@ -159,7 +165,10 @@ def given_the_others(fit: Record, theta: Array, block: Block, position: Array) -
 def class_membership(fit: Record, new: Frame | None, alpha: float | None) -> pd.DataFrame:
     """One row per cluster: the probability of each latent class, given the cluster's responses."""
     names, kernel = pd.Index(class_names(fit), name="class"), fit.model.kernel
-    table = _table(fit, single_trials(fit.study, new, responses=True), responses=True)[0]
+    rows = single_trials(fit.study, new, responses=True)
+    if rows is not None and not (inside := in_range(fit.study, rows)).all():
+        return with_every_cluster(fit.study, rows, class_membership(fit, rows[inside], alpha))
+    table = _table(fit, rows, responses=True)[0]
     blocks = fit.model.sized(table.clusters.blocks)
 
     def shares(theta: Array) -> Array:
@@ -203,7 +212,7 @@ def _require_order(fit: Record) -> None:
         )
 
 
-def _cut(fit: Record, level: Any) -> int:
+def first_affected(fit: Record, level: Any) -> int:
     """The code of the first level that counts as affected."""
     declared = 1
     if level is not None:
@@ -218,7 +227,7 @@ def _cut(fit: Record, level: Any) -> int:
     return cut
 
 
-def _declared(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
+def by_declared_level(fit: Record, table: pd.DataFrame) -> pd.DataFrame:
     """Columns by the levels that occur, with the empty levels restored."""
     empty = np.where(table[0].isna(), np.nan, 0.0)
     code = {level: a for a, level in enumerate(fit.study.levels.values)}
@@ -240,13 +249,19 @@ def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str
     study, new = fit.study, single_trials(fit.study, question.new)
     frame = study.frame if new is None else study.read(new)
     chosen = _at_times(study, frame, question.at, question.until)
-    if question.given is None:
+    given = None if question.given is None else single_trials(study, question.given, responses=True)
+    if new is not None and not (inside := in_range(study, frame[chosen], given)).all():
+        rest = frame[chosen][inside]
+        history = None if given is None else given[cluster_ids(study, given).isin(cluster_ids(study, rest))]
+        found = _per_cluster(fit, replace(question, new=rest, given=history), compute)
+        return {name: with_every_cluster(study, frame[chosen], part) for name, part in found.items()}
+    if given is None:
         table, source = _table(fit, None if new is None else frame[chosen], responses=False, chosen=chosen)
         wanted = source >= 0
     elif new is None:
         raise ModelError("given= holds what was seen, so it needs new=: the rows to predict.")
     else:
-        table = _with_history(fit, frame[chosen], single_trials(study, question.given, responses=True))
+        table = _with_history(fit, frame[chosen], given)
         wanted = np.arange(len(table.source)) < chosen.sum()
     blocks, wanted = fit.model.sized(table.clusters.blocks), np.r_[wanted, False]
 
@@ -263,7 +278,7 @@ def _per_cluster(fit: Record, question: Question, compute: Computed) -> dict[str
     if new is None:
         # Without one of its rows, a cluster's answer would be that of a smaller cluster.
         lost = frame.take(np.setdiff1d(np.flatnonzero(chosen), source))
-        incomplete = index.isin(columns(lost, study.spec.cluster).set_index(list(study.spec.cluster)).index)
+        incomplete = index.isin(cluster_ids(study, lost))
         for part in parts.values():
             part[incomplete] = np.nan
     return parts
@@ -304,7 +319,7 @@ def _with_history(fit: Record, new: pd.DataFrame, given: pd.DataFrame) -> Table:
     spec = study.spec if study.follows_time else replace(study.spec, time=None)
     names = dict.fromkeys([*spec.keys, *study.variables()])
     y, own, known = study.responses(given), columns(new, names), columns(given, names)
-    ids = [rows.set_index(list(spec.cluster)).index for rows in (known, own)]
+    ids = [cluster_ids(study, rows) for rows in (known, own)]
     kept = (y >= 0) & ids[0].isin(ids[1])
     if not kept.any():
         raise DataError("given= has no response in any cluster of new=. Both need the same cluster ids.")
@@ -333,7 +348,7 @@ def _table(
         shown = np.where(source >= 0, y[source], -1) if responses else None
         return study.arrange(frame, y=shown, collapse=collapse), source
 
-    rows = used | (_predictable(fit, y) & chosen)
+    rows = used | (predictable(study, study.frame, y) & chosen)
     table, source = table_of(rows)
     broken = invalid_clusters(fit, table)[table.cluster[: rows.sum()]]
     if not broken.any():
@@ -342,13 +357,14 @@ def _table(
     return table_of(used | rows)
 
 
-def _predictable(fit: Record, y: Array) -> Array:
-    """Which rows of the data have ids, covariates and any response that the fit can take."""
-    study, frame = fit.study, fit.study.frame
-    known = columns(frame, study.spec.keys).notna().all(axis=1).to_numpy() & study.familiar(frame)
+def predictable(study: Study, frame: pd.DataFrame, y: Array) -> Array:
+    """Which rows have ids, covariates and any response that the fit can take. `y` holds their level codes."""
+    known = columns(frame, [*study.spec.keys, *study.variables()]).notna().all(axis=1).to_numpy()
+    known = known & study.familiar(frame) & ~beyond_splines(study, frame, list(study.designs), quiet=True)
     known &= (y >= 0) | response_values(frame, study.spec).isna().to_numpy()
     if study.units and study.spec.unit and (study.needs.positions or study.needs.chain):
         known &= study.units.codes(column(frame, study.spec.unit), strict=False) >= 0
-    rows = np.flatnonzero(known)
-    _, source, estimable = study.rows(frame.take(rows), list(study.designs))
-    return np.isin(np.arange(len(frame)), rows[source[estimable]])
+    if known.any() and any(design.aliases.any() for design in study.designs.values()):
+        known[known] = study.rows(frame[known], list(study.designs))[2]
+    result: Array = known
+    return result
