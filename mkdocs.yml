@@ -14,10 +14,32 @@ validation:
 theme:
   name: material
   font: false # so that a page requests nothing from another site
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: material/weather-night, name: Switch to dark mode}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to light mode}
   features: [content.code.copy, navigation.footer, navigation.prune, navigation.tabs, search.highlight]
 extra_css: [site.css]
 
+extra:
+  # What readers search for, where a guide's title does not say it.
+  keywords:
+    data.md: [CSV, Excel, xlsx, Stata, SPSS, SAS, REDCap, import]
+    paper-tables.md: [Word, docx, LaTeX, baseline characteristics]
+    tutorial-visits.md: [longitudinal, repeated measures]
+    trial-tables.md: [effect at each visit, subgroup, ICC, non-inferiority]
+    missing-data.md: [loss to follow-up, dropout, attrition, imputation]
+    mixed.md: [random effects, GLMM, multilevel]
+    power.md: [sample size, stepped wedge]
+    square-tables.md: [kappa, agreement, McNemar]
+    within.md: [conditional logistic, case-control]
+
 markdown_extensions:
+  - pymdownx.arithmatex:
+      generic: true # the hook turns these into MathML
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -34,6 +56,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/hooks/signatures.py]
             filters: ["!^_"]
             heading_level: 1
             members_order: source
@@ -44,11 +67,12 @@ plugins:
             show_root_heading: true
             show_source: false
 
-# The hook adds the README as index.md, the pages of "About", and a page for each public name under "Reference".
+# The hook adds the README as index.md, the pages of "About", and a page for each public name and command under "Reference".
 nav:
   - Start:
       - jointcat: index.md
-      - choosing.md
+      - start.md
+      - glossary.md
       - peers.md
       - performance.md
   - Tutorials:
@@ -65,6 +89,7 @@ nav:
       - Data and models:
           - data.md
           - models.md
+          - choosing.md
           - gee.md
           - bayes.md
       - Study designs:

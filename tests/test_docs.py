@@ -10,6 +10,7 @@ from jointcat.model import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+HIDDEN = r"  \.\.\.  |\S\.\.\.( |$)"  # columns left out, or a cell cut short
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -17,7 +18,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_KINDS", registry._KINDS.copy())  # a page may register a structure
     languages = re.findall(r"^```(\w*)\n.*?^```$", page.read_text("utf-8"), re.M | re.S)
     assert set(languages) <= {"python", "sh", "text"}, "a block does not say how it runs"
-    with_output(page, tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    outputs = re.findall(r"^```\{.text .output.*?^```$", with_output(page, tmp_path), re.M | re.S)
+    assert [output for output in outputs if re.search(HIDDEN, output, re.M)] == [], "pandas hides the answer"
 
 
 def test_a_false_claim_fails_its_page(tmp_path):

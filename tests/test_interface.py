@@ -5,12 +5,15 @@ import re
 from functools import cached_property
 from pathlib import Path
 
+import griffe
 import pandas as pd
 import pytest
 
 import jointcat as jc
+from docs.hooks.pages import command_page, guide_of
+from docs.hooks.signatures import FromSignatures
+from jointcat.cli import jointcat
 
-INDEX = (Path(__file__).parents[1] / "docs" / "interface.md").read_text("utf-8")
 BUILT_ELSEWHERE = (Exception, pd.DataFrame, jc.Summary)  # their constructors are not the package's
 
 
@@ -64,8 +67,7 @@ def faults(value):
 @pytest.mark.parametrize("name", jc.__all__)
 def test_a_public_name_is_documented(name):
     found = [f"{key} {fault}" for key, value in members(name).items() for fault in faults(value)]
-    if name.islower() and f"`jc.{name}`" not in INDEX:
-        found.append(f"{name} is not in docs/interface.md")
+    assert ".md" in guide_of(name)
     assert not found, "\n".join(found)
 
 
@@ -96,3 +98,54 @@ def test_an_argument_that_lists_its_options_has_a_literal_type():
     }
     assert "gee(working=)" in options
     assert [name for name, annotation in options.items() if "Literal" not in annotation] == []
+
+
+@pytest.fixture(scope="module")
+def reference():
+    """The entries that the site prints for a function's arguments, by name."""
+    package = griffe.load(
+        "jointcat",
+        search_paths=[Path(__file__).parents[1] / "src"],
+        docstring_parser="numpy",
+        extensions=griffe.load_extensions(FromSignatures),
+    )
+
+    def entries(value):
+        docstring = package[f"{value.__module__}.{value.__qualname__}".removeprefix("jointcat.")].docstring
+        parsed = docstring.parsed if docstring else []  # an override may have none of its own
+        return {
+            entry.name: entry for part in parsed if part.kind.value == "parameters" for entry in part.value
+        }
+
+    return entries
+
+
+def test_the_reference_prints_every_default_as_the_signature_has_it(reference):
+    for key, value, signature in signatures():
+        for name, entry in reference(value).items():
+            default = signature.parameters[name.lstrip("*")].default
+            assert entry.default == (None if default is inspect.Parameter.empty else repr(default)), (
+                key,
+                name,
+            )
+    assert reference(jc.fit)["dropout"].default == "None"
+    assert reference(jc.Regression.risk_ratios)["over"].default == "'data'"
+
+
+def test_arguments_that_share_an_entry_keep_their_own_types(reference):
+    types = {name: entry.annotation for name, entry in reference(jc.analyze).items()}
+    assert (types["formula"], types["data"], types["survey"]) == ("str", "DataFrame", "Survey | None")
+    assert types["margins"] == "'cumulative' | 'adjacent' | 'nominal'"
+
+
+def test_every_association_code_in_the_reference_links_to_its_meaning(reference):
+    description = reference(jc.fit)["association"].description
+    assert "[``L-odds``](../../models.md#classes-and-chains-on-the-odds-scale)" in description
+    assert re.findall("``(.*?)``", re.sub(r"\[.*?\]", "", description)) == ["+"]
+
+
+@pytest.mark.parametrize("name", jointcat.commands)
+def test_a_command_has_its_options_in_the_reference(name):
+    page = command_page(name)
+    options = [option for own in jointcat.commands[name].params for option in own.opts if option[0] == "-"]
+    assert [option for option in options if option not in page] == []

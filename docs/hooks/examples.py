@@ -18,7 +18,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
-import pandas as pd
 from click.testing import CliRunner
 
 from jointcat import JointcatWarning
@@ -98,8 +97,5 @@ def with_output(page: Path, folder: Path) -> str:
 
 if __name__ == "__main__":
     plt.switch_backend("agg")
-    pd.set_option(
-        "display.width", WIDTH, "display.max_columns", 20, "display.precision", 3, "display.max_colwidth", 80
-    )
     page, *given = (Path(word).resolve() for word in sys.argv[1:])
     sys.stdout.buffer.write(with_output(page, given[0] if given else Path("build/plots").resolve()).encode())
