@@ -77,11 +77,14 @@ nav:
       - performance.md
   - Tutorials:
       - Two eyes: tutorial-eyes.md
-      - Seven raters: tutorial-raters.md
-      - Visits with dropout: tutorial-visits.md
       - A trial, to its tipping point: tutorial-trial.md
+      - Planning a trial: tutorial-planning.md
+      - Visits with dropout: tutorial-visits.md
       - Daily states, with death: tutorial-states.md
       - Two eyes at many visits: tutorial-clinic.md
+      - Seven raters: tutorial-raters.md
+      - A reader study: tutorial-readers.md
+      - Two kinds of effect: tutorial-two-effects.md
       - A nominal response: tutorial-nominal.md
       - 28 hand joints: tutorial-hands.md
       - Paired scores: tutorial-paired-scores.md
@@ -91,8 +94,11 @@ nav:
           - models.md
           - choosing.md
           - gee.md
+          - mixed.md
+          - within.md
           - bayes.md
       - Study designs:
+          - power.md
           - groups-and-time.md
           - missing-data.md
           - surveys.md
@@ -103,6 +109,7 @@ nav:
           - trial-tables.md
           - predictions.md
           - checking.md
+          - residuals.md
           - selection.md
           - simulation.md
           - report.md
@@ -119,6 +126,7 @@ nav:
       - methods/likelihoods.md
       - methods/search.md
       - methods/gee.md
+      - methods/mixed.md
       - methods/transitions.md
       - bibliography.md
   - Reference:
