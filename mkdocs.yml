@@ -29,6 +29,7 @@ extra:
   keywords:
     data.md: [CSV, Excel, xlsx, Stata, SPSS, SAS, REDCap, import]
     paper-tables.md: [Word, docx, LaTeX, baseline characteristics]
+    effects.md: [odds ratio, risk ratio, risk difference]
     tutorial-visits.md: [longitudinal, repeated measures]
     trial-tables.md: [effect at each visit, subgroup, ICC, non-inferiority]
     missing-data.md: [loss to follow-up, dropout, attrition, imputation]

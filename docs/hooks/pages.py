@@ -39,7 +39,7 @@ def section_of(name: str) -> str:
         return "Errors and warnings"
     if value.__module__.endswith((".structure", ".kernel", ".shape", ".clusters", ".specification")):
         return "For new structures"
-    stated = issubclass(value, jc.Structure) or value.__module__.endswith((".survey", ".priors"))
+    stated = issubclass(value, jc.Structure) or value.__module__.endswith((".survey", ".priors", ".design"))
     return "Models and designs" if stated else "Results"
 
 
@@ -63,14 +63,15 @@ def reference_page(name: str) -> str:
     target = value.__name__ if inspect.ismodule(value) else f"{value.__module__}.{name}"
     # A built-in structure's methods are those of `Structure`, and its users do not call them.
     members = "members: false" if section_of(name) == "Models and designs" else "inherited_members: true"
-    return f"Guide: {guide_of(name)}\n\n::: {target}\n    options:\n      {members}\n"
+    return f"**Guide:** {guide_of(name)}\n\n::: {target}\n    options:\n      {members}\n"
 
 
 def command_page(name: str) -> str:
     """A command's help, with its options as a table."""
     command = jointcat.commands[name]
     context = click.Context(command, info_name=f"jointcat {name}")
-    records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
+    options = [parameter for parameter in command.params if isinstance(parameter, click.Option)]
+    records = filter(None, (option.get_help_record(context) for option in options))
     rows = [f"| `{option}` | {re.sub(r'[][*|<_]', escaped, text)} |" for option, text in records]
     # Click marks a paragraph that it must not rewrap with a backspace.
     paragraphs = [
@@ -78,7 +79,7 @@ def command_page(name: str) -> str:
         for text in inspect.cleandoc(command.help).split("\n\n")
     ]
     usage = f"```text\n{command.get_usage(context)}\n```"
-    guide = "Guide: [The command line](../../interface.md#the-command-line)"
+    guide = "**Guide:** [The command line](../../interface.md#the-command-line)"
     table = "\n".join(["| Option | Meaning |", "|---|---|", *rows])
     return "\n\n".join([guide, f"# jointcat {name}", usage, *paragraphs, table])
 
