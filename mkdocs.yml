@@ -129,6 +129,7 @@ nav:
       - methods/gee.md
       - methods/mixed.md
       - methods/transitions.md
+      - methods/own.md
       - bibliography.md
   - Reference:
       - interface.md
