@@ -37,7 +37,8 @@ def section_of(name: str) -> str:
         return "Functions"
     if issubclass(value, Exception):
         return "Errors and warnings"
-    if value.__module__.endswith((".structure", ".kernel", ".shape", ".clusters", ".specification")):
+    inner = (".structure", ".kernel", ".shape", ".clusters", ".specification", ".vocabulary")
+    if value.__module__.endswith(inner):
         return "For new structures"
     stated = issubclass(value, jc.Structure) or value.__module__.endswith((".survey", ".priors", ".design"))
     return "Models and designs" if stated else "Results"
