@@ -61,7 +61,7 @@ def analyze(
         As in `fit`.
     associations : list of str or Structure, optional
         The candidates, each of which is then fitted. One that fails becomes a row with its reason. No
-        transition model is then tried.
+        transition model is then tried. The codes are as in `fit`.
     labels : dict, optional
         Words for columns and their values, in every sentence, table and plot:
         ``{"duration": "Duration of diabetes (years)", "arm[1]": "Active"}``. They add to the labels that the data
