@@ -11,7 +11,7 @@ setup: .venv/installed
 	touch $@
 
 demo: setup
-	$(BIN)/jointcat analyze wesdr "grade ~ bs(duration, df=5) + hba1c" --stack grade=right,left --out report.html
+	$(BIN)/jointcat analyze wesdr "grade ~ bs(duration, df=5) + hba1c" --stack grade=right,left --associations odds-ratio --out report.html
 
 # The two workers fill both cores, and the tests' own matrix products would wake further threads.
 test: setup
@@ -22,7 +22,7 @@ lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/lowest/bounds.txt
 	build/lowest/bin/pip install --quiet -c build/lowest/bounds.txt ".[bayes,stats-files]" \
-		distributed hypothesis markdown-it-py openpyxl polars pytest pytest-xdist statsmodels xlsxwriter
+		distributed griffelib hypothesis latex2mathml markdown-it-py mkdocs openpyxl polars pytest pytest-xdist statsmodels xlsxwriter
 	build/lowest/bin/pytest -q -n 2
 
 lint: setup
