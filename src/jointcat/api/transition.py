@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jointcat.data.frames import Frame
-from jointcat.data.specification import LinkName, MarginsName, Specification
+from jointcat.data.specification import LinkName, MarginsName, PenaltyName, Specification
 from jointcat.errors import warn
 from jointcat.inference.sandwich import Covariance
 from jointcat.inference.transition import TransitionRecipe
@@ -28,6 +28,7 @@ def transition(
     link: LinkName = "logit",
     reference: Any = None,
     thresholds: str | None = None,
+    penalty: PenaltyName | None = None,
     covariance: Covariance = "auto",
 ) -> TransitionFit:
     """Regress each state on the one before, for the share in each state over time and the time spent in it.
@@ -50,7 +51,7 @@ def transition(
         The levels that nobody can leave, such as death. By default they are detected; ``[]`` says that there is none.
     group : str, optional
         A column that splits a cluster into series, such as the patients of a centre or the eyes of a person.
-    weights, levels, offset, margins, link, reference, thresholds
+    weights, levels, offset, margins, link, reference, thresholds, penalty
         As in `fit`.
     covariance : {"auto", "model", "robust"}
         "auto" is clustered, and corrected for few clusters. "model" trusts the Markov assumption, and "robust" is

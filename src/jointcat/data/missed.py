@@ -16,7 +16,7 @@ from jointcat.data.times import times
 from jointcat.errors import DataError, ModelError
 from jointcat.io.names import position
 
-_MOST_VISITS_PER_RESPONSE = 6
+MOST_VISITS_PER_RESPONSE = 6
 """Units that so few clusters share are each one's own dates, and no schedule."""
 
 
@@ -99,7 +99,7 @@ def _with_visits(
     given, units, placed = study.given, study.units, (series >= 0) & (unit >= 0)
     assert units
     first = np.zeros(series.max() + 1, int)
-    if len(first) * len(units) > _MOST_VISITS_PER_RESPONSE * len(given):
+    if len(first) * len(units) > MOST_VISITS_PER_RESPONSE * len(given):
         raise DataError(
             f"The {len(units):,} values of '{study.spec.unit}' are no schedule that the clusters share, so the "
             "missed visits are not known. Give the scheduled visit as unit=."

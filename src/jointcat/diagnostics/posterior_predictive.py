@@ -24,6 +24,7 @@ def predictive_check(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The counts of responses by unit and level, and of clusters by their units above the lowest level."""
     study, model = mean.study, mean.model
+    simulation.require_no_absorbing(study, "it has a check() of its own")
     if mean.study.nobs > MAX_RESPONSES:
         raise LimitError(f"A check replicates {MAX_RESPONSES:,} responses at most. Compare with predict().")
     if study.nobs * len(thetas) > MAX_DRAWN:

@@ -25,8 +25,9 @@ from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, 
 from jointcat.predict.slopes import slopes
 
 EVERY_CUT = "every cut"
-_MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
+MEASURES = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}
 """The scale on which each measure is a difference."""
+MEASURE_NOUNS = {"difference": "risk difference", "ratio": "risk ratio", "odds-ratio": "odds ratio"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Comparison:
     alternative: str = "two-sided"
 
     def __post_init__(self) -> None:
-        require_choice("measure", self.measure, _MEASURES)
+        require_choice("measure", self.measure, MEASURES)
         require_choice("alternative", self.alternative, ("two-sided", "less", "greater"))
         if self.adjust is not None:
             require_choice("adjust", self.adjust, ("holm", "bonferroni", "max-t", "none"))
@@ -268,7 +269,7 @@ def _compared(
     cells = combinations({name: scenarios.by[name] for name in compared})
     labels = [", ".join(map(_label, cell)) for cell in cells.itertuples(False, None)]
     p, root = outcome.probabilities(scenarios)
-    scale, (first, second) = SCALES[_MEASURES[measure]], pairs.T
+    scale, (first, second) = SCALES[MEASURES[measure]], pairs.T
     with np.errstate(all="ignore"):
         # A ratio to a probability that separation drives to 0 is only where the search stopped.
         values = np.where(np.isnan(root).any(-1) & (measure != "difference"), np.nan, scale.to(p))

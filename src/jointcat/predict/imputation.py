@@ -28,7 +28,7 @@ from jointcat.inference.record import Record
 from jointcat.predict.clusters import fault, spelling
 from jointcat.predict.effects import covariates_of
 from jointcat.predict.joint import given_the_others
-from jointcat.predict.simulation import expanded
+from jointcat.predict.simulation import expanded, require_no_absorbing
 from jointcat.progress import tracked
 
 Strategy = Literal["mar", "jump-to-reference", "copy-reference"]
@@ -78,6 +78,7 @@ def generators(rng: Seed, m: int) -> list[np.random.Generator]:
 
 def missed_rows(fit: Record) -> Missed:
     """What is to be imputed, with each copy of a weighted cluster on its own."""
+    require_no_absorbing(fit.study, "it sums over missed visits, as missing at random")
     missed, spec = Missed.of(fit.study), fit.study.spec
     if not spec.weights:
         return missed

@@ -24,11 +24,7 @@ MAX_ROWS = 100_000_000
 def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
     """The rows of the fit, or `new`, with fresh responses."""
     study = fit.study
-    if absorbing := study.attendance.absorbing:
-        raise ModelError(
-            f"Nobody leaves {study.spec.response} = {listing(absorbing)}, but draws from this model would. Use the "
-            f"simulate() of transition with absorbing={list(absorbing)!r}."
-        )
+    require_no_absorbing(study, "its simulate() keeps them there")
     if new is None and study.spec.trials:
         origin = split_trials(study.given, study.spec.response, study.spec.trials, singly=not study.counted)[
             1
@@ -38,6 +34,15 @@ def simulate(fit: Record, new: Any, rng: Seed) -> pd.DataFrame:
         return simulate_at(fit, *fitted_rows(study, study.used), rng)
     frame = study.read(new)
     return simulate_at(fit, frame, np.zeros(len(frame), bool), rng)
+
+
+def require_no_absorbing(study: Study, instead: str) -> None:
+    """Refuse draws that would bring the dead back. `instead` says what a transition model offers."""
+    if absorbing := study.attendance.absorbing:
+        raise ModelError(
+            f"Nobody leaves {study.spec.response} = {listing(absorbing)}, but draws from this model would. Use "
+            f"transition with absorbing={list(absorbing)!r}: {instead}."
+        )
 
 
 def fitted_rows(study: Study, used: pd.DataFrame) -> tuple[pd.DataFrame, Array]:

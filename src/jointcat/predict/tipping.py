@@ -28,7 +28,7 @@ from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import p_values, quantile
 from jointcat.model.scales import SCALES
 from jointcat.predict.averages import Outcome
-from jointcat.predict.effects import covariates_of
+from jointcat.predict.effects import MEASURE_NOUNS, MEASURES, covariates_of
 from jointcat.predict.imputation import Imputer, Strategy, arms, completed, distinct, generators, missed_rows
 from jointcat.predict.scenarios import At, Raw, Scenarios
 from jointcat.progress import tracked
@@ -37,11 +37,6 @@ from jointcat.threads import one_blas_thread
 
 Measure = Literal["odds-ratio", "difference", "ratio"]
 MAX_ANALYSES = 1_000_000
-_MEASURES = {
-    "odds-ratio": ("logit", "odds ratio"),
-    "difference": ("identity", "risk difference"),
-    "ratio": ("log", "risk ratio"),
-}
 
 
 @dataclass(frozen=True)
@@ -272,8 +267,8 @@ def _contrast(
 ) -> tuple[Callable[[Record], Array], str]:
     """How to compare the arms in a fit like this one, and that in words."""
     measure, covariates = question.measure or "odds-ratio", covariates_of(fit)
-    require_choice("measure", measure, _MEASURES)
-    (scale, noun), [arm] = _MEASURES[measure], covariates.names(question.arm)
+    require_choice("measure", measure, MEASURES)
+    scale, noun, [arm] = MEASURES[measure], MEASURE_NOUNS[measure], covariates.names(question.arm)
     at = covariates.chosen(_last_unit(fit, arm) if question.at is None else question.at)
     if arm in at:
         raise ModelError("Choose the arms with treated= and reference=, and not in at=.")

@@ -12,7 +12,7 @@ from jointcat.errors import Notice
 from jointcat.inference.bias_notices import marked
 from jointcat.inference.notices import notices
 from jointcat.inference.record import Record
-from jointcat.predict.effects import Comparison
+from jointcat.predict.effects import MEASURE_NOUNS, Comparison
 from jointcat.predict.subgroups import Split
 from jointcat.render.document import Document, RowKind, Table
 from jointcat.render.phrases import capital, confidence, p_value, series, with_interval
@@ -23,7 +23,6 @@ from jointcat.render.wording import Wording
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MEASURES = {"odds-ratio": "odds ratio", "ratio": "risk ratio", "difference": "risk difference"}
 _ADJUSTMENTS = {"holm": "Holm's method", "bonferroni": "Bonferroni's method", "max-t": "the max-t method"}
 
 
@@ -132,7 +131,7 @@ class Subgroups(Result):
                 tests = [(self._size(row), p_value(getattr(row, tested, row.p_value), 3)) for row in own]
                 rows.append([name, *counts, *(cell for pair in tests for cell in pair), ""])
                 kinds.append("indented")
-        effect = f"{capital(MEASURES[self._how.measure])} ({confidence(self._alpha)} CI)"
+        effect = f"{capital(MEASURE_NOUNS[self._how.measure])} ({confidence(self._alpha)} CI)"
         header = ["Subgroup", *(capital(self._arm(words, arm)) for arm in first.arms)]
         header += [effect, "p" if tested == "p_value" else "Adjusted p"] * len(contrasts) + [
             "p for interaction"
@@ -172,7 +171,7 @@ class Subgroups(Result):
         levels, contrasts = self.table["level"].unique(), self._contrasts(words)
         event = self._event(words, levels[0]) if len(levels) == 1 else words.response
         against = contrasts[0] if len(contrasts) == 1 else f"by {words.name(self._splits[0].factor)}"
-        return f"{capital(MEASURES[self._how.measure])}s for {event}, {against}"
+        return f"{capital(MEASURE_NOUNS[self._how.measure])}s for {event}, {against}"
 
     def _size(self, row: Any) -> str:
         if np.isnan(row.lower):
@@ -207,7 +206,7 @@ class Subgroups(Result):
             null = how.null if how.null is not None else 0 if how.measure == "difference" else 1
             side = {"less": "is below", "greater": "is above"}.get(how.alternative, "differs from")
             sided = "" if how.alternative == "two-sided" else " (one-sided; the intervals are two-sided)"
-            yield f"Each p tests whether the {MEASURES[how.measure]} {side} {null:g}{sided}."
+            yield f"Each p tests whether the {MEASURE_NOUNS[how.measure]} {side} {null:g}{sided}."
         if "p_adjusted" in frame:
             method = _ADJUSTMENTS[str(how.adjust)]
             yield f"Under each heading, the p-values are adjusted by {method}, and the intervals hold together."

@@ -40,7 +40,7 @@ class TransitionFit(Regression):
     @property
     def absorbing(self) -> list[Any]:
         """The levels that nobody leaves, as given or as detected."""
-        return list(self._record.course.absorbing)
+        return list(self._record.recipe.absorbing)
 
     @property
     def llf(self) -> float:

@@ -16,7 +16,7 @@ from jointcat.predict.subgroups import Split
 from jointcat.results.coefficients import Coefficients
 from jointcat.results.subgroups import Subgroups
 
-_MEASURES = {
+_DEFAULT_MEASURES = {
     ("binary", "logit"): "odds-ratio",
     ("cumulative", "logit"): "odds-ratio",
     ("binary", "log"): "ratio",
@@ -96,7 +96,9 @@ class TrialMethods(Coefficients):
                 "subgroups takes the names of columns, as in subgroups('arm', by=['sex', 'site'])."
             )
         margins = fit.model.margins
-        chosen = _MEASURES.get((margins.kind, margins.link), "difference") if measure is None else measure
+        chosen = (
+            _DEFAULT_MEASURES.get((margins.kind, margins.link), "difference") if measure is None else measure
+        )
         outcome, common = compared_events(fit, chosen, level, cumulative, False)
         how = Comparison(chosen, reference, False, adjust or "none", "table", common, null, alternative)
 

@@ -18,6 +18,7 @@ from jointcat.data.expressions import Use
 from jointcat.data.levels import Labels
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.survey import Survey
+from jointcat.data.transitions import Course
 from jointcat.errors import ModelError, Notice
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.leverage import Satterthwaite
@@ -34,7 +35,7 @@ from jointcat.saved.encoder import Encoder
 from jointcat.saved.formulas import require_known_transforms
 
 _RECORDS: list[type] = [
-    Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
+    Association, Attendance, Counts, Course, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
     Text, Uncertainty,
 ]  # fmt: skip

@@ -6,7 +6,7 @@ import click
 
 import jointcat as jc
 from jointcat.cli.inputs import items, json_option
-from jointcat.cli.model_options import covariance_option, model_options, modelled
+from jointcat.cli.model_options import covariance_option, model_options, modelled, penalty_option
 from jointcat.cli.output import show
 from jointcat.cli.writing import table_options, table_writer
 from jointcat.errors import ModelError
@@ -20,6 +20,7 @@ from jointcat.errors import ModelError
 @click.option(
     "--by", metavar="COLUMN", help="Give and compare the time in each state by this column, such as the arm."
 )
+@penalty_option
 @covariance_option
 @table_options
 @json_option
