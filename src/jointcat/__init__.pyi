@@ -7,10 +7,12 @@ from .api.fit import fit as fit
 from .api.gee import gee as gee
 from .api.load import load as load
 from .api.pool import pool as pool
+from .api.power import power as power
 from .api.select import select as select
 from .api.simulate import simulate as simulate
 from .api.table import table as table
 from .api.transition import transition as transition
+from .api.within import within as within
 from .data.clusters import Block as Block
 from .data.specification import Needs as Needs
 from .data.stack import stack as stack
@@ -44,6 +46,9 @@ from .model.structures.necessary import Necessary as Necessary
 from .model.structures.odds_ratio import OddsRatio as OddsRatio
 from .model.structures.propensity import Propensity as Propensity
 from .model.structures.saturated import Saturated as Saturated
+from .planning.design import Design as Design
+from .planning.result import Power as Power
+from .planning.result import SimulatedPower as SimulatedPower
 from .render.result import Summary as Summary
 from .replicates import Replicates as Replicates
 from .replicates import replicate as replicate
@@ -62,6 +67,8 @@ from .results.regression import Regression as Regression
 from .results.sensitivity import TippingPoint as TippingPoint
 from .results.subgroups import Subgroups as Subgroups
 from .results.transition import TransitionFit as TransitionFit
+from .results.validation import Validation as Validation
+from .results.within import WithinFit as WithinFit
 from .scores.comparison import ScoreComparison as ScoreComparison
 from .scores.model import ScoreModel as ScoreModel
 from .scores.paired_scores import paired_scores as paired_scores
