@@ -67,7 +67,7 @@ def test_the_point_lies_between_the_cells_that_differ():
     ends = [2 * np.floor(point / 2), 2 * np.ceil(point / 2)]
     assert [cell(result, end, 0)["tipped"] for end in ends] == [False, True]
     assert (
-        f"stops being significant if the log odds of those who left shift by about {point:+.2f}"
+        f"stops being significant if, at each visit after leaving, the log odds shift by about {point:+.2f}"
         in result.sentence
     )
     assert result.to_dict()["sentence"] == result.sentence and "at t = 2" in result.sentence

@@ -68,6 +68,12 @@ class TransitionRecipe(LikelihoodRecipe):
                 "A transition model is fitted to whole series. Use transition() for each formula."
             )
         parts = (MissedVisits(self.course.absorbing),) if "missed" in study.blocks[0].columns else ()
+        if parts and study.spec.penalty:
+            # The penalty and its profile would read a response after a gap as a single step.
+            raise ModelError(
+                "penalty='firth' does not suit a transition model with missed visits. Merge rare levels or groups, or "
+                "end each series at its first missed visit."
+            )
         found = TransitionRecord.of(study, Association(parts), self.constraints, self.covariance)
         return replace(found, recipe=replace(self, association=found.model.association))
 

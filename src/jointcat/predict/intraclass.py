@@ -2,6 +2,9 @@
 
 Each sum of squares is set equal to its expectation, which allows for the fitted coefficients (Searle, Casella and
 McCulloch 1992, chapter 5). For arms alone this is the estimator of Donner and Klar (2000).
+
+The estimate of a rare event's ICC varies the more the larger the truth is. So each limit of an interval takes the
+variance at that limit, as in Zou and Donner (2004), here from the moments of the beta-binomial.
 """
 
 from dataclasses import dataclass
@@ -19,6 +22,8 @@ from jointcat.errors import ModelError, listing
 from jointcat.inference.bias_notices import marked
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval
+
+_MOST_STEPS = 200
 
 
 class _Stratum(NamedTuple):
@@ -45,6 +50,8 @@ class _Anova:
     """(strata, clusters)"""
     expected: Array
     """(strata, components, clusters) the multiple of each variance component in `squares`."""
+    sizes: list[tuple[Array, Array]]
+    """Of the groups and of the clusters, with how often each occurs."""
 
     @classmethod
     def of(cls, fit: Record) -> Self:
@@ -66,7 +73,8 @@ class _Anova:
 
         squares = np.array([by_cluster(own, (own.residual**2).sum(1) / own.size) for own in strata])
         multiples = np.array([[expected(i, j) for j in range(len(strata))] for i in range(len(strata))])
-        found = cls(study, *(-np.diff(x, axis=0, append=0) for x in (squares, multiples)))
+        sizes = [(own.size, weight[cluster[own.row]]) for own in strata[1:]]
+        found = cls(study, -np.diff(squares, axis=0, append=0), -np.diff(multiples, axis=0, append=0), sizes)
         if (np.diag(found.multiples) < tol.DIFFERENCED * study.nobs).any() or found.df.min() < 0.5:
             raise ModelError(
                 f"The terms of '{study.spec.formula}' leave no variation between clusters or within them, so there "
@@ -83,8 +91,8 @@ class _Anova:
     def df(self) -> Array:
         return self.multiples[:, 0]
 
-    def table(self) -> pd.DataFrame:
-        """The share of the variance that lies above each stratum but the first."""
+    def table(self) -> tuple[pd.DataFrame, Array]:
+        """The share of the variance that lies above each stratum but the first, and its variance by normal theory."""
         squares, inverse = self.squares @ self.study.cluster_weights, np.linalg.inv(self.multiples)
         components = inverse @ squares
         shared = np.triu(np.ones_like(inverse))[1:]
@@ -94,8 +102,22 @@ class _Anova:
         df = self.study.sampling.df if self.study.sampling else self.df[-1]
         sandwich = (self.study.spread(influence) ** 2).sum(1) * self.study.n_clusters / self.df[-1]
         # With few clusters the sandwich is often far too small, so it is never below the normal theory's variance.
-        variance = np.maximum(sandwich, gradient**2 @ (2 * squares**2 / self.df))
-        return pd.DataFrame({"estimate": estimate, "std_error": np.sqrt(variance), "df": df})
+        normal = gradient**2 @ (2 * squares**2 / self.df)
+        error = np.sqrt(np.maximum(sandwich, normal))
+        return pd.DataFrame({"estimate": estimate, "std_error": error, "df": df}), normal
+
+    def inflation(self, correlation: Array) -> Array:
+        """How many times the responses' skewness multiplies the variance of each estimate, at these true values."""
+        counts = self.study.level_counts
+        share, scores = counts / counts.sum(), _scores(self.study)
+        second, third = (share @ (scores - share @ scores) ** k for k in (2, 3))
+        kurtosis = 1 + (third**2 / second**2).sum() / second.sum()
+        return np.array(
+            [
+                copies @ _variance(r, kurtosis, n) / (copies @ _variance(r, 1, n))
+                for r, (n, copies) in zip(correlation.clip(0, 1 - tol.IMPRECISE), self.sizes, strict=True)
+            ]
+        )
 
     def lowest(self, estimate: Array) -> Array:
         """The correlations at which the mean of a group, or of a cluster, would not vary."""
@@ -107,17 +129,46 @@ class _Anova:
 def icc(fit: Record, alpha: float) -> pd.DataFrame:
     """One row, or with groups one for pairs in the same group and one for pairs in different groups."""
     anova, spec = _Anova.of(fit), fit.study.spec
-    table = fit.combined(lambda own: (anova if own is fit else _Anova.of(own)).table())
+    table = fit.combined(lambda own: (anova if own is fit else _Anova.of(own)).table()[0])
     estimate, se, df = table.to_numpy().T
     lowest = anova.lowest(estimate)
-    # The logit between the limits is twice Fisher's z.
-    width = 1 - lowest
-    ends = lowest + width * interval((estimate - lowest) / width, se / width, "logit", alpha, df).T
+    width, (own, normal), ends = 1 - lowest, anova.table(), np.array([estimate, estimate])
+    between = se**2 - own["std_error"].to_numpy() ** 2  # what imputations add
+    for side in (0, 1):
+        for _ in range(_MOST_STEPS):
+            error = np.sqrt(np.maximum(se**2, normal * anova.inflation(ends[side]) + between))
+            # The logit between the limits is twice Fisher's z.
+            share = interval((estimate - lowest) / width, error / width, "logit", alpha, df)[:, side]
+            last, ends[side] = ends[side].copy(), lowest + width * share
+            if not (np.abs(ends[side] - last) > tol.NEGLIGIBLE).any():
+                break
     ends[:, estimate > 1 - tol.NEGLIGIBLE] = np.nan
     same = f"same {', '.join(spec.cluster)}"
     names = [f"{same}, {which} {spec.group}" for which in ("same", "other")] if len(table) > 1 else [same]
     columns = {"estimate": estimate.clip(-1, 1), "std_error": se, "lower": ends[0], "upper": ends[1]}
     return marked(fit, pd.DataFrame(columns, pd.Index(names, name="pair")))
+
+
+def _variance(r: float, kurtosis: float, n: Array) -> Array:
+    """Of the estimating function of a beta-binomial cluster of each size, whose standardised responses are z.
+
+    That function is the sum of z z' over pairs, less r (n - 1) times the sum of z squared, all over n.
+    """
+    pairs, slope = n * (n - 1), r * (n - 1)
+    z31, z22 = r * kurtosis, r * kurtosis + 1 - r
+    z211 = r * (2 * r * kurtosis + 1 - r) / (1 + r)
+    z1111 = 3 * r * z211 / (1 + 2 * r)
+    products = pairs * (2 * z22 + (n - 2) * (4 * z211 + (n - 3) * z1111))
+    mixed, squares = pairs * (2 * z31 + (n - 2) * z211), n * kurtosis + pairs * z22
+    result: Array = (products - 2 * slope * mixed + slope**2 * squares) / n**2
+    return result
+
+
+def _scores(study: Study) -> Array:
+    """(levels, scores) the midranks, or under nominal margins each level's indicator."""
+    counts = study.level_counts
+    midranks = (np.cumsum(counts) - counts / 2)[:, None] / counts.sum()
+    return np.eye(len(counts)) if study.spec.margins == "nominal" else midranks
 
 
 def _strata(fit: Record) -> list[_Stratum]:
@@ -150,9 +201,7 @@ def _residuals(fit: Record, weight: Array) -> tuple[Array, Array]:
 
     The residuals are made orthogonal to these, so that it does not matter which estimator gave the means.
     """
-    study, counts = fit.study, fit.study.level_counts
-    midranks = (np.cumsum(counts) - counts / 2)[:, None] / counts.sum()
-    scores = np.eye(len(counts)) if study.spec.margins == "nominal" else midranks
+    study, scores = fit.study, _scores(fit.study)
 
     def means(theta: Array) -> Array:
         return np.vstack([fit.model.population(theta, b)[:, b.observed].T @ scores for b in study.blocks])

@@ -10,7 +10,7 @@ import pandas as pd
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.transitions import PREVIOUS
-from jointcat.errors import ModelError, listing
+from jointcat.errors import DataError, ModelError, listing
 from jointcat.inference.transition import TransitionRecord
 from jointcat.inference.uncertainty import interval, p_values
 from jointcat.io.spelling import fold
@@ -32,6 +32,11 @@ class States:
     @classmethod
     def of(cls, fit: TransitionRecord, by: Sequence[Names], at: At) -> Self:
         """By the columns that any of these arguments names. The visits are there unasked."""
+        if not fit.study.evidence:
+            raise DataError(
+                "Occupancy and time in a state need the data of the fit, which a saved fit does not hold. Fit them "
+                "again with refit()."
+            )
         covariates, unit = covariates_of(fit), fold(str(fit.study.spec.unit))
         asked: list[Any] = []
         for own in by:
