@@ -11,10 +11,11 @@ from scipy import linalg
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.frames import column
+from jointcat.data.keys import varying_row
 from jointcat.data.trials import row_trials
 from jointcat.errors import ModelError
 from jointcat.inference.record import Record
-from jointcat.inference.reformulate import reads, reformulated, terms_of
+from jointcat.inference.reformulate import Term, reads, reformulated, terms_of
 from jointcat.io.spelling import fold
 from jointcat.p_values import f_p_value
 from jointcat.predict.averages import Outcome
@@ -111,9 +112,22 @@ def _crossed(fit: Record, factor: str, by: str) -> Record:
             f"'{by}' is a number with {values.nunique()} values. Cut it into groups first, as with pandas.cut, or "
             f"put its interaction with {factor} in the formula and choose values with at=."
         )
-    rest = [tuple(part for part in term if factor not in reads((part,))) for term in own]
-    added = [(*term, f"C(`{by}`)") for term in [(), *rest, *own]]
-    return reformulated(fit, [term for term in terms if reads(term) != {by}] + added, thresholds)
+    # The subgroups take over from what they settle, as a visit does its month. Kept, it would hide their effects.
+    known = values.notna().to_numpy()
+    codes = pd.factorize(values[known])[0]
+    settled = {
+        name
+        for name in map(str, covariates_of(fit).frame)
+        if name != factor and varying_row(pd.factorize(column(fit.study.used, name)[known])[0], codes) is None
+    }
+
+    def unsettled(term: Term) -> Term:
+        return tuple(part for part in term if not reads((part,)) <= settled)
+
+    own = list(map(unsettled, own))
+    crossed = [(), *(tuple(part for part in term if factor not in reads((part,))) for term in own), *own]
+    kept = [term for term in terms if unsettled(term) == term or unsettled(term) not in crossed]
+    return reformulated(fit, kept + [(*term, f"C(`{by}`)") for term in crossed], thresholds)
 
 
 def _within(population: Population, name: str, value: Any) -> Population:
