@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jointcat as jc
+from jointcat.predict.intraclass import _variance
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointcat.JointcatWarning")
 
@@ -58,6 +59,26 @@ def test_a_latent_correlation_gives_the_correlation_of_the_responses():
     data = trial([40] * 1500, rho=0.0986, cuts=(stats.norm.ppf(0.8),))
     (found,) = jc.gee("y ~ arm", data, cluster="id").icc().itertuples()
     assert found.lower < 0.05 < found.upper < found.lower + 0.015
+
+
+@pytest.mark.parametrize(("risk", "r", "n"), [(0.05, 0.04, 50), (0.3, 0.5, 2), (0.9, 0.2, 7)])
+def test_the_variance_is_that_of_a_beta_binomial_by_enumeration(risk, r, n):
+    events = np.arange(n + 1)
+    chance = stats.betabinom.pmf(events, n, risk * (1 - r) / r, (1 - risk) * (1 - r) / r)
+    z = (np.array([1, 0]) - risk) / np.sqrt(risk * (1 - risk))
+    total, squares = (events * z[0] ** k + (n - events) * z[1] ** k for k in (1, 2))
+    right = chance @ ((total**2 - squares - r * (n - 1) * squares) / n) ** 2
+    assert _variance(r, [risk, 1 - risk] @ z**4, np.array(n)) == pytest.approx(right)
+
+
+def test_the_upper_limit_of_a_rare_events_icc_seldom_falls_short():
+    """With the variance at the estimate, it did in one of these trials in eight."""
+    rng, limits = np.random.default_rng(0), []
+    for _ in range(60):
+        risk = stats.norm.cdf((stats.norm.ppf(0.05) + 0.15**0.5 * rng.normal(size=30)) / 0.85**0.5)
+        data = pd.DataFrame({"id": range(30), "n": 50, "y": rng.binomial(50, risk)})
+        limits.append(jc.gee("y ~ 1", data, cluster="id", trials="n").icc()["upper"].item())
+    assert np.mean(np.array(limits) < 0.041) <= 0.05 and np.median(limits) < 0.15
 
 
 def test_counts_nominal_margins_and_copies_give_what_the_rows_do():

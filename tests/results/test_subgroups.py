@@ -62,6 +62,34 @@ def test_one_visit_of_a_model_with_time_has_that_visits_effects_and_counts():
     assert_allclose(table[["estimate", *COUNTS]], alone[["estimate", *COUNTS]], rtol=1e-6)
 
 
+@pytest.mark.parametrize("terms", ["arm * month", "month + arm:month", "arm + poly(month, 2)"])
+def test_visits_take_over_from_a_term_in_their_month(terms):
+    data = DATA.assign(month=DATA["visit"] ** 2)
+    found, right = (
+        jc.gee(f"y ~ {own}", data, **KEYS).subgroups("arm", "visit").table
+        for own in (terms, "arm * C(visit)")
+    )
+    assert_allclose(found[[*NUMBERS, "p_interaction"]], right[[*NUMBERS, "p_interaction"]], rtol=1e-5)
+
+
+def test_a_number_that_changes_the_effect_is_held_at_each_subgroups_own_mean():
+    data = DATA.assign(high=DATA["dose"] > DATA["dose"].median())
+    data["centred"] = data["dose"] - data.groupby("high")["dose"].transform("mean")
+    table = jc.gee("y ~ arm * dose", data, **KEYS).subgroups("arm", "high").table
+    by_hand = jc.gee("y ~ arm * high * centred", data, **KEYS)
+    assert_allclose(
+        table[NUMBERS], by_hand.contrasts("arm", "high", measure="odds-ratio")[NUMBERS], rtol=1e-5
+    )
+    assert_allclose(table["p_interaction"], by_hand.pvalues["arm[T.b]:high"], rtol=1e-5)
+
+
+def test_subgroups_that_leave_at_different_rates_are_compared_at_the_same_time():
+    seen = DATA[(DATA["visit"] < 3) | (DATA["sex"] == DATA["sex"].iloc[0]) | (DATA["id"] % 2 == 0)]
+    fit = jc.gee("y ~ arm * visit", seen, **KEYS)
+    middle = fit.subgroups("arm", "sex", at={"visit": seen["visit"].unique().mean()}).table
+    assert_allclose(fit.subgroups("arm", "sex").table[NUMBERS], middle[NUMBERS])
+
+
 def test_frequencies_count_as_their_copies():
     short, long = (
         jc.gee("y ~ arm + dose", data, **KEYS, weights=weights).subgroups("arm", "sex", measure="ratio").table

@@ -166,3 +166,48 @@ def test_the_command_gives_the_days_gained():
     ]
     found = json.loads(CliRunner().invoke(jointcat, words).stdout)
     assert found["time_differences"][0]["estimate"] == pytest.approx(15.6289 - 11.9635, abs=2e-4)
+
+
+def test_crude_effects_and_subgroups_are_those_of_the_models_written_out(short):
+    data, options = short[0].assign(high=lambda d: d["x"] > 0), {"absorbing": 2, **KEYS}
+    fit = jc.transition(SHORT, data, **options)
+    crude = jc.table(fit, crude=True).to_frame().query("model == 'Crude'")
+    for name in ("treated", "x"):
+        alone = jc.transition(f"state ~ {name}", data, **options).odds_ratios().loc[name]
+        found = crude[crude["variable"] == name].dropna(subset="lower")
+        assert_allclose(found[["estimate", "lower", "upper"]].iloc[0], alone.iloc[:3], rtol=1e-5)
+    table = fit.subgroups("treated", "high").table
+    crossed = jc.transition("state ~ C(high) / treated + x + day", data, **options).odds_ratios()
+    assert_allclose(
+        table[["estimate", "lower", "upper", "p_value"]], crossed.filter(like=":", axis=0), rtol=1e-4
+    )
+    assert table[["total", "reference_total"]].to_numpy().sum() == fit.nobs
+
+
+def test_a_saved_fit_gives_its_steps_and_asks_for_the_data_for_occupancy(short, tmp_path):
+    data, fit = short
+    fit.save(tmp_path / "fit.json")
+    loaded, new = jc.load(tmp_path / "fit.json"), data.head(2).assign(previous=[0, 1])
+    assert (loaded.summary(), loaded.absorbing, loaded.aic) == (fit.summary(), [2], fit.aic)
+    assert_allclose(loaded.predict(new), fit.predict(new))
+    with pytest.raises(jc.DataError, match="Occupancy and time in a state need the data"):
+        loaded.time_differences("treated")
+    assert loaded.refit(data).occupancy("treated").equals(fit.occupancy("treated"))
+
+
+def test_a_marginal_fit_draws_nothing_where_a_level_is_absorbing(ward):
+    weeks = carried_forward(ward).query("day % 4 == 0")
+    weeks = weeks[(weeks["day"] < 28) | (weeks["patient"] % 5 > 0)]
+    dead = weeks.assign(state=1 * (weeks["state"] > 2) + (weeks["state"] == 6))
+    fit = jc.fit("state ~ treated", dead, association="I", **KEYS)
+    posterior = jc.bayes(
+        "state ~ treated", dead, association="I", draws=20, warmup=20, chains=2, rng=0, **KEYS
+    )
+    for draw in (
+        fit.impute,
+        lambda: fit.impute(level=1),
+        lambda: fit.tipping_point("treated"),
+        posterior.check,
+    ):
+        with pytest.raises(jc.ModelError, match="Nobody leaves state = 2"):
+            draw()

@@ -63,9 +63,13 @@ class Split:
         spec = fit.study.spec
         visits = fit is given and fold(name) in map(fold, filter(None, [spec.unit, spec.time]))
 
+        typical = [grid] if fit is given else _typical(grid, name, factor)
+
         def cells(own: Covariates) -> list[Scenarios]:
-            if odds or visits:
-                return [Scenarios(own, grid.by, grid.at, None if odds else own.started)]
+            if odds:
+                return [replace(each, covariates=own) for each in typical]
+            if visits:
+                return [Scenarios(own, grid.by, grid.at, own.started)]
             return [
                 Scenarios(own, {**grid.by, name: [value]}, grid.at, _within(own.started, name, value))
                 for value in grid.by[name]
@@ -83,7 +87,7 @@ class Split:
             counts |= {f"{prefix}events": seen[value, arm, event], f"{prefix}total": totals[value, arm]}
         start = pd.DataFrame({"subgroup": name, "value": pd.Series(grid.by[name], dtype=object).array[value]})
         table = pd.concat([start, table.iloc[:, :2], pd.DataFrame(counts), table.iloc[:, 2:]], axis=1)
-        table["p_interaction"] = _interaction(fit, grid, pairs)
+        table["p_interaction"] = _interaction(fit, typical, pairs)
         everyone = grid.words if odds else covariates.started.words
         table["over"] = everyone if odds or visits else f"each subgroup of {everyone}"
         arms = [grid.by[factor][i] for i in [*pairs[:, 0], pairs[0, 1]]]
@@ -130,6 +134,29 @@ def _crossed(fit: Record, factor: str, by: str) -> Record:
     return reformulated(fit, kept + [(*term, f"C(`{by}`)") for term in crossed], thresholds)
 
 
+def _typical(grid: Scenarios, name: str, factor: str) -> list[Scenarios]:
+    """Each subgroup at its own mean of the numbers that change the effect. The overall mean may lie far outside it."""
+    covariates, study = grid.covariates, grid.covariates.study
+    frame, terms = covariates.frame, [own for own in study.term_variables.values() if factor in own]
+    numbers = set().union(*terms) - {*covariates.levels, *grid.by, *grid.at}
+    if not numbers:
+        return [grid]
+    unit = pd.factorize(column(study.used, study.spec.unit))[0] if study.spec.unit else None
+
+    def mean(number: str, inside: Array) -> float:
+        x = frame[number].to_numpy(float)
+        # Visits count equally, so that subgroups which leave at different rates are compared at the same time.
+        if unit is not None and varying_row(x, unit) is None:
+            return float(np.unique(x[inside]).mean())
+        return float(np.average(x[inside], weights=covariates.weight[inside]))
+
+    found = []
+    for value in grid.by[name]:
+        at = {number: [mean(number, (frame[name] == value).to_numpy())] for number in numbers}
+        found.append(replace(grid, by={**grid.by, name: [value]}, at={**grid.at, **at}))
+    return found
+
+
 def _within(population: Population, name: str, value: Any) -> Population:
     """The rows at one value. The other clusters stay, with no weight, as they are part of the sample."""
     inside = (population.rows[name] == value).to_numpy()
@@ -157,10 +184,12 @@ def _counts(outcome: Outcome, grid: Scenarios) -> tuple[Array, Array]:
     return by_level @ outcome.members[outcome.varies].T, by_level.sum(-1)
 
 
-def _interaction(fit: Record, grid: Scenarios, pairs: Array) -> float:
+def _interaction(fit: Record, grids: list[Scenarios], pairs: Array) -> float:
     """Wald's test that the effects on the linear predictors are the same in each subgroup that has them."""
-    margins, uncertainty, covariates = fit.model.margins, fit.uncertainty, grid.covariates
-    raw, shape = next(grid.pieces())[0], tuple(map(len, grid.by.values()))
+    margins, uncertainty, covariates = fit.model.margins, fit.uncertainty, grids[0].covariates
+    parts, (_, arms) = [next(grid.pieces())[0] for grid in grids], grids[0].by.values()
+    raw = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+    shape = len(raw["margins"]) // len(arms), len(arms)
     x = margins.design.standardise(raw["margins"])[:, margins.columns]
     rows = (x[:, None] * margins.loads).reshape(*shape, *margins.loads.shape)
     effects, known = rows[:, pairs[:, 0]] - rows[:, pairs[:, 1]], covariates.estimable(raw).reshape(shape)
