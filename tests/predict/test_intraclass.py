@@ -71,14 +71,16 @@ def test_the_variance_is_that_of_a_beta_binomial_by_enumeration(risk, r, n):
     assert _variance(r, [risk, 1 - risk] @ z**4, np.array(n)) == pytest.approx(right)
 
 
-def test_the_upper_limit_of_a_rare_events_icc_seldom_falls_short():
-    """With the variance at the estimate, it did in one of these trials in eight."""
-    rng, limits = np.random.default_rng(0), []
-    for _ in range(60):
-        risk = stats.norm.cdf((stats.norm.ppf(0.05) + 0.15**0.5 * rng.normal(size=30)) / 0.85**0.5)
-        data = pd.DataFrame({"id": range(30), "n": 50, "y": rng.binomial(50, risk)})
-        limits.append(jc.gee("y ~ 1", data, cluster="id", trials="n").icc()["upper"].item())
-    assert np.mean(np.array(limits) < 0.041) <= 0.05 and np.median(limits) < 0.15
+def test_a_rare_events_upper_limit_takes_the_variance_at_that_limit():
+    events = np.repeat(range(6), [3, 6, 8, 6, 4, 3]) + 2 * (np.arange(30) > 26)
+    data = pd.DataFrame({"id": range(30), "n": 50, "y": events})
+    (found,) = jc.gee("y ~ 1", data, cluster="id", trials="n").icc().itertuples()
+    risk, n = events.mean() / 50, np.array(50)
+    inflation = _variance(found.upper, 1 / risk / (1 - risk) - 3, n) / _variance(found.upper, 1, n)
+    # Under normal theory the logarithm of F has this variance, and an ICC of r gives this F.
+    half = stats.t.ppf(0.975, 29) * np.sqrt((2 / 29 + 2 / 1470) * inflation)
+    estimate, upper = (np.log((1 + 49 * r) / (1 - r)) for r in (found.estimate, found.upper))
+    assert inflation > 1.5 and upper - estimate == pytest.approx(half, rel=1e-4)
 
 
 def test_counts_nominal_margins_and_copies_give_what_the_rows_do():

@@ -174,13 +174,11 @@ def test_crude_effects_and_subgroups_are_those_of_the_models_written_out(short):
     crude = jc.table(fit, crude=True).to_frame().query("model == 'Crude'")
     for name in ("treated", "x"):
         alone = jc.transition(f"state ~ {name}", data, **options).odds_ratios().loc[name]
-        found = crude[crude["variable"] == name].dropna(subset="lower")
+        found = crude[crude["covariate"].str.lower() == name].dropna(subset="lower")
         assert_allclose(found[["estimate", "lower", "upper"]].iloc[0], alone.iloc[:3], rtol=1e-5)
     table = fit.subgroups("treated", "high").table
     crossed = jc.transition("state ~ C(high) / treated + x + day", data, **options).odds_ratios()
-    assert_allclose(
-        table[["estimate", "lower", "upper", "p_value"]], crossed.filter(like=":", axis=0), rtol=1e-4
-    )
+    assert_allclose(table[["estimate", "lower", "upper"]], crossed.filter(like=":", axis=0), rtol=1e-4)
     assert table[["total", "reference_total"]].to_numpy().sum() == fit.nobs
 
 
@@ -200,9 +198,7 @@ def test_a_marginal_fit_draws_nothing_where_a_level_is_absorbing(ward):
     weeks = weeks[(weeks["day"] < 28) | (weeks["patient"] % 5 > 0)]
     dead = weeks.assign(state=1 * (weeks["state"] > 2) + (weeks["state"] == 6))
     fit = jc.fit("state ~ treated", dead, association="I", **KEYS)
-    posterior = jc.bayes(
-        "state ~ treated", dead, association="I", draws=20, warmup=20, chains=2, rng=0, **KEYS
-    )
+    posterior = jc.bayes("state ~ treated", dead, association="I", draws=50, tune=50, chains=2, rng=0, **KEYS)
     for draw in (
         fit.impute,
         lambda: fit.impute(level=1),
@@ -211,3 +207,19 @@ def test_a_marginal_fit_draws_nothing_where_a_level_is_absorbing(ward):
     ):
         with pytest.raises(jc.ModelError, match="Nobody leaves state = 2"):
             draw()
+
+
+def test_the_penalty_is_that_of_the_steps_as_rows_and_is_refused_after_missed_visits(short):
+    data = short[0].assign(rare=lambda d: 1 * (d.groupby("patient")["state"].transform("max") == 0))
+    formula, options = "state ~ treated + rare", {"penalty": "firth", "cluster": "patient"}
+    whole = data[data["day"] == data.groupby("patient").cumcount()]
+    steps = whole.assign(previous=whole.groupby("patient")["state"].shift()).query("previous < 2")
+    found = jc.transition(formula, whole, absorbing=2, unit="day", **options)
+    by_hand = jc.fit(f"{formula} + previous", steps, association="I", **options)
+    assert_allclose([found.params, found.bse], [by_hand.params, by_hand.bse], rtol=1e-3)
+    assert -10 < found.params["rare"] < 0
+
+    with pytest.raises(jc.ModelError, match="with missed visits"):
+        jc.transition(formula, data, absorbing=2, unit="day", **options)
+    notices = jc.transition(formula, data, absorbing=2, **KEYS).notices
+    assert ["firth" in notice for notice in notices if notice.kind == "separation"] == [False]

@@ -51,8 +51,10 @@ def transition(
         The levels that nobody can leave, such as death. By default they are detected; ``[]`` says that there is none.
     group : str, optional
         A column that splits a cluster into series, such as the patients of a centre or the eyes of a person.
-    weights, levels, offset, margins, link, reference, thresholds, penalty
+    weights, levels, offset, margins, link, reference, thresholds
         As in `fit`.
+    penalty : {"firth"}, optional
+        As in `fit`. It needs series with no missed visit before their last.
     covariance : {"auto", "model", "robust"}
         "auto" is clustered, and corrected for few clusters. "model" trusts the Markov assumption, and "robust" is
         the plain sandwich.

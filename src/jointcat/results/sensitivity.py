@@ -93,17 +93,18 @@ class TippingPoint(Result):
             return (
                 f"{first} No pair of shifts {span} in the log odds of those who left changes that conclusion."
             )
+        condition = "significant if, at each visit after leaving, the log odds shift"
         alone = [
             f"by about {shift:+.2f} with {grid.arm} = {arm} alone (odds times {np.exp(shift):.2g})"
             for arm, shift in self.points.dropna().items()
         ]
         if alone:
-            return f"{first} It {change} significant if, at each visit after leaving, the log odds shift {', or '.join(alone)}."
+            return f"{first} It {change} {condition} {', or '.join(alone)}."
         both = tipped[["shift_treated", "shift_reference"]].to_numpy()
         a, b = both[np.hypot(*both.T).argmin()]
         return (
-            f"{first} No shift {span} in one arm alone changes that conclusion. It {change} significant if, at each "
-            f"visit after leaving, the log odds shift by {a:+g} with {grid.arm} = {grid.arms[0]} and by {b:+g} with "
+            f"{first} No shift {span} in one arm alone changes that conclusion. It {change} {condition} "
+            f"by {a:+g} with {grid.arm} = {grid.arms[0]} and by {b:+g} with "
             f"{grid.arm} = {grid.arms[1]}."
         )
 
