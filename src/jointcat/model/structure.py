@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
+
 from jointcat.arrays import Array
+from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
+from jointcat.data.study import Table
 from jointcat.errors import ModelError
 from jointcat.model.kernel import Kernel, Values
 from jointcat.model.shape import Shape
@@ -66,12 +70,15 @@ class Structure(ABC):
         Superpositions nest by layer, the lowest outermost: N is 1, classes are 2, and chains are 3.
     setting : str
         Whom the parameters of a structure inside this one describe, such as "Within a class".
+    heading : str
+        What a summary calls its parameters.
     population_slots : tuple of str
         The slots that `population` reads.
     """
 
     layer: ClassVar[int] = 3
     setting: ClassVar[str] = ""
+    heading: ClassVar[str] = "Association"
     population_slots: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -379,6 +386,21 @@ class Structure(ABC):
         bool
         """
         return False
+
+    def _spread(self, coefficients: Array, block: Block) -> tuple[Array, Array] | None:
+        """The mean (s, q, n) and a root (s, s, q, n) of normal shifts of the predictors, if it adds any.
+
+        `coefficients` are those of all its slots. It may read the designs of its `formulas`.
+        """
+        return None
+
+    def _drawn(self, coefficients: Array, table: Table, rng: np.random.Generator) -> Array | None:
+        """(s, table rows) a draw of those shifts, which rows of different clusters may share."""
+        return None
+
+    def _added_variances(self, smaller: "Association") -> int | None:
+        """How many of its variances are 0 in an association within it, if that is all that lies on an edge."""
+        return None
 
     def _recentred(self, shape: Shape) -> tuple["Structure", Recoding, Recoding] | None:
         """The same model with coefficients that are easier to search, and the maps there and back."""
