@@ -40,11 +40,6 @@ class Encoder:
         """The parsed terms."""
         return parse(self.terms)
 
-    @property
-    def transform_state(self) -> Mapping[str, Any]:
-        """`transforms` under formulaic's name."""
-        return self.transforms
-
     def get_model_matrix(self, rows: pd.DataFrame, context: Mapping[str, Any]) -> Any:
         """The columns at these rows."""
         encoders = {key: (Factor.Kind.CATEGORICAL, {"categories": own}) for key, own in self.levels.items()}
