@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jointcat as jc
+from jointcat.predict.intraclass import _variance
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointcat.JointcatWarning")
 
@@ -58,6 +59,28 @@ def test_a_latent_correlation_gives_the_correlation_of_the_responses():
     data = trial([40] * 1500, rho=0.0986, cuts=(stats.norm.ppf(0.8),))
     (found,) = jc.gee("y ~ arm", data, cluster="id").icc().itertuples()
     assert found.lower < 0.05 < found.upper < found.lower + 0.015
+
+
+@pytest.mark.parametrize(("risk", "r", "n"), [(0.05, 0.04, 50), (0.3, 0.5, 2), (0.9, 0.2, 7)])
+def test_the_variance_is_that_of_a_beta_binomial_by_enumeration(risk, r, n):
+    events = np.arange(n + 1)
+    chance = stats.betabinom.pmf(events, n, risk * (1 - r) / r, (1 - risk) * (1 - r) / r)
+    z = (np.array([1, 0]) - risk) / np.sqrt(risk * (1 - risk))
+    total, squares = (events * z[0] ** k + (n - events) * z[1] ** k for k in (1, 2))
+    right = chance @ ((total**2 - squares - r * (n - 1) * squares) / n) ** 2
+    assert _variance(r, [risk, 1 - risk] @ z**4, np.array(n)) == pytest.approx(right)
+
+
+def test_a_rare_events_upper_limit_takes_the_variance_at_that_limit():
+    events = np.repeat(range(6), [3, 6, 8, 6, 4, 3]) + 2 * (np.arange(30) > 26)
+    data = pd.DataFrame({"id": range(30), "n": 50, "y": events})
+    (found,) = jc.gee("y ~ 1", data, cluster="id", trials="n").icc().itertuples()
+    risk, n = events.mean() / 50, np.array(50)
+    inflation = _variance(found.upper, 1 / risk / (1 - risk) - 3, n) / _variance(found.upper, 1, n)
+    # Under normal theory the logarithm of F has this variance, and an ICC of r gives this F.
+    half = stats.t.ppf(0.975, 29) * np.sqrt((2 / 29 + 2 / 1470) * inflation)
+    estimate, upper = (np.log((1 + 49 * r) / (1 - r)) for r in (found.estimate, found.upper))
+    assert inflation > 1.5 and upper - estimate == pytest.approx(half, rel=1e-4)
 
 
 def test_counts_nominal_margins_and_copies_give_what_the_rows_do():

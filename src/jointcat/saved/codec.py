@@ -19,6 +19,7 @@ from jointcat.data.levels import Labels
 from jointcat.data.random_terms import MixedSpecification
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.survey import Survey
+from jointcat.data.transitions import Course
 from jointcat.errors import ModelError, Notice
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.leverage import Satterthwaite
@@ -36,7 +37,7 @@ from jointcat.saved.formulas import require_known_transforms
 from jointcat.vocabulary import Noun, Vocabulary
 
 _RECORDS: list[type] = [
-    Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
+    Association, Attendance, Counts, Course, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
     Text, Uncertainty, MixedSpecification, Noun, Vocabulary,
 ]  # fmt: skip
