@@ -298,7 +298,10 @@ class _Test:
                 spread(self.sampling, scores, copies[self._first], psu),
                 scores @ copies[self._first],
             )
-            return float(np.nan_to_num(score_test(total, root @ root.T, df)[2], nan=1))
+            # Where a small cell has no leaver, the sandwich is far too small, so the plain variance must agree.
+            plain = (added.T * weight * count) @ added * np.average(left[:, 0] ** 2, weights=weight)
+            found = [score_test(total, variance, df)[2] for variance in (root @ root.T, plain)]
+            return float(np.nan_to_num(max(found), nan=1))
 
         def crossed(columns: Array) -> Array:
             return residuals(np.einsum("na,nc->nac", alone, columns).reshape(len(at), -1))
