@@ -30,6 +30,7 @@ BY_HAND = {
     "poly(x, 2, raw=True)": np.c_[X, X**2],
     "I(1 * (x > 2) + (x < 3))": np.where((X > 2) & (X < 3), 2, 1),
     "I(~p & q)": X <= 2,
+    "I(((x > 2) & (x < 3)) == 0)": (X <= 2) | (X >= 3),
     "I((p == 0) | q)": X < 3,
 }
 IN_PATSY = {
@@ -40,6 +41,9 @@ IN_PATSY = {
 }
 REFUSED = {
     "lag(x)": "whatever its cluster",
+    "I(x > 2 & p)": "before the comparison",
+    "I((x < 3) | x > 2)": "before the comparison",
+    "I(np.logical_and(p, q) + (x > 2))": "is logic",
     "hashed(g, levels=3)": "merges levels",
     "standardize(x, center=False)": "root mean square",
     "exp(x, x)": "would ignore x",

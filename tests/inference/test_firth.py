@@ -100,6 +100,36 @@ def test_a_saved_fit_keeps_its_profile_intervals(eyes, tmp_path):
     assert str(jc.table(loaded)) == str(jc.table(fit))
 
 
+def test_complete_separation_has_the_intervals_of_brute_force():
+    x = np.random.default_rng(1).normal(size=(200, 2))
+    rows = pd.DataFrame({"id": range(200), "x": x[:, 0], "z": x[:, 1], "y": 1 * (x[:, 0] > 0)})
+    fit = jc.fit("y ~ x + z", rows, cluster="id", association="I", penalty="firth", covariance="model")
+    design, sign = np.c_[np.ones(200), x], 2 * rows["y"].to_numpy() - 1
+
+    def loss(p):
+        eta = design @ p
+        information = design.T * (special.expit(eta) * special.expit(-eta)) @ design
+        return -special.log_expit(sign * eta).sum() - np.linalg.slogdet(information)[1] / 2
+
+    for end in fit.conf_int().loc["x"]:
+        start = fit.params.to_numpy()[::2] * end / fit.params["x"]
+        held = optimize.minimize(lambda p, end=end: loss(np.r_[p[0], end, p[1]]), start, method="Nelder-Mead")
+        assert 2 * (held.fun - loss(fit.params.to_numpy())) == pytest.approx(3.841, abs=0.01)
+    assert np.isfinite(fit.with_covariance("auto").conf_int()).all(axis=None)
+
+
+def test_the_profile_keeps_to_the_constraints(eyes):
+    options = {"cluster": "id", "association": "I", "penalty": "firth", "covariance": "model"}
+    fit = jc.fit("any ~ me + prot + gh", eyes, constraints=["me = prot"], **options)
+    assert_allclose(fit.conf_int().loc[["me", "prot"]], fit.profile_intervals(["me", "prot"]), atol=2e-3)
+
+
+def test_the_bootstrap_is_refused():
+    fit = jc.gee("y ~ x", table([[60, 40], [0, 12]]), cluster="id", penalty="firth")
+    with pytest.raises(jc.ModelError, match="too narrow"):
+        fit.bootstrap()
+
+
 @pytest.mark.parametrize("options", [{"link": "log"}, {"thresholds": "x"}, {"survey": jc.Survey("x")}])
 def test_models_that_the_penalty_does_not_suit_are_refused(options):
     with pytest.raises(jc.ModelError, match="does not suit"):

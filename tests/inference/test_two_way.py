@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import jointcat as jc
 from benchmarks.studies import crossed_items
+from jointcat.diagnostics.regression_tests import regression_tests
 
 from support import shared
 
@@ -76,3 +77,30 @@ def test_what_would_ignore_the_crossed_factor_is_refused(items):
         jc.gee("y ~ condition", items, cluster="person", crossed="item").bootstrap(10, rng=0)
     with pytest.raises(jc.DataError, match="one value"):
         jc.gee("y ~ condition", items.assign(site=1), cluster="person", crossed="site")
+
+
+def test_what_varies_by_item_is_judged_against_the_items():
+    rng, (person, item) = np.random.default_rng(0), np.divmod(np.arange(3000), 20)
+    x, own = rng.normal(size=(2, 20))
+    rows = pd.DataFrame({"id": person, "item": item, "x": x[item]})
+    rows["y"] = 1 * (rows["x"] + 0.4 * own[item] + rng.normal(size=3000) > 0)
+    fit = jc.gee("y ~ x", rows, cluster="id", crossed="item")
+    # The mean risk is the mean of the items' own shares.
+    error = fit.marginal_probabilities(over="data")["std_error"].iloc[0]
+    assert error == pytest.approx(rows.groupby("item")["y"].mean().sem(), rel=0.1)
+    with pytest.raises(jc.ModelError, match="same crossed="):
+        jc.compare(
+            jc.fit("y ~ 1", rows, cluster="id", association="I", crossed="item"),
+            jc.fit("y ~ x", rows, cluster="id", association="I"),
+        )
+
+
+def test_the_test_of_linearity_keeps_its_level_for_a_covariate_of_the_items():
+    rng, (person, item), found = np.random.default_rng(0), np.divmod(np.arange(1200), 20), []
+    for x, own in rng.normal(size=(12, 2, 20)):
+        y = 1 * (x[item] / 2 + own[item] + rng.normal(size=1200) > 0)
+        rows = pd.DataFrame({"id": person, "item": item, "x": x[item], "y": y})
+        fits = (jc.gee("y ~ x", rows, cluster="id", crossed=crossed) for crossed in (None, "item"))
+        found.append([regression_tests(fit._record)["p_value"][0] < 0.05 for fit in fits])
+    one_way, two_way = np.sum(found, axis=0)
+    assert one_way > 6 and two_way < 3

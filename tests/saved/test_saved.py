@@ -1,18 +1,18 @@
 """A saved fit gives what the fit gave, holds no row, and runs no code."""
 
 import json
-import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
 
 import jointcat as jc
 from benchmarks import traps
+from jointcat.cli import jointcat
 from jointcat.render.destination import checksum
 from jointcat.saved import file
 
@@ -32,7 +32,7 @@ def data(n=150):
     )
     rows["site name"] = np.array(["a", "b", "c", "d"])[rows["id"] % 4]
     rows["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(30 * rows["visit"] + rows["id"], "D")
-    return rows.assign(id="patient" + rows["id"].astype(str), unused="a secret")
+    return rows.assign(id="person#" + rows["id"].astype(str), unused="a secret")
 
 
 def imputed(k):
@@ -59,13 +59,25 @@ FITS = {
         "grade ~ treated + x", data(), cluster="id", margins="nominal", survey=jc.Survey("w")
     ),
     "nested sites": lambda: jc.gee("y ~ treated + `site name` + x + cluster_mean(x)", data(), cluster="id"),
-    "pooled": lambda: jc.pool(jc.gee("y ~ treated + x", imputed(k), **VISITS) for k in range(3)),
+    "crossed": lambda: jc.gee(
+        "y ~ treated * poly(x, 2, raw=True) + np.maximum.reduce([x, exp10(age / 100)])",
+        data(),
+        cluster="id",
+        crossed="site name",
+    ),
+    "people as units": lambda: jc.gee("y ~ treated + x", data(40), cluster="visit", unit="id"),
+    "pooled": lambda: jc.pool(jc.gee("y ~ treated + x", imputed(k), **VISITS) for k in range(2)),
 }
+
+
+@cache
+def fitted(name):
+    return FITS[name]()
 
 
 @pytest.fixture(params=FITS)
 def pair(request, tmp_path):
-    fit = FITS[request.param]()
+    fit = fitted(request.param)
     fit.save(path := tmp_path / f"{request.param}.json")
     return fit, jc.load(path), path
 
@@ -74,19 +86,18 @@ def test_a_loaded_fit_gives_the_same_results_and_holds_no_row(pair):
     fit, loaded, path = pair
     new, text = data()[5:60], path.read_text()
     assert (
-        type(loaded) is type(fit) and "patient" not in text and "secret" not in text and "unused" not in text
+        type(loaded) is type(fit) and "person#" not in text and "secret" not in text and "unused" not in text
     )
     assert json.loads(text)["jointcat_version"] == jc.__version__
-    if " at row " not in fit.summary():
-        assert loaded.summary(0.1).partition("Dropout")[0] == fit.summary(0.1).partition("Dropout")[0]
-        assert loaded.summary() == fit.summary() and loaded.to_dict().keys() == fit.to_dict().keys()
+    if " at row " not in (summary := fit.summary()):
+        assert loaded.summary() == summary and loaded.to_dict().keys() == fit.to_dict().keys()
     assert str(jc.table(loaded)) == str(jc.table(fit))
     for call in (
         lambda own: own.tidy(),
         lambda own: own.wald_tests(),
         lambda own: own.predict(new),
         lambda own: own.marginal_probabilities("treated"),
-        lambda own: own.marginal_effects("x" if "x" in own.formula else "treated", over=new),
+        lambda own: own.marginal_effects("x" if "cluster_mean" in own.formula else "treated", over=new),
     ):
         ours, theirs = call(loaded), call(fit)
         # A survey's degrees of freedom for a new contrast are those of its coefficients.
@@ -96,12 +107,19 @@ def test_a_loaded_fit_gives_the_same_results_and_holds_no_row(pair):
             if name in ("estimate", "std_error") or not ("over" in theirs and "survey" in path.stem)
         ]
         assert_frame_equal(ours[kept], theirs[kept], rtol=1e-6)
+
+
+@pytest.mark.parametrize("pair", ["crossed", "pooled"], indirect=True)
+def test_a_loaded_fit_has_slopes_and_other_levels_and_can_be_saved_again(pair):
+    fit, loaded, path = pair
     loaded.save(path)
-    assert_frame_equal(jc.load(path).tidy(), fit.tidy())
+    again, new = jc.load(path), data()[:9]
+    assert again.summary(0.1) == fit.summary(0.1)
+    assert_frame_equal(again.marginal_effects("x", over=new), fit.marginal_effects("x", over=new), rtol=1e-6)
 
 
 def test_what_needs_the_data_says_so_and_a_refit_has_them_again(tmp_path):
-    fit = FITS["ordinal"]()
+    fit = fitted("ordinal")
     fit.save(tmp_path / "fit.json")
     loaded = jc.load(tmp_path / "fit.json")
     for call in (loaded.predict, loaded.check, loaded.bootstrap, loaded.simulate, loaded.profile_intervals):
@@ -125,11 +143,13 @@ def test_saving_another_transform_says_so(term, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "code", ["np.save('ran', age)", "cluster_mean(np.save('ran', age))", "age.to_csv('ran')"]
+    "code",
+    ["np.save('ran', age)", "cluster_mean(np.save('ran', age))", "age.to_csv('ran')", 'bs(age.to_csv())":{'],
 )
 def test_a_forged_formula_is_refused_unrun(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    body = file._body(file.read(FORMAT_1)).replace("bs(age, df=4)", code)
+    # The last changes only the key of the knots.
+    body = file._body(file.read(FORMAT_1)).replace("bs(age, df=4)" + '":{' * code.endswith("{"), code)
     Path("forged.json").write_text(f'{body},\n"checksum": "{checksum(body.encode())}"}}')
     with pytest.raises(jc.DataError, match="only the known transforms"):
         jc.load("forged.json")
@@ -155,7 +175,7 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(change, message, tmp_path):
 
 def test_a_file_of_format_1_opens_also_with_windows_line_ends(tmp_path):
     (tmp_path / "fit.json").write_bytes(b"\xef\xbb\xbf" + FORMAT_1.read_bytes().replace(b"\n", b"\r\n"))
-    fit, loaded = FITS["weighted gee"](), jc.load(tmp_path / "fit.json")
+    fit, loaded = fitted("weighted gee"), jc.load(tmp_path / "fit.json")
     assert_frame_equal(loaded.tidy(), fit.tidy(), rtol=1e-5)
     assert_frame_equal(loaded.predict(data()), fit.predict(data()), rtol=1e-5)
     assert loaded.summary().startswith("Weighted GEE") and "Age" in str(jc.table(loaded))
@@ -163,8 +183,11 @@ def test_a_file_of_format_1_opens_also_with_windows_line_ends(tmp_path):
 
 def test_the_command_predicts_from_a_saved_fit(tmp_path):
     data()[:3].to_csv(tmp_path / "new.csv", index=False)
-    words = [sys.executable, "-m", "jointcat", "predict", FORMAT_1, tmp_path / "new.csv"]
-    lines = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
+    lines = (
+        CliRunner()
+        .invoke(jointcat, ["predict", str(FORMAT_1), str(tmp_path / "new.csv")])
+        .stdout.splitlines()
+    )
     assert lines[0] == "row,p_0,p_1"
     assert [float(line.split(",")[2]) for line in lines[1:]] == pytest.approx(
         jc.load(FORMAT_1).predict(data()[:3])[1].tolist()

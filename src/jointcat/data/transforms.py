@@ -1,6 +1,7 @@
 """Functions and operators of a formula that would not do what their names say: mended, or refused."""
 
 import ast
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,6 +29,10 @@ _TESTS = (
     "startswith",
     "endswith",
     "contains",
+    "logical_and",
+    "logical_or",
+    "logical_not",
+    "isnan",
 )
 
 
@@ -92,10 +97,23 @@ def _operator_fault(node: ast.AST, parent: ast.AST) -> str | None:
             return f"is logic, in which True + True is True. To count, write {mend}"
         case ast.UnaryOp(ast.USub(), operand) if _is_test(operand):
             return f"means 'not'. For its negative, write -1 * ({ast.unparse(operand)})"
+        case ast.Compare(left, _, rest) if any(map(_joins_columns, [left, *rest])):
+            # Python writes no brackets that it does not need, so the text is as R would read it.
+            mend = " ".join(
+                part if part in "&|" else f"({part})" for part in re.split(r" ([&|]) ", ast.unparse(node))
+            )
+            return f"would take & and | before the comparison. Put each condition in brackets: {mend}"
     masked = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.BitAnd)
     if _is_complement(node) and not masked:
         return "would be -1 or -2, as ~ turns the bits of a number. For 'not x', write (x == 0)"
     return None
+
+
+def _joins_columns(node: ast.AST) -> bool:
+    """Whether & or | has a side that may be half of a condition. The mask of `flags & 4` is none."""
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.BitAnd | ast.BitOr):
+        return False
+    return not isinstance(node.right, ast.Constant) and not (_is_test(node.left) and _is_test(node.right))
 
 
 def _is_test(node: ast.AST) -> bool:

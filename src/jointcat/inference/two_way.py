@@ -37,6 +37,20 @@ def by_cell(blocks: Blocks) -> Blocks:
     return regrouped(blocks, codes)
 
 
+def crossed_scores(
+    equations: Equations, theta: Array, moves: Callable[[Block], Array]
+) -> list[tuple[Block, Array]]:
+    """As `Record.added_scores`, under independence and for each level of the crossed factor."""
+    size, information, parts = len(theta), 0.0, []
+    for residuals in replace(equations, blocks=by_crossed(equations.blocks)).residuals(theta):
+        system = residuals.system(moves(residuals.block))
+        information += np.tensordot(system[:-1], system[:size], ([1, 2, 3], [1, 2, 3]))
+        parts.append((residuals.block, (system[:-1] * system[-1]).sum((1, 2))))
+    own, added = np.split(np.asarray(information), [size])
+    taken = added @ np.linalg.pinv(own, tol.ROUNDING)
+    return [(block, scores[size:] - taken @ scores[:size]) for block, scores in parts]
+
+
 @dataclass(frozen=True)
 class Welch:
     """The degrees of freedom of a sum of two variances, and at most those of the larger."""

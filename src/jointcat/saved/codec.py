@@ -23,6 +23,7 @@ from jointcat.inference.estimand import Estimand
 from jointcat.inference.leverage import Satterthwaite
 from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.status import Finding, Status
+from jointcat.inference.two_way import Welch
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.io.names import Name
 from jointcat.model.shape import Shape
@@ -37,7 +38,7 @@ from jointcat.vocabulary import Noun, Vocabulary
 _RECORDS: list[type] = [
     Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
-    Text, Uncertainty, Noun, Vocabulary,
+    Text, Uncertainty, Noun, Vocabulary, Welch,
 ]  # fmt: skip
 _SIMPLE: dict[str, Any] = {
     "float": float,

@@ -11,6 +11,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.inference.leverage import Leverage, Satterthwaite, inflation
 from jointcat.inference.record import Record
+from jointcat.inference.two_way import Welch
 from jointcat.inference.wald import wald_tests
 
 _MOST_COEFFICIENTS = 20
@@ -77,7 +78,7 @@ class SavedDegrees:
 
     known: list[tuple[Array, float]]
     """An orthonormal basis (q, size) of each hypothesis, and its degrees of freedom."""
-    rule: Satterthwaite | None
+    rule: Callable[[Array], Array] | None
     """Without one, a contrast takes the fewest of the known ones that it is correlated with."""
     covariance: Array
 
@@ -96,11 +97,7 @@ class SavedDegrees:
         asked = replace(fit, uncertainty=replace(fit.uncertainty, degrees=noted))
         asked.uncertainty.df_of(fit.model.to_user)
         wald_tests(asked)
-        rule = None
-        if isinstance(degrees, Satterthwaite) and isinstance(degrees.regression, Leverage):
-            sums = LeverageSums.of(degrees.regression)
-            rule = replace(degrees, regression=sums) if sums else None
-        return cls(known, rule, fit.uncertainty.covariance)
+        return cls(known, _rule(degrees), fit.uncertainty.covariance)
 
     def __call__(self, hypotheses: Array) -> Array:
         result = np.full(len(hypotheses), np.nan) if self.rule is None else self.rule(hypotheses)
@@ -116,6 +113,18 @@ class SavedDegrees:
                 shares = (loads**2).sum(1) * ((rows @ self.covariance) * rows).sum(1)
                 result[i] = df[shares >= tol.NO_EFFECT * shares.max()].min()
         return result
+
+
+def _rule(degrees: object) -> Callable[[Array], Array] | None:
+    """The same rule from sums over the clusters, if it has that form."""
+    if isinstance(degrees, Welch):
+        first, second = _rule(degrees.first.degrees), _rule(degrees.second.degrees)
+        if first and second:
+            return Welch(replace(degrees.first, degrees=first), replace(degrees.second, degrees=second))
+    if isinstance(degrees, Satterthwaite) and isinstance(degrees.regression, Leverage):
+        sums = LeverageSums.of(degrees.regression)
+        return replace(degrees, regression=sums) if sums else None
+    return None
 
 
 def _spans(known: Array, basis: Array) -> bool:

@@ -1,5 +1,6 @@
 """A formula's learnt levels, centres and knots, apart from formulaic's own objects."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,7 @@ from formulaic.parser.types import Factor
 
 from jointcat.data.parsing import parse, written
 from jointcat.errors import DataError
-from jointcat.saved.formulas import require_known_transforms
+from jointcat.saved.formulas import require_known, require_known_transforms
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Encoder:
 
     def __post_init__(self) -> None:
         require_known_transforms(self.terms)
+        # Predicting evaluates a spline's argument from its key.
+        for key in self.transforms:
+            require_known(ast.parse(key, mode="eval"))
 
     @classmethod
     def of(cls, spec: Any) -> Self:
@@ -39,6 +43,11 @@ class Encoder:
     def formula(self) -> Any:
         """The parsed terms."""
         return parse(self.terms)
+
+    @property
+    def transform_state(self) -> Mapping[str, Any]:
+        """`transforms` under formulaic's name."""
+        return self.transforms
 
     def get_model_matrix(self, rows: pd.DataFrame, context: Mapping[str, Any]) -> Any:
         """The columns at these rows."""

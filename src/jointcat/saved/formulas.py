@@ -50,11 +50,17 @@ _SYNTAX = (
 def require_known_transforms(terms: str) -> None:
     """Refuse a right-hand side that could do more than compute columns. Nothing is evaluated."""
     for factor in (factor for term in parse(terms) for factor in term.factors):
-        if factor.eval_method.value == "python" and not _is_known(syntax_tree(factor.expr)):
-            raise ModelError(
-                f"A saved fit may use only the known transforms, since loading it must run no code, and "
-                f"'{with_backticks(factor.expr)}' is not among them. Make that term a column of the data."
-            )
+        if factor.eval_method.value == "python":
+            require_known(syntax_tree(factor.expr))
+
+
+def require_known(expression: ast.AST) -> None:
+    """The same for one expression."""
+    if not _is_known(expression):
+        raise ModelError(
+            f"A saved fit may use only the known transforms, since loading it must run no code, and "
+            f"'{with_backticks(ast.unparse(expression))}' is not among them. Make that term a column of the data."
+        )
 
 
 def _is_known(node: ast.AST) -> bool:
@@ -64,7 +70,9 @@ def _is_known(node: ast.AST) -> bool:
         return isinstance(node.value, ast.Name) and node.attr in _MEMBERS.get(node.value.id, ())
     if isinstance(node, ast.Call):
         function = node.func
-        if isinstance(function, ast.Attribute):
+        if isinstance(function, ast.Attribute) and function.attr == "reduce":
+            callable_ = isinstance(function.value, ast.Attribute) and _is_known(function.value)
+        elif isinstance(function, ast.Attribute):
             callable_ = _is_known(function) or (function.attr in _METHODS and _is_known(function.value))
         else:
             callable_ = isinstance(function, ast.Name) and function.id in _TRANSFORMS

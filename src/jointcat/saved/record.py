@@ -72,14 +72,14 @@ class SavedRecord(Record):
     def components(self, alpha: float) -> pd.DataFrame | None:
         if (tables := self.saved["components"]) is None:
             return None
-        if alpha not in tables:
+        if (alpha := _as_saved(alpha)) not in tables:
             raise NeedsDataError(f"A saved fit has its components at alpha = {_SAID} only.")
         return pd.DataFrame(tables[alpha])
 
     def limits(self, rows: Array, alpha: float) -> Array:
         if (tables := self.saved["limits"]) is None:
             return super().limits(rows, alpha)
-        loads = np.linalg.solve(self.model.to_user.T, rows.T).T
+        loads, alpha = np.linalg.solve(self.model.to_user.T, rows.T).T, _as_saved(alpha)
         own = np.abs(loads).argmax(1)
         size = np.take_along_axis(loads, own[:, None], 1)
         if alpha not in tables or not np.allclose(np.abs(loads).sum(1), np.abs(size[:, 0])):
@@ -95,6 +95,11 @@ class SavedRecord(Record):
                 "This needs the data of the fit, which a saved fit does not hold. Fit them again with refit()."
             )
         return values[name]
+
+
+def _as_saved(alpha: float) -> float:
+    """1 - 0.9 is not quite 0.1."""
+    return round(alpha, 12)
 
 
 def without_rows(fit: Record) -> Record:
@@ -122,8 +127,9 @@ def as_values(fit: Record) -> dict[str, Any]:
             raise ModelError(
                 f"The formula '{study.spec.formula}' cannot be saved. Make its terms columns of the data."
             )
-        if units and not (shared_units(study) or study.needs.positions or study.needs.chain):
-            # Labels that the clusters do not share are ids or dates, which new rows will not have.
+        visits = units and (units.ordered or len(units) == 2) and shared_units(study)
+        if not (visits or study.needs.positions or study.needs.chain or model.margins.lacking):
+            # Labels that the model does not tell apart may be ids or dates, and new rows may have others.
             shape, units = replace(shape, units=None), None
     degrees = uncertainty.degrees
     own = {field.name: getattr(study, field.name) for field in fields(study) if field.name != "evidence"}
