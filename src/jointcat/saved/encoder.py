@@ -27,7 +27,7 @@ class Encoder:
     def __post_init__(self) -> None:
         require_known_transforms(self.terms)
         # Predicting evaluates a spline's argument from its key.
-        for key in self.transforms:
+        for key in self.transform_state:
             require_known(ast.parse(key, mode="eval"))
 
     @classmethod
@@ -43,11 +43,6 @@ class Encoder:
     def formula(self) -> Any:
         """The parsed terms."""
         return parse(self.terms)
-
-    @property
-    def transform_state(self) -> Mapping[str, Any]:
-        """`transforms` under formulaic's name."""
-        return self.transforms
 
     def get_model_matrix(self, rows: pd.DataFrame, context: Mapping[str, Any]) -> Any:
         """The columns at these rows."""
