@@ -46,5 +46,13 @@ def load(path: str | PathLike[str]) -> Regression:
         return kind(PooledRecord.of(records) if len(records) > 1 else records[0])
     except ModelError as error:
         raise DataError(f"Cannot load '{path}'. {error}") from error
-    except (AssertionError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except (
+        AssertionError,
+        AttributeError,
+        LookupError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ) as error:
         raise DataError(f"'{path}' is damaged: {error}.") from error

@@ -13,7 +13,9 @@ from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.frames import columns
 from jointcat.data.survey import summed
+from jointcat.estimate.gee.equations import Equations
 from jointcat.inference.record import Record
+from jointcat.inference.two_way import crossed_scores
 from jointcat.p_values import score_test
 
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
@@ -56,19 +58,26 @@ def regression_tests(fit: Record) -> pd.DataFrame:
     tested = [d for d in departures if d.df <= most and fit.status.stationary]
     count = sum(d.df for d in tested)
     scores = fit.added_scores(partial(_moves, fit, tested), count) if tested else []
+    sums = []
     if scores:
         total, variance = summed(study.sampling, scores)
         if not study.sampling:
             # Each estimated parameter has taken about one cluster's share from the scores' spread.
             variance /= max(1 - fit.uncertainty.tangent.shape[1] / study.n_clusters, 0.5)
+        sums.append((total, variance))
+    if scores and study.spec.crossed:
+        # A departure must show against the spread of the clusters and against that of the crossed factor.
+        equations = Equations.of(study, fit.model.margins, "independence", fit.weighted_blocks)
+        theta = fit.theta[: fit.model.margins.size]
+        sums.append(summed(None, crossed_scores(equations, theta, partial(_moves, fit, tested))))
     start = 0
     for departure in departures:
         found = (np.nan, departure.df, np.nan)
         if scores and departure in tested:
             own, start = slice(start, start + departure.df), start + departure.df
-            found = score_test(
-                total[own], variance[own, own], study.sampling.df if study.sampling else np.inf
-            )
+            df = study.sampling.df if study.sampling else np.inf
+            tests = (score_test(total[own], variance[own, own], df) for total, variance in sums)
+            found = max(tests, key=lambda test: test[2])
         rows.append((departure.term, departure.test, *found))
     table = pd.DataFrame(rows, columns=["term", "test", "statistic", "df", "p_value"])
     return table.astype({"statistic": float, "df": int, "p_value": float})

@@ -26,6 +26,11 @@ def cluster_bootstrap(
         raise ModelError(
             "Resampling clusters would ignore the crossed factor. Use conf_int(), which allows for it."
         )
+    if fit.model.margins.penalised:
+        raise ModelError(
+            "Where a group's responses all agree, so do those of every resample, and the bootstrap of a penalised "
+            "fit is far too narrow. Use conf_int()."
+        )
     if fit.study.sampling:
         raise ModelError(
             "Resampling clusters would ignore the survey's design. Use conf_int(), which allows for it."

@@ -183,7 +183,9 @@ class Record:
 
     @cached_property
     def _profile(self) -> PenalisedProfile:
-        return PenalisedProfile.of(self.study, self.model.margins, self.weighted_blocks)
+        return PenalisedProfile.of(
+            self.study, self.model.margins, self.weighted_blocks, self.theta, self.uncertainty.free
+        )
 
     @property
     def no_association(self) -> tuple[float, float] | None:

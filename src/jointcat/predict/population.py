@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data import keys
 from jointcat.data.frames import Frame, as_frame, column, columns, frequencies
@@ -144,6 +145,8 @@ class SampledRows:
     """(units, k) on the coefficients, along the axes of their covariance."""
     shrink: Array
     """(k, k) K, such that I - Q K Q' is a root of I - Q Q', for the `influence` Q."""
+    crossed: sparse.csr_array | None = None
+    """(rows, levels) each level's share of each row, where a crossed factor is a sample too."""
 
     @classmethod
     def of(cls, fit: Record, cluster: Array, row: Array, weight: Array) -> Self:
@@ -167,11 +170,22 @@ class SampledRows:
         sizes, axes = np.linalg.eigh(np.nan_to_num(influence @ influence.T))
         influence = (axes / np.sqrt(sizes.clip(1))) @ axes.T @ influence
         shrink = (axes / (1 + np.sqrt(1 - sizes.clip(0, 1)))) @ axes.T
-        return cls(members @ merge, members.sum(1), study.sampling, influence.T, shrink)
+        crossed = None
+        if study.spec.crossed:
+            # The entries start with the study's own rows, which alone have a level.
+            seen = slice(len(study.table.source))
+            level = keys.crossed_codes(study.used, study.spec.crossed, np.ones(seen.stop, bool))
+            share = weight[seen] / max(weight[seen].sum(), tol.UNDERFLOW)
+            crossed = sparse.csr_array((share, (row[seen], level)), (members.shape[0], level.max() + 1))
+        return cls(members @ merge, members.sum(1), study.sampling, influence.T, shrink, crossed)
 
     def widened(self, root: Array, values: Array) -> Array:
         """The root (m, k) of the covariance of the means of the rows' `values` (m, rows), with columns added."""
         own = np.nan_to_num(values - (values @ self.shares)[:, None]) @ self.members
         own = self.sampling.centred(own) if self.sampling else own
         shared = own @ self.influence
-        return np.hstack([root + shared, own - shared @ self.shrink @ self.influence.T])
+        parts = [root + shared, own - shared @ self.shrink @ self.influence.T]
+        if self.crossed is not None:
+            levels, centred = self.crossed.shape[1], values - (values @ self.crossed.sum(1))[:, None]
+            parts.append(np.nan_to_num(centred) @ self.crossed * np.sqrt(levels / (levels - 1)))
+        return np.hstack(parts)

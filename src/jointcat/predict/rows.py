@@ -15,6 +15,7 @@ from jointcat.data.expressions import stand_in, uses
 from jointcat.data.frames import Frame, column
 from jointcat.data.parsing import explained
 from jointcat.data.study import Study
+from jointcat.data.transforms import MENDED
 from jointcat.errors import DataError, Notice, listing, warn
 from jointcat.inference.record import Record
 from jointcat.predict.averages import ROUNDING, require_necessary
@@ -92,7 +93,9 @@ def beyond_splines(study: Study, frame: pd.DataFrame, names: Sequence[str], *, q
                 }
                 with explained(term):
                     # The fit's own state keeps the centre of bs(center(x)).
-                    x = stateful_eval(argument, TRANSFORMS | values, {}, dict(spec.transform_state), spec)
+                    x = stateful_eval(
+                        argument, TRANSFORMS | MENDED | values, {}, dict(spec.transform_state), spec
+                    )
                 beyond |= np.asarray((x < state["lower_bound"]) | (x > state["upper_bound"]))
     if beyond.any() and not quiet:
         text = (

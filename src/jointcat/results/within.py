@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 
 from jointcat.data.frames import Frame
-from jointcat.errors import Notice, listing
+from jointcat.errors import ModelError, Notice, listing
 from jointcat.inference.coefficients import effect_sizes, parameter_table
 from jointcat.inference.notices import notices
 from jointcat.inference.within import WithinRecord
@@ -55,6 +56,18 @@ class WithinFit(Coefficients):
             A new fit, with the same kind of covariance.
         """
         return WithinFit(self._record.recipe.fit(data))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Refuse, since such a fit predicts nothing.
+
+        Parameters
+        ----------
+        path : str or path
+            Not written.
+        """
+        raise ModelError(
+            "A fit within clusters predicts nothing, so it is not saved. Keep its tidy() or summary()."
+        )
 
     def _describe(self, alpha: float = 0.05) -> Document:
         fit, table = self._record, parameter_table(self._record, alpha)

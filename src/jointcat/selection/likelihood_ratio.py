@@ -76,6 +76,8 @@ def _test(
         raise ModelError(
             f"The fits have different covariances, {listing(sorted(covariances))}. Use with_covariance()."
         )
+    if small.study.spec.crossed != big.study.spec.crossed:
+        raise ModelError("The fits have different covariances. Give both the same crossed=.")
     if big.study.sampling and len(kind.tested) < df:
         return found | {"test": "none: under a survey, compare associations by aic"}
     if len(kind.tested) == df and (plain := _without_classes(small, big, kind.tested)):

@@ -56,17 +56,6 @@ def solve(equations: Equations, bounds: Bounds, counts: Array) -> Solution:
         return _correlated(equations, bounds, start, negligible)
 
 
-def held_maximum(top: Solution, bounds: Bounds, row: Array, distance: float) -> float:
-    """The highest quasi-likelihood of independence, with a linear function at this distance from its value at `top`."""
-    way = np.linalg.solve(top.information, row)
-    theta = top.theta + way * distance / (row @ way)
-    with np.errstate(all="ignore"):
-        if len(theta) == 1:
-            return top.equations.sums(theta)[2]
-        found = _independent(top.equations, bounds, theta, 0, _ROUGHLY, row)
-    return found.quasi_likelihood + found.distance**2 / 2
-
-
 def free_directions(margins: Margins, *barred: Array) -> Array:
     """(size, k) a basis of the moves that keep each of the rows `barred`, and the units' own scales, as they are."""
     rows = np.vstack([margins.lacking.rows if margins.lacking else np.zeros((0, margins.size)), *barred])
@@ -99,13 +88,13 @@ def _start(equations: Equations, bounds: Bounds, counts: Array) -> Array:
 
 
 def _independent(
-    equations: Equations, bounds: Bounds, theta: Array, negligible: float, enough: float, *held: Array
+    equations: Equations, bounds: Bounds, theta: Array, negligible: float, enough: float
 ) -> Solution:
-    """Also stops once a step moves no predictor by `enough`. The linear functions `held` keep their values."""
+    """Also stops once a step moves no predictor by `enough`."""
     columns = np.max([np.abs(block.designs["margins"]).max((1, 2)) for block in equations.blocks], axis=0)
     reach = columns[equations.margins.columns]
     information, score, quasi = equations.sums(theta)
-    damping, basis = Damping(), free_directions(equations.margins, *held)
+    damping, basis = Damping(), free_directions(equations.margins)
     for iteration in range(_MOST_ITERATIONS + 1):
         if not np.isfinite(information).all():
             raise ModelError("The estimating equations overflow at these data. Check the offset.")
