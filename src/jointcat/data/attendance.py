@@ -267,6 +267,11 @@ class _Test:
         With a `history`, each row's position and the row before it, those two are tested like covariates.
         """
         rows, n = self.rows, len(self._first)
+        # Where all have one outcome, as at the last visit, the response has no effect to share with other places.
+        varies = pd.Series(outcome).groupby(strata[at]).transform("std").to_numpy() > tol.NEGLIGIBLE
+        outcome, at = outcome[varies], at[varies]
+        if not len(at):
+            return 1.0, {}
         copies = np.ones(len(rows.y)) if rows.weight is None else rows.weight
         count = rows.columns["count"][at] if "count" in rows.columns else np.ones(len(at))
         weight, codes, index = copies[at] * count, pd.factorize(strata[at])[0], np.arange(len(at))
@@ -293,7 +298,10 @@ class _Test:
                 spread(self.sampling, scores, copies[self._first], psu),
                 scores @ copies[self._first],
             )
-            return float(np.nan_to_num(score_test(total, root @ root.T, df)[2], nan=1))
+            # Where a small cell has no leaver, the sandwich is far too small, so the plain variance must agree.
+            plain = (added.T * weight * count) @ added * np.average(left[:, 0] ** 2, weights=weight)
+            found = [score_test(total, variance, df)[2] for variance in (root @ root.T, plain)]
+            return float(np.nan_to_num(max(found), nan=1))
 
         def crossed(columns: Array) -> Array:
             return residuals(np.einsum("na,nc->nac", alone, columns).reshape(len(at), -1))

@@ -19,11 +19,13 @@ from jointcat.data.levels import Labels
 from jointcat.data.random_terms import MixedSpecification
 from jointcat.data.specification import Needs, Specification
 from jointcat.data.survey import Survey
+from jointcat.data.transitions import Course
 from jointcat.errors import ModelError, Notice
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.leverage import Satterthwaite
 from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.status import Finding, Status
+from jointcat.inference.two_way import Welch
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.io.names import Name
 from jointcat.model.shape import Shape
@@ -36,9 +38,9 @@ from jointcat.saved.formulas import require_known_transforms
 from jointcat.vocabulary import Noun, Vocabulary
 
 _RECORDS: list[type] = [
-    Association, Attendance, Counts, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
+    Association, Attendance, Counts, Course, Design, Digest, Encoder, Estimand, Finding, Heading, Labels, Lacking,
     LeverageSums, Method, Needs, Profile, Satterthwaite, SavedDegrees, Shape, Specification, Status, Survey, Table,
-    Text, Uncertainty, MixedSpecification, Noun, Vocabulary,
+    Text, Uncertainty, MixedSpecification, Noun, Vocabulary, Welch,
 ]  # fmt: skip
 _SIMPLE: dict[str, Any] = {
     "float": float,
