@@ -18,7 +18,7 @@ def score_test(total: Array, variance: Array, residual: float) -> tuple[float, i
     """The chi-square statistic, its degrees of freedom and its p-value; Hotelling's, given a survey's `residual` df."""
     variances, axes = np.linalg.eigh(np.nan_to_num(variance))
     # A direction that the model already has keeps only the error of the finite differences.
-    kept = variances > max(tol.DIFFERENCED * variances[-1], tol.NO_EFFECT)
+    kept = variances > max(tol.DIFFERENCED * variances.max(initial=0), tol.NO_EFFECT)
     statistic, df = float(((total @ axes[:, kept]) ** 2 / variances[kept]).sum()), int(kept.sum())
     if not 0 < df <= residual:
         return np.nan, df, np.nan

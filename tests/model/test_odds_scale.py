@@ -80,7 +80,9 @@ def test_an_odds_ratio_that_runs_off_is_reported(flip, end):
 
 def test_distorted_margins_name_the_twin_which_agrees_with_gee():
     model, keys = ("symptom ~ month", shared.data("madras.csv")), {"cluster": "id", "unit": "month"}
-    assert "try M-odds, its twin" in " ".join(jc.fit(*model, association="M", **keys).notices)
+    assert "try M-odds, its version on the odds scale" in " ".join(
+        jc.fit(*model, association="M", **keys).notices
+    )
     twin, plain = jc.fit(*model, association="M-odds", **keys), jc.gee(*model, **keys)
     assert not twin.notices
     assert abs(twin.params["month"] - plain.params["month"]) < plain.bse["month"]
