@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
 
 from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
@@ -31,6 +33,8 @@ class Method:
     weighted: bool = False
     """Whether the responses are weighted for dropout."""
     imputations: int = 0
+    errors: str = ""
+    """After "Standard errors are", where they are none of the usual sandwiches."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class Recipe(ABC, Generic[Fitted]):
     @abstractmethod
     def fit_study(self, study: Study) -> Fitted:
         """Fit data that were prepared with these `needs`, under the study's own formula."""
+
+    def components(self, fit: Any, alpha: float) -> pd.DataFrame | None:
+        """`Record.components`, of a record that may also be pooled or saved."""
+        return None
 
     def fit(self, data: Frame) -> Fitted:
         """Fit a frame."""

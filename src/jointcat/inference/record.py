@@ -97,7 +97,7 @@ class Record:
 
         The index holds their names, and the columns are `estimate`, `lower` and `upper`.
         """
-        return None
+        return self.recipe.components(self, alpha)
 
     def own_notices(self) -> Iterator[Notice]:
         """Those that only this estimator can have."""

@@ -41,7 +41,8 @@ class Column(NamedTuple):
         table = None if self.crude else self.effects.fit.components(alpha)
         if table is None:
             return []
-        return [(str(name), Size(*row)) for name, *row in table[["estimate", "lower", "upper"]].itertuples()]
+        rows = table.rename(methods.component_names(self.effects.fit, self.effects.words))
+        return [(str(name), Size(*row)) for name, *row in rows[["estimate", "lower", "upper"]].itertuples()]
 
 
 def effects_table(columns: Sequence[Column], caption: str, alpha: float) -> Table:
@@ -215,9 +216,10 @@ def _merged(lists: Sequence[list[Key]]) -> list[Key]:
 
 def _numbers(column: Column) -> dict[str, str]:
     words, sample = column.effects.words, column.sample
-    counts = [(words.cluster, sample.study.n_clusters), (words.group, sample.groups)]
-    counts += [(words.unit, sample.study.nobs)] if sample.sizes[1] > 1 else []
-    return {f"{capital(noun.many)} analysed": f"{n:,}" for noun, n in counts if n}
+    counts = [(words.cluster.many, sample.study.n_clusters), (words.group.many, sample.groups)]
+    counts += methods.other_factors(column.effects.fit, words)
+    counts += [(words.unit.many, sample.study.nobs)] if sample.sizes[1] > 1 else []
+    return {f"{capital(many)} analysed": f"{n:,}" for many, n in counts if n}
 
 
 def _caption(columns: Sequence[Column]) -> str:

@@ -38,7 +38,8 @@ class Diagnosis(Coefficients):
         ----------
         kind : {"quantile", "marginal"}
             "quantile" places each response in its distribution given the cluster's earlier ones, so the residuals
-            are independent too. "marginal" uses the covariates alone, as both do under GEE.
+            are independent too. "marginal" uses the covariates alone, as both do under GEE and in a
+            mixed model.
         rng : int or numpy.random.Generator, optional
             The seed.
 

@@ -75,6 +75,8 @@ def _errors(fit: Record) -> str:
             f"Estimates are weighted by {survey.weights}. Standard errors come from the design's "
             f"{len(sampling.stratum)} PSUs{strata}, with t on {sampling.df} df."
         )
+    if fit.method.errors:
+        return f"Standard errors are {fit.method.errors}."
     if fit.covariance == "robust":
         return "Plain cluster-robust (sandwich) standard errors, with normal intervals."
     if fit.covariance == "model" and fit.model.kernel.composite:

@@ -1,12 +1,11 @@
 """A record without its rows, and the values that it is written as."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from math import floor, log10
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data.digest import Counts, Digest, Profile
@@ -68,13 +67,6 @@ class SavedRecord(Record):
     def constraints(self) -> Sequence[str]:
         """As they were given."""
         return self.method.constraints
-
-    def components(self, alpha: float) -> pd.DataFrame | None:
-        if (tables := self.saved["components"]) is None:
-            return None
-        if (alpha := _as_saved(alpha)) not in tables:
-            raise NeedsDataError(f"A saved fit has its components at alpha = {_SAID} only.")
-        return pd.DataFrame(tables[alpha])
 
     def limits(self, rows: Array, alpha: float) -> Array:
         if (tables := self.saved["limits"]) is None:
@@ -163,14 +155,7 @@ def as_values(fit: Record) -> dict[str, Any]:
         "limits": {alpha: fit.limits(model.to_user[: model.margins.size], alpha) for alpha in _ALPHAS}
         if model.margins.penalised
         else None,
-        "components": dict(_components(fit)) or None,
     }
-
-
-def _components(fit: Record) -> Iterator[tuple[float, Any]]:
-    for alpha in _ALPHAS:
-        if (table := fit.components(alpha)) is not None:
-            yield alpha, table.to_dict()
 
 
 def from_values(saved: Mapping[str, Any]) -> SavedRecord:

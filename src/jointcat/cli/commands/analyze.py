@@ -64,7 +64,7 @@ def analyze(formula: str, associations: str | None, out: str | None, as_json: bo
     file = (
         None if out is None else destination.checked(out, destination.HTML + destination.CSV + TABLES, inputs)
     )
-    frame, arguments = modelled(options)
+    frame, arguments = modelled(options | {"formula": formula})
     result = jc.analyze(
         formula,
         frame,
