@@ -89,3 +89,18 @@ def test_a_dummy_for_each_cluster_points_to_within(covariance):
     wheeze = jc.datasets.load("wheeze").query("id % 10 == 0")
     with pytest.raises(jc.DataError, match=r"use within\(\)"):
         jc.gee("wheeze ~ age + C(id)", wheeze, cluster="id", covariance=covariance)
+
+
+@pytest.fixture(scope="module")
+def ordinal():
+    return jc.within("rating ~ temp + contact", shared.data("wine.csv"), cluster="judge")
+
+
+def test_a_table_has_the_odds_ratios_and_speaks_of_every_cut(ordinal):
+    table = jc.table(ordinal, crude=True)
+    crude = jc.within("rating ~ temp", shared.data("wine.csv"), cluster="judge")
+    text = " ".join(str(table).split())
+    for ratio in (crude.odds_ratios().iloc[0], ordinal.odds_ratios().iloc[0]):
+        assert "{:.1f} ({:.1f} to {:.1f})".format(*ratio) in text
+    assert "means a higher rating" in text
+    assert "within judges" in text

@@ -19,8 +19,9 @@ from jointcat.report.trust import caveats, doubts
 from jointcat.results.posterior.result import Posterior
 from jointcat.results.regression import Regression
 from jointcat.results.subgroups import Subgroups
+from jointcat.results.within import WithinFit
 
-Tabled = Regression | Posterior | Analysis
+Tabled = Regression | WithinFit | Posterior | Analysis
 
 
 def table(
@@ -41,8 +42,8 @@ def table(
     Parameters
     ----------
     fits : result, or dict or list of results
-        Results of `fit`, `gee`, `pool`, `bayes` or `analyze`. A dict's keys head the columns. An analysis gives its
-        best fit, its own words, and a footnote on each check that failed. One result of `subgroups` gives the
+        Results of `fit`, `gee`, `within`, `pool`, `bayes` or `analyze`. A dict's keys head the columns. An analysis
+        gives its best fit, its own words, and a footnote on each check that failed. One result of `subgroups` gives the
         effect in each subgroup or at each visit, with the events and totals of each arm.
     labels : dict, optional
         Words for columns and their values: ``{"age": "Age (years)", "arm[1]": "Active"}``. They add to the labels
@@ -157,9 +158,9 @@ def _column(
             *(notice for notice in subject.notices if notice.kind in ("gee", "gee-size")),
         ]
         return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=remarks)
-    if not isinstance(result, Posterior | Regression):
+    if not isinstance(result, Posterior | Regression | WithinFit):
         raise ModelError(
-            f"table takes results of fit, gee, pool, bayes or analyze, not {type(result).__name__}."
+            f"table takes results of fit, gee, within, pool, bayes or analyze, not {type(result).__name__}."
         )
     fit = result._record
     words, sample = Wording.of(fit.study.spec, fit.study.heading, labels, nouns, title), Sample.of(fit.study)

@@ -50,9 +50,10 @@ class WithinRecipe(Recipe["WithinRecord"]):
             )
         study, informative = _differenced(study)
         design, weight = study.designs["margins"], study.cluster_weights
-        # Every cut has the same slopes and no intercept, so they are those of one binary regression.
-        ends, zero = study.levels.values[:: len(study.levels) - 1], np.zeros(len(design.kept))
-        margins = Margins("binary", "logit", ends, design, 0, 0, zero, False, (0, 0), np.ones(1))
+        # Conditioning removes the intercept and the thresholds, so every column is shared by the cuts.
+        levels, zero = study.levels.values, np.zeros(len(design.kept))
+        kind, steps = "binary" if len(levels) == 2 else "cumulative", np.ones(len(levels) - 1)
+        margins = Margins(kind, "logit", levels, design, 0, 0, zero, False, (0, 0), steps)
         model = Model(margins, Association(), shape_of(study), study.designs)
         theta, terms, gain = maximise_conditional(study.blocks, len(study.levels))
         uncertainty, flat = _uncertainty(terms, weight, self.covariance)
@@ -69,7 +70,7 @@ class WithinRecord(Record):
 
     recipe: WithinRecipe
     llf: float
-    informative: int
+    n_informative: int
     """The clusters whose responses differ, and whose covariates do too."""
 
     @property
@@ -79,6 +80,8 @@ class WithinRecord(Record):
     @property
     def method(self) -> Method:
         phrase = "by conditional maximum likelihood"
+        if len(self.levels) > 2:
+            phrase += ", summed over the cuts (Baetschmann, Staub and Winkelmann 2015)"
         return Method("Conditional logistic regression", phrase, models_association=False)
 
     def own_notices(self) -> Iterator[Notice]:

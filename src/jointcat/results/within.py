@@ -5,13 +5,12 @@ from functools import cached_property
 
 from jointcat.data.frames import Frame
 from jointcat.errors import Notice, listing
-from jointcat.inference.coefficients import effect_sizes, parameter_table
 from jointcat.inference.notices import notices
 from jointcat.inference.within import WithinRecord
-from jointcat.render.document import Document, Element, Text
+from jointcat.render.document import Document
 from jointcat.results.coefficients import Coefficients
-from jointcat.results.description import estimates
-from jointcat.results.sentences import covariance_sentence, data_sentences
+from jointcat.results.description import describe
+from jointcat.results.sentences import covariance_sentence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +27,7 @@ class WithinFit(Coefficients):
     @property
     def n_informative(self) -> int:
         """The number of clusters in which both the response and some covariate vary. The others add nothing."""
-        return self._record.informative
+        return self._record.n_informative
 
     @cached_property
     def notices(self) -> tuple[Notice, ...]:
@@ -57,36 +56,17 @@ class WithinFit(Coefficients):
         return WithinFit(self._record.recipe.fit(data))
 
     def _describe(self, alpha: float = 0.05) -> Document:
-        fit, table = self._record, parameter_table(self._record, alpha)
-        response, levels = fit.study.spec.response, fit.study.levels.values
-        event = f"{response} = {levels[1]}" if len(levels) == 2 else f"a higher {response}, at any cut"
+        fit = self._record
         errors = "Model-based standard errors, which take a cluster's responses to be otherwise independent."
-        sentences = [
-            *data_sentences(fit),
-            f"Only the {fit.informative} clusters in which both the response and a covariate vary give information.",
+        facts = [
+            f"Only the {fit.n_informative} clusters in which both the response and a covariate vary give information.",
             f"Conditional log-likelihood {fit.llf:.3f}"
-            + (", summed over the cuts." if len(levels) > 2 else "."),
+            + (", summed over the cuts." if len(fit.levels) > 2 else "."),
             errors if fit.covariance == "model" else covariance_sentence(fit),
-            f"The odds ratios are of {event}, between units of one cluster. They are not effects in the population.",
+            "Each cluster has an intercept of its own, which is not estimated and is left out of the equation.",
         ]
-        body: list[Element] = [*map(Text, sentences), estimates(table, alpha, effect_sizes(fit, alpha))]
-        values = {
-            "formula": self.formula,
-            "levels": self.levels,
-            "nobs": self.nobs,
-            "n_clusters": self.n_clusters,
-            "n_informative": fit.informative,
-            "converged": self.converged,
-            "covariance": fit.covariance,
-            "llf": fit.llf,
-            "params": table["estimate"],
-            "bse": table["std_error"],
-            "df": table["df"],
-            "pvalues": table["p_value"],
-            "conf_int": dict(zip(table.index, table[["lower", "upper"]].to_numpy(), strict=True)),
-            "left_out": fit.study.left_out,
-        }
-        return Document(f"{fit.method.title}: {self.formula}", body, self.notices, values)
+        values = {"n_informative": fit.n_informative, "llf": fit.llf}
+        return describe(fit, fit.method.title, facts, [], self.notices, values, alpha)
 
     def __repr__(self) -> str:
         return f"<WithinFit {self.formula!r}, {self.n_informative} of {self.n_clusters} clusters informative>"
