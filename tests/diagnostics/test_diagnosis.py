@@ -199,3 +199,22 @@ def test_the_plots_show_their_tables():
     assert_allclose(
         found.plot_calibration(ax=next(axes)).lines[1].get_ydata(), found.calibration()["observed"]
     )
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_validation_allows_for_a_crossed_factor(mixed):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"id": np.arange(40).repeat(8), "rater": np.tile(range(8), 40)})
+    frame["x"] = rng.normal(size=len(frame))
+    frame["y"] = 1 * (rng.logistic(size=len(frame)) < frame["x"] + np.linspace(-4, 1, 8)[frame["rater"]])
+    if mixed:
+        fit = jc.mixed("y ~ x + (1 | id) + (1 | rater)", frame)
+    else:
+        fit = jc.gee("y ~ x", frame, cluster="id", crossed="rater")
+    found = fit.validate(2)
+    loss = (found.predictions[1] - frame["y"]) ** 2
+    by_id, by_rater = (loss.groupby(frame[name]).mean().sem() ** 2 for name in ("id", "rater"))
+    two_way = max(by_id + by_rater - loss.var(ddof=0) / len(loss), by_id, by_rater)
+    assert two_way > 2 * by_id
+    assert found.table.loc["brier", "std_error"] == pytest.approx(np.sqrt(two_way))
+    assert "sampling of each" in str(found)

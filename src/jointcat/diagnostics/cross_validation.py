@@ -9,6 +9,8 @@ import pandas as pd
 
 from jointcat.arguments import require_choice, require_count
 from jointcat.arrays import Array
+from jointcat.data.keys import varying_row
+from jointcat.data.random_terms import MixedSpecification, bars_of, level_codes
 from jointcat.data.study import Study
 from jointcat.data.subsets import given_clusters, origins, without
 from jointcat.data.survey import spread
@@ -70,7 +72,24 @@ class HeldOut:
     def df(self) -> int:
         """The degrees of freedom of the intervals."""
         study = self.fit.study
-        return study.sampling.df if study.sampling else study.n_clusters - 1
+        if study.sampling:
+            return study.sampling.df
+        return min([study.n_clusters - 1, *(int(level.max()) for level in self.crossed.values())])
+
+    @cached_property
+    def crossed(self) -> dict[str, Array]:
+        """The other sampled factors whose levels the clusters share, with each row's level."""
+        study, spec = self.fit.study, self.fit.study.spec
+        factors: list[tuple[str, ...]] = [(spec.crossed,)] if spec.crossed else []
+        if isinstance(spec, MixedSpecification):
+            factors += [bar.factor for bar in bars_of(spec.formula)]
+        levels = {":".join(factor): level_codes(study, factor)[self.row] for factor in factors}
+        # Copies of a cluster share their levels too, but only with a factor that was declared as crossed.
+        return {
+            name: level
+            for name, level in levels.items()
+            if name == spec.crossed or varying_row(study.table.cluster[self.row], level) is not None
+        }
 
     @cached_property
     def _clusters(self) -> tuple[Array, Array]:
@@ -85,7 +104,15 @@ class HeldOut:
         psu, member = study.psu, study.table.clusters.member[study.table.cluster[self.row[first]]]
         totals = np.bincount(code, influence * self.each)[None]
         root = spread(study.sampling, totals, self.copies[first], None if psu is None else psu[member])
-        return float(np.linalg.norm(root) * (1 if study.sampling else np.sqrt(1 + 1 / self.df)))
+        variance = float((root**2).sum()) * (1 if study.sampling else 1 + 1 / (study.n_clusters - 1))
+        # Cameron, Gelbach and Miller (2011): a crossed factor adds its own variance, less that of the cells.
+        for level in self.crossed.values():
+            totals = np.bincount(level, influence * self.weight)
+            cell = pd.factorize(code * len(totals) + level)[0]
+            cells = np.bincount(cell, influence * self.each * np.sqrt(self.copies))
+            own = totals @ totals * (1 + 1 / max(len(totals) - 1, 1))
+            variance = max(variance, own, variance + own - cells @ cells)
+        return float(np.sqrt(variance))
 
     @cached_property
     def _measures(self) -> dict[str, tuple[float, float]]:
@@ -114,10 +141,12 @@ class HeldOut:
     def notices(self) -> Iterator[Notice]:
         """What limits the figures."""
         if self.left_out:
+            # Where the fit is given the previous state, a response after a gap has none.
+            after = "after a missed visit, " if len(self.fit.study.frame) < len(self.fit.study.given) else ""
             yield Notice(
                 "not-estimable",
                 f"The figures leave out {self.left_out:,} of the responses, which the other folds could not predict, "
-                "as beyond a spline's range or at a level that those lack. They are NaN in `predictions`.",
+                f"as {after}beyond a spline's range or at a level that those lack. They are NaN in `predictions`.",
             )
         if self.unconverged:
             yield Notice(

@@ -12,7 +12,7 @@ from jointcat.diagnostics.cross_validation import HeldOut
 from jointcat.errors import Notice
 from jointcat.inference.proportions import korn_graubard
 from jointcat.render.document import Document, Element, Table, Text
-from jointcat.render.phrases import confidence
+from jointcat.render.phrases import confidence, series
 from jointcat.render.plot_style import axes, literal, series_style
 from jointcat.render.result import IntervalResult
 
@@ -132,6 +132,11 @@ class Validation(IntervalResult):
                 "predictions are too extreme."
             ),
         ]
+        if held.crossed:
+            shared = f"The intervals allow for the sampling of each {series(list(held.crossed))} too."
+            body.insert(
+                1, Text(f"{shared} The folds share those, so new ones may be predicted a little worse.")
+            )
         values = {
             "folds": held.folds,
             "given": held.given,
