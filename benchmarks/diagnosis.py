@@ -46,7 +46,7 @@ def speed():
                 )
             )
             shares = [seconds(work)[0] / once for work in (fit.residuals, fit.influence)]
-            shares.append(seconds(lambda fit=fit: fit.validate().table, 1)[0] / (10 * once))
+            shares.append(seconds(lambda fit=fit: fit.validate().table)[0] / (10 * once))
             print(clusters, association or "gee", f"{levels} levels: {once:.3f};", np.round(shares, 2))
         data = study(np.random.default_rng(1), clusters)
         print(

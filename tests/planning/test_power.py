@@ -2,6 +2,7 @@
 
 import json
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from scipy import special, stats
 
 import jointcat as jc
 from jointcat.cli import jointcat
+from jointcat.planning.simulation import workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointcat.JointcatWarning")
 
@@ -48,6 +50,31 @@ def test_reference(design, control, given, formula, simulated, latent):
     assert plan.latent_correlation == pytest.approx(latent, abs=6e-5)
     assert plan.power == pytest.approx(simulated, abs=0.03)
     assert plan.power == pytest.approx(formula, abs=0.02)
+
+
+def test_the_fellow_eye_power_is_that_of_its_analysis():
+    # 10,000 trials from seed 77 gave 0.7318, with an error of 0.0044. The plain noncentral t gives 0.716.
+    design, control, given, *_ = REFERENCE[2]
+    assert jc.power(design, control, **given).power == pytest.approx(0.7318, abs=0.009)
+
+
+def test_a_forgotten_size_and_a_test_of_the_wrong_side_are_said():
+    plan = jc.power(jc.Design(PARALLEL, icc=0.05), 0.4, odds_ratio=0.4, margin=0.8, clusters=600)
+    assert [notice.kind for notice in plan.notices] == ["unused-icc", "wrong-side"]
+    assert not jc.power(CLINICS, 0.4, odds_ratio=0.4, margin=0.8, clusters=30, direction="lower").notices
+
+
+def test_an_icc_given_the_previous_state_is_no_pilot():
+    pilot = jc.transition("wheeze ~ 1", jc.datasets.load("wheeze"), cluster="id", unit="age")
+    with pytest.raises(jc.ModelError, match="given the previous state"):
+        jc.Design(PARALLEL, 4, pilot)
+
+
+def test_long_simulations_use_workers_unless_joblib_is_configured():
+    assert workers(999) is None
+    assert workers(2000) == min(joblib.cpu_count(), 4)
+    with joblib.parallel_config(n_jobs=1):
+        assert workers(2000) is None
 
 
 def test_a_wedge_needs_the_nested_structure():

@@ -93,15 +93,20 @@ class Block:
         ndarray
             (..., q, n) at each unit, its group's sum.
         """
-        (q, n), position = self.y.shape, np.arange(len(self.y))[:, None]
-        closes = np.vstack([~self.linked, self.present[:1]])
-        first = position - self.place_in_group
-        last = np.minimum.accumulate(np.where(closes, position, q)[::-1], axis=0)[::-1]
-        running, cluster = np.cumsum(values, axis=-2), np.arange(n)
+        (first, last), flat = self._group_ends, (*values.shape[:-2], self.y.size)
+        running = values.cumsum(-2).reshape(flat)
         result: Array = (
-            running[..., last, cluster] - running[..., first, cluster] + values[..., first, cluster]
+            running.take(last, -1) - running.take(first, -1) + values.reshape(flat).take(first, -1)
         )
         return result
+
+    @cached_property
+    def _group_ends(self) -> tuple[Array, Array]:
+        """(q, n) the flat positions of the first and the last unit of each unit's group."""
+        (q, n), position = self.y.shape, np.arange(len(self.y))[:, None]
+        closes = np.vstack([~self.linked, self.present[:1]])
+        last = np.minimum.accumulate(np.where(closes, position, q)[::-1], axis=0)[::-1]
+        return (position - self.place_in_group) * n + np.arange(n), last * n + np.arange(n)
 
     def evidence(self, n_levels: int) -> Array:
         """Mark the levels that agree with what was seen.

@@ -1,7 +1,7 @@
 """The GEE that a trial's power is for, and its fit to simulated counts."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -44,7 +44,7 @@ def checked_working(design: Design, working: PlannedWorking | None) -> PlannedWo
     return working
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class PlannedAnalysis:
     """A cumulative logit on the treatment and the periods, with the default errors of `gee`."""
 
@@ -90,18 +90,9 @@ class PlannedAnalysis:
                 return values[j], np.sqrt(covariance[j, j]), df
         raise ModelError("The effect has no standard error, as when an arm has no event or only one cluster.")
 
-    @cached_property
-    def _template(self) -> tuple[Study, Array]:
-        """A study with every level in every period and sequence, and its columns (p, sequences, periods)."""
-        shape = (*self.design._treated.shape, self.levels)
-        frame = self.frame(np.ones(shape, int), np.arange(shape[0]))
-        study = prepare(self.recipe.spec, frame, self.recipe.needs)
-        columns = study.rows(frame.iloc[:: self.levels], ["margins"])[0].designs["margins"]
-        return study, columns.reshape(-1, *shape[:2])
-
     def _study(self, counts: Array, sequence: Array) -> Study:
         """The trial with a unit for each period and level that counts its responses, and like clusters as one."""
-        template, columns = self._template
+        template, columns = _template(self)
         rows = np.column_stack([sequence, counts.reshape(len(counts), -1)])[counts.any((1, 2))]
         whole_rows = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}")
         _, first, weight = np.unique(whole_rows, return_index=True, return_counts=True)
@@ -117,3 +108,16 @@ class PlannedAnalysis:
             nobs=int(counts.sum()),
             n_clusters=len(rows),
         )
+
+
+@lru_cache(maxsize=1)
+def _template(analysis: PlannedAnalysis) -> tuple[Study, Array]:
+    """A study with every level in every period and sequence, and its columns (p, sequences, periods).
+
+    It is kept by the analysis's value, since a worker gets a new copy of that with each batch of trials.
+    """
+    recipe, shape = analysis.recipe, (*analysis.design._treated.shape, analysis.levels)
+    frame = analysis.frame(np.ones(shape, int), np.arange(shape[0]))
+    study = prepare(recipe.spec, frame, recipe.needs)
+    columns = study.rows(frame.iloc[:: analysis.levels], ["margins"])[0].designs["margins"]
+    return study, columns.reshape(-1, *shape[:2])

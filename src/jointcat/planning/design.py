@@ -185,7 +185,10 @@ class Design:
         stays = -np.diff(np.r_[1, self._kept(self.dropout), 0])
         chance = (weight[:, None] * np.diff(edges))[..., None] * stays
         node, rounding, periods_seen = np.nonzero(chance > 0)
-        return rounded[node, rounding] * (np.arange(self.periods) < periods_seen[:, None]), chance[chance > 0]
+        sizes = rounded[node, rounding] * (np.arange(self.periods) < periods_seen[:, None])
+        # Many kinds differ only in periods that their clusters do not stay for.
+        _, first, kind = np.unique(sizes.view(f"V{sizes[0].nbytes}").ravel(), True, True)
+        return sizes[first], np.bincount(kind, chance[chance > 0])
 
     @cached_property
     def _pairs(self) -> tuple[Array, Array]:

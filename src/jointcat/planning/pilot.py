@@ -8,6 +8,12 @@ from jointcat.results.regression import Regression
 def pilot_icc(fit: Regression) -> float:
     """Its one ICC."""
     _require_ordered(fit)
+    record = fit._record
+    if record.estimand.given and not record.model.association.linked:
+        raise ModelError(
+            f"The pilot's ICC is what is left given the {record.estimand.given}, and a trial planned on it would be "
+            "too small. Fit the pilot with gee()."
+        )
     table = fit.icc()
     if len(table) > 1:
         raise ModelError(

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from scipy import optimize, special
@@ -64,7 +64,7 @@ class Question:
 
     def precision(self, effect: float, counts: Array) -> Precision:
         """With clusters in the sequences in the ratio of these counts."""
-        return Precision(self.responses, self.responses.logits(effect), counts / counts.sum(), self.working)
+        return _precision(self, effect, tuple(counts / counts.sum()))
 
     def power(self, effect: float, known: Precision, clusters: int) -> float:
         """NaN where the clusters are too few for a standard error."""
@@ -153,3 +153,10 @@ class Question:
             else:
                 near, far = far, min(far * _GROWTH, reach)
         return self.null + self.side * float(optimize.brentq(shortfall, near, far, rtol=tol.NO_EFFECT))
+
+
+@lru_cache(maxsize=2)
+def _precision(question: Question, effect: float, shares: tuple[float, ...]) -> Precision:
+    """A search ends on one of its last two steps, and the answer's summary asks for that again."""
+    responses = question.responses
+    return Precision(responses, responses.logits(effect), np.array(shares), question.working)

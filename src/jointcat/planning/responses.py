@@ -59,17 +59,16 @@ class Responses:
 
     def covariances(self, logits: Array) -> Array:
         """(2, sequences, periods, cuts, periods, cuts) of the cumulative indicators, as in `latent`."""
-        cuts, cut = np.unique(score_cuts(logits), return_inverse=True)
+        rows, row = np.unique(logits.reshape(-1, logits.shape[-1]), axis=0, return_inverse=True)
+        cuts, cut = np.unique(score_cuts(rows), return_inverse=True)
         rhos, rho = np.unique(self.latent, return_inverse=True)
-        a, b = cut[..., None, None], cut[:, None, None]
-        # Most pairs recur, in other sequences or at the same lag.
-        shape = (len(cuts), len(cuts), len(rhos))
-        keys = np.ravel_multi_index(
-            (np.minimum(a, b), np.maximum(a, b), rho[:, None, :, None, :, None]), shape
-        )
-        distinct, place = np.unique(keys, return_inverse=True)
-        i, j, r = np.unravel_index(distinct, shape)
-        return np.asarray(indicator_covariance(cuts[i], cuts[j], rhos[r])[0][place])
+        # Most pairs of periods recur, in other sequences or at the same lag; and then so do pairs of cuts.
+        row = row.reshape(logits.shape[:2])
+        (first, second, lag), pair = _distinct(row[:, :, None], row[:, None], rho[:, None])
+        a, b = cut[first, :, None], cut[second, None]
+        (i, j, r), place = _distinct(np.minimum(a, b), np.maximum(a, b), lag[:, None, None])
+        found = indicator_covariance(cuts[i], cuts[j], rhos[r])[0]
+        return np.asarray(found[place][pair].swapaxes(3, 4))
 
     @cached_property
     def _roots(self) -> Array:
@@ -92,6 +91,13 @@ class Responses:
         place = np.arange(len(cluster)) - (members.cumsum() - members)[cluster]
         seen = place[:, None] < sizes[cluster]
         return np.bincount(cell[seen], minlength=sizes.size * levels).reshape(clusters, periods, levels)
+
+
+def _distinct(*codes: Array) -> tuple[tuple[Array, ...], Array]:
+    """The combinations of these codes that occur, and the place of each among them."""
+    shape = tuple(int(own.max()) + 1 for own in codes)
+    keys, place = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
+    return np.unravel_index(keys, shape), place
 
 
 def score_cuts(logits: Array) -> Array:

@@ -19,7 +19,7 @@ from jointcat.planning import protocol
 from jointcat.planning.design import Design
 from jointcat.planning.inputs import listed, number
 from jointcat.planning.question import Question
-from jointcat.planning.simulation import Rejections, sequences_of
+from jointcat.planning.simulation import Rejections, sequences_of, workers
 from jointcat.planning.variance import Precision, independent_variance
 from jointcat.render import plot_style
 from jointcat.render.document import Document, Element, Heading, Table, Text
@@ -145,7 +145,16 @@ class Power(Result):
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What a reader should know before relying on the answer."""
-        notices = list(self._pilot_notices)
+        notices, question = list(self._pilot_notices), self._question
+        if self.design.size == 1 and self.design.periods == 1 and self.design.icc:
+            text = "Each cluster has one response, so the ICC plays no part. If they have more, give size= (--size)."
+            notices.append(Notice("unused-icc", text))
+        if len(question.tails) == 1 and question.side * (self._effect - question.null) < 0:
+            text = (
+                f"The test is to show an odds ratio {question.beyond}, and the true one is {self.odds_ratio:.3g}, so "
+                "this is the chance of a false claim. For the other side, give direction= (--direction)."
+            )
+            notices.append(Notice("wrong-side", text))
         if self.df < FEW_DEGREES:
             text = f"The test has only {self.df:.1f} degrees of freedom, so check the power by simulation."
             notices.append(Notice("rough-formula", text))
@@ -285,7 +294,7 @@ class Power(Result):
         under_null : int, optional
             The number with no effect, or with that of the margin; by default `n` too.
         n_jobs : int, optional
-            The number of workers, as in `replicate`.
+            The number of workers, as in `replicate`. By default one for each 500 trials, up to the number of cores.
 
         Returns
         -------
@@ -303,6 +312,7 @@ class Power(Result):
         under_null, question, generator = n if under_null is None else under_null, self._question, seeded(rng)
         require_count("The number of trials", n)
         require_count("under_null", under_null)
+        n_jobs = workers(n + under_null) if n_jobs is None else n_jobs
         effect = Rejections.of(question, self._effect, self.clusters, n, generator, n_jobs)
         null = Rejections.of(question, question.null, self.clusters, under_null, generator, n_jobs)
         return SimulatedPower(

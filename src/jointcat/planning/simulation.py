@@ -5,6 +5,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
 from jointcat.arrays import Array
 from jointcat.errors import LimitError
@@ -13,6 +15,8 @@ from jointcat.replicates import replicate
 
 MAX_RESPONSES = 5_000_000
 """In one simulated trial."""
+_TRIALS_PER_WORKER = 500
+"""About the fewest that repay the start of a process."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,13 @@ class Rejections:
     def error(self) -> float:
         """The Monte Carlo standard error."""
         return float(np.sqrt(self.share * (1 - self.share) / self.trials))
+
+
+def workers(trials: int) -> int | None:
+    """How many to use by default; None where `joblib.parallel_config` has a number, or one is enough."""
+    if get_active_backend()[1] is not None or trials < 2 * _TRIALS_PER_WORKER:
+        return None
+    return min(int(cpu_count()), trials // _TRIALS_PER_WORKER)
 
 
 def sequences_of(question: Question, clusters: int) -> Array:

@@ -77,8 +77,9 @@ class Precision:
         sizes, chance = design._size_rule
         below, above = special.expit(self.logits), special.expit(-self.logits)
         loadings = _loadings(below, above)
-        covariances = np.einsum("stca,wstaub->wstcub", loadings, self._covariances)
-        covariances = np.einsum("wstcub,sudb->wstcud", covariances, loadings)
+        half = loadings @ self._covariances.reshape(2, sequences, periods, cuts, -1)
+        both = loadings @ half.reshape(2, sequences, periods * cuts, -1).mT.reshape(half.shape)
+        covariances = both.reshape(self._covariances.shape)
         columns = _columns(design._treated, cuts)
         slopes = ((loadings * (below * above)[:, :, None]) @ columns).reshape(sequences, periods * cuts, -1)
         weights = _Weights.of(sizes, cuts, *self._working(covariances[:, :, :, 0, :, 0]))
@@ -95,7 +96,7 @@ class Precision:
             spread = influence @ shared[s] + (influence * per_member) @ (own * earlier)
             spread += per_member * (influence @ (own * ~earlier))
             variance += share * chance @ np.vecdot(influence, spread)
-            moves += share * chance @ weights.times(spread) @ slopes[s] @ bread
+            moves += share * weights.mean_times(chance, spread) @ slopes[s] @ bread
             part, scores = influence @ direction, influence @ slopes[s]
             squares += share * chance @ part**2
             levered += share * chance @ (part * np.vecdot(scores @ bread, scores))
@@ -133,6 +134,10 @@ class _Weights:
     def times(self, vectors: Array) -> Array:
         along = self.shrinkage * np.vecdot(self.joint, vectors)
         return np.asarray(self.diagonal * vectors - self.joint * along[:, None])
+
+    def mean_times(self, chance: Array, vectors: Array) -> Array:
+        along = chance * self.shrinkage * np.vecdot(self.joint, vectors)
+        return np.asarray(chance @ (self.diagonal * vectors) - along @ self.joint)
 
     def mean(self, chance: Array) -> Array:
         return np.asarray(

@@ -51,7 +51,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--seed", "--rng", type=click.IntRange(0), default=0, show_default=True, help="Of the simulation."
 )
-@click.option("--jobs", type=int, help="Its workers; -1 is one per core.")
+@click.option("--jobs", type=int, help="Its workers.  [default: one per 500 trials, up to the cores]")
 @json_option
 def power(
     sequences: tuple[str, ...],
