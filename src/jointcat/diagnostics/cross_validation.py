@@ -110,8 +110,8 @@ class HeldOut:
             totals = np.bincount(level, influence * self.weight)
             cell = pd.factorize(code * len(totals) + level)[0]
             cells = np.bincount(cell, influence * self.each * np.sqrt(self.copies))
-            own = totals @ totals * (1 + 1 / max(len(totals) - 1, 1))
-            variance = max(variance, own, variance + own - cells @ cells)
+            own = float(totals @ totals) * (1 + 1 / max(len(totals) - 1, 1))
+            variance = max(variance, own, variance + own - float(cells @ cells))
         return float(np.sqrt(variance))
 
     @cached_property
