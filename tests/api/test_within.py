@@ -89,3 +89,27 @@ def test_a_dummy_for_each_cluster_points_to_within(covariance):
     wheeze = jc.datasets.load("wheeze").query("id % 10 == 0")
     with pytest.raises(jc.DataError, match=r"use within\(\)"):
         jc.gee("wheeze ~ age + C(id)", wheeze, cluster="id", covariance=covariance)
+
+
+@pytest.fixture(scope="module")
+def ordinal():
+    return jc.within("rating ~ temp + contact", shared.data("wine.csv"), cluster="judge")
+
+
+def test_a_table_has_the_odds_ratios_and_speaks_of_every_cut(ordinal):
+    table = jc.table(ordinal, crude=True)
+    crude = jc.within("rating ~ temp", shared.data("wine.csv"), cluster="judge")
+    text = " ".join(str(table).split())
+    for ratio in (crude.odds_ratios().iloc[0], ordinal.odds_ratios().iloc[0]):
+        assert "{:.1f} ({:.1f} to {:.1f})".format(*ratio) in text
+    assert "means a higher rating" in text
+    assert "within judges" in text
+
+
+def test_a_saved_fit_gives_the_same_summary_and_table(ordinal, tmp_path):
+    ordinal.save(tmp_path / "within.json")
+    loaded = jc.load(tmp_path / "within.json")
+    assert str(loaded.summary()) == str(ordinal.summary())
+    assert str(jc.table(loaded)) == str(jc.table(ordinal))
+    assert (loaded.llf, loaded.n_informative) == (ordinal.llf, ordinal.n_informative)
+    assert_allclose(loaded.refit(shared.data("wine.csv")).params, ordinal.params)

@@ -75,6 +75,8 @@ def test_what_would_ignore_the_crossed_factor_is_refused(items):
         jc.gee("y ~ condition", items, cluster="person", crossed="item", covariance="model")
     with pytest.raises(jc.ModelError, match="crossed factor"):
         jc.gee("y ~ condition", items, cluster="person", crossed="item").bootstrap(10, rng=0)
+    with pytest.raises(jc.ModelError, match="variance_partition"):
+        jc.gee("y ~ condition", items, cluster="person", crossed="item").icc()
     with pytest.raises(jc.DataError, match="one value"):
         jc.gee("y ~ condition", items.assign(site=1), cluster="person", crossed="site")
 

@@ -2,16 +2,18 @@
 
 from importlib import import_module
 from os import PathLike
+from typing import Any
 
 from jointcat.errors import DataError, ModelError
 from jointcat.inference.pooling import PooledRecord
+from jointcat.results.coefficients import Coefficients
 from jointcat.results.regression import Regression
 from jointcat.saved import file
 from jointcat.saved.codec import decoded
 from jointcat.saved.record import from_values
 
 
-def load(path: str | PathLike[str]) -> Regression:
+def load(path: str | PathLike[str]) -> Regression | Any:
     """Read a fit that `Regression.save` wrote.
 
     Loading runs no code from the file. The result has the summary, the tables, predictions at new rows, and effects
@@ -24,7 +26,7 @@ def load(path: str | PathLike[str]) -> Regression:
 
     Returns
     -------
-    Regression
+    Regression or WithinFit
         Of the class that was saved.
 
     Examples
@@ -40,7 +42,7 @@ def load(path: str | PathLike[str]) -> Regression:
     try:
         # Taking the class also defines its recipe and its structures.
         kind = getattr(package, found["result"]) if found["result"] in package.__all__ else None
-        if not (isinstance(kind, type) and issubclass(kind, Regression)):
+        if not (isinstance(kind, type) and issubclass(kind, Coefficients)):
             raise ValueError(f"{found['result']} is no regression")
         records = [from_values(decoded(own)) for own in found["fits"]]
         return kind(PooledRecord.of(records) if len(records) > 1 else records[0])

@@ -181,6 +181,11 @@ def _groups(study: Study) -> dict[str, Array]:
     Groups count only if they differ from both the responses and the clusters.
     """
     spec = study.spec
+    if spec.crossed:
+        raise ModelError(
+            "With crossed=, an analysis of variance within and between clusters would be biased. Use mixed() and its "
+            "variance_partition()."
+        )
     if spec.group:
         responses = row_trials(study.used, spec.trials).sum() if spec.trials else len(study.used)
         series = study.series

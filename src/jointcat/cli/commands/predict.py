@@ -17,5 +17,7 @@ def predict(saved: str, **options: Any) -> None:
     SAVED is a fit that --save wrote. DATA is a file with its covariates.
     """
     fit = jc.load(saved)
+    if not hasattr(fit, "predict"):
+        raise jc.ModelError(f"'{saved}' compares units within clusters, so it has no probabilities to give.")
     table = fit.predict(load(options, {})).add_prefix("p_")
     click.echo(table.rename(lambda row: row + 1).to_csv(index_label="row", lineterminator="\n"), nl=False)
