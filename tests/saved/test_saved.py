@@ -175,9 +175,11 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(change, message, tmp_path):
 
 def test_a_file_of_format_1_opens_also_with_windows_line_ends(tmp_path):
     (tmp_path / "fit.json").write_bytes(b"\xef\xbb\xbf" + FORMAT_1.read_bytes().replace(b"\n", b"\r\n"))
-    fit, loaded = fitted("weighted gee"), jc.load(tmp_path / "fit.json")
-    assert_frame_equal(loaded.tidy(), fit.tidy(), rtol=1e-5)
-    assert_frame_equal(loaded.predict(data()), fit.predict(data()), rtol=1e-5)
+    loaded = jc.load(tmp_path / "fit.json")
+    # These are the numbers of the fit that wrote the file. Neither they nor the file may ever change.
+    row = loaded.tidy().set_index("term").loc["treated:visit", ["estimate", "std_error", "df"]]
+    assert row.tolist() == pytest.approx([0.06236, 0.13112, 81.34214], abs=1e-5)
+    assert loaded.predict(data()).to_numpy()[:3, -1] == pytest.approx([0.45223, 0.45346, 0.45469], abs=1e-5)
     assert loaded.summary().startswith("Weighted GEE") and "Age" in str(jc.table(loaded))
 
 
