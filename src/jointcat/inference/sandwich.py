@@ -126,12 +126,12 @@ def _by_likelihood(study: Study, model: Model, estimate: Estimate, covariance: s
         part += leverage.root @ (inflation(design)(whitened, 0.5) - whitened)
         start += len(block.weight)
         lone.append(lone_directions(design))
-    variance = _larger(estimate.sandwich, _larger((corrected * weight) @ corrected.T, bread))
+    variance = larger(estimate.sandwich, larger((corrected * weight) @ corrected.T, bread))
     if has_classes(model):
         variance = _guarded(study, model, estimate, leverage, within, variance)
     alone = np.pad(leverage.root @ np.hstack(lone), ((0, model.size - size), (0, 0)))
     degrees = Satterthwaite(leverage, variance, df)
-    return replace(own, covariance=variance, flat=np.hstack([own.flat, _as_flat(alone)]), degrees=degrees)
+    return replace(own, covariance=variance, flat=np.hstack([own.flat, as_flat(alone)]), degrees=degrees)
 
 
 def working_leverage(study: Study, model: Model, estimate: Estimate) -> Leverage:
@@ -191,12 +191,12 @@ def _guarded(
     # Where being seen depends on the responses, it is GEE that is biased.
     if not (study.attendance.selective or study.needs.first_missed):
         distance = np.sqrt(strength) * (moves[:size].T @ leverage.equations.sums(leverage.theta)[1])
-    wanted = _larger(own + np.outer(distance, distance), np.diag(strength))
+    wanted = larger(own + np.outer(distance, distance), np.diag(strength))
     result: Array = variance + moves @ (wanted - own) @ moves.T
     return result
 
 
-def _larger(a: Array, b: Array) -> Array:
+def larger(a: Array, b: Array) -> Array:
     """The matrix that is the larger of two covariances along each of their common axes. b spans a."""
     scale = np.sqrt(np.maximum(np.diag(b), tol.UNDERFLOW))
     variances, axes = np.linalg.eigh(b / np.outer(scale, scale))
@@ -210,7 +210,7 @@ def _larger(a: Array, b: Array) -> Array:
     return result
 
 
-def _as_flat(lone: Array) -> Array:
+def as_flat(lone: Array) -> Array:
     """Moves of one standard error, scaled so that a quantity loses its error once they are a tenth of its variance."""
     result: Array = lone * np.sqrt(FLAT)
     return result
@@ -246,7 +246,7 @@ def _widened(
     leverage = Leverage.of(equations, theta, equations.sums(theta)[0], basis)
     if equations.margins.penalised:
         floor = lift @ _if_exchangeable(study, leverage) @ lift.T
-        own = replace(own, covariance=_larger(floor, own.covariance))
+        own = replace(own, covariance=larger(floor, own.covariance))
     if not study.spec.crossed:
         return own
     crossed, cells = (
@@ -265,7 +265,7 @@ def _widened(
         variances, axes = np.linalg.eigh(total)
         total = (axes * np.maximum(variances, 0)) @ axes.T
     else:
-        total = _larger(both, _larger(second, _larger(total, own.covariance)))
+        total = larger(both, larger(second, larger(total, own.covariance)))
     flat = np.hstack([own.flat, lift @ crossed.flat])
     return replace(
         own, covariance=total, flat=flat, degrees=Welch(own, crossed) if covariance == "auto" else np.inf
@@ -309,7 +309,7 @@ def _by_equations(
         deviations = study.spread(dropout.adjusted(np.hstack(scores)) if dropout else np.hstack(scores))
         meat = deviations @ deviations.T
     variances, axes = np.linalg.eigh(meat)
-    flat = np.hstack([flat, _as_flat(root @ lone)])
+    flat = np.hstack([flat, as_flat(root @ lone)])
     tangent = linalg.orth(np.hstack([root @ axes[:, variances > tol.COLLINEAR], flat]))
     uncertainty = Uncertainty(
         root @ meat @ root.T, free_directions(leverage.equations.margins), tangent, flat

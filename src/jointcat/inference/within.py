@@ -20,7 +20,7 @@ from jointcat.inference.estimand import Estimand
 from jointcat.inference.leverage import inflation, lone_directions
 from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.record import Record
-from jointcat.inference.sandwich import Covariance, _as_flat, _larger
+from jointcat.inference.sandwich import Covariance, as_flat, larger
 from jointcat.inference.status import Status, named
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
@@ -135,10 +135,10 @@ def _uncertainty(terms: Terms, weight: Array, covariance: str) -> tuple[Uncertai
     design = np.linalg.cholesky(shares + tol.RIDGE * np.eye(len(scores))).transpose(1, 2, 0)
     scores = root @ inflation(design)(scores, 0.5)
     return Uncertainty(
-        _larger((scores * weight) @ scores.T, own.covariance),
+        larger((scores * weight) @ scores.T, own.covariance),
         free,
         free,
-        np.hstack([flat, _as_flat(root @ lone_directions(design))]),
+        np.hstack([flat, as_flat(root @ lone_directions(design))]),
         partial(_degrees, root, shares, weight),
     ), flat
 

@@ -11,7 +11,7 @@ from jointcat.data.frames import column
 from jointcat.data.levels import Labels
 from jointcat.diagnostics.verdicts import LEVEL
 from jointcat.predict.effects import covariates_of
-from jointcat.predict.scenarios import Scenarios
+from jointcat.predict.scenarios import Covariates, Scenarios
 from jointcat.render.document import Table
 from jointcat.render.phrases import capital, series
 from jointcat.report import methods
@@ -85,18 +85,7 @@ def chances(effects: Effects, effect: Effect, events: int) -> Chances | None:
         return None
     values = covariates.levels.get(name) or covariates.round_values(name, 3)
     if effect.compared.form == "line":
-        # A number with few values lists its rare ones too.
-        bulk = np.quantile(
-            covariates.frame[name], [0.05, 0.95], weights=covariates.weight, method="inverted_cdf"
-        )
-        inside = [value for value in values if bulk[0] <= value <= bulk[1]]
-        values = (
-            [inside[0], inside[-1]]
-            if len(inside) > 1
-            else bulk.tolist()
-            if np.ptp(bulk)
-            else values[:: len(values) - 1]
-        )
+        values = _low_and_high(covariates, name, values)
     if len(values) > _MOST_VALUES:
         return None
     outcome = chosen_outcome(effects, events)
@@ -106,6 +95,15 @@ def chances(effects: Effects, effect: Effect, events: int) -> Chances | None:
         return None
     said = [effects.words.event(fit.levels, level, or_above=outcome.cumulative) for level in outcome.labels]
     return Chances(name, list(values), said, outcome.members, estimates)
+
+
+def _low_and_high(covariates: Covariates, name: str, values: list[Any]) -> list[Any]:
+    """Two ordinary values of a number. One with few values has its rare ones among the round `values` too."""
+    x = covariates.frame[name]
+    low, high = np.quantile(x, [0.05, 0.95], weights=covariates.weight, method="inverted_cdf").tolist()
+    if len(inside := [value for value in values if low <= value <= high]) > 1:
+        return [inside[0], inside[-1]]
+    return [low, high] if low < high else [values[0], values[-1]]
 
 
 def chance_sentence(subject: Subject, effect: Effect) -> str:

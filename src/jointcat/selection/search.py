@@ -85,8 +85,9 @@ class Search:
             if self.independent.model.margins.effects and not self._is_table
             else lambda own: own
         )
-        names = {own: version(own) if parts else own for own, parts in candidates(shape).items()}
-        builds_on = {names[own]: parts for own, parts in candidates(shape).items()}
+        suited = candidates(shape)
+        names = {own: version(own) if parts else own for own, parts in suited.items()}
+        builds_on = {names[own]: parts for own, parts in suited.items()}
         within = {names[own]: [names[inner] for inner in found] for own, found in contained(shape).items()}
         waiting = dict(builds_on)
         for _ in tracked(range(len(waiting)), len(waiting), "Fitting structures"):
