@@ -54,7 +54,7 @@ def transition(
     weights, levels, offset, margins, link, reference, thresholds
         As in `fit`.
     penalty : {"firth"}, optional
-        As in `fit`. It needs series with no missed visit before their last.
+        As in `fit`.
     covariance : {"auto", "model", "robust"}
         "auto" is clustered, and corrected for few clusters. "model" trusts the Markov assumption, and "robust" is
         the plain sandwich.

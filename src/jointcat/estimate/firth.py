@@ -13,19 +13,17 @@ from jointcat.model.margins import Margins
 
 
 def firth(margins: Margins, theta: Array, blocks: Blocks) -> tuple[float, Array]:
-    """The penalty at the margins' coefficients, and its gradient; -inf where the information is singular."""
-    information, gradient = np.zeros((margins.size,) * 2), np.zeros(margins.size)
-    predictors = [margins.predictors(theta[:, None], block) for block in blocks]
-    for block, eta in zip(blocks, predictors, strict=True):
-        x = _design(margins, block)
-        weighted = np.einsum("abqn,sbqn->saqn", _information(margins, eta, block), x)
-        information += np.tensordot(x, weighted, ([1, 2, 3], [1, 2, 3]))
-    sizes, axes = np.linalg.eigh(np.nan_to_num(information))
+    """The penalty at the margins' coefficients, and its gradient; -inf where there is no information."""
+    sizes, axes = np.linalg.eigh(np.nan_to_num(independent_information(margins, theta, blocks)))
+    # Far out along a separated direction, rounding would decide the least eigenvalue. The penalty levels off before.
+    sizes, gradient = sizes + tol.ROUNDING * sizes.sum(), np.zeros(margins.size)
     if not sizes[0] > 0:
         return -np.inf, gradient
-    for block, eta in zip(blocks, predictors, strict=True):
-        whitened = np.tensordot((axes / np.sqrt(sizes)).T, _design(margins, block), 1)
-        variance = np.einsum("saqn,sbqn->abqn", whitened, whitened)
+    root = _loads(margins).swapaxes(1, 2) @ axes * np.sqrt(1 / sizes + tol.ROUNDING * (1 / sizes).sum())
+    for block in blocks:
+        eta = margins.predictors(theta[:, None], block)
+        whitened = np.tensordot(root, block.designs["margins"], (1, 0))
+        variance = np.einsum("asqn,bsqn->abqn", whitened, whitened)
         # A unit's information depends on its own predictors alone, so one difference serves all units.
         by_eta = [
             (variance * (_information(margins, eta + h, block) - _information(margins, eta - h, block))).sum(
@@ -37,9 +35,21 @@ def firth(margins: Margins, theta: Array, blocks: Blocks) -> tuple[float, Array]
     return float(np.log(sizes).sum() / 2), gradient
 
 
-def _design(margins: Margins, block: Block) -> Array:
-    """(size, f - 1, q, n) the predictors' derivatives by the coefficients."""
-    result: Array = margins.loads.T[..., None, None] * block.designs["margins"][margins.columns, None]
+def independent_information(margins: Margins, theta: Array, blocks: Blocks) -> Array:
+    """(size, size) the expected information on the margins' coefficients, were the responses independent."""
+    by_column = []
+    for block in blocks:
+        x = block.designs["margins"].reshape(-1, block.y.size)
+        each = _information(margins, margins.predictors(theta[:, None], block), block)
+        by_column.append([[(x * own.ravel()) @ x.T for own in row] for row in each])
+    loads = _loads(margins)
+    result: Array = (loads[:, None] @ np.sum(by_column, 0) @ loads.swapaxes(1, 2)).sum((0, 1))
+    return result
+
+
+def _loads(margins: Margins) -> Array:
+    """(f - 1, size, columns) the multiple of each coefficient times each column in each predictor."""
+    result: Array = margins.loads[..., None] * np.eye(len(margins.design.kept))[margins.columns]
     return result
 
 

@@ -13,11 +13,12 @@ from jointcat.data.clusters import Block, Blocks
 from jointcat.data.study import Study
 from jointcat.errors import Notice
 from jointcat.inference.estimand import POPULATION, SUSCEPTIBLE, Estimand
-from jointcat.inference.penalised import PenalisedProfile
+from jointcat.inference.penalised import PenalisedProfile, single_responses
 from jointcat.inference.recipe import Method, Recipe
 from jointcat.inference.status import Status
 from jointcat.inference.uncertainty import Uncertainty, interval, p_values
 from jointcat.model.joint import Model
+from jointcat.model.structure import Association
 from jointcat.model.structures.dropout import Dropout
 
 MOVED_CELLS = 2**20
@@ -170,22 +171,28 @@ class Record:
         """(m, 3) the interval and the p-value of linear functions (m, size) of the margins' coefficients."""
         value, df = rows @ self.theta, self.uncertainty.df_of(rows)
         se = np.sqrt(np.abs(((rows @ self.uncertainty.covariance) * rows).sum(1)))
-        if not (self.model.margins.penalised and self.status.stationary) or self.method.imputations:
-            return np.column_stack([interval(value, se, "identity", alpha, df), p_values(value / se, df)])
-        if (
-            self.covariance == "model"
-            and self.method.models_association
-            and not self.model.association.linked
-        ):
-            se = np.full(len(rows), np.nan)  # the profile is this fit's own, and needs no rescaling
-        terms = zip(rows[:, : self.model.margins.size], value, se, df, strict=True)
-        return np.reshape([self._profile.limits(*own, alpha) for own in terms], (-1, 3))
+        ends, statistic = interval(value, se, "identity", alpha, df), value / se
+        for i, row in enumerate(rows if self.profiled else ()):
+            *ends[i], statistic[i] = self.profile.linear(row, se[i], df[i], alpha)
+        return np.column_stack([ends, p_values(statistic, df)])
+
+    @property
+    def profiled(self) -> bool:
+        """Whether intervals and tests come from the penalised `profile`, and are not Wald's."""
+        return self.model.margins.penalised and self.status.stationary and not self.method.imputations
 
     @cached_property
-    def _profile(self) -> PenalisedProfile:
-        return PenalisedProfile.of(
-            self.study, self.model.margins, self.weighted_blocks, self.theta, self.uncertainty.free
-        )
+    def profile(self) -> PenalisedProfile:
+        """The penalised likelihood of independence around the estimates."""
+        blocks = single_responses(self.weighted_blocks or self.study.blocks)
+        own = self.covariance == "model" and self.method.models_association and not self.model.association.linked
+        model = self.model.using(Association())
+        return PenalisedProfile.of(model, blocks, self.theta, self.uncertainty, own=own, stretch=self.stretch)
+
+    @property
+    def stretch(self) -> float:
+        """About how many times those of the population its coefficients are."""
+        return 1
 
     @property
     def no_association(self) -> tuple[float, float] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.gee.equations import Equations
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.likelihood import LikelihoodRecipe, LikelihoodRecord
+from jointcat.inference.penalised import PenalisedProfile, single_responses
 from jointcat.inference.recipe import Method
 from jointcat.model.kernel import Kernel
 from jointcat.model.kernels.missed_visits import SummedSteps
@@ -68,12 +70,6 @@ class TransitionRecipe(LikelihoodRecipe):
                 "A transition model is fitted to whole series. Use transition() for each formula."
             )
         parts = (MissedVisits(self.course.absorbing),) if "missed" in study.blocks[0].columns else ()
-        if parts and study.spec.penalty:
-            # The penalty and its profile would read a response after a gap as a single step.
-            raise ModelError(
-                "penalty='firth' does not suit a transition model with missed visits. Merge rare levels or groups, or "
-                "end each series at its first missed visit."
-            )
         found = TransitionRecord.of(study, Association(parts), self.constraints, self.covariance)
         return replace(found, recipe=replace(self, association=found.model.association))
 
@@ -97,6 +93,12 @@ class TransitionRecord(LikelihoodRecord):
     @property
     def method(self) -> Method:
         return replace(super().method, title="Transition model", models_association=False)
+
+    @cached_property
+    def profile(self) -> PenalisedProfile:
+        """Its steps are independent as they stand, but those around a missed visit cannot be taken apart."""
+        blocks = self.study.blocks if self.model.association.parts else single_responses(self.study.blocks)
+        return PenalisedProfile.of(self.model, blocks, self.theta, self.uncertainty, own=self.covariance == "model")
 
     def assessed(self, weights: DropoutWeights | None) -> Self:
         """There is no marginal regression for an association to pull, and dropout at random is ignorable."""

@@ -1,6 +1,6 @@
 """Average probabilities in each cell of some scenarios, with their covariance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,6 +13,7 @@ from jointcat.arguments import require_flag
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import ModelError, listing
+from jointcat.inference.penalised import Curve
 from jointcat.inference.record import Record
 from jointcat.predict.population import SampledRows
 from jointcat.predict.scenarios import Scenarios
@@ -27,6 +28,13 @@ class Estimates(NamedTuple):
 
     values: Array
     root: Array
+
+
+class Cell(NamedTuple):
+    """One cell's rows, and their weights (1, distinct rows, values set)."""
+
+    block: Block
+    shares: Array
 
 
 class Tangent(NamedTuple):
@@ -83,7 +91,7 @@ class Outcome:
         for raw, shares in scenarios.pieces():
             block = covariates.block(raw)
             tangent, known = (
-                self.linearised(block, shares),
+                self.linearised(block, shares, self.fit.theta),
                 self.known(block, covariates.estimable(raw), shares),
             )
             both = self.delta(tangent, self._with_log_odds, known)
@@ -92,9 +100,27 @@ class Outcome:
             parts.append(self.widened(found, sample, tangent.rows, shares))
         return joined(parts, self.fit)
 
-    def linearised(self, block: Block, shares: Array) -> Tangent:
+    def curve(self, terms: Sequence[tuple[float, Cell]], event: int, scale: str) -> Curve:
+        """A sum of multiples of the event's total in some cells, each on `scale`, as a function of theta."""
+        sides = np.array([self.members[event], ~self.members[event]])
+        # The rest of the levels keep the digits of a probability near 1.
+        signs = np.array([1, -1 if scale == "logit" else 0])
+
+        def curve(theta: Array) -> tuple[float, Array]:
+            value, gradient = 0.0, np.zeros(len(theta))
+            for multiple, cell in terms:
+                tangent = self.linearised(*cell, theta)
+                p, slopes = sides @ tangent.mean[0], sides @ tangent.jacobian[0]
+                if scale != "identity":
+                    p, slopes = np.log(p, out=np.zeros(2), where=signs != 0), slopes / np.maximum(p, _TINY)[:, None]
+                value, gradient = value + multiple * (signs @ p), gradient + multiple * (signs @ slopes)
+            return value, gradient
+
+        return curve
+
+    def linearised(self, block: Block, shares: Array, theta: Array) -> Tangent:
         """Coefficients that all cuts share act as the offset does, so one difference serves them all."""
-        theta, margins, h = self.fit.theta, self.fit.model.margins, tol.WIDE_STEP
+        margins, h = self.fit.model.margins, tol.WIDE_STEP
         rows, offset = self._margins(theta, block), block.columns.get("offset", np.zeros(block.y.shape))
         jacobian = np.zeros((len(shares), len(rows), len(theta)))
         up, down = (
@@ -172,6 +198,18 @@ def require_necessary(fit: Record, susceptible: bool) -> None:
     require_flag("susceptible", susceptible)
     if susceptible and not any(part.population_slots for part in fit.model.association.parts):
         raise ModelError("susceptible=True needs a fit with a necessary factor, N.")
+
+
+def cells_of(scenarios: Scenarios) -> list[Cell]:
+    """Each of their cells."""
+    block = scenarios.covariates.block
+    return [cell for raw, shares in scenarios.pieces() for cell in split_cells(block(raw), shares)]
+
+
+def split_cells(block: Block, shares: Array) -> list[Cell]:
+    """The cells of a piece of some scenarios."""
+    rows = np.arange(shares.size).reshape(len(shares), -1)
+    return [Cell(block.take(own), share[None]) for own, share in zip(rows, shares, strict=True)]
 
 
 def _mean(values: Array, shares: Array) -> Array:

@@ -17,10 +17,11 @@ from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.bias_notices import marked
 from jointcat.inference.multiplicity import adjusted
+from jointcat.inference.penalised import Curve
 from jointcat.inference.record import Record
 from jointcat.inference.uncertainty import interval, p_values, quantile
 from jointcat.model.scales import SCALES
-from jointcat.predict.averages import Estimates, Outcome
+from jointcat.predict.averages import Estimates, Outcome, cells_of
 from jointcat.predict.scenarios import MAX_COMBINATIONS, At, Covariates, Names, Over, Scenarios, combinations
 from jointcat.predict.slopes import slopes
 
@@ -96,8 +97,11 @@ def covariates_of(fit: Record) -> Covariates:
 def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, alpha: float) -> pd.DataFrame:
     """One row per cell and event: the estimate, its error, its interval (built on the logit scale) and `estimable`."""
 
+    def scenarios(fit: Record) -> Scenarios:
+        return Scenarios.of(covariates_of(fit), by, at, over)
+
     def estimates(fit: Record) -> pd.DataFrame:
-        p, root = replace(outcome, fit=fit).probabilities(Scenarios.of(covariates_of(fit), by, at, over))
+        p, root = replace(outcome, fit=fit).probabilities(scenarios(fit))
         columns = {"estimate": p, "std_error": np.linalg.norm(root, axis=-1), "df": fit.uncertainty.df(root)}
         return pd.DataFrame(
             {"level": outcome.labels * len(p)} | {name: x.ravel() for name, x in columns.items()}
@@ -105,7 +109,14 @@ def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, a
 
     table = outcome.fit.combined(estimates)
     se = table["std_error"].where(np.resize(outcome.varies, len(table))).to_numpy()
-    ends = interval(table["estimate"].to_numpy(), se, "logit", alpha, table["df"].to_numpy())
+    p, df = table["estimate"].to_numpy(), table["df"].to_numpy()
+    ends = interval(p, se, "logit", alpha, df)
+    if outcome.fit.profiled:
+        profile, cells = outcome.fit.profile, cells_of(scenarios(outcome.fit))
+        for i in np.flatnonzero(se > 0):
+            cell, event = divmod(i, len(outcome.labels))
+            curve = outcome.curve([(1, cells[cell])], event, "logit")
+            ends[i] = special.expit(profile.limits(curve, se[i] / (p[i] * (1 - p[i])), df[i], alpha, None)[:2])
     known = table["std_error"].notna()
     return table.drop(columns="df").assign(std_error=se, lower=ends[:, 0], upper=ends[:, 1], estimable=known)
 
@@ -171,9 +182,12 @@ def compared_cells(
     if how.common and _proportional(table, events, len(pairs)):
         table, events = table[np.arange(len(table)) // len(pairs) % events == 0].assign(level=EVERY_CUT), 1
     root, family = _pooled_root(parts)[table.index], how.families(len(table), events, len(pairs))
-    table = _inferred(table.reset_index(drop=True), alpha, how.tested, how.alternative)
+    estimates = table.reset_index(drop=True)
+    table = _inferred(outcome.fit, estimates, alpha, how.tested, how.alternative)
     if how.adjust != "none" and np.bincount(family).max() > 1:
-        table = _adjusted(table, root, family, how, alpha)
+        p, level = _adjusted(table, root, family, how, alpha)
+        table[["lower", "upper"]] = _limits(outcome.fit, estimates, level, None)[:, :2]
+        table.insert(len(table.columns) - 1, "p_adjusted", p)
     if how.measure != "difference":
         with np.errstate(over="ignore"):
             table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
@@ -229,7 +243,7 @@ def marginal_effects(
         parts.append((pd.concat([base.cells] * len(numbers)), fit.combined(numeric)))
     cells = pd.concat([own.take(np.arange(len(own)).repeat(len(part) // len(own))) for own, part in parts])
     table = pd.concat([part for _, part in parts]).set_index("variable").reset_index()
-    table = _finished(outcome, base, [(cells, _inferred(table, alpha))])
+    table = _finished(outcome, base, [(cells, _inferred(fit, table, alpha))])
     return table.sort_values("variable", key=lambda s: s.map(names.index), kind="stable", ignore_index=True)
 
 
@@ -278,11 +292,17 @@ def _compared(
     # What is left of a difference that the model holds at 0 is rounding, and no evidence.
     root[np.linalg.norm(root, axis=-1) <= tol.IMPRECISE * (own[:, first] + own[:, second])] = 0
     sign = "-" if measure == "difference" else "/"
-    return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root)
+    blocks = cells_of(scenarios) if outcome.fit.profiled else []
+
+    def curve(group: int, pair: int, event: int) -> Curve:
+        a, b = group * len(cells) + pairs[pair]
+        return outcome.curve([(1, blocks[a]), (-1, blocks[b])], event, MEASURES[measure])
+
+    return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root, curve)
 
 
 def _sloped(outcome: Outcome, scenarios: Scenarios, names: list[str]) -> pd.DataFrame:
-    found = slopes(outcome, scenarios, names)
+    found, rises = slopes(outcome, scenarios, names)
     for name in (name for name in names if name not in found):
         text = f"A term is not smooth in '{name}', so there is no slope. Compare two values with risk_differences."
         warn([Notice("not-estimable", text)])
@@ -290,12 +310,19 @@ def _sloped(outcome: Outcome, scenarios: Scenarios, names: list[str]) -> pd.Data
     blank = np.full((len(scenarios.cells), len(outcome.labels), width), np.nan)
     each = (found.get(name, Estimates(blank[..., 0], blank)) for name in names)
     values, root = (np.concatenate(own)[:, None] for own in zip(*each, strict=True))
-    table = _long(outcome, ["slope"], values, root).table
+
+    def curve(place: int, _: int, event: int) -> Curve:
+        name, cell = divmod(place, len(blank))
+        return outcome.curve(rises[names[name]][cell] if names[name] in found else [], event, "identity")
+
+    table = _long(outcome, ["slope"], values, root, curve).table
     return table.assign(variable=np.repeat(np.array(names, object), len(table) // len(names)))
 
 
-def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> Differences:
-    """(groups, contrasts, events) as rows, without the events that cannot vary."""
+def _long(
+    outcome: Outcome, names: list[str], estimate: Array, root: Array, curve: Callable[[int, int, int], Curve]
+) -> Differences:
+    """(groups, contrasts, events) as rows, without the events that cannot vary. A profile needs each as a `curve`."""
     events = np.flatnonzero(outcome.varies)
     group, event, contrast = np.indices((len(estimate), len(events), len(names))).reshape(3, -1)
     at = group, contrast, events[event]
@@ -308,34 +335,39 @@ def _long(outcome: Outcome, names: list[str], estimate: Array, root: Array) -> D
             "df": outcome.fit.uncertainty.df(root[at]) if np.isfinite(root).any() else np.nan,
         }
     )
+    if outcome.fit.profiled:
+        table["curve"] = pd.Series(list(map(curve, *at)), dtype=object)
     return Differences(table, root[at])
 
 
 def _inferred(
-    table: pd.DataFrame, alpha: float, null: float = 0, alternative: str = "two-sided"
+    fit: Record, table: pd.DataFrame, alpha: float, null: float = 0, alternative: str = "two-sided"
 ) -> pd.DataFrame:
-    """Add the Wald tests, and intervals, which are two-sided under any alternative."""
+    """Add the tests, and intervals, which are two-sided under any alternative."""
     require_alpha(alpha)
-    df, se = table["df"].to_numpy(), table["std_error"]
-    t = ((table["estimate"] - null) / se.where(se > 0)).to_numpy()
+    df, (lower, upper, t) = table["df"].to_numpy(), _limits(fit, table, np.full(len(table), alpha), null).T
     p = (
         p_values(t, df)
         if alternative == "two-sided"
         else special.stdtr(df, t if alternative == "less" else -t)
     )
-    return table.drop(columns="df").assign(
-        **_ends(table, alpha), statistic=t, df=df, p_value=p, estimable=se.notna()
+    return table.drop(columns=["df", "curve"], errors="ignore").assign(
+        lower=lower, upper=upper, statistic=t, df=df, p_value=p, estimable=table["std_error"].notna()
     )
 
 
-def _ends(table: pd.DataFrame, alpha: Array | float) -> dict[str, pd.Series]:
-    se = table["std_error"]
-    half = se.where(se == 0, se * quantile(alpha, table["df"].to_numpy()))
-    return {"lower": table["estimate"] - half, "upper": table["estimate"] + half}
+def _limits(fit: Record, table: pd.DataFrame, alpha: Array, null: float | None) -> Array:
+    """(rows, 3) each interval at its own level, and the statistic for any `null`: Wald's, or the profile's."""
+    estimate, se, df = table[["estimate", "std_error", "df"]].to_numpy(float).T
+    half = np.where(se == 0, 0, se * quantile(alpha, df))
+    found = np.column_stack([estimate - half, estimate + half, (estimate - (null or 0)) / np.where(se > 0, se, np.nan)])
+    for i in np.flatnonzero(se > 0) if fit.profiled else ():
+        found[i] = fit.profile.limits(table["curve"].iloc[i], se[i], df[i], alpha[i], null)
+    return found
 
 
-def _adjusted(table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float) -> pd.DataFrame:
-    """Add `p_adjusted`, and widen the intervals to hold for each family at once. A row without a test is in none."""
+def _adjusted(table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float) -> tuple[Array, Array]:
+    """Adjusted p-values, and the levels at which each family's intervals hold at once. A row without a test is in none."""
     p, df = table["p_value"].to_numpy(), table["df"].to_numpy()
     found, level = np.full(len(p), np.nan), np.full(len(p), alpha)
     sides = 2 if how.alternative == "two-sided" else 1
@@ -343,9 +375,7 @@ def _adjusted(table: pd.DataFrame, root: Array, family: Array, how: Comparison, 
         found[rows], level[rows] = adjusted(
             p[rows], df[rows], root[rows], how.adjust or "holm", alpha, sides=sides
         )
-    table = table.assign(**_ends(table, level))
-    table.insert(len(table.columns) - 1, "p_adjusted", found)
-    return table
+    return found, level
 
 
 def _label(value: object) -> str:

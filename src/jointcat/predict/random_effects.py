@@ -209,6 +209,10 @@ class KnownRecord(Record):
         return self.whole.method
 
     @property
+    def stretch(self) -> float:
+        return self.whole.stretch
+
+    @property
     def influence(self) -> Array:
         result: Array = self.jacobian @ self.whole.influence
         return result

@@ -15,18 +15,23 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design, formula_variables
 from jointcat.data.parsing import label, written
-from jointcat.predict.averages import Estimates, Outcome, Tangent, joined
+from jointcat.predict.averages import Cell, Estimates, Outcome, Tangent, joined, split_cells
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
 
 Reads = Mapping[str, Array]
 """Which raw columns of each design read a covariate."""
+Rise = list[tuple[float, Cell]]
 
 
-def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> dict[str, Estimates]:
-    """Each event's mean derivative by each covariate. One with which a term jumps is left out."""
+def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> tuple[dict[str, Estimates], dict[str, list[Rise]]]:
+    """Each event's mean derivative by each covariate. One with which a term jumps is left out.
+
+    Where the fit has a profile, each cell's derivative is also given as a difference of totals.
+    """
     covariates, sample = scenarios.covariates, outcome.sample(scenarios)
     batches = [_smooth(covariates, batch) for batch in _batches(covariates, names)]
     parts: dict[str, list[Estimates]] = {name: [] for batch in batches for name in batch}
+    differences: dict[str, list[Rise]] = {name: [] for name in parts}
     for frame, shares in scenarios.frames():
         raw = covariates.encode(frame)
         block, estimable = covariates.block(raw), covariates.estimable(raw)
@@ -37,13 +42,17 @@ def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> dict
                 step, moves = _moves(covariates, rise, reads)
                 per_step = np.divide(0.5, step, out=np.zeros(len(step)), where=step > 0)
                 weights = shares * per_step.reshape(shares.shape)
-                up, down = (outcome.linearised(_moved(block, moves, sign), weights) for sign in (1, -1))
+                moved = [_moved(block, moves, sign) for sign in (1, -1)]
+                up, down = (outcome.linearised(own, weights, outcome.fit.theta) for own in moved)
+                if outcome.fit.profiled:
+                    both = zip(*(split_cells(own, weights) for own in moved), strict=True)
+                    differences[name] += [[(1, above), (-1, below)] for above, below in both]
                 stays = _stays_estimable(covariates, raw, rise, reads, step / tol.WIDE_STEP)
                 rises = Tangent(up.mean - down.mean, up.jacobian - down.jacobian, up.rows - down.rows)
                 own = known & (stays.reshape(shares.shape) | (shares == 0)).all((1, 2))
                 found = outcome.delta(rises, lambda mean: mean @ outcome.members.T, own)
                 parts[name].append(outcome.widened(found, sample, rises.rows * per_step, shares))
-    return {name: joined(own, outcome.fit) for name, own in parts.items()}
+    return {name: joined(own, outcome.fit) for name, own in parts.items()}, differences
 
 
 def _batches(covariates: Covariates, names: Sequence[str]) -> list[dict[str, Reads]]:
