@@ -45,7 +45,14 @@ class PenalisedProfile:
     @classmethod
     @one_blas_thread()
     def of(
-        cls, model: Model, blocks: Blocks, theta: Array, uncertainty: Uncertainty, *, own: bool, stretch: float = 1
+        cls,
+        model: Model,
+        blocks: Blocks,
+        theta: Array,
+        uncertainty: Uncertainty,
+        *,
+        own: bool,
+        stretch: float = 1,
     ) -> Self:
         """Of a `model` with no association parameter, which may be a fit's `own` and trusted.
 
@@ -79,7 +86,10 @@ class PenalisedProfile:
     def limits(self, curve: Curve, se: float, df: float, alpha: float, null: float | None) -> list[float]:
         """The interval of a function of theta that has this error, and the statistic for any `null` value."""
         value, gradient = curve(self.theta)
-        unit, ratio = np.linalg.norm(gradient @ self.moves), se / np.sqrt(gradient @ self.covariance @ gradient)
+        unit, ratio = (
+            np.linalg.norm(gradient @ self.moves),
+            se / np.sqrt(gradient @ self.covariance @ gradient),
+        )
         toward, cut_off = gradient @ self.moves / unit, float(quantile(alpha, df)) * ratio
 
         def rise(z: Array, by: float) -> tuple[float, Array]:
@@ -91,7 +101,9 @@ class PenalisedProfile:
 
         ends, points = [], []
         for side in (-1, 1):
-            least, z = _least(partial(rise, by=-side * cut_off), self.fall, cut_off**2 / 2, side * cut_off * toward)
+            least, z = _least(
+                partial(rise, by=-side * cut_off), self.fall, cut_off**2 / 2, side * cut_off * toward
+            )
             ends.append(side * np.inf if -least >= _FAR * cut_off else value - side * least / cut_off * unit)
             points.append(z)
         if null is None:
@@ -118,7 +130,9 @@ def single_responses(blocks: Blocks) -> Blocks:
 
 
 @np.errstate(all="ignore")
-def _loss(model: Model, blocks: Blocks, origin: Array, axes: Array, least: float, z: Array) -> tuple[float, Array]:
+def _loss(
+    model: Model, blocks: Blocks, origin: Array, axes: Array, least: float, z: Array
+) -> tuple[float, Array]:
     """Minus the penalised log-likelihood at origin + axes z, less its `least`. Very large where it is not valid."""
     theta = origin + axes @ z
     value, gradient = firth(model.margins, theta, blocks)

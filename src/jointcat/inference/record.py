@@ -185,7 +185,11 @@ class Record:
     def profile(self) -> PenalisedProfile:
         """The penalised likelihood of independence around the estimates."""
         blocks = single_responses(self.weighted_blocks or self.study.blocks)
-        own = self.covariance == "model" and self.method.models_association and not self.model.association.linked
+        own = (
+            self.covariance == "model"
+            and self.method.models_association
+            and not self.model.association.linked
+        )
         model = self.model.using(Association())
         return PenalisedProfile.of(model, blocks, self.theta, self.uncertainty, own=own, stretch=self.stretch)
 

@@ -98,7 +98,9 @@ class TransitionRecord(LikelihoodRecord):
     def profile(self) -> PenalisedProfile:
         """Its steps are independent as they stand, but those around a missed visit cannot be taken apart."""
         blocks = self.study.blocks if self.model.association.parts else single_responses(self.study.blocks)
-        return PenalisedProfile.of(self.model, blocks, self.theta, self.uncertainty, own=self.covariance == "model")
+        return PenalisedProfile.of(
+            self.model, blocks, self.theta, self.uncertainty, own=self.covariance == "model"
+        )
 
     def assessed(self, weights: DropoutWeights | None) -> Self:
         """There is no marginal regression for an association to pull, and dropout at random is ignorable."""

@@ -1,7 +1,7 @@
 """Average probabilities in each cell of some scenarios, with their covariance."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +20,6 @@ from jointcat.predict.scenarios import Scenarios
 
 ROUNDING = 1e-9
 """How far below 0 a probability may fall before it counts as invalid."""
-_TINY = 1e-300
 
 
 class Estimates(NamedTuple):
@@ -57,6 +56,7 @@ class Outcome:
     susceptible: bool
     own_equation: bool = False
     """Whether they are the regression's own, for whom its estimand says, and not the population's."""
+    _samples: dict[bytes, SampledRows] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, fit: Record, cumulative: bool, susceptible: bool, level: Any = None) -> Self:
@@ -90,67 +90,88 @@ class Outcome:
         covariates, sample, parts = scenarios.covariates, self.sample(scenarios), []
         for raw, shares in scenarios.pieces():
             block = covariates.block(raw)
-            tangent, known = (
-                self.linearised(block, shares, self.fit.theta),
-                self.known(block, covariates.estimable(raw), shares),
+            tangent = self.linearised(block, shares, self.fit.theta)
+            known = known_cells(tangent.rows, covariates.estimable(raw), shares)
+            p, root = self.delta(*self.scaled(tangent, "identity"), known)
+            separated = (
+                np.isnan(self.delta(*self.scaled(tangent, "logit"), known).root) & self.varies[:, None]
             )
-            both = self.delta(tangent, self._with_log_odds, known)
-            (p, _), (root, by_log_odds) = np.split(both.values, 2, axis=1), np.split(both.root, 2, axis=1)
-            found = Estimates(p, np.where(np.isnan(by_log_odds) & self.varies[:, None], np.nan, root))
+            found = Estimates(p.clip(0, 1), np.where(separated, np.nan, root))
             parts.append(self.widened(found, sample, tangent.rows, shares))
         return joined(parts, self.fit)
 
+    def scaled(self, tangent: Tangent, scale: str) -> tuple[Array, Array]:
+        """The events' totals (cells, events) as they are, or their "log" or "logit"; and the derivative of that."""
+        if scale == "identity":
+            return tangent.mean @ self.members.T, self.members @ tangent.jacobian
+        if scale == "logit":
+            # The other levels keep the digits of a probability near 1.
+            inside, outside = (
+                own.scaled(tangent, "log") for own in (self, replace(self, members=~self.members))
+            )
+            return inside[0] - outside[0], inside[1] - outside[1]
+        p, jacobian = self.scaled(tangent, "identity")
+        with np.errstate(all="ignore"):
+            return np.log(p), jacobian / np.maximum(p, tol.UNDERFLOW)[..., None]
+
     def curve(self, terms: Sequence[tuple[float, Cell]], event: int, scale: str) -> Curve:
         """A sum of multiples of the event's total in some cells, each on `scale`, as a function of theta."""
-        sides = np.array([self.members[event], ~self.members[event]])
-        # The rest of the levels keep the digits of a probability near 1.
-        signs = np.array([1, -1 if scale == "logit" else 0])
 
         def curve(theta: Array) -> tuple[float, Array]:
             value, gradient = 0.0, np.zeros(len(theta))
             for multiple, cell in terms:
-                tangent = self.linearised(*cell, theta)
-                p, slopes = sides @ tangent.mean[0], sides @ tangent.jacobian[0]
-                if scale != "identity":
-                    p, slopes = np.log(p, out=np.zeros(2), where=signs != 0), slopes / np.maximum(p, _TINY)[:, None]
-                value, gradient = value + multiple * (signs @ p), gradient + multiple * (signs @ slopes)
+                own, slopes = self.scaled(self.linearised(*cell, theta, margins_only=True), scale)
+                value, gradient = value + multiple * own[0, event], gradient + multiple * slopes[0, event]
             return value, gradient
 
         return curve
 
-    def linearised(self, block: Block, shares: Array, theta: Array) -> Tangent:
-        """Coefficients that all cuts share act as the offset does, so one difference serves them all."""
-        margins, h = self.fit.model.margins, tol.WIDE_STEP
-        rows, offset = self._margins(theta, block), block.columns.get("offset", np.zeros(block.y.shape))
-        jacobian = np.zeros((len(shares), len(rows), len(theta)))
-        up, down = (
-            self._margins(theta, replace(block, columns={**block.columns, "offset": offset + d}))
-            for d in (h, -h)
-        )
-        weighted = (up - down).reshape(len(rows), len(shares), -1) * shares.reshape(len(shares), -1) / (2 * h)
-        x = block.designs["margins"][margins.specific :].reshape(-1, *weighted.shape[1:])
-        jacobian[..., margins.specific * margins.cuts : margins.size] = weighted.swapaxes(0, 1) @ x.transpose(
-            1, 2, 0
-        )
-        for j in self._other_coefficients:
-            step = h * (np.arange(len(theta)) == j)
-            rise = self._margins(theta + step, block) - self._margins(theta - step, block)
-            jacobian[..., j] = _mean(rise, shares) / (2 * h)
+    def linearised(self, block: Block, shares: Array, theta: Array, *, margins_only: bool = False) -> Tangent:
+        """A predictor's coefficients act as its intercept does, or the offset, so one difference serves them all."""
+        margins, h, steps = self.fit.model.margins, tol.WIDE_STEP, np.eye(len(theta))
+        rows, r, cuts = self.margins(theta, block), margins.specific, margins.cuts
+        jacobian, weights = np.zeros((len(shares), len(rows), len(theta))), shares.reshape(len(shares), 1, -1)
+        x = block.designs["margins"].reshape(-1, len(shares), weights.shape[2]).transpose(1, 2, 0)
+
+        def rise(step: Array, shift: float = 0) -> Array:
+            """(cells, f, rows) weighted derivatives."""
+            up, down = (self.margins(theta + d * step, _shifted(block, d * shift)) for d in (h, -h))
+            return np.asarray(
+                (up - down).reshape(len(rows), len(shares), -1).swapaxes(0, 1) * (weights / (2 * h))
+            )
+
+        # A coefficient that is pinned may have no valid neighbours.
+        others = self._unpinned & (np.arange(len(theta)) < (margins.size if margins_only else len(theta)))
+        others[r * cuts : margins.size] = False
+        if r and margins.design.names[0] == "Intercept" and others[:cuts].all():
+            by_cut, others[: r * cuts] = [rise(step) for step in steps[:cuts]], False
+            for a, own in enumerate(by_cut):
+                jacobian[..., a : r * cuts : cuts] = own @ x[..., :r]
+            shared = sum(slope * own for slope, own in zip(margins.slopes, by_cut, strict=True))
+        else:
+            shared = rise(0 * theta, 1)
+        jacobian[..., r * cuts : margins.size] = shared @ x[..., r:]
+        for j in np.flatnonzero(others):
+            jacobian[..., j] = rise(steps[j]).sum(-1)
         return Tangent(_mean(rows, shares), jacobian, rows)
 
     @cached_property
-    def _other_coefficients(self) -> Array:
-        """Those of single cuts and of the association. One that is pinned may have no valid neighbours."""
-        margins, moves = self.fit.model.margins, ~self.fit.uncertainty.pinned(np.eye(self.fit.model.size))
-        moves[margins.specific * margins.cuts : margins.size] = False
-        return np.flatnonzero(moves)
+    def _unpinned(self) -> Array:
+        return ~self.fit.uncertainty.pinned(np.eye(self.fit.model.size))
 
     def sample(self, scenarios: Scenarios) -> SampledRows | None:
         """None where the rows that are averaged over are fixed, or all alike."""
         population = scenarios.population
         if population is None or population.cluster is None or not scenarios.row_codes.any():
             return None
-        return SampledRows.of(self.fit, population.cluster, scenarios.row_codes, population.weight)
+        return self._sampled(population.cluster, scenarios.row_codes, population.weight)
+
+    def _sampled(self, *arrays: Array) -> SampledRows:
+        """Among many covariates, the rows that are distinct without one are mostly those without another."""
+        key = b"".join(own.tobytes() for own in arrays)
+        if key not in self._samples:
+            self._samples[key] = SampledRows.of(self.fit, *arrays)
+        return self._samples[key]
 
     def widened(
         self, found: Estimates, sample: SampledRows | None, by_level: Array, shares: Array
@@ -165,32 +186,19 @@ class Outcome:
         )
         return Estimates(found.values, root.reshape(*found.values.shape, -1))
 
-    def _margins(self, theta: Array, block: Block) -> Array:
+    def margins(self, theta: Array, block: Block) -> Array:
+        """(f, rows) each level's probability."""
         if self.own_equation:
             margins = self.fit.model.margins
             return margins.probabilities(margins.predictors(theta[: margins.size, None], block))[0][:, 0]
         return self.fit.model.population(theta, block, self.susceptible)[:, 0]
 
-    def known(self, block: Block, estimable: Array, shares: Array) -> Array:
-        """(cells,) whether every row of the cell has estimable, valid probabilities."""
-        valid = (self._margins(self.fit.theta, block) >= -ROUNDING).all(0)
-        return np.asarray(((valid & estimable).reshape(shares.shape) | (shares == 0)).all((1, 2)))
-
-    def _with_log_odds(self, mu: Array) -> Array:
-        inside, outside = mu @ self.members.T, mu @ ~self.members.T
-        log_odds = np.log(np.maximum(inside, _TINY)) - np.log(np.maximum(outside, _TINY))
-        return np.hstack([inside.clip(0, 1), log_odds])
-
-    def delta(self, tangent: Tangent, function: Callable[[Array], Array], known: Array) -> Estimates:
-        """A function of the totals (cells, f), in the cells where they are `known`."""
-        fitted = self.fit.theta
-        values, root = self.fit.uncertainty.delta(
-            lambda theta: function(tangent.mean + tangent.jacobian @ (theta - fitted)), fitted
-        )
-        values, root = values.reshape(len(known), -1), root.reshape(len(known), -1, root.shape[1])
-        blank = ~known[:, None] | np.isnan(root).any(-1)
-        values[blank], root[blank] = np.nan, np.nan
-        return Estimates(values, root)
+    def delta(self, values: Array, jacobian: Array, known: Array) -> Estimates:
+        """Values (cells, events) with their derivative (cells, events, size), in the cells where they are `known`."""
+        uncertainty, rows = self.fit.uncertainty, jacobian.reshape(values.size, -1)
+        root = uncertainty.whitened(uncertainty.covariance @ rows.T).T.reshape(*values.shape, -1)
+        blank = ~known[:, None] | uncertainty.unidentified(rows).reshape(values.shape)
+        return Estimates(np.where(blank, np.nan, values), np.where(blank[..., None], np.nan, root))
 
 
 def require_necessary(fit: Record, susceptible: bool) -> None:
@@ -198,6 +206,12 @@ def require_necessary(fit: Record, susceptible: bool) -> None:
     require_flag("susceptible", susceptible)
     if susceptible and not any(part.population_slots for part in fit.model.association.parts):
         raise ModelError("susceptible=True needs a fit with a necessary factor, N.")
+
+
+def known_cells(rows: Array, estimable: Array, shares: Array) -> Array:
+    """(cells,) whether every row of the cell has estimable, valid probabilities (f, rows)."""
+    valid = (rows >= -ROUNDING).all(0)
+    return np.asarray(((valid & estimable).reshape(shares.shape) | (shares == 0)).all((1, 2)))
 
 
 def cells_of(scenarios: Scenarios) -> list[Cell]:
@@ -210,6 +224,13 @@ def split_cells(block: Block, shares: Array) -> list[Cell]:
     """The cells of a piece of some scenarios."""
     rows = np.arange(shares.size).reshape(len(shares), -1)
     return [Cell(block.take(own), share[None]) for own, share in zip(rows, shares, strict=True)]
+
+
+def _shifted(block: Block, shift: float) -> Block:
+    if not shift:
+        return block
+    offset = block.columns.get("offset", np.zeros(block.y.shape))
+    return replace(block, columns={**block.columns, "offset": offset + shift})
 
 
 def _mean(values: Array, shares: Array) -> Array:

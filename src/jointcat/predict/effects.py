@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations as pairs_of
 from numbers import Real
 from typing import Any, NamedTuple
@@ -116,7 +115,9 @@ def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, a
         for i in np.flatnonzero(se > 0):
             cell, event = divmod(i, len(outcome.labels))
             curve = outcome.curve([(1, cells[cell])], event, "logit")
-            ends[i] = special.expit(profile.limits(curve, se[i] / (p[i] * (1 - p[i])), df[i], alpha, None)[:2])
+            ends[i] = special.expit(
+                profile.limits(curve, se[i] / (p[i] * (1 - p[i])), df[i], alpha, None)[:2]
+            )
     known = table["std_error"].notna()
     return table.drop(columns="df").assign(std_error=se, lower=ends[:, 0], upper=ends[:, 1], estimable=known)
 
@@ -126,9 +127,7 @@ def marginal_probabilities(outcome: Outcome, by: Names, at: At, over: Over, alph
     covariates = covariates_of(outcome.fit)
     names = covariates.names(by)
     scenarios = Scenarios.of(covariates, names, at, over)
-    return _finished(
-        outcome, scenarios, [(scenarios.cells, probability_table(outcome, names, at, over, alpha))]
-    )
+    return _finished(outcome, scenarios, scenarios.cells, probability_table(outcome, names, at, over, alpha))
 
 
 def compared_events(
@@ -152,9 +151,7 @@ def contrasts(
     table = compared_cells(
         outcome, pairs, compared, how, alpha, lambda own: [Scenarios.of(own, names, at, over)]
     )
-    return _finished(
-        outcome, scenarios, [(combinations({name: scenarios.by[name] for name in groups}), table)]
-    )
+    return _finished(outcome, scenarios, combinations({name: scenarios.by[name] for name in groups}), table)
 
 
 def compared_cells(
@@ -175,7 +172,7 @@ def compared_cells(
         # The populations share the error of the coefficients, and each has its own from being a sample.
         k = len(fit.uncertainty.whitened(fit.theta))
         root = np.vstack([r[:, :k] for _, r in found]), linalg.block_diag(*(r[:, k:] for _, r in found))
-        parts.append(Differences(pd.concat([t for t, _ in found], ignore_index=True), np.hstack(root)))
+        parts.append(Differences(_stacked(fit, found), np.hstack(root)))
         return parts[-1].table
 
     table, events = outcome.fit.combined(differences), int(outcome.varies.sum())
@@ -226,25 +223,25 @@ def marginal_effects(
     if not names:
         raise ModelError(f"'{fit.study.spec.formula}' has no covariate to give an effect of.")
 
-    def factor(name: str, fit: Record) -> pd.DataFrame:
-        scenarios = Scenarios.of(own[fit], covariates.names([*groups, name]), at, over)
-        pairs = pairs_compared(scenarios, [name], None, False)
-        return _compared(replace(outcome, fit=fit), scenarios, [name], pairs, "difference").table.assign(
-            variable=name
+    def effects(member: Record) -> pd.DataFrame:
+        own, events = covariates if member is fit else covariates_of(member), replace(outcome, fit=member)
+        numbers = [name for name in names if name not in covariates.levels]
+        parts = _sloped(events, Scenarios.of(own, groups, at, over), numbers) if numbers else {}
+        for name in (name for name in names if name not in numbers):
+            scenarios = Scenarios.of(own, own.names([*groups, name]), at, over)
+            pairs = pairs_compared(scenarios, [name], None, False)
+            parts[name] = _compared(events, scenarios, [name], pairs, "difference")
+        table, sizes = (
+            _stacked(member, [parts[name] for name in names]),
+            [len(parts[name].table) for name in names],
         )
+        table.insert(0, "variable", np.repeat(np.array(names, object), sizes))
+        return table
 
-    def numeric(fit: Record) -> pd.DataFrame:
-        return _sloped(replace(outcome, fit=fit), Scenarios.of(own[fit], groups, at, over), numbers)
-
-    own = {member: covariates if member is fit else covariates_of(member) for member in fit.members}
-    numbers = [name for name in names if name not in covariates.levels]
-    parts = [(base.cells, fit.combined(partial(factor, name))) for name in names if name not in numbers]
-    if numbers:
-        parts.append((pd.concat([base.cells] * len(numbers)), fit.combined(numeric)))
-    cells = pd.concat([own.take(np.arange(len(own)).repeat(len(part) // len(own))) for own, part in parts])
-    table = pd.concat([part for _, part in parts]).set_index("variable").reset_index()
-    table = _finished(outcome, base, [(cells, _inferred(fit, table, alpha))])
-    return table.sort_values("variable", key=lambda s: s.map(names.index), kind="stable", ignore_index=True)
+    table, cells = _inferred(fit, fit.combined(effects), alpha), base.cells
+    sizes = table["variable"].value_counts()[names] // len(cells)
+    place = np.concatenate([np.arange(len(cells)).repeat(size) for size in sizes])
+    return _finished(outcome, base, cells.take(place), table)
 
 
 def pairs_compared(scenarios: Scenarios, compared: list[str], reference: Any, pairwise: bool) -> Array:
@@ -301,22 +298,22 @@ def _compared(
     return _long(outcome, [f"{labels[a]} {sign} {labels[b]}" for a, b in pairs], estimate, root, curve)
 
 
-def _sloped(outcome: Outcome, scenarios: Scenarios, names: list[str]) -> pd.DataFrame:
+def _sloped(outcome: Outcome, scenarios: Scenarios, names: list[str]) -> dict[str, Differences]:
     found, rises = slopes(outcome, scenarios, names)
     for name in (name for name in names if name not in found):
         text = f"A term is not smooth in '{name}', so there is no slope. Compare two values with risk_differences."
         warn([Notice("not-estimable", text)])
-    width = max((own.root.shape[-1] for own in found.values()), default=1)
-    blank = np.full((len(scenarios.cells), len(outcome.labels), width), np.nan)
-    each = (found.get(name, Estimates(blank[..., 0], blank)) for name in names)
-    values, root = (np.concatenate(own)[:, None] for own in zip(*each, strict=True))
+    k = len(outcome.fit.uncertainty.whitened(outcome.fit.theta))
+    blank = np.full((len(scenarios.cells), len(outcome.labels), k), np.nan)
 
-    def curve(place: int, _: int, event: int) -> Curve:
-        name, cell = divmod(place, len(blank))
-        return outcome.curve(rises[names[name]][cell] if names[name] in found else [], event, "identity")
+    def rows(name: str) -> Differences:
+        def curve(cell: int, _: int, event: int) -> Curve:
+            return outcome.curve(rises[name][cell] if name in found else [], event, "identity")
 
-    table = _long(outcome, ["slope"], values, root, curve).table
-    return table.assign(variable=np.repeat(np.array(names, object), len(table) // len(names)))
+        values, root = found.get(name, Estimates(blank[..., 0], blank))
+        return _long(outcome, ["slope"], values[:, None], root[:, None], curve)
+
+    return {name: rows(name) for name in names}
 
 
 def _long(
@@ -332,12 +329,19 @@ def _long(
             "contrast": [names[i] for i in contrast],
             "estimate": estimate[at],
             "std_error": np.linalg.norm(root[at], axis=-1),
-            "df": outcome.fit.uncertainty.df(root[at]) if np.isfinite(root).any() else np.nan,
         }
     )
     if outcome.fit.profiled:
         table["curve"] = pd.Series(list(map(curve, *at)), dtype=object)
     return Differences(table, root[at])
+
+
+def _stacked(fit: Record, parts: Sequence[Differences]) -> pd.DataFrame:
+    """As one table, with `df`: one pass over the clusters finds them all."""
+    k = len(fit.uncertainty.whitened(fit.theta))
+    root = np.vstack([own.root[:, :k] for own in parts])
+    table = pd.concat([own.table for own in parts], ignore_index=True)
+    return table.assign(df=fit.uncertainty.df(root) if np.isfinite(root).any() else np.nan)
 
 
 def _inferred(
@@ -360,13 +364,17 @@ def _limits(fit: Record, table: pd.DataFrame, alpha: Array, null: float | None) 
     """(rows, 3) each interval at its own level, and the statistic for any `null`: Wald's, or the profile's."""
     estimate, se, df = table[["estimate", "std_error", "df"]].to_numpy(float).T
     half = np.where(se == 0, 0, se * quantile(alpha, df))
-    found = np.column_stack([estimate - half, estimate + half, (estimate - (null or 0)) / np.where(se > 0, se, np.nan)])
+    found = np.column_stack(
+        [estimate - half, estimate + half, (estimate - (null or 0)) / np.where(se > 0, se, np.nan)]
+    )
     for i in np.flatnonzero(se > 0) if fit.profiled else ():
         found[i] = fit.profile.limits(table["curve"].iloc[i], se[i], df[i], alpha[i], null)
     return found
 
 
-def _adjusted(table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float) -> tuple[Array, Array]:
+def _adjusted(
+    table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float
+) -> tuple[Array, Array]:
     """Adjusted p-values, and the levels at which each family's intervals hold at once. A row without a test is in none."""
     p, df = table["p_value"].to_numpy(), table["df"].to_numpy()
     found, level = np.full(len(p), np.nan), np.full(len(p), alpha)
@@ -401,10 +409,8 @@ def warn_not_estimable(estimable: Array) -> None:
 
 
 def _finished(
-    outcome: Outcome, scenarios: Scenarios, parts: list[tuple[pd.DataFrame, pd.DataFrame]]
+    outcome: Outcome, scenarios: Scenarios, cells: pd.DataFrame, table: pd.DataFrame
 ) -> pd.DataFrame:
-    """Tables beside their cells as one, with what it was averaged over and any doubt of the fit."""
-    tables = [_beside(cells, marked(outcome.fit, own.assign(over=scenarios.words))) for cells, own in parts]
-    table = pd.concat(tables, ignore_index=True)
+    """The table beside its cells, with what it was averaged over and any doubt of the fit."""
     warn_not_estimable(table["estimable"].to_numpy())
-    return table
+    return _beside(cells, marked(outcome.fit, table.assign(over=scenarios.words)))

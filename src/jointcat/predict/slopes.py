@@ -15,7 +15,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design, formula_variables
 from jointcat.data.parsing import label, written
-from jointcat.predict.averages import Cell, Estimates, Outcome, Tangent, joined, split_cells
+from jointcat.predict.averages import Cell, Estimates, Outcome, Tangent, joined, known_cells, split_cells
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
 
 Reads = Mapping[str, Array]
@@ -23,7 +23,9 @@ Reads = Mapping[str, Array]
 Rise = list[tuple[float, Cell]]
 
 
-def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> tuple[dict[str, Estimates], dict[str, list[Rise]]]:
+def slopes(
+    outcome: Outcome, scenarios: Scenarios, names: Sequence[str]
+) -> tuple[dict[str, Estimates], dict[str, list[Rise]]]:
     """Each event's mean derivative by each covariate. One with which a term jumps is left out.
 
     Where the fit has a profile, each cell's derivative is also given as a difference of totals.
@@ -35,7 +37,7 @@ def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> tupl
     for frame, shares in scenarios.frames():
         raw = covariates.encode(frame)
         block, estimable = covariates.block(raw), covariates.estimable(raw)
-        known = outcome.known(block, estimable, shares)
+        known = known_cells(outcome.margins(outcome.fit.theta, block), estimable, shares)
         for batch in filter(None, batches):
             rise = _rise(covariates, frame, batch, tol.CENTRAL_STEP)
             for name, reads in batch.items():
@@ -50,7 +52,7 @@ def slopes(outcome: Outcome, scenarios: Scenarios, names: Sequence[str]) -> tupl
                 stays = _stays_estimable(covariates, raw, rise, reads, step / tol.WIDE_STEP)
                 rises = Tangent(up.mean - down.mean, up.jacobian - down.jacobian, up.rows - down.rows)
                 own = known & (stays.reshape(shares.shape) | (shares == 0)).all((1, 2))
-                found = outcome.delta(rises, lambda mean: mean @ outcome.members.T, own)
+                found = outcome.delta(*outcome.scaled(rises, "identity"), own)
                 parts[name].append(outcome.widened(found, sample, rises.rows * per_step, shares))
     return {name: joined(own, outcome.fit) for name, own in parts.items()}, differences
 
