@@ -5,10 +5,10 @@ A smooth function's limits are its extremes over the coefficients whose deviance
 deviance is rescaled by the ratio of the fit's variance to the profile's, as in Rao and Scott's (1984) correction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, optimize
@@ -25,6 +25,9 @@ Curve = Callable[[Array], tuple[float, Array]]
 """A smooth function's value and gradient."""
 _FAR = 1e4
 """In standard errors, as good as infinite."""
+_NEAR = 3e-3
+"""In standard errors. One linear step from this near leaves about its square."""
+_SPRING, _FIRST, _MOST_STEPS = 4.0, 4.0, 40
 
 
 @dataclass(frozen=True)
@@ -83,37 +86,110 @@ class PenalisedProfile:
         return self.known[key]
 
     @one_blas_thread()
+    @np.errstate(all="ignore")
     def limits(self, curve: Curve, se: float, df: float, alpha: float, null: float | None) -> list[float]:
         """The interval of a function of theta that has this error, and the statistic for any `null` value."""
         value, gradient = curve(self.theta)
-        unit, ratio = (
-            np.linalg.norm(gradient @ self.moves),
-            se / np.sqrt(gradient @ self.covariance @ gradient),
-        )
-        toward, cut_off = gradient @ self.moves / unit, float(quantile(alpha, df)) * ratio
+        unit = np.linalg.norm(gradient @ self.moves)
+        ratio = se / np.sqrt(gradient @ self.covariance @ gradient)
+        cut_off, ends, statistic = float(quantile(alpha, df)) * ratio, [], np.nan if null is None else 0.0
 
-        def rise(z: Array, by: float) -> tuple[float, Array]:
-            with np.errstate(all="ignore"):
-                here, slopes = curve(self.theta + self.moves @ z)
-            if abs(here - value) < _FAR * unit:
-                return by * (here - value) / unit, by * np.nan_to_num(slopes) @ self.moves / unit
-            return by * float(np.copysign(_FAR, here - value)), 0 * z
+        def rise(side: int, z: Array) -> tuple[float, Array]:
+            here, slopes = curve(self.theta + self.moves @ z)
+            return side * (here - value) / unit, side * slopes @ self.moves / unit
 
-        ends, points = [], []
         for side in (-1, 1):
-            least, z = _least(
-                partial(rise, by=-side * cut_off), self.fall, cut_off**2 / 2, side * cut_off * toward
-            )
-            ends.append(side * np.inf if -least >= _FAR * cut_off else value - side * least / cut_off * unit)
-            points.append(z)
-        if null is None:
-            return [*ends, np.nan]
-        distance, up = abs(null - value) / unit, int(null > value)
-        # The way to the nearer end leads to the null, or passes it.
-        start = points[up] * min(abs((null - value) / (ends[up] - value)), 1)
-        by = (1 - 2 * up) * max(distance, 1)
-        fall = _least(self.fall, partial(rise, by=by), -abs(by) * distance, start)[0]
-        return [*ends, float(np.copysign(np.sqrt(2 * np.maximum(fall, 0)), value - null) / ratio)]
+            path = _Path(self.fall, partial(rise, side), side * gradient @ self.moves / unit)
+            ends.append(value + side * unit * path.rise_at(cut_off))
+            if null is not None and side * (null - value) > tol.NEGLIGIBLE * unit:
+                statistic = -side * path.root_at(abs(null - value) / unit) / ratio
+        return [*ends, statistic]
+
+
+class _Point(NamedTuple):
+    """A point of a profile."""
+
+    z: Array
+    rise: float
+    root: float
+    """Of the deviance."""
+    slope: float
+    """Of half the deviance, by the rise."""
+
+
+class _Path:
+    """The profile of a function as it rises from its best value, in standard errors.
+
+    A spring pulls the function towards an anchor. Wherever it comes to rest, the likelihood is the highest for that
+    value, and the spring's force is the profile's slope. That takes no constraint, whose steps can run wild.
+    """
+
+    def __init__(self, fall: Curve, rise: Curve, toward: Array) -> None:
+        self.fall, self.rise, self.toward = fall, rise, toward
+        self.points = {0.0: _Point(0 * toward, 0, 0, 0)}
+
+    def rise_at(self, root: float) -> float:
+        """Where the root of the deviance is this; infinite if it never is."""
+
+        def left(point: _Point) -> float:
+            return (root - point.root) * point.root / max(point.slope, tol.UNDERFLOW)
+
+        for point in self._towards("root", root):
+            if abs(root - point.root) < _NEAR:
+                return point.rise + left(point)
+            if point.root < root and point.rise > _FAR:
+                return np.inf
+            if abs(left(point)) < tol.SETTLED:
+                break  # the function is at the edge of its range
+        return point.rise
+
+    def root_at(self, rise: float) -> float:
+        """The root of the deviance at this rise."""
+        for point in self._towards("rise", rise):
+            if abs(change := (rise - point.rise) * point.slope / max(point.root, tol.UNDERFLOW)) < _NEAR:
+                return point.root + change
+        return point.root
+
+    def _towards(self, name: str, goal: float) -> Iterator[_Point]:
+        """Points that close in on the goal, by secants of logarithms, and by halving where those leave the bracket."""
+        for _ in range(_MOST_STEPS):
+            known = {anchor: getattr(point, name) for anchor, point in self.points.items()}
+            high = min((anchor for anchor in known if known[anchor] > goal), default=np.inf)
+            low = max(anchor for anchor in known if anchor < high)
+            if high < low * (1 + tol.SETTLED):
+                return
+            gaps = [(np.log(anchor), np.log(goal / own)) for anchor, own in known.items() if own > 0]
+            anchor = min(goal, _FIRST) * (1 + 1 / _SPRING)
+            if gaps:
+                (here, gap), *rest = sorted(gaps, key=lambda pair: abs(pair[1]))
+                slope = (rest[0][1] - gap) / (here - rest[0][0]) if rest else 1
+                anchor = np.exp(here + np.clip(gap / max(slope, tol.SETTLED), -1, 1))
+            if not low < anchor < high:
+                anchor = (low + high) / 2 if high < np.inf else low * np.e
+            self.points[anchor] = self._rest(anchor, low)
+            yield self.points[anchor]
+
+    def _rest(self, anchor: float, inner: float) -> _Point:
+        """Under separation the path bends far from its tangent, so the search goes on from the points known."""
+        near, *rest = sorted(self.points, key=lambda known: abs(known - anchor))
+        way = (self.points[near].z - self.points[rest[0]].z) / (near - rest[0]) if rest else self.toward / (1 + 1 / _SPRING)
+        found: dict[bytes, tuple[float, Array, _Point]] = {}
+
+        def energy(z: Array) -> tuple[float, Array]:
+            if z.tobytes() not in found:
+                (fall, by_fall), (rise, by_rise) = self.fall(z), self.rise(z)
+                force = _SPRING * (anchor - rise)
+                value, gradient = fall + force**2 / _SPRING / 2, by_fall - force * by_rise
+                value, gradient = (value, gradient) if np.isfinite(value + gradient.sum()) else (np.inf, 0 * z)
+                found[z.tobytes()] = value, gradient, _Point(z.copy(), rise, np.sqrt(2 * max(fall, 0)), force)
+            return found[z.tobytes()][:2]
+
+        start, safe = self.points[near].z + way * (anchor - near), self.points[inner]
+        if energy(start)[0] > (safe.root**2 + _SPRING * (anchor - safe.rise) ** 2) / 2:
+            start = safe.z
+        inverse = np.eye(len(way)) - np.outer(self.toward, self.toward) / (1 + 1 / _SPRING)
+        optimize.minimize(energy, start, jac=True, method="BFGS", tol=_NEAR, options={"hess_inv0": inverse})
+        return min(found.values(), key=lambda own: own[0])[2]
 
 
 def single_responses(blocks: Blocks) -> Blocks:
@@ -133,7 +209,7 @@ def single_responses(blocks: Blocks) -> Blocks:
 def _loss(
     model: Model, blocks: Blocks, origin: Array, axes: Array, least: float, z: Array
 ) -> tuple[float, Array]:
-    """Minus the penalised log-likelihood at origin + axes z, less its `least`. Very large where it is not valid."""
+    """Minus the penalised log-likelihood at origin + axes z, less its `least`. Infinite where it is not valid."""
     theta = origin + axes @ z
     value, gradient = firth(model.margins, theta, blocks)
     for block in blocks:
@@ -142,20 +218,4 @@ def _loss(
         value, gradient = value + logp @ block.weight, gradient + scores @ block.weight
         if state.mu.min() < 0:
             value = -np.inf
-    return (-value - least, -gradient @ axes) if np.isfinite(value + gradient.sum()) else (_FAR**3, 0 * z)
-
-
-def _least(objective: Curve, limited: Curve, most: float, start: Array) -> tuple[float, Array]:
-    """The minimum of one function where another is at `most` or below, and its place. NaN if it is not found."""
-    latest: dict[bytes, tuple[float, Array]] = {}
-
-    def held(z: Array) -> tuple[float, Array]:
-        if z.tobytes() not in latest:
-            latest[z.tobytes()] = limited(z)
-        return latest[z.tobytes()]
-
-    condition = {"type": "ineq", "fun": lambda z: most - held(z)[0], "jac": lambda z: -held(z)[1]}
-    found = optimize.minimize(
-        objective, start, jac=True, method="SLSQP", constraints=condition, tol=tol.PROFILE_END
-    )
-    return float(found.fun) if found.success else np.nan, found.x
+    return (-value - least, -gradient @ axes) if np.isfinite(value + gradient.sum()) else (np.inf, 0 * z)

@@ -212,10 +212,13 @@ class Covariates:
         blank = ~design.raw(self.frame.iloc[[0] * len(levels)].assign(**{name: levels}))[:, own].any(1)
         return levels[blank.argmax() if blank.sum() == 1 else 0]
 
+    @cached_property
+    def _spellings(self) -> dict[Any, Any]:
+        return {fold(name): name for name in self.frame} | {name: name for name in self.frame}
+
     def names(self, given: Names) -> list[str]:
         """The model's spelling of each covariate given."""
-        known = {fold(name): name for name in self.frame} | {name: name for name in self.frame}
-        found = []
+        known, found = self._spellings, []
         for name in [] if given is None else given if isinstance(given, list | tuple) else [given]:
             if (match := known.get(str(name), known.get(fold(name)))) is None:
                 raise ModelError(
@@ -268,21 +271,22 @@ class Covariates:
         )
         return raw if offset is None else raw | {_OFFSET: offset[:, None]}
 
-    def standardised(self, raw: Raw) -> Raw:
-        """The same on the columns that the coefficients belong to."""
-        return raw | {name: self.study.designs[name].standardise(raw[name]) for name in self.designs}
-
     def block(self, raw: Raw) -> Block:
         """Each row as a cluster of one."""
-        x = self.standardised(raw)
-        return singletons({name: x[name] for name in self.designs}, x.get(_OFFSET))
+        designs = {name: self.study.designs[name].standardise(raw[name]) for name in self.designs}
+        return singletons(designs, raw.get(_OFFSET))
 
     def estimable(self, raw: Raw) -> Array:
         """Whether the fit determines each row's predictors."""
-        result: Array = np.all(
-            [self.study.designs[name].estimable(raw[name]) for name in self.designs], axis=0
-        )
-        return result
+        known = np.ones(len(raw["margins"]), bool)
+        for name in self.aliased:
+            known &= self.study.designs[name].estimable(raw[name])
+        return known
+
+    @property
+    def aliased(self) -> list[str]:
+        """The designs that have aliased columns."""
+        return [name for name in self.designs if self.study.designs[name].aliases.size]
 
     def linked(self, names: Sequence[str]) -> list[set[str]]:
         """`names` in groups, such that no term of the model reads two groups."""
@@ -340,7 +344,8 @@ class Scenarios:
 
     @property
     def _others(self) -> list[str]:
-        return [name for name in self.covariates.frame if name not in {*self.by, *self.at, *self._nested}]
+        fixed = {*self.by, *self.at, *self._nested}
+        return [name for name in self.covariates.frame.columns.tolist() if name not in fixed]
 
     @cached_property
     def row_codes(self) -> Array:
@@ -361,13 +366,13 @@ class Scenarios:
     @property
     def _distinct(self) -> Array:
         """The first of the population's rows for each of `row_codes`."""
-        return np.unique(self.row_codes, return_index=True)[1]
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.row_codes), prepend=-1))
 
     def _crossed_with(self, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Array]]:
         assert self.population
         weight = np.bincount(self.row_codes, self.population.weight)
         cells, grid = self.cells, combinations(self.at)
-        rows, step = _crossed(rows, grid), max(1, _CHUNK // (len(rows) * len(grid)))
+        rows, step = _crossed(rows, grid) if self.at else rows, max(1, _CHUNK // (len(rows) * len(grid)))
         for start in range(0, len(cells), step):
             frame = _crossed(cells.iloc[start : start + step], rows)
             frame, shares = self.covariates.with_nested(frame, equally=False)

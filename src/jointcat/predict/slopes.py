@@ -144,7 +144,7 @@ def _moved(block: Block, moves: Raw, sign: int) -> Block:
 
 def _stays_estimable(covariates: Covariates, raw: Raw, rise: Raw, reads: Reads, step: Array) -> Array:
     """(rows,) after a long step. One of two collinear covariates cannot be moved alone."""
-    if not any(covariates.study.designs[key].aliases.size for key in covariates.designs):
+    if not covariates.aliased:
         return np.ones(len(step), bool)
     step = np.where(step > 0, step, 1)
     return covariates.estimable({key: x + step[:, None] * rise[key] * reads[key] for key, x in raw.items()})
