@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
@@ -71,11 +71,12 @@ class PenalisedProfile:
         best = theta[:size] / stretch
         axes = root(best)
         loss = partial(_loss, model, blocks, best, axes, 0)
-        found = optimize.minimize(loss, np.zeros(axes.shape[1]), jac=True, method="BFGS", tol=tol.IMPRECISE)
-        best = best + axes @ found.x
+        z = np.zeros(axes.shape[1])
+        least, z = _descend(loss, z, loss(z), np.eye(len(z)), tol.ROUNDING)
+        best = best + axes @ z
         axes = root(best)
         moves = np.pad(stretch * axes, ((0, len(theta) - size), (0, 0)))
-        fall = partial(_loss, model, blocks, best, axes, found.fun)
+        fall = partial(_loss, model, blocks, best, axes, least)
         return cls(fall, theta, moves, uncertainty.covariance if own else moves @ moves.T)
 
     def linear(self, row: Array, se: float, df: float, alpha: float) -> list[float]:
@@ -127,6 +128,7 @@ class _Path:
     def __init__(self, fall: Curve, rise: Curve, toward: Array) -> None:
         self.fall, self.rise, self.toward = fall, rise, toward
         self.points = {0.0: _Point(0 * toward, 0, 0, 0)}
+        self.inverse = np.eye(len(toward)) - np.outer(toward, toward) / (1 + 1 / _SPRING)
 
     def rise_at(self, root: float) -> float:
         """Where the root of the deviance is this; infinite if it never is."""
@@ -166,30 +168,53 @@ class _Path:
                 anchor = np.exp(here + np.clip(gap / max(slope, tol.SETTLED), -1, 1))
             if not low < anchor < high:
                 anchor = (low + high) / 2 if high < np.inf else low * np.e
-            self.points[anchor] = self._rest(anchor, low)
+            self.points[anchor] = self._rest(anchor, self.points[low])
             yield self.points[anchor]
 
-    def _rest(self, anchor: float, inner: float) -> _Point:
+    def _rest(self, anchor: float, inner: _Point) -> _Point:
         """Under separation the path bends far from its tangent, so the search goes on from the points known."""
         near, *rest = sorted(self.points, key=lambda known: abs(known - anchor))
-        way = (self.points[near].z - self.points[rest[0]].z) / (near - rest[0]) if rest else self.toward / (1 + 1 / _SPRING)
-        found: dict[bytes, tuple[float, Array, _Point]] = {}
+        z, way = self.points[near].z, self.toward / (1 + 1 / _SPRING)
+        way = (z - self.points[rest[0]].z) / (near - rest[0]) if rest else way
+        found: dict[float, _Point] = {}
 
         def energy(z: Array) -> tuple[float, Array]:
-            if z.tobytes() not in found:
-                (fall, by_fall), (rise, by_rise) = self.fall(z), self.rise(z)
-                force = _SPRING * (anchor - rise)
-                value, gradient = fall + force**2 / _SPRING / 2, by_fall - force * by_rise
-                value, gradient = (value, gradient) if np.isfinite(value + gradient.sum()) else (np.inf, 0 * z)
-                found[z.tobytes()] = value, gradient, _Point(z.copy(), rise, np.sqrt(2 * max(fall, 0)), force)
-            return found[z.tobytes()][:2]
+            (fall, by_fall), (rise, by_rise) = self.fall(z), self.rise(z)
+            force = _SPRING * (anchor - rise)
+            value, gradient = fall + force**2 / _SPRING / 2, by_fall - force * by_rise
+            if not np.isfinite(value + gradient.sum()):
+                return np.inf, 0 * z
+            found[value] = _Point(z, rise, np.sqrt(2 * max(fall, 0)), force)
+            return value, gradient
 
-        start, safe = self.points[near].z + way * (anchor - near), self.points[inner]
-        if energy(start)[0] > (safe.root**2 + _SPRING * (anchor - safe.rise) ** 2) / 2:
-            start = safe.z
-        inverse = np.eye(len(way)) - np.outer(self.toward, self.toward) / (1 + 1 / _SPRING)
-        optimize.minimize(energy, start, jac=True, method="BFGS", tol=_NEAR, options={"hess_inv0": inverse})
-        return min(found.values(), key=lambda own: own[0])[2]
+        start = z + way * (anchor - near)
+        if not (first := energy(start))[0] <= (inner.root**2 + _SPRING * (anchor - inner.rise) ** 2) / 2:
+            start, first = inner.z, energy(inner.z)
+        return found[_descend(energy, start, first, self.inverse, _NEAR**2)[0]]
+
+
+def _descend(function: Curve, z: Array, first: tuple[float, Array], inverse: Array, enough: float) -> tuple[float, Array]:
+    """The least value and its place, by BFGS. It updates the `inverse` Hessian, for the next search to start from.
+
+    SciPy's line search spends some fifty evaluations on finding that only rounding is left.
+    """
+    value, gradient = first
+    for _ in range(10 * _MOST_STEPS):
+        step = -inverse @ gradient
+        while -gradient @ step > enough:
+            lower, slopes = function(z + step)
+            if lower < value + 0.1 * gradient @ step:
+                break
+            step = step / 3
+        else:
+            break
+        change, z, value, gradient = slopes - gradient, z + step, lower, slopes
+        if (bend := change @ step) > 0:
+            inverse -= np.outer(step, change @ inverse) / bend
+            inverse += np.outer(step - inverse @ change, step) / bend
+        else:
+            inverse *= 2
+    return value, z
 
 
 def single_responses(blocks: Blocks) -> Blocks:
