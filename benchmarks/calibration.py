@@ -49,6 +49,7 @@ GRID = {
     "4 treated PSUs of 40": ((40,), ("gee", "survey gee"), None, None),
     **{name: ((50,), ("gaussian", "gee"), None, None) for name in PLAIN if "crossed" in name},
     **{name: ((240,), ("gaussian", "gee"), None, None) for name in PLAIN if "Rare exposure" in name},
+    "Rare exposure, nominal": ((240,), ("gee",), None, None),
 }
 GEE_OPTIONS = {
     "gee": {},
@@ -78,6 +79,20 @@ def interval(fit, term):
     return fit.conf_int().loc[term]
 
 
+def covered_risks(fit, risks):
+    """Whether the intervals of the risk ratio, the difference and the treated's risk cover, at each level shown."""
+    tables = {
+        "ratio": (fit.risk_ratios("treated"), risks[1] / risks[0]),
+        "difference": (fit.risk_differences("treated"), risks[1] - risks[0]),
+        "risk": (fit.marginal_probabilities("treated", at={"treated": 1}), risks[1]),
+    }
+    return {
+        f"{name} of {row.level}": row.lower <= true[row.level] <= row.upper
+        for name, (table, true) in tables.items()
+        for row in table.itertuples()
+    }
+
+
 def doubted(result, term):
     """Whether `analyze` calls the coefficient's term unsettled, or a fit marks its tables."""
     if isinstance(result, jc.Analysis):
@@ -101,6 +116,8 @@ def one_study(name, size, methods, rng):
         if np.isfinite(upper - lower):
             covered, marked = lower <= truth.effect <= upper, doubted(result, truth.term)
             results[method] |= {"covered": covered, "marked": marked, "wrong": not (covered or marked)}
+        if truth.risks is not None:
+            results[method] |= covered_risks(fit, truth.risks)
         if size == LARGE and method == GRID[name][3]:
             own, check = (
                 fit.with_covariance("model").conf_int().loc[truth.term],
@@ -145,7 +162,10 @@ def main():
                     covered.mean() < FLOOR and marked.mean() <= MOST_UNSETTLED
                 )
                 lacking = args.replicates - covered.count()
-                cells[method].append(text + f" ({lacking})" * bool(lacking))
+                text += f" ({lacking})" * bool(lacking)
+                if TRUTHS[name].risks is not None:
+                    text += "".join(f"; {key} {100 * share:.1f}" for key, share in results.mean().items())
+                cells[method].append(text)
                 large += [covered.mean()] * (size == LARGE and method in USUAL and name in PLAIN)
                 if "width" in results:
                     alarms = ", ".join(

@@ -22,6 +22,8 @@ class Truth:
     term: str = "treated"
     options: dict = field(default_factory=lambda: VISITS)
     effect: float = EFFECT
+    risks: np.ndarray | None = None
+    """(2, levels) those of the untreated and the treated, where their intervals are to be checked too."""
 
 
 def trial(n, visits):
@@ -80,7 +82,11 @@ def rare_exposure(effect, cuts=(-0.5,), both=True, **options):
         data["treated"] = ((data["id"] % 20 == 0) & (both | (data["visit"] == 0))).astype(int)
         return graded(data, effect * data["treated"], [(2.0, shared(data["id"], rng))], rng, cuts)
 
-    return Truth(draw, "y ~ treated", options=VISITS | {"penalty": "firth"} | options, effect=effect)
+    risks = np.diff(special.expit(np.r_[-np.inf, cuts, np.inf] - np.array([[0], [effect]])))
+    term, options = "treated", VISITS | {"penalty": "firth"} | options
+    if options.get("margins") == "nominal":
+        term, effect = f"{len(cuts)}:treated", np.diff(np.log(risks[:, -1] / risks[:, 0]))[0]
+    return Truth(draw, "y ~ treated", term, options, effect, risks)
 
 
 def with_dropout(truth):
@@ -194,6 +200,7 @@ TRUTHS = {
     "Rare exposure in one eye": rare_exposure(2.0, both=False),
     "Rare exposure, no effect": rare_exposure(0.0, (-1.5,)),
     "Rare exposure, ordinal": rare_exposure(2.5, (-1.5, -0.5)),
+    "Rare exposure, nominal": rare_exposure(2.5, (-1.5, -0.5), margins="nominal"),
     "Gaussian": GAUSSIAN,
     "Odds-ratio chain": PLACKETT,
     "Random trends": Truth(random_trends, "y ~ treated * visit", "treated:visit"),

@@ -193,7 +193,9 @@ class _Path:
         return found[_descend(energy, start, first, self.inverse, _NEAR**2)[0]]
 
 
-def _descend(function: Curve, z: Array, first: tuple[float, Array], inverse: Array, enough: float) -> tuple[float, Array]:
+def _descend(
+    function: Curve, z: Array, first: tuple[float, Array], inverse: Array, enough: float
+) -> tuple[float, Array]:
     """The least value and its place, by BFGS. It updates the `inverse` Hessian, for the next search to start from.
 
     SciPy's line search spends some fifty evaluations on finding that only rounding is left.
