@@ -13,7 +13,7 @@ from jointcat.data.rows import response_values
 from jointcat.data.subsets import origins
 from jointcat.data.trials import split_trials, whole_numbers
 from jointcat.inference.record import Record
-from jointcat.predict.forecast import clock, forecastable, histories, links_responses
+from jointcat.predict.forecast import clock, forecastable, histories, in_one_pass, links_responses
 from jointcat.predict.rows import predict
 
 ResidualKind = Literal["quantile", "marginal"]
@@ -54,8 +54,7 @@ def brackets(fit: Record, kind: str, rng: np.random.Generator) -> Brackets:
     p = predict(fit, None, False, quiet=True)[list(study.levels.values)].to_numpy()[rows].T
     if not study.spec.trials:
         y = study.levels.codes(response_values(study.given, study.spec), strict=False)
-        side = np.sign(np.arange(len(p))[:, None] - y[rows])
-        return Brackets(rows, np.stack([(p * (side == own)).sum(0) for own in (-1, 0, 1)]))
+        return Brackets(rows, _around(p, y[rows]))
     from scipy import stats  # slow to import
 
     events, trials = (
@@ -77,17 +76,30 @@ def _sequential(fit: Record, fitted: Array, rng: np.random.Generator) -> Bracket
     if study.needs.chain and not used.all():
         # Rows without a response hold the covariates of a chain's gaps.
         rows = np.union1d(rows, forecastable(study, whole, y))
-    frame = whole.take(rows)
-    table = study.arrange(frame, y=np.where(used, y, -1)[rows], collapse=False)
+    frame, y, used = whole.take(rows), np.where(used, y, -1)[rows], used[rows]
     # Ties are broken at random: the order of the rows may follow the responses, as in sorted data.
     order = np.lexsort((rng.random(len(rows)), clock(study, frame)))
     when = np.empty(len(rows))
     when[order] = np.arange(len(rows))
+    p = in_one_pass(fit, frame, y, when)
+    mass = _by_history(fit, frame, y, when) if p is None else _around(p, y)
+    return Brackets(origin[rows[used]], mass[:, used].clip(0, 1))
+
+
+def _around(p: Array, y: Array) -> Array:
+    """(3, rows) the probabilities below, at and above each response."""
+    side = np.sign(np.arange(len(p))[:, None] - y)
+    return np.stack([(p * (side == own)).sum(0) for own in (-1, 0, 1)])
+
+
+def _by_history(fit: Record, frame: pd.DataFrame, y: Array, when: Array) -> Array:
+    """The same from joint probabilities, given the responses with a smaller `when`."""
+    table = fit.study.arrange(frame, y=y, collapse=False)
     # A pairwise likelihood describes pairs, and its larger sets would need simulation.
     pairwise, level = fit.model.kernel.composite, np.arange(fit.model.shape.f)[:, None]
-    mass, so_far = np.zeros((3, len(rows))), np.zeros(len(table.clusters.member))
-    for history in histories(fit, table, when, used[rows], last_only=pairwise):
-        own, cluster = y[rows[history.row]], table.cluster[history.row]
+    mass, so_far = np.zeros((3, len(y))), np.zeros(len(table.clusters.member))
+    for history in histories(fit, table, when, y >= 0, last_only=pairwise):
+        own, cluster = y[history.row], table.cluster[history.row]
         if pairwise:
             so_far[cluster] = history.log_probabilities(fit, (level >= 0)[None])[0]
         # The probability of the responses so far is known from the last step, so two levels take one pass.
@@ -96,4 +108,4 @@ def _sequential(fit: Record, fitted: Array, rng: np.random.Generator) -> Bracket
         p, so_far[cluster] = np.exp(logs - so_far[cluster]), logs[0]
         below = (own > 0) * (p[1] if len(level) > 2 else 1 - p[0])
         mass[:, history.row] = below, p[0], (own < len(level) - 1) * (1 - p[0] - below)
-    return Brackets(origin[rows[used[rows]]], mass[:, used[rows]].clip(0, 1))
+    return mass

@@ -18,7 +18,8 @@ from jointcat.data.study import Study, Table
 from jointcat.data.times import times
 from jointcat.errors import LimitError, ModelError, Notice, listing, warn
 from jointcat.inference.record import Record
-from jointcat.predict.clusters import invalid_clusters
+from jointcat.model.kernels.filtering import SharedEffects, filtered
+from jointcat.predict.clusters import fault, invalid_clusters
 from jointcat.predict.joint import MAX_CONDITIONAL, by_declared_level, predictable
 from jointcat.predict.rows import predict
 
@@ -36,8 +37,10 @@ def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = Fals
     y = study.levels.codes(response_values(frame, study.spec), strict=new is not None and not quiet)
     p = np.full((len(frame), fit.model.shape.f), np.nan)
     rows = forecastable(study, frame, y)
-    if len(rows):
-        own = frame.take(rows)
+    own = frame.take(rows)
+    if len(rows) and (found := in_one_pass(fit, own, y[rows], clock(study, own))) is not None:
+        p[rows] = found.T
+    elif len(rows):
         table = study.arrange(own, y=y[rows], collapse=False)
         valid = ~invalid_clusters(fit, table)[table.cluster[: len(rows)]]
         levels = np.eye(p.shape[1], dtype=bool)[..., None]
@@ -56,14 +59,22 @@ def forecast_probabilities(fit: Record, new: Frame | None, *, quiet: bool = Fals
 
 def links_responses(fit: Record) -> bool:
     """Whether a cluster's responses say something of each other, in a joint distribution that can be computed."""
-    if not fit.model.association.linked:
-        return False
-    block = fit.study.blocks[0].take(np.zeros(1, int))
-    try:
-        fit.model.at(fit.theta, block).log_probability(block.evidence(fit.model.shape.f))
-    except ModelError:
-        return False  # as where crossed effects tie the clusters to each other
-    return True
+    kernel = fit.model.kernel
+    return fit.model.association.linked and not (isinstance(kernel, SharedEffects) and kernel.ties_clusters)
+
+
+def in_one_pass(fit: Record, frame: pd.DataFrame, y: Array, when: Array) -> Array | None:
+    """(f, rows) each predictable row given the responses with a smaller `when`; None if the kernel has no such way."""
+    study, model, kernel = fit.study, fit.model, fit.model.kernel
+    if not isinstance(kernel, SharedEffects):
+        return None
+    block = study.rows(frame, list(study.designs))[0]
+    state = model.at(fit.theta, block)
+    eta = model.margins.predictors(fit.theta[: model.margins.size, None], block)[:, 0]
+    cluster = cluster_codes(frame, study.spec.cluster, np.ones(len(frame), bool), limited=False)
+    rows = kernel.shifted(model.margins, eta, state.values, block, cluster, frame)
+    p, invalid = filtered(rows, y, when), fault(state)
+    return np.where(np.isin(cluster, cluster[invalid.broken]), np.nan, p) if invalid else p
 
 
 def require_forecasts(fit: Record) -> None:
@@ -75,8 +86,8 @@ def require_forecasts(fit: Record) -> None:
         )
     if fit.model.association.linked and not links_responses(fit):
         raise ModelError(
-            "A forecast from earlier responses needs the joint distribution of a cluster, which this fit does not "
-            "give. Use fit() with association='gaussian'."
+            "A forecast from earlier responses needs the joint distribution of a cluster, and crossed factors tie the "
+            "clusters to each other. Keep one factor, or nested ones."
         )
     if study.spec.trials:
         raise ModelError(
@@ -85,7 +96,7 @@ def require_forecasts(fit: Record) -> None:
     if not (study.spec.time or (study.units and study.units.ordered)):
         raise ModelError(
             "A forecast needs to know which responses came first: fit with time=, or with a unit= whose values "
-            "have an order. To predict a unit from its fellows, use conditional_probabilities()."
+            "have an order. To predict a unit from its fellows, use the conditional_probabilities() of fit()."
         )
 
 

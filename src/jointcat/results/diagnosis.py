@@ -1,4 +1,4 @@
-"""The part of a regression's result that sets it against its rows: residuals, influence and validation."""
+"""The part of a regression's result that sets it against its rows: residuals, influence, forecasts and validation."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Seed, seeded
+from jointcat.data.frames import Frame
 from jointcat.diagnostics.cross_validation import cross_validate
 from jointcat.diagnostics.influence import influence
 from jointcat.diagnostics.residuals import ResidualKind, residuals
 from jointcat.errors import ModelError, warn
 from jointcat.inference.record import Record
+from jointcat.predict.forecast import forecast_probabilities
 from jointcat.results import diagnosis_plots
 from jointcat.results.coefficients import Coefficients
 from jointcat.results.validation import Validation
@@ -38,8 +40,8 @@ class Diagnosis(Coefficients):
         ----------
         kind : {"quantile", "marginal"}
             "quantile" places each response in its distribution given the cluster's earlier ones, so the residuals
-            are independent too. "marginal" uses the covariates alone, as both do under GEE and in a
-            mixed model.
+            are independent too. "marginal" uses the covariates alone, as both do under GEE and with
+            crossed random effects.
         rng : int or numpy.random.Generator, optional
             The seed.
 
@@ -121,6 +123,34 @@ class Diagnosis(Coefficients):
             The axes drawn on.
         """
         return diagnosis_plots.cluster_influence(self._single, term, ax)
+
+    def forecast_probabilities(self, new: Frame | None = None) -> pd.DataFrame:
+        """Predict each row from its cluster's earlier responses only.
+
+        Responses at the same time, such as the fellow eye's, are not used. It takes a likelihood fit with `time`,
+        or with units in order.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Clusters with their covariates and the responses seen, leaving the others missing; by default the
+            data.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The probability of each level (columns), with the index of `new`. NaN where the fit cannot predict.
+
+        Examples
+        --------
+        >>> import jointcat as jc
+        >>> wheeze = jc.datasets.load("wheeze")
+        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
+        >>> child = wheeze.head(4).assign(wheeze=[1, 1, None, None])
+        >>> fit.forecast_probabilities(child)[1].round(2).tolist()
+        [0.16, 0.43, 0.56, 0.53]
+        """
+        return forecast_probabilities(self._single, new)
 
     def validate(self, folds: int = 10, given: Literal["past"] | None = None, rng: Seed = 0) -> Validation:
         """Cross-validate the predictions, with whole clusters in each fold.

@@ -5,6 +5,7 @@ from itertools import combinations, pairwise
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from jointcat.arrays import Array
 from jointcat.data import keys
@@ -14,6 +15,8 @@ from jointcat.data.specification import Needs
 from jointcat.data.study import Study, Table
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.model.kernel import Density, Kernel, Values, pick
+from jointcat.model.kernels.filtering import SharedEffects, Shifted
+from jointcat.model.links import LINKS
 from jointcat.model.margins import Margins
 from jointcat.model.shape import Shape
 from jointcat.model.structure import Association, Slot, Structure
@@ -206,7 +209,7 @@ class RandomEffects(Structure):
         return len(self.columns) - sum(held)
 
     def kernel(self, shape: Shape, inner: Kernel | None) -> Kernel:
-        return _Unlisted()
+        return _Unlisted(self)
 
     def explain(self, slot: str, tag: str, value: float, shape: Shape) -> str:
         if slot == "correlation":
@@ -265,8 +268,33 @@ def _columns(study: Study, terms: str, factor: str) -> list[tuple[str, tuple[flo
     return [(design.all_names[j], tuple(loadings[list(design.kept).index(j)].tolist())) for j in own]
 
 
-class _Unlisted(Kernel):
+@dataclass(frozen=True)
+class _Unlisted(SharedEffects):
     """Levels of a factor tie rows across clusters, so the likelihood is that of `estimate.mixed`."""
+
+    structure: RandomEffects
+
+    @property
+    def ties_clusters(self) -> bool:
+        inside = sorted(len(others) for _, _, others in self.structure.sizes)
+        return inside != list(range(len(self.structure.factors))) or bool(self.structure.known)
+
+    def shifted(
+        self, margins: Margins, eta: Array, values: Values, block: Block, cluster: Array, frame: pd.DataFrame
+    ) -> Shifted:
+        structure, factors = self.structure, []
+        covariance = structure.covariance(np.concatenate([own.ravel() for own in values.values()]))
+        moves, names = margins.sign * structure.shifting(block)[:, :, 0], list[str]()
+        for i in np.argsort([-len(others) for _, _, others in structure.sizes]):
+            own = [e for e, effect in enumerate(structure.effects) if effect.factor == i]
+            variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
+            loads = np.einsum("sen,ed->sdn", moves[:, own], axes * np.sqrt(variances.clip(0)))
+            # Along these axes the rows' information has no cross terms, so a grid needs the fewest nodes.
+            turn = np.linalg.eigh(np.einsum("sdn,sen->de", loads, loads))[1]
+            names = list(dict.fromkeys([*names, *structure.factors[i]]))
+            group = keys.cluster_codes(frame, names, np.ones(len(frame), bool), limited=False)
+            factors.append((group, turn.T @ loads))
+        return Shifted(eta, lambda shifted: margins.probabilities(shifted)[0], LINKS[margins.link], factors)
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         raise ModelError(
