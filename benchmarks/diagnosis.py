@@ -54,18 +54,18 @@ def speed():
             "within",
             round(seconds(lambda d=data: jc.within("y ~ x + visit", d, cluster="id"))[0], 3),
         )
-    for size in (10, 28):
+    for size in (4, 10, 28):
         data = study(np.random.default_rng(1), 2000, size)
-        once, fit = seconds(
-            lambda d=data: jc.fit("y ~ arm + x", d, cluster="id", unit="visit", association="gaussian")
-        )
-        print(
-            2000,
-            "gaussian, clusters of",
-            size,
-            f"{once:.3f}; residuals",
-            round(seconds(fit.residuals)[0] / once, 2),
-        )
+        for name, fitter in {
+            "gaussian": lambda d=data: jc.fit(
+                "y ~ arm + x", d, cluster="id", unit="visit", association="gaussian"
+            ),
+            "mixed": lambda d=data: jc.mixed("y ~ arm + x + (1 | id)", d),
+        }.items():
+            once, fit = seconds(fitter)
+            print(
+                f"2000 {name}, clusters of {size}: {once:.3f}; residuals {seconds(fit.residuals)[0] / once:.2f}"
+            )
 
 
 def alarms(studies=150):

@@ -308,8 +308,8 @@ def test_an_inner_factor_is_the_same_under_either_name():
 def test_residuals_influence_and_validation(terms):
     data = items().assign(half=lambda d: d["b"] // 4)
     fit = jc.mixed(f"y ~ x + {terms}", data)
-    zero, z = fit.predict()[0], fit.residuals()
-    assert ((special.ndtr(z) > zero) == data["y"]).all() and z.equals(fit.residuals("marginal"))
+    zero, z = fit.predict()[0], fit.residuals("marginal")
+    assert ((special.ndtr(z) > zero) == data["y"]).all() and z.equals(fit.residuals()) == ("+" in terms)
     steps = fit.influence()
     worst = steps["cooks_distance"].idxmax()
     moved = (fit.params - fit.refit(data[data["a"] != worst]).params)[:2]

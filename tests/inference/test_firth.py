@@ -98,6 +98,8 @@ def test_a_saved_fit_keeps_its_profile_intervals(eyes, tmp_path):
     loaded = jc.load(tmp_path / "fit.json")
     assert_allclose(loaded.conf_int(0.1), fit.conf_int(0.1))
     assert str(jc.table(loaded)) == str(jc.table(fit))
+    with pytest.raises(jc.DataError, match="refit"):
+        loaded.risk_ratios("me", over="balanced")
 
 
 def test_complete_separation_has_the_intervals_of_brute_force():
@@ -122,6 +124,71 @@ def test_the_profile_keeps_to_the_constraints(eyes):
     options = {"cluster": "id", "association": "I", "penalty": "firth", "covariance": "model"}
     fit = jc.fit("any ~ me + prot + gh", eyes, constraints=["me = prot"], **options)
     assert_allclose(fit.conf_int().loc[["me", "prot"]], fit.profile_intervals(["me", "prot"]), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("method", "compare", "null"), [("risk_ratios", np.divide, 1), ("risk_differences", np.subtract, 0)]
+)
+def test_contrasts_of_risks_have_the_profile_of_their_own_parameter(method, compare, null):
+    counts = np.array([[30, 20], [0, 7]])
+    options = {"cluster": "id", "association": "I", "penalty": "firth", "covariance": "model"}
+    fit = jc.fit("y ~ x", table(counts), **options)
+
+    def fall(p, row):
+        """In a saturated model the penalty adds a half to each cell."""
+        cells = counts[row] + 0.5
+        return 2 * (cells @ np.log(cells / cells.sum() / [1 - p, p]))
+
+    def deviance(value):
+        def held(p):
+            return fall(p, 1) + fall(compare(p, value), 0)
+
+        bounds = (0, min(value, 1)) if null else (max(value, 0), min(1 + value, 1))
+        return optimize.minimize_scalar(held, bounds=bounds, options={"xatol": 1e-9}).fun
+
+    row = getattr(fit, method)("x").iloc[0]
+    assert_allclose([deviance(row["lower"]), deviance(row["upper"])], 3.8415, atol=2e-3)
+    assert row["p_value"] == pytest.approx(stats.chi2.sf(deviance(null), 1), rel=1e-3)
+    risk = fit.marginal_probabilities("x").iloc[1]
+    assert_allclose([fall(risk["lower"], 1), fall(risk["upper"], 1)], 3.8415, atol=2e-3)
+
+
+def test_effects_with_clusters_agree_with_their_tests_and_with_the_odds_ratio(eyes):
+    fit = jc.gee("any ~ diab + me", eyes, cluster="id", penalty="firth")
+    columns = ["lower", "upper", "p_value"]
+    odds = fit.contrasts("me", measure="odds-ratio", over="balanced")
+    assert_allclose(
+        odds[columns].iloc[0],
+        fit.odds_ratios().join(fit.pvalues.rename("p_value")).loc["me", columns],
+        rtol=1e-3,
+    )
+    assert fit.risk_ratios("me", alpha=fit.risk_ratios("me")["p_value"][0])["lower"][0] == pytest.approx(
+        1, abs=1e-4
+    )
+    slope, difference = (row for _, row in fit.marginal_effects().iterrows())
+    assert_allclose(difference[columns].astype(float), fit.risk_differences("me")[columns].iloc[0])
+    assert_allclose(
+        slope[columns[:2]].astype(float),
+        slope["estimate"] + 1.96 * slope["std_error"] * np.array([-1, 1]),
+        rtol=0.03,
+    )
+    assert fit.marginal_probabilities("me", over="data")["upper"].max() < 1
+
+
+@pytest.mark.filterwarnings("ignore::jointcat.JointcatWarning")
+def test_an_effect_through_the_susceptible_share_keeps_its_wald_test(eyes):
+    fit = jc.fit("any ~ diab", eyes, cluster="id", association=jc.Necessary("gh"), penalty="firth")
+    row = fit.marginal_effects("gh").iloc[0]
+    assert row["statistic"] == pytest.approx(row["estimate"] / row["std_error"])
+
+
+def test_a_limit_that_rounding_would_decide_is_infinite():
+    """Two exposed clusters leave one degree of freedom, and a cut-off that the deviance reaches near e^-160."""
+    rows = table([[20, 20], [8, 0]]).assign(
+        id=lambda d: d["id"] // 4, y=lambda d: np.r_[np.arange(40) % 2, [0] * 8]
+    )
+    ratio = jc.gee("y ~ x", rows, cluster="id", penalty="firth").odds_ratios().loc["x"]
+    assert ratio["lower"] == 0 and 1 < ratio["upper"] < np.inf
 
 
 def test_the_bootstrap_is_refused():

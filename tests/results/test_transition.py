@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import jointcat as jc
 from jointcat.cli import jointcat
+from jointcat.inference.profile import profile_intervals
 from tests.support.states import FORMULA, KEYS, carried_forward, paths, short_trial
 
 SHORT = "state ~ treated + x + day"
@@ -209,7 +210,7 @@ def test_a_marginal_fit_draws_nothing_where_a_level_is_absorbing(ward):
             draw()
 
 
-def test_the_penalty_is_that_of_the_steps_as_rows_and_is_refused_after_missed_visits(short):
+def test_the_penalty_is_that_of_the_steps_as_rows_and_its_profile_sums_over_missed_visits(short):
     data = short[0].assign(rare=lambda d: 1 * (d.groupby("patient")["state"].transform("max") == 0))
     formula, options = "state ~ treated + rare", {"penalty": "firth", "cluster": "patient"}
     whole = data[data["day"] == data.groupby("patient").cumcount()]
@@ -219,7 +220,8 @@ def test_the_penalty_is_that_of_the_steps_as_rows_and_is_refused_after_missed_vi
     assert_allclose([found.params, found.bse], [by_hand.params, by_hand.bse], rtol=1e-3)
     assert -10 < found.params["rare"] < 0
 
-    with pytest.raises(jc.ModelError, match="with missed visits"):
-        jc.transition(formula, data, absorbing=2, unit="day", **options)
-    notices = jc.transition(formula, data, absorbing=2, **KEYS).notices
-    assert ["firth" in notice for notice in notices if notice.kind == "separation"] == [False]
+    fit = jc.transition(formula, data, absorbing=2, unit="day", covariance="model", **options)
+    assert fit.converged and -10 < fit.params["rare"] < 0
+    record = fit._record
+    assert "missed-visits" in record.model.association.code
+    assert_allclose(fit.conf_int().loc["rare"], profile_intervals(record, "rare", 0.05).iloc[0], atol=2e-3)

@@ -258,10 +258,6 @@ class MixedRecord(LikelihoodRecord):
         return Method("Mixed model", phrase + ",", errors=errors)
 
     @property
-    def stretch(self) -> float:
-        return _stretch(self.model, self.estimate)
-
-    @property
     def influence(self) -> Array:
         result: Array = self.to_theta @ super().influence
         return result
@@ -281,7 +277,7 @@ class MixedRecord(LikelihoodRecord):
             return None
         without = self.model.using(Association())
         smaller = maximise(
-            without, self.study.blocks, Space.of(without), self.estimate.theta[:-1] / self.stretch
+            without, self.study.blocks, Space.of(without), _marginal(self.model, self.estimate)[:-1]
         )
         root = np.sqrt(max(2 * (self.estimate.llf - smaller.llf), 0)) * (self.theta[-1] > 0)
         return float(root), float(special.ndtr(-root)) if root else 1.0
@@ -314,10 +310,11 @@ def _require_finite(problem: Problem, structure: RandomEffects, point: Point, ga
         )
 
 
-def _stretch(model: Model, estimate: Estimate) -> float:
-    """About how many times those of the population the coefficients are (Zeger, Liang and Albert 1988)."""
+def _marginal(model: Model, estimate: Estimate) -> Array:
+    """About the coefficients of the population (Zeger, Liang and Albert 1988)."""
     variance = (estimate.theta[model.margins.size :] ** 2).sum()
-    return float(np.sqrt(1 + variance / LINKS[model.margins.link].variance))
+    result: Array = estimate.theta / np.sqrt(1 + variance / LINKS[model.margins.link].variance)
+    return result
 
 
 def _uncertainty(
@@ -325,7 +322,7 @@ def _uncertainty(
 ) -> Uncertainty:
     """By theta."""
     crossed = bool(likelihood.problem.outer) and covariance != "model"
-    working = replace(estimate, theta=estimate.theta / _stretch(model, estimate))
+    working = replace(estimate, theta=_marginal(model, estimate))
     own = likelihood_uncertainty(study, model, working, "model" if crossed else covariance)
     if crossed:
         own = crossed_uncertainty(own, Linearised(likelihood, estimate.theta))

@@ -27,7 +27,11 @@ _FAR = 1e4
 """In standard errors, as good as infinite."""
 _NEAR = 3e-3
 """In standard errors. One linear step from this near leaves about its square."""
-_SPRING, _FIRST, _MOST_STEPS = 4.0, 4.0, 40
+_SPRING = 4.0
+"""Its stiffness, against the likelihood's at the top. Any gives the same profile."""
+_FIRST = 4.0
+"""In standard errors, the furthest that a path's first point is."""
+_MOST_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -47,20 +51,8 @@ class PenalisedProfile:
 
     @classmethod
     @one_blas_thread()
-    def of(
-        cls,
-        model: Model,
-        blocks: Blocks,
-        theta: Array,
-        uncertainty: Uncertainty,
-        *,
-        own: bool,
-        stretch: float = 1,
-    ) -> Self:
-        """Of a `model` with no association parameter, which may be a fit's `own` and trusted.
-
-        The fit's coefficients are `stretch` times the model's, as those of a mixed model are.
-        """
+    def of(cls, model: Model, blocks: Blocks, theta: Array, uncertainty: Uncertainty, *, own: bool) -> Self:
+        """Of a `model` with no association parameter, which may be a fit's `own` and trusted."""
         size = model.size
         basis = linalg.orth(uncertainty.free[:size], tol.NEGLIGIBLE)
 
@@ -68,14 +60,14 @@ class PenalisedProfile:
             sizes, axes = np.linalg.eigh(basis.T @ independent_information(model.margins, at, blocks) @ basis)
             return np.asarray(basis @ axes / np.sqrt(sizes))
 
-        best = theta[:size] / stretch
+        best = theta[:size]
         axes = root(best)
         loss = partial(_loss, model, blocks, best, axes, 0)
         z = np.zeros(axes.shape[1])
         least, z = _descend(loss, z, loss(z), np.eye(len(z)), tol.ROUNDING)
         best = best + axes @ z
         axes = root(best)
-        moves = np.pad(stretch * axes, ((0, len(theta) - size), (0, 0)))
+        moves = np.pad(axes, ((0, len(theta) - size), (0, 0)))
         fall = partial(_loss, model, blocks, best, axes, least)
         return cls(fall, theta, moves, uncertainty.covariance if own else moves @ moves.T)
 
@@ -83,7 +75,7 @@ class PenalisedProfile:
         """The `limits` of row @ theta, against 0."""
         key = (alpha, *np.round([*row / se, np.log(se), df], 9))
         if key not in self.known:
-            self.known[key] = self.limits(lambda theta: (row @ theta, row), se, df, alpha, 0)
+            self.known[key] = self.limits(lambda theta: (float(row @ theta), row), se, df, alpha, 0)
         return self.known[key]
 
     @one_blas_thread()
@@ -141,7 +133,7 @@ class _Path:
                 return point.rise + left(point)
             if point.root < root and point.rise > _FAR:
                 return np.inf
-            if abs(left(point)) < tol.SETTLED:
+            if abs(root - point.root) * root < tol.SETTLED * point.slope:
                 break  # the function is at the edge of its range
         return point.rise
 
@@ -159,6 +151,7 @@ class _Path:
             high = min((anchor for anchor in known if known[anchor] > goal), default=np.inf)
             low = max(anchor for anchor in known if anchor < high)
             if high < low * (1 + tol.SETTLED):
+                yield self.points[low]
                 return
             gaps = [(np.log(anchor), np.log(goal / own)) for anchor, own in known.items() if own > 0]
             anchor = min(goal, _FIRST) * (1 + 1 / _SPRING)
@@ -167,7 +160,7 @@ class _Path:
                 slope = (rest[0][1] - gap) / (here - rest[0][0]) if rest else 1
                 anchor = np.exp(here + np.clip(gap / max(slope, tol.SETTLED), -1, 1))
             if not low < anchor < high:
-                anchor = (low + high) / 2 if high < np.inf else low * np.e
+                anchor = (low + high) / 2 if high < np.inf else 3 * low
             self.points[anchor] = self._rest(anchor, self.points[low])
             yield self.points[anchor]
 

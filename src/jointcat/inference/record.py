@@ -191,12 +191,7 @@ class Record:
             and not self.model.association.linked
         )
         model = self.model.using(Association())
-        return PenalisedProfile.of(model, blocks, self.theta, self.uncertainty, own=own, stretch=self.stretch)
-
-    @property
-    def stretch(self) -> float:
-        """About how many times those of the population its coefficients are."""
-        return 1
+        return PenalisedProfile.of(model, blocks, self.theta, self.uncertainty, own=own)
 
     @property
     def no_association(self) -> tuple[float, float] | None:

@@ -15,6 +15,7 @@ from jointcat.data.clusters import Block
 from jointcat.errors import ModelError, listing
 from jointcat.inference.penalised import Curve
 from jointcat.inference.record import Record
+from jointcat.model.structures.random_effects import DESIGN as RANDOM
 from jointcat.predict.population import SampledRows
 from jointcat.predict.scenarios import Scenarios
 
@@ -84,6 +85,14 @@ class Outcome:
     def varies(self) -> Array:
         """(events,) false where a level that never occurs holds the probability at 0 or 1."""
         return np.asarray(self.members.any(1) & ~self.members.all(1))
+
+    @property
+    def profiled(self) -> bool:
+        """Whether the fit's profile serves. It moves only the regression, so every effect must pass through that."""
+        model, designs = self.fit.model, self.fit.study.designs
+        slopes = designs[RANDOM].variables if RANDOM in designs else ()
+        direct = model.conditional == self.susceptible and set(slopes) <= set(designs["margins"].variables)
+        return self.fit.profiled and (direct or self.own_equation)
 
     def probabilities(self, scenarios: Scenarios) -> Estimates:
         """Each event's mean probability. One that separation drives to 0 or 1 has a value but no root."""

@@ -110,10 +110,10 @@ def probability_table(outcome: Outcome, by: Sequence[str], at: At, over: Over, a
     se = table["std_error"].where(np.resize(outcome.varies, len(table))).to_numpy()
     p, df = table["estimate"].to_numpy(), table["df"].to_numpy()
     ends = interval(p, se, "logit", alpha, df)
-    if outcome.fit.profiled:
+    if outcome.profiled:
         profile, cells = outcome.fit.profile, cells_of(scenarios(outcome.fit))
         for i in np.flatnonzero(se > 0):
-            cell, event = divmod(i, len(outcome.labels))
+            cell, event = divmod(int(i), len(outcome.labels))
             curve = outcome.curve([(1, cells[cell])], event, "logit")
             ends[i] = special.expit(
                 profile.limits(curve, se[i] / (p[i] * (1 - p[i])), df[i], alpha, None)[:2]
@@ -289,7 +289,7 @@ def _compared(
     # What is left of a difference that the model holds at 0 is rounding, and no evidence.
     root[np.linalg.norm(root, axis=-1) <= tol.IMPRECISE * (own[:, first] + own[:, second])] = 0
     sign = "-" if measure == "difference" else "/"
-    blocks = cells_of(scenarios) if outcome.fit.profiled else []
+    blocks = cells_of(scenarios) if outcome.profiled else []
 
     def curve(group: int, pair: int, event: int) -> Curve:
         a, b = group * len(cells) + pairs[pair]
@@ -331,7 +331,7 @@ def _long(
             "std_error": np.linalg.norm(root[at], axis=-1),
         }
     )
-    if outcome.fit.profiled:
+    if outcome.profiled:
         table["curve"] = pd.Series(list(map(curve, *at)), dtype=object)
     return Differences(table, root[at])
 
@@ -367,7 +367,7 @@ def _limits(fit: Record, table: pd.DataFrame, alpha: Array, null: float | None) 
     found = np.column_stack(
         [estimate - half, estimate + half, (estimate - (null or 0)) / np.where(se > 0, se, np.nan)]
     )
-    for i in np.flatnonzero(se > 0) if fit.profiled else ():
+    for i in np.flatnonzero(se > 0) if "curve" in table else ():
         found[i] = fit.profile.limits(table["curve"].iloc[i], se[i], df[i], alpha[i], null)
     return found
 
@@ -375,7 +375,7 @@ def _limits(fit: Record, table: pd.DataFrame, alpha: Array, null: float | None) 
 def _adjusted(
     table: pd.DataFrame, root: Array, family: Array, how: Comparison, alpha: float
 ) -> tuple[Array, Array]:
-    """Adjusted p-values, and the levels at which each family's intervals hold at once. A row without a test is in none."""
+    """Adjusted p-values, and the levels that make intervals hold for a family. A row without a test is in none."""
     p, df = table["p_value"].to_numpy(), table["df"].to_numpy()
     found, level = np.full(len(p), np.nan), np.full(len(p), alpha)
     sides = 2 if how.alternative == "two-sided" else 1

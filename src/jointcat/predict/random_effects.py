@@ -209,13 +209,17 @@ class KnownRecord(Record):
         return self.whole.method
 
     @property
-    def stretch(self) -> float:
-        return self.whole.stretch
-
-    @property
     def influence(self) -> Array:
         result: Array = self.jacobian @ self.whole.influence
         return result
+
+    @property
+    def profiled(self) -> bool:
+        """The profile would hold the levels' effects, which are most of the error of their probabilities."""
+        return False
+
+    def limits(self, rows: Array, alpha: float) -> Array:
+        return self.whole.limits(rows[:, : self.whole.model.size], alpha)
 
     def components(self, alpha: float) -> pd.DataFrame | None:
         return self.whole.components(alpha)

@@ -46,7 +46,7 @@ def slopes(
                 weights = shares * per_step.reshape(shares.shape)
                 moved = [_moved(block, moves, sign) for sign in (1, -1)]
                 up, down = (outcome.linearised(own, weights, outcome.fit.theta) for own in moved)
-                if outcome.fit.profiled:
+                if outcome.profiled:
                     both = zip(*(split_cells(own, weights) for own in moved), strict=True)
                     differences[name] += [[(1, above), (-1, below)] for above, below in both]
                 stays = _stays_estimable(covariates, raw, rise, reads, step / tol.WIDE_STEP)

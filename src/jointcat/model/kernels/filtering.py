@@ -5,7 +5,6 @@ cluster's size. The grid is not adapted, as it must serve the prior at the first
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from jointcat.data.clusters import Block
 from jointcat.errors import LimitError
 from jointcat.model.kernel import Kernel, Values
 from jointcat.model.kernels.quadrature import shifts
-from jointcat.model.links import Link
+from jointcat.model.links import LINKS, Link
 from jointcat.model.margins import Margins
 
 _CELLS, _MOST_HELD, _MOST_STEPS = 2**16, 5e7, 2e9
@@ -29,10 +28,8 @@ _OVERHEAD = 5000
 class Shifted(NamedTuple):
     """Rows whose predictors (f - 1, rows) are shifted by normal effects."""
 
+    margins: Margins
     eta: Array
-    probabilities: Callable[[Array], Array]
-    """From predictors (f - 1, ...) to probabilities (f, ...)."""
-    link: Link
     factors: list[tuple[Array, Array]]
     """From the clusters in: each row's group, and how d standard normal effects shift it (1 or f - 1, d, rows)."""
 
@@ -49,13 +46,13 @@ class SharedEffects(Kernel):
     def shifted(
         self, margins: Margins, eta: Array, values: Values, block: Block, cluster: Array, frame: pd.DataFrame
     ) -> Shifted:
-        """The rows of a frame, from their predictors, values and block as clusters of one, and their clusters' codes."""
+        """A frame's rows, from their predictors, values and block as clusters of one, and their clusters' codes."""
 
 
 def filtered(rows: Shifted, y: Array, when: Array) -> Array:
     """(f, rows) each distribution given the cluster's responses `y` with a smaller `when`. A `y` of -1 is unknown."""
     cluster = rows.factors[0][0]
-    grids = [_grid(rows.link, *factor) for factor in rows.factors]
+    grids = [_grid(LINKS[rows.margins.link], *factor) for factor in rows.factors]
     # Rows of one time are all predicted before any of them is learnt from.
     tied = np.flatnonzero(pd.DataFrame({"cluster": cluster, "when": when}).duplicated(keep=False))
     row, asks = np.r_[: len(y), tied], np.arange(len(y) + len(tied)) < len(y)
@@ -74,8 +71,9 @@ def filtered(rows: Shifted, y: Array, when: Array) -> Array:
         or len(row) * prod(shape) + _OVERHEAD * place.max() > _MOST_STEPS
     ):
         raise LimitError(
-            f"Predicting each of up to {np.bincount(cluster).max():,} responses from those before it, at {prod(shape):,} "
-            "values of the random effects, is over the limit. Use predict(), or residuals(kind='marginal')."
+            f"Predicting each of up to {np.bincount(cluster).max():,} responses from those before it, at "
+            f"{prod(shape):,} values of the random effects, is over the limit. Use predict(), or "
+            "residuals(kind='marginal')."
         )
     result, chunk = (
         np.empty((len(rows.eta) + 1, len(y))),
@@ -92,7 +90,7 @@ def filtered(rows: Shifted, y: Array, when: Array) -> Array:
             for (_, loads), (_, nodes) in zip(rows.factors, grids, strict=True):
                 shift = loads[..., at].mT @ nodes
                 eta = eta[..., None] + np.expand_dims(shift, tuple(range(2, eta.ndim)))
-            p = rows.probabilities(eta)
+            p = rows.margins.probabilities(eta)[0]
             likelihood = np.maximum(p[level, np.arange(len(at))], tol.NO_MASS)
             likelihood[level < 0] = 1
             for posterior, group in zip(posteriors[::-1], groups[::-1], strict=True):

@@ -16,7 +16,6 @@ from jointcat.data.study import Study, Table
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.model.kernel import Density, Kernel, Values, pick
 from jointcat.model.kernels.filtering import SharedEffects, Shifted
-from jointcat.model.links import LINKS
 from jointcat.model.margins import Margins
 from jointcat.model.shape import Shape
 from jointcat.model.structure import Association, Slot, Structure
@@ -294,7 +293,7 @@ class _Unlisted(SharedEffects):
             names = list(dict.fromkeys([*names, *structure.factors[i]]))
             group = keys.cluster_codes(frame, names, np.ones(len(frame), bool), limited=False)
             factors.append((group, turn.T @ loads))
-        return Shifted(eta, lambda shifted: margins.probabilities(shifted)[0], LINKS[margins.link], factors)
+        return Shifted(margins, eta, factors)
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         raise ModelError(
