@@ -181,7 +181,9 @@ class Needs:
         """
         real_time = self.real_time and bool(spec.time)
         counted = self.counted and bool(spec.trials or spec.survey)
-        needs = replace(self, real_time=real_time, counted=counted)
+        by_unit = self.by_unit & frozenset(self.formulas)
+        needs = replace(self, real_time=real_time, counted=counted, by_unit=by_unit)
         if real_time and not self.dropout:
-            return replace(needs, chain=False, ordered=False, positions=False)
-        return needs
+            needs = replace(needs, chain=False, ordered=False, positions=False)
+        # Needs that the data meet anyway are dropped, so that more structures can share one study.
+        return replace(needs, ordinal=needs.ordinal and (needs.chain or spec.margins == "nominal"))

@@ -47,6 +47,8 @@ class Shape:
         The median time between neighbouring responses, also where all are equal.
     words : Vocabulary
         The study's nouns `cluster`, `group` and `unit`, each with `one` and `many`, and the name of each `level`.
+    neighbours : ndarray or None
+        (f, f) how often each level is followed by each within a group, for starting values. A saved fit has none.
     """
 
     levels: tuple[Any, ...]
@@ -64,6 +66,7 @@ class Shape:
     origin: str
     step: float | None = None
     words: Vocabulary = PLAIN
+    neighbours: Array | None = None
 
     @property
     def f(self) -> int:
@@ -114,6 +117,7 @@ def shape_of(study: Study) -> Shape:
         gap=step if step is not None and np.ptp(gaps) > tol.NO_EFFECT * gaps[-1] else None,
         origin=f"{study.origin:%Y-%m-%d}" if study.origin else "time 0",
         step=step,
+        neighbours=np.sum([_neighbours(block, len(study.levels)) for block in blocks], axis=0),
     )
 
 
@@ -130,6 +134,12 @@ def median(values: Array, weight: Array) -> float:
     running = np.cumsum(weight)
     middle = np.searchsorted(running, running[-1] / 2 * np.array([1 - tol.ROUNDING, 1 + tol.ROUNDING]))
     return float(values[middle].mean())
+
+
+def _neighbours(block: Block, f: int) -> Array:
+    earlier, later = block.y[:-1].astype(int), block.y[1:]
+    weight = (block.linked & (earlier >= 0) & (later >= 0)) * block.weight
+    return np.bincount((earlier * f + later).clip(0).ravel(), weight.ravel(), f * f).reshape(f, f)
 
 
 def _moments(study: Study) -> tuple[float, float]:

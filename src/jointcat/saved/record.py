@@ -110,7 +110,7 @@ def as_values(fit: Record) -> dict[str, Any]:
     designs = {
         name: replace(own, specs=tuple(map(Encoder.of, own.specs))) for name, own in study.designs.items()
     }
-    shape, units, sampling = model.shape, study.units, study.sampling
+    shape, units, sampling = replace(model.shape, neighbours=None), study.units, study.sampling
     if study.evidence:
         rows = study.examples()
         if not all(

@@ -175,7 +175,7 @@ class Search:
         if model.size - self.independent.model.size > max(3, study.n_clusters / 2):
             return False
         # Each edge of a model on the ratio scale is differenced along every coefficient.
-        edges = model.margins.size if any(part.on_odds_scale() != part for part in association.parts) else 1
+        edges = model.size if any(part.on_odds_scale() != part for part in association.parts) else 1
         costly = _cells(study) > _SMALL and model.kernel.width * model.kernel.nodes * edges > _COSTLY
         sound = [entry.gain for entry in map(self.entries.get, parts) if entry and not entry.reason]
         return not (parts and costly) or max(sound, default=-np.inf) >= close

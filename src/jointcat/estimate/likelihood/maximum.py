@@ -26,7 +26,13 @@ from jointcat.estimate.likelihood.multistart import (
 from jointcat.estimate.likelihood.objective import Likelihood, Point, WorkingSet
 from jointcat.estimate.likelihood.pilot import pilot_starts
 from jointcat.estimate.likelihood.space import Space
-from jointcat.estimate.likelihood.sqp import LocalOptimum, restore, trust_region_sqp
+from jointcat.estimate.likelihood.sqp import (
+    FUTILITY,
+    LocalOptimum,
+    predicted_increase,
+    restore,
+    trust_region_sqp,
+)
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
@@ -143,9 +149,17 @@ def _search(likelihood: Likelihood, incumbent: Incumbent) -> LocalOptimum:
     """The highest optimum that the starts lead to. Raises `Pruned` if it falls short of the incumbent's goal."""
     model, space, whole = likelihood.model, likelihood.space, Multistart(likelihood.given, incumbent)
     floor, found = whole.floor(model), list[LocalOptimum]()
-    for point, metric in pilot_starts(likelihood, incumbent):
-        tolerance = max(tol.SAME_LIKELIHOOD, negligible(likelihood, point))
-        found.append(trust_region_sqp(point, WorkingSet(likelihood), metric, tolerance, found, floor))
+    for point, metric, exact in pilot_starts(likelihood, incumbent):
+        conditions, tolerance = (
+            WorkingSet(likelihood),
+            max(tol.SAME_LIKELIHOOD, negligible(likelihood, point)),
+        )
+        if floor - point.llf > FUTILITY * predicted_increase(point, conditions, metric):
+            found.append(LocalOptimum(point, conditions, metric))
+        else:
+            found.append(
+                trust_region_sqp(point, conditions, metric if exact else None, tolerance, found, floor)
+            )
         if incumbent.has_goal:
             floor = max(floor, found[-1].point.llf)  # the next start must pass this one too
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)

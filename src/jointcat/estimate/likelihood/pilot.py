@@ -4,6 +4,7 @@ Its constants decide only where that search starts. Convergence is judged on all
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from jointcat.data.clusters import subsample, total_weight
 from jointcat.estimate.likelihood.kkt import kkt_check
 from jointcat.estimate.likelihood.multistart import Incumbent, Multistart
 from jointcat.estimate.likelihood.objective import Likelihood, Point
-from jointcat.estimate.likelihood.sqp import LocalOptimum, outer_metric, restore
+from jointcat.estimate.likelihood.sqp import LocalOptimum, restore
 
 _WORK = 40_000
 """Of one evaluation on the subsample, in independent responses."""
@@ -28,11 +29,19 @@ _RIDGE = 0.1
 """Added to the subsample's curvature, in units where 1 is a large move."""
 _LOST = 2.5
 """A standardised coefficient has run off if both it and its standard error are larger than this."""
-_OUTER_SHARE = 0.3
 
 
-def pilot_starts(likelihood: Likelihood, incumbent: Incumbent) -> Iterator[tuple[Point, Array | None]]:
-    """The leading optima of a subsample, each with any curvature for the whole; none where the data are too few."""
+class Start(NamedTuple):
+    """A valid point of the whole, and the subsample's curvature scaled up."""
+
+    point: Point
+    metric: Array
+    exact: bool
+    """Whether the curvature is good enough to search with, and not only to judge what is within reach."""
+
+
+def pilot_starts(likelihood: Likelihood, incumbent: Incumbent) -> Iterator[Start]:
+    """From the leading optima of a subsample; none where the data are too few."""
     if (share := _share(likelihood)) is None:
         return
     model, blocks = likelihood.model, likelihood.given
@@ -59,23 +68,19 @@ def _share(likelihood: Likelihood) -> float | None:
     return None if likelihood.cells < _LEAST_SAVING * share * responses else float(share)
 
 
-def _for_whole(
-    likelihood: Likelihood, optimum: LocalOptimum, share: float
-) -> tuple[Point, Array | None] | None:
-    """A valid point of the whole near the subsample's optimum, and the subsample's curvature scaled up."""
-    z = optimum.point.z
-    metric = kkt_check(optimum.point, optimum.working_set, roughly=True).metric
+def _for_whole(likelihood: Likelihood, optimum: LocalOptimum, share: float) -> Start | None:
+    """The start near one of the subsample's optima, if a valid one is found."""
+    z = optimum.point.z.copy()
+    # Where the parameters set its size, a subsample has hardly seen the rare cells, and its Hessian is no guide.
+    exact = _CLUSTERS_PER_PARAMETER * likelihood.model.size <= _FEWEST_CLUSTERS
+    metric = kkt_check(optimum.point, optimum.working_set, roughly=True).metric if exact else optimum.metric
     metric = metric + np.diag(_RIDGE / optimum.point.scale**2)
     # A coefficient that has run off in the subsample, as for an empty cell, might never come back.
     variances = np.diag(np.linalg.pinv(metric, hermitian=True))
     lost = (variances > _LOST**2) & (np.abs(z) > _LOST)
-    if (point := restore(likelihood, np.where(lost, z.clip(-_LOST, _LOST), z))) is None:
-        return None
-    if lost.any():
-        return point, None
-    if _CLUSTERS_PER_PARAMETER * likelihood.model.size > _FEWEST_CLUSTERS:
-        # So few clusters for each parameter have hardly seen the rare cells. The whole's squared scores have.
-        outer = outer_metric(likelihood, point)
-        same_size = np.trace(np.linalg.solve(outer, metric)) / len(z) * outer
-        metric = (1 - _OUTER_SHARE) * metric + _OUTER_SHARE * same_size
-    return point, metric / share
+    back = z[lost].clip(-_LOST, _LOST) - z[lost]
+    z[lost] += back
+    # The others follow it, as their estimates given its new value would.
+    z[~lost] -= np.linalg.solve(metric[np.ix_(~lost, ~lost)], metric[np.ix_(~lost, lost)] @ back)
+    point = restore(likelihood, z)
+    return None if point is None else Start(point, metric / share, exact and not lost.any())

@@ -1,4 +1,4 @@
-"""A trust-region SQP method with BFGS curvature, whose iterates never leave the valid region.
+"""A trust-region SQP method with quasi-Newton curvature, whose iterates never leave the valid region.
 
 Outside that region a mixture's "likelihood" is unbounded, which misleads the constrained optimisers in SciPy,
 as they step outside. Here a step that breaks a condition adds it to the working set, and is solved again.
@@ -19,8 +19,11 @@ _MARGIN = 1e-11
 """How far inside a condition a step aims, so that rounding leaves it valid."""
 _WIDEST = 8.0
 _PATIENCE = 20
-_FUTILITY = 6.0
+FUTILITY = 6.0
 """A search seldom goes on to gain more than so many times its predicted or its latest increase."""
+_SECANTS = 3
+_CLUSTERS_PER_PARAMETER = 3
+"""With fewer, the scores' sum of squares is too nearly singular to stand for the curvature at every step."""
 _IDLE_STEPS = 5
 """A condition leaves the working set after so many steps at a distance."""
 
@@ -50,7 +53,10 @@ def trust_region_sqp(
     likelihood, point, radius = working_set.likelihood, start, 1.0
     fresh = metric is None
     metric = outer_metric(likelihood, point) if metric is None else metric
+    distinct = sum(len(block.weight) for block in likelihood.blocks)
+    by_scores = fresh and distinct > _CLUSTERS_PER_PARAMETER * len(point.z)
     values, slopes = working_set.linearised(point)
+    secants: list[tuple[Array, Array]] = []
     idle: dict[Place, int] = {}
     heights, blocked = [point.llf], 0
     for _ in range(300 + 25 * len(start.z) if len(start.z) else 0):
@@ -60,7 +66,7 @@ def trust_region_sqp(
             break
         # Until a fresh metric has had a few updates, it says little of what is left to gain.
         lately = point.llf - heights[-3:][0]
-        if (len(heights) > 3 or not fresh) and floor - point.llf > _FUTILITY * max(increase, lately):
+        if (len(heights) > 3 or not fresh) and floor - point.llf > FUTILITY * max(increase, lately):
             break
         move, multipliers = problem.within(radius)
         length = _length(move / point.scale)
@@ -82,7 +88,11 @@ def trust_region_sqp(
             radius = min(max(radius, 2.5 * length), _WIDEST)
         values, new_slopes = working_set.linearised(trial)
         change = point.gradient - trial.gradient + multipliers @ (slopes - new_slopes)
-        metric = _updated(metric, trial.z - point.z, change, rescale=fresh and len(heights) < 5)
+        secants.append((trial.z - point.z, change))
+        if by_scores:
+            metric = _structured(outer_metric(likelihood, trial), secants[-_SECANTS:])
+        else:
+            metric = _updated(metric, *secants[-1], rescale=fresh and len(heights) < 5)
         point, slopes, blocked = trial, new_slopes, 0
         heights.append(point.llf)
         if joined := next((o for o in known if _near(point, o, roughly=floor > -np.inf)), None):
@@ -235,7 +245,19 @@ class _Subproblem:
         return None
 
 
-def _updated(metric: Array, move: Array, change: Array, *, rescale: bool) -> Array:
+def _structured(outer: Array, secants: Sequence[tuple[Array, Array]]) -> Array:
+    """The scores' sum of squares (Berndt and others 1974), sized and then corrected by the latest steps.
+
+    Unlike a curvature that is only ever updated, it keeps up where the true one changes by orders of magnitude.
+    """
+    move, change = secants[-1]
+    metric: Array = outer * np.clip(move @ change / (move @ outer @ move), 1 / 2, 2)
+    for move, change in secants:
+        metric = _updated(metric, move, change)
+    return metric
+
+
+def _updated(metric: Array, move: Array, change: Array, *, rescale: bool = False) -> Array:
     """BFGS with Powell's damping, which keeps the metric positive definite."""
     image = metric @ move
     expected, found = move @ image, move @ change

@@ -219,10 +219,8 @@ class Markov(Structure):
 
     def starts(self, shape: Shape) -> list[Values]:
         if self.scale == "odds":
-            # Each level tends to stay. The free pattern starts from the symmetric one's fit instead.
-            staying = np.ravel(1 + np.eye(shape.f - 1))
-            logs = np.linalg.lstsq(_pattern(shape, self.pattern)[1], staying)[0]
-            return [] if self.pattern == "free" and shape.f > 2 else [{"odds_ratio": np.exp(logs)}]
+            # The free pattern starts from the symmetric one's fit instead.
+            return [] if self.pattern == "free" and shape.f > 2 else [_pooled_odds(shape, self.pattern)]
         p = shape.frequencies[1:]
         starts: list[Values] = [{}]
         for kept in (0.3, 0.8):
@@ -296,6 +294,18 @@ def _pattern(shape: Shape, pattern: str) -> tuple[list[str], Array]:
     source = own if pattern == "free" else np.minimum(own, b * (shape.f - 1) + a)
     kept = np.unique(source)
     return np.array(pair_tags(shape))[kept].tolist(), (source[:, None] == kept).astype(float)
+
+
+def _pooled_odds(shape: Shape, pattern: str) -> Values:
+    """The odds ratios of the table of all neighbours, by weighted least squares on the logs of its counts."""
+    assert shape.neighbours is not None
+    f, counts = shape.f, shape.neighbours.ravel() + 0.5
+    row, column = np.indices((f, f)).reshape(2, -1)
+    ratios = _pattern(shape, pattern)[1]
+    design = np.hstack([np.zeros((f * f, ratios.shape[1])), np.eye(f)[row], np.eye(f)[column]])
+    design[(row > 0) & (column > 0), : ratios.shape[1]] = ratios
+    logs = np.linalg.lstsq(design * np.sqrt(counts)[:, None], np.log(counts) * np.sqrt(counts))[0]
+    return {"odds_ratio": np.exp(logs[: ratios.shape[1]]).clip(*ODDS_LIMITS)}
 
 
 class _OddsRatios(Chain):
