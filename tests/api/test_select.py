@@ -76,6 +76,13 @@ def test_all_models_share_their_rows(response):
     assert data.equals(before)
 
 
+def test_shared_rows_find_the_response_as_a_fit_does():
+    data = DATA.assign(noise=DATA["noise"].mask(DATA["id"] % 3 == 0))
+    renamed = independent("has_pain ~ dose", data.rename(columns={"y": "Has pain"}))
+    expected = jc.select(independent("y ~ dose", data), scope="noise")
+    assert_allclose(jc.select(renamed, scope="noise").tried["aic"], expected.tried["aic"])
+
+
 def test_a_chain_keeps_the_covariates_of_its_gaps():
     data = DATA.assign(late=(DATA["visit"] > 1).astype(float).mask((DATA["visit"] == 2) & (DATA["id"] < 30)))
     chosen = jc.select(jc.fit("y ~ noise", data, association="M", **KEYS), scope="late", keep="noise")

@@ -85,6 +85,30 @@ def test_aliased_columns():
         fit(specific={"left": "duration", "right": "duration"})
 
 
+def test_a_term_that_a_factor_determines_is_dropped_wherever_it_stands():
+    data, sides = NOW.assign(urban=1.0 * (NOW.site != "a")), {"left": "site", "right": "site"}
+    with pytest.warns(jc.DataWarning, match="dropped: 'urban'"):
+        model = fit(data, common="urban + duration + site")
+    assert_series_equal(model.params, fit().params)
+    assert_frame_equal(model.select().path, fit().select().path)
+    assert_frame_equal(model.predict(), fit().predict())
+    by_side, expected = fit(data, common="urban", specific=sides), fit(common="1", specific=sides)
+    assert_series_equal(by_side.params, expected.params)
+    assert_series_equal(by_side.reduced().params, expected.reduced().params)
+
+
+def test_a_factor_that_shares_a_column_is_never_scored_without_it():
+    data = NOW.assign(ward=np.where(NOW.site == "c", "z", np.where(NOW.id % 2, "x", "y")))
+    model = fit(data, common="site + ward + duration")
+    subsets = model.select().subsets
+    assert len(subsets) == 6
+    for terms, log_bf in subsets[["terms", "log_bf"]].itertuples(index=False):
+        alone = fit(data, common=" + ".join(["1", *terms[1:]]))
+        assert log_bf == pytest.approx(alone.log_marginal - model.log_marginal, abs=1e-7)
+    with pytest.raises(jc.ModelError, match="'ward' was dropped as aliased with 'site'"):
+        model.with_terms(["Intercept", "ward"])
+
+
 def test_carry_over_equals_hand_made_columns():
     earlier = THEN.assign(right=THEN.right.mask(THEN.id == 9))[5:]
     model = fit(baseline=earlier.assign(id=earlier.id.astype(str)), carry_over="id")

@@ -1,14 +1,16 @@
 """Common and side-specific formulas to the columns of the design."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.design import Design, build, formula_variables
+from jointcat.data.hierarchy import contained
 from jointcat.data.levels import Labels
 from jointcat.data.term_labels import labelled_terms
 from jointcat.data.whitening import whitening
@@ -140,6 +142,36 @@ def _check(columns: Sequence[Column]) -> None:
 def independent(rows: Array) -> Array:
     """The positions of the columns that earlier ones do not determine."""
     return whitening(rows, None, intercept=bool((rows[:, 0] == 1).all()))[0]
+
+
+def without_aliases(columns: Sequence[Column], rows: Array) -> tuple[Array, dict[str, set[str]]]:
+    """The positions of the columns kept; and for each term that keeps only some, the terms that stand in for the rest.
+
+    As in a regression's design, a term that a factor determines is the one dropped. To drop one of the factor's
+    dummies instead would report the difference of two of its levels under the other term's name.
+    """
+    terms, kept = np.array([column.term for column in columns]), independent(rows)
+    if not np.isin(np.delete(terms, kept), terms[kept]).any():
+        return kept, {}
+    width = Counter(terms)
+    order = np.lexsort(([-width[term] for term in terms], [len(column.factors) for column in columns]))
+    kept, _, _, aliases = whitening(rows, None, intercept=bool((rows[:, 0] == 1).all()), order=order)
+    parts = np.abs(aliases.T) * np.linalg.norm(rows, axis=0)
+    stand_ins: dict[str, set[str]] = {}
+    for term, part in zip(np.delete(terms, kept).tolist(), parts, strict=True):
+        if term in terms[kept]:
+            others = set(terms[part > tol.NO_EFFECT * part.max()].tolist()) - {term, INTERCEPT}
+            stand_ins.setdefault(term, set()).update(others)
+    return kept, stand_ins
+
+
+def needed_terms(columns: Sequence[Column], stand_ins: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """What each term cannot do without: its `stand_ins`, and the terms that it contains on all of its sides."""
+    sides = {column.term: set(column.sides) for column in columns}
+    return {
+        term: {main for main in lower if sides[main] >= sides[term]} | stand_ins.get(term, set())
+        for term, lower in contained({column.term: column.factors for column in columns}).items()
+    }
 
 
 def estimable(rows: Array, new: Array) -> Array:

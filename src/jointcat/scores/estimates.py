@@ -10,7 +10,7 @@ import pandas as pd
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.data.frames import Frame
-from jointcat.errors import ModelError, Notice
+from jointcat.errors import ModelError, Notice, listing
 from jointcat.render.document import Document, Table, Text
 from jointcat.render.phrases import confidence, number, span
 from jointcat.results.posterior.base import ExactPosterior
@@ -177,6 +177,12 @@ class ScoreEstimates(ExactPosterior):
         wanted = named_terms(self._problem.columns, terms)
         if not wanted:
             raise ModelError("A model needs at least one term, such as 'Intercept'.")
+        for term, others in self._study.stand_ins.items():
+            if term in wanted and (lacking := sorted(others - wanted)):
+                raise ModelError(
+                    f"A column of '{term}' was dropped as aliased with {listing(lacking)}. Keep both, or fit "
+                    "the smaller formula with paired_scores."
+                )
         return self._on(tuple(j for j, c in enumerate(self._problem.columns) if c.term in wanted))
 
     def with_kappa(self, kappa: float) -> Self:

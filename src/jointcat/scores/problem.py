@@ -71,6 +71,8 @@ class Problem:
     """Every model that is compared shares these rows. `usable` are the columns that are not aliased."""
 
     columns: tuple[Column, ...]
+    needs: Mapping[str, set[str]]
+    """The terms that must stay while each term does."""
     usable: tuple[int, ...]
     data: Statistics
     prior: ScorePrior

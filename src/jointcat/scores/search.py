@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 
 from jointcat.arguments import require_choice, require_flag
 from jointcat.arrays import Array
+from jointcat.data.hierarchy import may_drop
 from jointcat.errors import LimitError, ModelError, listing
 from jointcat.io.spelling import fold
 from jointcat.scores.design import INTERCEPT, Column
@@ -118,13 +119,8 @@ def _without(problem: Problem, columns: Columns, gone: set[str]) -> Columns:
 
 def _may_drop(problem: Problem, columns: Columns, gone: set[str]) -> bool:
     """Something must be left, and a main effect stays with its interaction, or the coding would matter."""
-    left = [problem.columns[j] for j in _without(problem, columns, gone)]
-    leaving = (problem.columns[j] for j in columns if problem.columns[j].term in gone)
-    return bool(left) and not any(
-        main.factors and main.factors < other.factors and set(main.sides) >= set(other.sides)
-        for main in leaving
-        for other in left
-    )
+    model = {problem.columns[j].term for j in columns}
+    return gone != model and may_drop(gone, model, problem.needs)
 
 
 def _evidence(posterior: RhoMixture, own: Array) -> tuple[float, float]:

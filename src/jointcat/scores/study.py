@@ -12,7 +12,7 @@ from jointcat.data.design import formula_terms, formula_variables
 from jointcat.data.frames import columns
 from jointcat.errors import DataError, Notice, listing
 from jointcat.scores import problem as problems
-from jointcat.scores.design import Column, ScoreDesign, independent, lay_out, require_size
+from jointcat.scores.design import Column, ScoreDesign, lay_out, needed_terms, require_size, without_aliases
 from jointcat.scores.grades import Scoring
 from jointcat.scores.problem import Baseline, Problem, ScorePrior
 from jointcat.scores.reductions import Reduction, SeverityScale, reduction
@@ -66,6 +66,8 @@ class ScoreStudy:
     inputs: Inputs
     reduction: Reduction | None
     layout: ScoreDesign
+    stand_ins: dict[str, set[str]]
+    """For each term that lost some of its columns, the terms that determine those."""
     covariates: pd.DataFrame
     x: Array
     y: Array
@@ -107,7 +109,7 @@ def prepare(
 
     layout = lay_out(inputs.formulas, covariates, used, inputs.responses)
     x = layout.matrix(covariates, layout.columns, used)
-    positions = independent(x[used])
+    positions, stand_ins = without_aliases(layout.columns, x[used])
     if not len(positions):
         raise DataError("Every column of the model is 0. Keep the intercept, or add a covariate that varies.")
     kept, x = tuple(layout.columns[j] for j in positions), x[..., positions]
@@ -129,9 +131,10 @@ def prepare(
         earlier,
     )
     counts = {why: int(count) for why, count in left_out.items() if count}
+    needs = needed_terms(kept, stand_ins)
     return (
-        ScoreStudy(inputs, rule, layout, covariates, x, y, counts, tuple(notices)),
-        Problem(kept, tuple(range(len(kept))), problems.checked_statistics(x, y), prior),
+        ScoreStudy(inputs, rule, layout, stand_ins, covariates, x, y, counts, tuple(notices)),
+        Problem(kept, needs, tuple(range(len(kept))), problems.checked_statistics(x, y), prior),
     )
 
 
@@ -182,7 +185,7 @@ def _baseline(
 def _aliased(layout: ScoreDesign, kept: Sequence[Column]) -> list[Notice]:
     notices = []
     if dropped := [column.name for column in layout.columns if column not in kept]:
-        text = f"Aliased columns were dropped: {listing(dropped)}. Earlier columns determine them."
+        text = f"Aliased columns were dropped: {listing(dropped)}. Other columns determine them."
         notices.append(Notice("aliased", text))
     for block in layout.blocks:
         notices += [

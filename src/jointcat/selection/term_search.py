@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from jointcat.data.design import formula_terms, formula_variables
+from jointcat.data.design import formula_terms
 from jointcat.data.frames import column
+from jointcat.data.hierarchy import contained, may_drop
 from jointcat.data.prepare import prepare
-from jointcat.data.rows import response_values
+from jointcat.data.rows import response_columns, response_values
 from jointcat.data.study import Study
 from jointcat.errors import ModelError, listing
-from jointcat.io.spelling import fold
+from jointcat.io.names import position
 
 Term = frozenset[str]
 Terms = frozenset[Term]
@@ -77,10 +79,14 @@ class TermSearch:
         """The models one step away. No step leaves an interaction without a term that it contains."""
         for term, name in self.labels.items():
             if term not in terms:
-                if direction != "backward" and all(t in terms for t in self.labels if t < term):
+                if direction != "backward" and self._needs[term] <= terms:
                     yield f"+ {name}", terms | {term}
-            elif direction != "forward" and term not in self.forced and not any(term < t for t in terms):
+            elif direction != "forward" and term not in self.forced and may_drop({term}, terms, self._needs):
                 yield f"- {name}", terms - {term}
+
+    @cached_property
+    def _needs(self) -> dict[Term, set[Term]]:
+        return contained({term: term for term in self.labels})
 
 
 def _terms(given: Listed) -> dict[Term, tuple[str, ...]]:
@@ -97,14 +103,13 @@ def _restricted(widest: Study) -> pd.DataFrame:
 
     The rows themselves stay, since a chain reads the covariates of its gaps from them.
     """
-    frame, response = widest.given, widest.spec.response
+    frame = widest.given
     if "a missing covariate" not in widest.left_out:
         return frame
     incomplete = np.any([column(frame, name).isna() for name in widest.variables()], axis=0)
     stays = ~(incomplete & response_values(frame, widest.spec).notna().to_numpy())
-    plain = fold(response) in map(fold, frame.columns)
     frame = frame.copy(deep=False)
-    for name in [response] if plain else formula_variables(response):
-        own = name if name in frame.columns else next(c for c in frame.columns if fold(c) == fold(name))
-        frame[own] = frame[own].where(stays)
+    for name in response_columns(frame, widest.spec):
+        place = position(frame, name)
+        frame.isetitem(place, frame.iloc[:, place].where(stays))
     return frame
