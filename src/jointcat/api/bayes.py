@@ -3,17 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jointcat.arrays import Seed
+import numpy as np
+
+from jointcat.arrays import Seed, seeded
 from jointcat.data.frames import Frame
 from jointcat.data.prepare import prepare
 from jointcat.data.specification import LinkName, MarginsName, Specification
-from jointcat.errors import warn
+from jointcat.errors import Notice, listing, warn
 from jointcat.estimate.bayes.nuts import library
-from jointcat.estimate.bayes.sample import Settings
+from jointcat.estimate.bayes.sample import Settings, sample
+from jointcat.estimate.bayes.target import Target
 from jointcat.estimate.likelihood.space import listed_constraints
+from jointcat.inference.bias_notices import bias_notices
+from jointcat.inference.likelihood import LikelihoodRecord
+from jointcat.inference.posterior import PosteriorRecord
+from jointcat.model.joint import Model
 from jointcat.model.registry import AssociationLike, resolve
 from jointcat.model.structures.dropout import Dropout, Mechanism
-from jointcat.results.posterior.result import Posterior, sample_posterior
+from jointcat.results.posterior.result import Posterior
 
 
 def bayes(
@@ -91,6 +98,24 @@ def bayes(
     spec = Specification.of(locals())
     library()
     stated = listed_constraints(constraints)
-    result = sample_posterior(prepare(spec, data, resolved.needs), resolved, stated, priors, settings, rng)
+    study, generator = prepare(spec, data, resolved.needs), seeded(rng)
+    target = Target.of(Model.of(study, resolved), study.blocks, stated, priors)
+    fit = LikelihoodRecord.of(study, resolved, stated, "model")
+    drawn = sample(target, fit.theta, settings, generator)
+    mean = PosteriorRecord.of(fit, drawn.theta.reshape(-1, fit.model.size))
+    result = Posterior(mean, target, drawn, (*study.notices, *_data_notices(fit)))
     warn(result.notices)
     return result
+
+
+def _data_notices(fit: LikelihoodRecord) -> list[Notice]:
+    """What the likelihood alone shows, and a prior does not cure."""
+    notices = list(bias_notices(fit))
+    vague = fit.uncertainty.unidentified(fit.model.to_user)
+    if vague.any():
+        names = listing(np.array(fit.model.names)[vague].tolist())
+        advice = (
+            f"The data alone do not determine {names}: the result depends on the prior. Try other priors."
+        )
+        notices.append(Notice("prior-dependent", advice))
+    return notices

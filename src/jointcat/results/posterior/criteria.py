@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from jointcat.arrays import Array
-from jointcat.data.frames import column, frequencies
 from jointcat.errors import Notice
 from jointcat.estimate.bayes.batches import batched
 from jointcat.estimate.bayes.sample import Sample
@@ -42,17 +41,9 @@ def log_likelihoods(mean: Record, sample: Sample) -> Iterator[Array]:
             yield np.concatenate(list(pieces)).reshape(*sample.llf.shape, -1)
 
 
-def copies(mean: Record) -> Array:
-    """How often each of the data's clusters occurs."""
-    table, name = mean.study.table, mean.study.spec.weights
-    if name is None:
-        return np.ones(len(table.clusters.member), int)
-    return frequencies(column(table.frame, name).take(table.first_rows())).astype(int)
-
-
 def cluster_labels(mean: Record) -> list[Any]:
     """A label for every copy of every cluster: its id, which is numbered as text where any has several copies."""
-    ids, counts = joint.cluster_index(mean, mean.study.table), copies(mean)
+    ids, counts = joint.cluster_index(mean, mean.study.table), mean.study.frequencies.astype(int)
     if (counts == 1).all():
         return [joined(key) for key in ids] if ids.nlevels > 1 else list(ids)
     return [
@@ -101,7 +92,7 @@ def leave_one_out(mean: Record, sample: Sample, efficiency: float) -> Loo:
         for values in log_likelihoods(mean, sample)
     ]
     elpd, k, within = np.hstack(parts)[:, table.clusters.member]
-    weight, highest, notices = copies(mean), min(0.7, 1 - 1 / np.log10(draws)), []
+    weight, highest, notices = mean.study.frequencies.astype(int), min(0.7, 1 - 1 / np.log10(draws)), []
     if doubtful := weight[k > highest].sum():
         advice = f"LOO is unreliable for {doubtful} clusters, whose Pareto k is over {highest:.2g}."
         notices.append(Notice("not-converged", f"{advice} Each moves the posterior much; see `pointwise`."))

@@ -1,6 +1,6 @@
 """The result of `jointcat.bayes`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,21 +11,15 @@ import pandas as pd
 from jointcat.arguments import require_count
 from jointcat.arrays import Array, Seed, seeded
 from jointcat.data.frames import Frame
-from jointcat.data.study import Study
 from jointcat.diagnostics import posterior_predictive as checks
 from jointcat.diagnostics.mixing import Mixing, sampling_notices
-from jointcat.errors import LimitError, ModelError, Notice, listing, warn
+from jointcat.errors import LimitError, ModelError, Notice, warn
 from jointcat.estimate.bayes.rejection import prior_sample
-from jointcat.estimate.bayes.sample import Sample, Settings, sample
+from jointcat.estimate.bayes.sample import Sample
 from jointcat.estimate.bayes.target import Target
 from jointcat.estimate.likelihood.space import parameter_index
-from jointcat.inference.bias_notices import bias_notices
-from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.posterior import PosteriorRecord
-from jointcat.inference.record import Record
-from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
-from jointcat.model.structure import Association
 from jointcat.predict import posterior as derived
 from jointcat.render.document import Document
 from jointcat.results.posterior import arviz, criteria, plots
@@ -85,7 +79,7 @@ class Posterior(BasePosterior):
     def draws(self) -> pd.DataFrame:
         """One row per (chain, draw), and one column per parameter."""
         index = pd.MultiIndex.from_product(map(range, self._sample.llf.shape), names=["chain", "draw"])
-        return self._natural(self._thetas()).set_axis(index)
+        return self._natural(self._record.thetas).set_axis(index)
 
     @property
     def params(self) -> pd.Series:
@@ -166,7 +160,7 @@ class Posterior(BasePosterior):
         DataFrame
             A column for each level; with `interval`, under each of `mean`, `lower` and `upper`.
         """
-        table = derived.predictions(self._record, self._thetas(), new, susceptible, self._tails(alpha))
+        table = derived.predictions(self._record, self._record.thetas, new, susceptible, self._tails(alpha))
         return table if interval else table["mean"].set_axis(self.levels, axis=1)
 
     def dependence_ratios(
@@ -300,7 +294,7 @@ class Posterior(BasePosterior):
                 f"limit of {MAX_STORED:,} values. Pass log_likelihood=False; loo() has no such limit."
             )
         distinct = np.concatenate(list(criteria.log_likelihoods(mean, drawn)), axis=-1)
-        pointwise = distinct[..., mean.study.table.clusters.member.repeat(criteria.copies(mean))]
+        pointwise = distinct[..., mean.study.table.clusters.member.repeat(mean.study.frequencies.astype(int))]
         return arviz.container(
             chains, statistics, {"log_likelihood": pointwise}, criteria.cluster_labels(mean)
         )
@@ -319,13 +313,9 @@ class Posterior(BasePosterior):
     def _complexity(self) -> tuple[float, bool]:
         return criteria.effective_parameters(self._record, self._sample)
 
-    def _thetas(self) -> Array:
-        """(draws, size) the coefficients."""
-        return self._record.thetas
-
     def _spaced(self, most: int) -> Array:
         require_count("draws", most, 2)
-        thetas = self._thetas()
+        thetas = self._record.thetas
         rows = np.linspace(0, len(thetas) - 1, min(most, len(thetas))).astype(int)
         return np.asarray(thetas[rows])
 
@@ -351,11 +341,8 @@ class Posterior(BasePosterior):
         return pd.concat([part, self._mixing.table], axis=1)
 
     def _describe(self, alpha: float = 0.05) -> Document:
-        (chains, draws), mixing, table = (
-            self._sample.llf.shape,
-            self._mixing,
-            self.tidy(alpha).set_index("term"),
-        )
+        chains, draws = self._sample.llf.shape
+        mixing, table = self._mixing, self.tidy(alpha).set_index("term")
         how = "" if self._complexity[1] else " (half the variance of the deviance)"
         facts = [
             f"{chains} chains of {draws} draws: largest R-hat {mixing.table['r_hat'].max():.3f}, smallest effective "
@@ -369,33 +356,3 @@ class Posterior(BasePosterior):
             "left_out": self._record.study.left_out,
         }
         return describe(self._record, table, facts, self.priors, self.notices, values, alpha)
-
-
-def sample_posterior(
-    study: Study,
-    association: Association,
-    constraints: Sequence[str],
-    priors: Mapping[str, Any] | None,
-    settings: Settings,
-    rng: Seed,
-) -> Posterior:
-    """Sample the posterior of a prepared study."""
-    generator = seeded(rng)
-    target = Target.of(Model.of(study, association), study.blocks, constraints, priors)
-    fit = LikelihoodRecord.of(study, association, constraints, "model")
-    drawn = sample(target, fit.theta, settings, generator)
-    mean = PosteriorRecord.of(fit, drawn.theta.reshape(-1, fit.model.size))
-    return Posterior(mean, target, drawn, (*study.notices, *_data_notices(fit)))
-
-
-def _data_notices(fit: Record) -> list[Notice]:
-    """What the likelihood alone shows, and a prior does not cure."""
-    notices = list(bias_notices(fit))
-    vague = fit.uncertainty.unidentified(fit.model.to_user)
-    if vague.any():
-        names = listing(np.array(fit.model.names)[vague].tolist())
-        advice = (
-            f"The data alone do not determine {names}: the result depends on the prior. Try other priors."
-        )
-        notices.append(Notice("prior-dependent", advice))
-    return notices

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.inference.uncertainty import p_values, quantile
 from jointcat.tables.inputs.clusters import Clusters
 from jointcat.tables.inputs.profiles import Profiles
 
@@ -188,13 +188,13 @@ def _row(
     above = max(padded.debiased, 0)
     centre = np.arctanh(above) + min(padded.debiased, 0)
     error = padded.error / (1 - above**2)
-    ends = centre + np.array([1, -1]) * special.stdtrit(df, alpha / 2) * error
+    ends = centre + np.array([-1, 1]) * quantile(alpha, df) * error
     lower, upper = np.where(ends > 0, np.tanh(ends), ends)
     if found.value >= -1:
         lower = np.maximum(lower, -1)
-    p_value = 2 * special.stdtr(df, -abs(centre) / error)
+    p_value = float(p_values(centre / error, df))
     if tested and not within and n >= _FEWEST_CLUSTERS and (null := _null_error(ratings, chance)):
-        p_value = 2 * special.ndtr(-abs(found.observed - found.expected) / null)
+        p_value = float(p_values(np.divide(found.observed - found.expected, null), np.inf))
     if np.isnan(found.value):
         p_value = np.nan
     return [found.value, found.error * np.sqrt(effect), lower, upper, p_value, found.observed, found.expected]

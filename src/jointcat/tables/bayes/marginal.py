@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import LimitError, ModelError
 from jointcat.estimate.bayes.quadrature import TOLERANCE, Integrals, Lines, Values, integrate, interpolate
+from jointcat.model.scales import SCALES, Scale
 from jointcat.tables.bayes.cells import LOG_RATIO_LIMITS, LOGIT_LIMIT
 from jointcat.tables.inputs.options import floats
 
@@ -60,7 +60,7 @@ class Marginal:
             The density at each.
         """
         values = floats(x, "x", finite=False)
-        slope = values if self._is_ratio else values * (1 - values)
+        slope = _scale(self._is_ratio).slope(values)
         density: Array = np.interp(self._scaled(values), self._grid, self._density, 0, 0)
         return density / np.where(slope > 0, slope, 1)
 
@@ -111,22 +111,20 @@ class Marginal:
         levels = floats(q, "q")
         if not ((levels > 0) & (levels < 1)).all():
             raise ModelError(f"A quantile's level lies between 0 and 1, not {q!r}.")
-        return natural(self._invert(levels), self._is_ratio)
+        return _scale(self._is_ratio).back(self._invert(levels))
 
     def _invert(self, q: Array) -> Array:
         """Quantiles on the logit or log scale."""
         points: Array = np.interp(q, self._below, self._grid)
         return points
 
-    def _scaled(self, x: Array) -> Any:
+    def _scaled(self, x: Array) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(np.maximum(x, 0)) if self._is_ratio else special.logit(np.clip(x, 0, 1))
+            return _scale(self._is_ratio).to(np.clip(x, 0, np.inf if self._is_ratio else 1))
 
 
-def natural(x: Array, is_ratio: bool) -> Array:
-    """A ratio from its logarithm, or a margin from its logit."""
-    values: Array = np.exp(x) if is_ratio else special.expit(x)
-    return values
+def _scale(is_ratio: bool) -> Scale:
+    return SCALES["log" if is_ratio else "logit"]
 
 
 def along(f: Density, line: Lines, tolerance: float = TOLERANCE, curve: bool = False) -> Integrals:
@@ -162,7 +160,7 @@ def tabulate(
     grid, density, weights = grid.ravel(), density.ravel() / weights.sum(), weights / weights.sum()
     below = np.r_[0, np.cumsum(np.abs(np.diff(grid)) * (density[1:] + density[:-1]))]
     below /= below[-1]
-    values = natural(np.minimum(grid, 300), is_ratio)
+    values = _scale(is_ratio).back(np.minimum(grid, 300))
     mean = weights @ values
     spread = weights * (values - mean) ** 2
     marginal = Marginal(is_ratio, np.maximum.accumulate(grid), density, below, mean, np.sqrt(spread.sum()))

@@ -53,9 +53,6 @@ class Flat(RatioPrior):
 
     text = "uniform"
 
-    def log_density(self, y: Array) -> Array:
-        return y
-
     def log_truncated(self, y: Array, lower: Array, upper: Array) -> Array:
         density: Array = y - (upper + np.log(np.maximum(-np.expm1(lower - upper), TINY)))
         return density

@@ -119,7 +119,7 @@ def profiles(study: Study) -> Profiles:
     """The distinct clusters of a study, in the order of its blocks."""
     assert study.units is not None
     q = len(study.units)
-    if (distinct := sum(len(block.weight) for block in study.blocks)) * q > MAX_CELLS:
+    if (distinct := len(study.cluster_weights)) * q > MAX_CELLS:
         raise LimitError(
             f"{distinct:,} distinct clusters by {q:,} values of '{study.spec.unit}' is over the limit of "
             f"{MAX_CELLS:,}. If each cluster has its own dates or ids, number its units 1, 2, 3, ..."
@@ -129,12 +129,12 @@ def profiles(study: Study) -> Profiles:
         k, i = np.nonzero(block.observed)
         y[start + i, block.unit[k, i]] = block.y[k, i]
         start += len(block.weight)
-    return Profiles(y, occurrences(study, None), study.units, study.levels, study.declared, study.notices)
+    return Profiles(y, study.cluster_weights, study.units, study.levels, study.declared, study.notices)
 
 
 def occurrences(study: Study, rows: Array | None) -> Array:
     """How often each distinct cluster occurs in all, or among table rows that make up whole clusters."""
-    table, weight = study.table, np.concatenate([block.weight for block in study.blocks])
+    table, weight = study.table, study.cluster_weights
     if rows is None:
         return weight
     codes, first = np.unique(table.cluster[rows], return_index=True)

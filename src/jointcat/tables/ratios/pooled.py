@@ -40,7 +40,7 @@ class PooledPairs:
         layout = Layout.of(study)
         if layout.largest < 2:
             raise DataError("No cluster has two responses, so there are no pairs.")
-        distinct = sum(len(block.weight) for block in study.blocks)
+        distinct = len(study.cluster_weights)
         if distinct * len(layout.pairs) * layout.f**2 > MAX_CELLS:
             raise LimitError(
                 f"{distinct:,} distinct clusters by {len(layout.pairs)} kinds of pairs by {layout.f}^2 levels is "

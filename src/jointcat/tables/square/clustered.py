@@ -5,10 +5,11 @@ Among few clusters, p comes from flipping the signs of those totals (Hemerik, Go
 """
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.inference.uncertainty import quantile
 from jointcat.tables.inputs.clusters import Clusters
 from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.monte_carlo import monte_carlo_p
@@ -68,5 +69,5 @@ def odds_ratio(pairs: Profiles, clusters: Clusters, alpha: float) -> Row:
     lowest = [0.0, 0.0]
     if n := up + down:
         effect, df = clusters.design_effect((down * rises - up * falls) / n, rises | falls)
-        lowest = [wilson(x / effect, n / effect, -special.stdtrit(df, alpha / 2)) for x in (up, down)]
+        lowest = [wilson(x / effect, n / effect, float(quantile(alpha, df))) for x in (up, down)]
     return {"odds_ratio": quotient(up, down)} | odds_limits(*lowest)

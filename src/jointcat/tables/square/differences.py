@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.inference.uncertainty import quantile
 from jointcat.tables.inputs.profiles import Profiles
 from jointcat.tables.ratios.measures import normal_quantile
 
@@ -24,7 +25,7 @@ def differences(counts: Array, alpha: float, pairs: Profiles | None = None) -> p
         if pairs and pairs.within:
             change = (pairs.y == level) @ np.array([-1, 1])
             effect, df = pairs.within.design_effect(change - (up - down) / n, np.ones(len(change), bool))
-            z = -special.stdtrit(df, alpha / 2)
+            z = float(quantile(alpha, df))
         fall, rise = (
             _upper_limit(a / effect, b / effect, n / effect, z) for a, b in ((down, up), (up, down))
         )

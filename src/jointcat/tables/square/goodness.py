@@ -4,8 +4,8 @@ G2, X2 and the residuals are as in Agresti (2013).
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
 from jointcat.errors import Notice
+from jointcat.inference.uncertainty import interval, p_values
 from jointcat.tables.monte_carlo import chi_square_p
-from jointcat.tables.ratios.measures import normal_quantile
 
 ResidualKind = Literal["pearson", "deviance", "standardised"]
 
@@ -31,11 +31,17 @@ class TableFit:
     chi_square_holds: bool
     """Whether the counts are large enough for G2 to give a p-value."""
     residual_variance: Array | None = None
+    """Of observed less fitted."""
     terms: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Each parameter's estimate and standard error."""
+    """Each parameter's estimate and standard error; NaN where the data give no finite, unique value."""
     notices: tuple[Notice, ...] = ()
     wald_holds: bool = True
     """The same for the parameters' errors."""
+
+    def at(self, cells: Array) -> Self:
+        """The same fit, with only these of its numbered cells, in their shape."""
+        variance = None if self.residual_variance is None else self.residual_variance[cells]
+        return replace(self, fitted=self.fitted[cells], residual_variance=variance)
 
 
 def goodness(counts: Array, fits: Mapping[str, TableFit], n_cells: int) -> pd.DataFrame:
@@ -59,10 +65,11 @@ def parameters(fits: Mapping[str, TableFit], alpha: float) -> pd.DataFrame:
     rows = [(name, term, *values) for name, fit in fits.items() for term, values in fit.terms.items()]
     table = pd.DataFrame(rows, columns=["model", "term", "estimate", "std_error"])
     table = table.set_index(["model", "term"]).astype(float)
-    estimate, error, z = table["estimate"], table["std_error"], normal_quantile(alpha)
-    p_value = 2 * special.ndtr(-(estimate / error).abs())
-    p_value = p_value.where(np.array([fits[name].wald_holds for name, _ in table.index], bool))
-    return table.assign(lower=estimate - z * error, upper=estimate + z * error, p_value=p_value)
+    estimate, error = table["estimate"], table["std_error"]
+    lower, upper = interval(estimate.to_numpy(), error.to_numpy(), "identity", alpha, np.inf).T
+    holds = [fits[name].wald_holds for name, _ in table.index]
+    p_value = np.where(holds, p_values(estimate / error, np.inf), np.nan)
+    return table.assign(lower=lower, upper=upper, p_value=p_value)
 
 
 def residuals(counts: Array, fit: TableFit, kind: ResidualKind) -> Array:

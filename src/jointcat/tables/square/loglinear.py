@@ -3,7 +3,7 @@
 They are fitted by Newton's method. Empty cells are resolved by linear programming (Fienberg and Rinaldo 2012).
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg, optimize
@@ -12,6 +12,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.errors import ModelError
 from jointcat.tables.monte_carlo import large_enough
+from jointcat.tables.square.goodness import TableFit
 
 _FALLS = 1e-5
 """A move that is beyond the linear programme's own tolerance."""
@@ -23,38 +24,19 @@ _EMPTIED = 1e-8
 """A cell with less of its group than this does not limit a step."""
 
 
-@dataclass(frozen=True)
-class Loglinear:
-    """A fit, by cell and by column of the design."""
-
-    fitted: Array
-    residual_variance: Array
-    """Of observed less fitted."""
-    df: int
-    """Cells fitted above 0, less the rank of the model on those cells."""
-    n_params: int
-    """The rank on all cells, less 1 for the total."""
-    estimate: Array
-    """NaN where the data give no finite, unique value."""
-    std_error: Array
-
-    @property
-    def chi_square_holds(self) -> bool:
-        """Cochran's rule, on the cells that the model does not have to fit exactly."""
-        return large_enough(self.fitted[self.residual_variance > tol.NEGLIGIBLE * self.fitted])
-
-
-def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:
+def fit_loglinear(counts: Array, group: Array, design: Array, names: Sequence[str]) -> TableFit:
     """Maximum likelihood for log m = (a free term for each group) + design @ b.
 
-    `counts` and `group` are (cells,), and `design` is (cells, p). Where zeros put the maximum at infinity,
-    its limit is found exactly: the cells that tend to 0 are set aside, and the rest have a finite maximum.
+    `counts` and `group` are (cells,), and `design` is (cells, p), whose first columns are reported under `names`.
+    Where zeros put the maximum at infinity, its limit is found exactly: the cells that tend to 0 are set aside,
+    and the rest have a finite maximum.
     """
     group = np.unique(group, return_inverse=True)[1]
     # Measure each cell's design from its group's largest cell, which takes the group's term out.
     largest, rising = np.empty(group.max() + 1, int), np.argsort(counts)
     largest[group[rising]] = rising
     contrasts = design - design[largest[group]]
+    # The rank on all cells, less 1 for the total.
     n_params = len(largest) - 1 + _row_space(contrasts).shape[1]
     kept = _support(counts, contrasts, counts[largest[group]] > 0)
     basis, own = _row_space(contrasts[kept]), np.unique(group[kept], return_inverse=True)[1]
@@ -64,10 +46,14 @@ def fit_loglinear(counts: Array, group: Array, design: Array) -> Loglinear:
     leverage = m / np.bincount(own, m)[own] + m * ((centred @ covariance) * centred).sum(1)
     fitted, variance = np.zeros(len(counts)), np.zeros(len(counts))
     fitted[kept], variance[kept] = m, m * (1 - leverage)
-    known = np.where((basis**2).sum(1) > 1 - tol.NEGLIGIBLE, 1, np.nan)
+    # Cochran's rule, on the cells that the model does not have to fit exactly.
+    holds = large_enough(fitted[variance > tol.NEGLIGIBLE * fitted])
+    # Cells fitted above 0, less the rank of the model on those cells.
     df = int(kept.sum() - (own.max() + 1) - basis.shape[1])
-    errors = np.sqrt(((basis @ covariance) * basis).sum(1))
-    return Loglinear(fitted, variance, df, n_params, known * (basis @ coefficients), known * errors)
+    known = np.where((basis**2).sum(1) > 1 - tol.NEGLIGIBLE, 1, np.nan)
+    estimates, errors = known * (basis @ coefficients), known * np.sqrt(((basis @ covariance) * basis).sum(1))
+    terms = {name: (estimates[j], errors[j]) for j, name in enumerate(names)}
+    return TableFit(fitted, df, n_params, holds, variance, terms)
 
 
 def _row_space(matrix: Array) -> Array:

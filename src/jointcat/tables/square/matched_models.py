@@ -107,9 +107,5 @@ def quasi_symmetry(clusters: Profiles) -> TableFit:
     counts[seen] = clusters.weight
     group = np.ravel_multi_index(tuple(np.sort(every, axis=0)), [f] * q)
     design = (every.T[:, 1:, None] == np.arange(1, f)).reshape(f**q, -1).astype(float)
-    fit = fit_loglinear(counts, group, design)
     names = [f"{unit}" if f == 2 else f"{unit}[{level}]" for unit in units[1:] for level in levels[1:]]
-    terms = dict(zip(names, zip(fit.estimate, fit.std_error, strict=True), strict=True))
-    return TableFit(
-        fit.fitted[seen], fit.df, fit.n_params, fit.chi_square_holds, fit.residual_variance[seen], terms
-    )
+    return fit_loglinear(counts, group, design, names).at(seen)

@@ -74,14 +74,9 @@ def loglinear_fits(counts: Array, scores: Array, ordered: bool) -> dict[str, Tab
     for name, (group, others, terms) in models.items():
         design = np.column_stack([*terms.values(), others])
         scale = np.abs(design).max(0)
-        fit = fit_loglinear(counts.ravel(), group, design / scale)
-        values = {
-            term: (fit.estimate[t] / scale[t], fit.std_error[t] / scale[t]) for t, term in enumerate(terms)
-        }
-        variance = fit.residual_variance.reshape(k, k)
-        fits[name] = TableFit(
-            fit.fitted.reshape(k, k), fit.df, fit.n_params, fit.chi_square_holds, variance, values
-        )
+        fit = fit_loglinear(counts.ravel(), group, design / scale, list(terms))
+        values = {term: tuple(fit.terms[term] / scale[t]) for t, term in enumerate(terms)}
+        fits[name] = replace(fit, terms=values).at(np.arange(k * k).reshape(k, k))
     return fits
 
 
