@@ -1,41 +1,33 @@
 """The result of a likelihood fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jointcat.arrays import Seed
-from jointcat.data.frames import Frame
 from jointcat.diagnostics.observed_fitted import check
 from jointcat.errors import warn
-from jointcat.inference.bootstrap import cluster_bootstrap
-from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.profile import profile_intervals
-from jointcat.inference.sandwich import Covariance
 from jointcat.predict.imputation import Strategy, doubts, impute
 from jointcat.predict.scenarios import At
 from jointcat.predict.tipping import Measure, Question, tipping_grid
 from jointcat.render.document import Document, Text
-from jointcat.results.bootstrap import Bootstrap
 from jointcat.results.check import Check
 from jointcat.results.description import describe
+from jointcat.results.fitted import LikelihoodFit, MarginalFit
 from jointcat.results.joint_predictions import JointPredictions
 from jointcat.results.sensitivity import TippingPoint
 from jointcat.results.sentences import association_sentences, covariance_sentence
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit(JointPredictions):
+class Fit(JointPredictions, LikelihoodFit, MarginalFit):
     """The result of `fit`: margins and an association, at their maximum likelihood over the valid region.
 
     A fit is immutable. Beside the tables and effects of every `Regression`, it has criteria, checks of its
     association, and predictions for whole clusters.
     """
-
-    _record: LikelihoodRecord
 
     @property
     def association(self) -> str:
@@ -53,68 +45,9 @@ class Fit(JointPredictions):
         return self._record.composite
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood, with no multinomial constant. Survey weights are scaled to average 1."""
-        return self._record.llf
-
-    @property
-    def n_params(self) -> int:
-        """The number of parameters that the constraints leave free."""
-        return self._record.n_params
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion. A pairwise likelihood has the composite one, and a survey Lumley and Scott's."""
-        return self._record.aic
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, counting clusters. NaN for a survey."""
-        return self._record.bic
-
-    @property
     def at_boundary(self) -> bool:
         """Whether the optimum is on the edge of the valid region, or at infinity."""
         return self._record.status.at_boundary
-
-    def refit(self, data: Frame) -> "Fit":
-        """Fit the same model to other data.
-
-        Parameters
-        ----------
-        data : DataFrame
-            A frame with the columns that the model reads.
-
-        Returns
-        -------
-        Fit
-            A new fit, with the same constraints and kind of covariance.
-        """
-        return Fit(self._record.recipe.fit(data))
-
-    def with_covariance(self, covariance: Covariance) -> "Fit":
-        """Change the standard errors without fitting again.
-
-        Parameters
-        ----------
-        covariance : {"auto", "model", "robust"}
-            "auto" holds whether or not the association is right, "model" trusts it, and "robust" is the plain
-            sandwich.
-
-        Returns
-        -------
-        Fit
-            The same estimates, with that covariance in every table, interval and test.
-
-        Examples
-        --------
-        >>> import jointcat as jc
-        >>> wheeze = jc.datasets.load("wheeze")
-        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="odds-ratio")
-        >>> fit.covariance, fit.with_covariance("model").covariance
-        ('auto', 'model')
-        """
-        return Fit(self._record.with_covariance(covariance))
 
     def profile_intervals(
         self, names: str | Sequence[str] | None = None, alpha: float = 0.05
@@ -138,26 +71,6 @@ class Fit(JointPredictions):
             enough.
         """
         return profile_intervals(self._record, names, alpha)
-
-    def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
-        """Resample whole clusters, and fit each sample again. A survey's fit is refused.
-
-        Parameters
-        ----------
-        replicates : int
-            The number of samples.
-        rng : int or numpy.random.Generator
-            The seed.
-        n_jobs : int, optional
-            The number of workers; -1 is one for each core.
-
-        Returns
-        -------
-        Bootstrap
-            Standard errors, percentile intervals and the draws.
-        """
-        fit = self._record
-        return Bootstrap(fit, *cluster_bootstrap(fit, replicates, rng, n_jobs))
 
     def check(
         self, replicates: int | None = None, *, alpha: float = 0.05, rng: Seed = 0, n_jobs: int | None = None

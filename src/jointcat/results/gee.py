@@ -5,25 +5,22 @@ from typing import Any
 
 import pandas as pd
 
-from jointcat.arrays import Seed
-from jointcat.data.frames import Frame
 from jointcat.diagnostics.observed_fitted import check_margins
-from jointcat.inference.bootstrap import cluster_bootstrap
 from jointcat.inference.coefficients import parameter_table
 from jointcat.inference.gee import GeeRecord
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import GeeCovariance
 from jointcat.render.document import Document, Element, Heading, Text
-from jointcat.results.bootstrap import Bootstrap
 from jointcat.results.check import Check
 from jointcat.results.description import describe, estimates
+from jointcat.results.fitted import MarginalFit
 from jointcat.results.regression import Regression
 from jointcat.results.sentences import covariance_sentence, working_sentences
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeeFit(Regression):
+class GeeFit(Regression, MarginalFit):
     """The result of `gee`: a marginal regression fitted by generalised estimating equations."""
 
     _record: GeeRecord
@@ -44,11 +41,6 @@ class GeeFit(Regression):
         return self._leaving(0.05)["estimate"].rename_axis(None)
 
     @property
-    def n_params(self) -> int:
-        """The number of coefficients."""
-        return self._record.n_params
-
-    @property
     def quasi_llf(self) -> float:
         """The log-likelihood of independent responses, at these estimates."""
         return self._record.solution.quasi_likelihood
@@ -67,21 +59,6 @@ class GeeFit(Regression):
     def qicu(self) -> float:
         """QIC with the number of coefficients as its penalty. It compares formulas only."""
         return -2 * self.quasi_llf + 2 * self.n_params
-
-    def refit(self, data: Frame) -> "GeeFit":
-        """Fit the same model to other data.
-
-        Parameters
-        ----------
-        data : DataFrame
-            A frame with the columns that the model reads.
-
-        Returns
-        -------
-        GeeFit
-            A new fit, with the same working structure and kind of covariance.
-        """
-        return GeeFit(self._record.recipe.fit(data))
 
     def with_covariance(self, covariance: GeeCovariance) -> "GeeFit":
         """Change the standard errors without solving the equations again.
@@ -126,26 +103,6 @@ class GeeFit(Regression):
             What `Fit.check` gives, without the parts that need a model of the association.
         """
         return Check(check_margins(self._record, alpha))
-
-    def bootstrap(self, replicates: int = 999, *, rng: Seed = 0, n_jobs: int | None = None) -> Bootstrap:
-        """Resample whole clusters, and fit each sample again. A survey's fit is refused.
-
-        Parameters
-        ----------
-        replicates : int
-            The number of samples.
-        rng : int or numpy.random.Generator
-            The seed.
-        n_jobs : int, optional
-            The number of workers; -1 is one for each core.
-
-        Returns
-        -------
-        Bootstrap
-            Standard errors, percentile intervals and the draws.
-        """
-        fit = self._record
-        return Bootstrap(fit, *cluster_bootstrap(fit, replicates, rng, n_jobs))
 
     def _leaving(self, alpha: float) -> pd.DataFrame:
         """The rows of `tidy` for the dropout model."""

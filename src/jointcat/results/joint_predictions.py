@@ -1,7 +1,6 @@
 """The half of a likelihood fit that predicts several units together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class JointPredictions(Regression):
     """The methods of `Fit` that need the joint distribution of a cluster."""
 

@@ -16,7 +16,6 @@ from jointcat.diagnostics.observed_fitted import check_margins
 from jointcat.errors import ModelError, listing
 from jointcat.estimate.mixed.nested import ORDERS
 from jointcat.inference.mixed import MixedRecord
-from jointcat.inference.sandwich import Covariance
 from jointcat.inference.variances import partition_table
 from jointcat.model.structures.random_effects import structure_of
 from jointcat.predict.random_effects import KnownRecord, LevelEffects
@@ -26,6 +25,7 @@ from jointcat.render.document import Document, Text
 from jointcat.render.phrases import confidence
 from jointcat.results.check import Check
 from jointcat.results.description import describe
+from jointcat.results.fitted import LikelihoodFit
 from jointcat.results.regression import Regression
 from jointcat.results.sentences import association_sentences, covariance_sentence
 
@@ -36,7 +36,7 @@ _MOST_LABELLED = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixedFit(Regression):
+class MixedFit(Regression, LikelihoodFit):
     """The result of `mixed`.
 
     Its coefficients and odds ratios are subject-specific: they compare responses with the same random effects. Its
@@ -51,26 +51,6 @@ class MixedFit(Regression):
         return LevelEffects(self._record)
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood, with no binomial constant."""
-        return self._record.llf
-
-    @property
-    def n_params(self) -> int:
-        """The number of parameters."""
-        return self._record.n_params
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion."""
-        return self._record.aic
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, counting clusters."""
-        return self._record.bic
-
-    @property
     def at_boundary(self) -> bool:
         """Whether an sd is 0, or some effects are perfectly correlated."""
         return bool(self._record.uncertainty.tangent.shape[1] < self.n_params)
@@ -80,36 +60,6 @@ class MixedFit(Regression):
         """The number of levels of each grouping factor."""
         structure = structure_of(self._record.model.association)
         return {name: own[0] for name, own in zip(structure.factor_names, structure.sizes, strict=True)}
-
-    def refit(self, data: Frame) -> "MixedFit":
-        """Fit the same model to other data.
-
-        Parameters
-        ----------
-        data : DataFrame
-            A frame with the columns that the model reads.
-
-        Returns
-        -------
-        MixedFit
-            A new fit, with the same kind of covariance.
-        """
-        return MixedFit(self._record.recipe.fit(data))
-
-    def with_covariance(self, covariance: Covariance) -> "MixedFit":
-        """Change the standard errors without fitting again.
-
-        Parameters
-        ----------
-        covariance : {"auto", "model", "robust"}
-            As in `mixed`.
-
-        Returns
-        -------
-        MixedFit
-            The same estimates, with that covariance in every table, interval and test.
-        """
-        return MixedFit(self._record.with_covariance(covariance))
 
     def effect_sizes(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give the covariates' subject-specific effects, on the scale that the link implies.

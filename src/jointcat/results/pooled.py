@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from jointcat.data.frames import Frame
 from jointcat.inference.pooling import PooledRecord
-from jointcat.predict.rows import predict
 from jointcat.render.document import Document, Table
 from jointcat.results.description import describe
 from jointcat.results.regression import Regression
@@ -47,24 +45,6 @@ class PooledFit(Regression):
             The columns of `Regression.tidy`, and `fmi`.
         """
         return super().tidy(alpha).assign(fmi=self.fmi.to_numpy())
-
-    def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
-        """Average the fits' predictions.
-
-        Parameters
-        ----------
-        new : DataFrame, optional
-            Rows with the fit's covariates; by default each fit's own rows.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The probability of each level (columns) at each row.
-        """
-        tables = [predict(record, new, susceptible) for record in self._record.records]
-        return sum((table.to_numpy() for table in tables[1:]), tables[0]) / len(tables)
 
     def _describe(self, alpha: float = 0.05) -> Document:
         m, method = self.n_imputations, self._record.method.title.replace("Association", "association")

@@ -1,6 +1,5 @@
-"""What likelihood, GEE and pooled fits share beyond their coefficients: marginal predictions and effects."""
+"""What the fits that give probabilities share beyond their coefficients: marginal predictions and effects."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -18,15 +17,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Regression(TrialMethods, Diagnosis):
-    """A fitted marginal regression: what `Fit`, `GeeFit` and `PooledFit` share.
+    """A fitted regression: what `Fit`, `GeeFit`, `MixedFit`, `TransitionFit` and `PooledFit` share.
 
     Tables are made anew at each call, so changing one changes nothing here.
     """
 
     def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
-        """Predict each row's own response from its covariates.
+        """Predict each row's own response from its covariates. A pooled fit averages the predictions of its fits.
 
         Parameters
         ----------
@@ -51,7 +49,8 @@ class Regression(TrialMethods, Diagnosis):
         0  0.84  0.16
         1  0.85  0.15
         """
-        return predict(self._record, new, susceptible)
+        first, *others = (predict(fit, new, susceptible) for fit in self._record.members)
+        return sum((table.to_numpy() for table in others), first) / (1 + len(others)) if others else first
 
     def marginal_probabilities(
         self,

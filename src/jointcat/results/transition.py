@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jointcat.arrays import Seed
-from jointcat.data.frames import Frame
 from jointcat.data.transitions import PREVIOUS
 from jointcat.diagnostics.memory import check_steps
 from jointcat.errors import ModelError, listing
@@ -19,6 +18,7 @@ from jointcat.render.document import Document
 from jointcat.render.wording import Wording
 from jointcat.results.check import Check
 from jointcat.results.description import describe
+from jointcat.results.fitted import LikelihoodFit
 from jointcat.results.occupancy_plot import stacked
 from jointcat.results.regression import Regression
 from jointcat.results.sentences import covariance_sentence
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TransitionFit(Regression):
+class TransitionFit(Regression, LikelihoodFit):
     """The result of `transition`: a regression of each state on the one before.
 
     Its coefficients, and the probabilities that it has as a `Regression`, describe one step. `occupancy` and
@@ -41,21 +41,6 @@ class TransitionFit(Regression):
     def absorbing(self) -> list[Any]:
         """The levels that nobody leaves, as given or as detected."""
         return list(self._record.recipe.absorbing)
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood, given each series' first state."""
-        return self._record.llf
-
-    @property
-    def n_params(self) -> int:
-        """The number of coefficients."""
-        return self._record.n_params
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion. It compares transition models of the same data."""
-        return self._record.aic
 
     def occupancy(
         self, by: Names = None, *, levels: Any = None, at: At = None, alpha: float = 0.05
@@ -246,28 +231,13 @@ class TransitionFit(Regression):
         """
         return simulate_states(self._record, rng)
 
-    def refit(self, data: Frame) -> "TransitionFit":
-        """Fit the same model to other data.
-
-        Parameters
-        ----------
-        data : DataFrame
-            A frame with the columns that the model reads.
-
-        Returns
-        -------
-        TransitionFit
-            A new fit, with the same absorbing levels and kind of covariance.
-        """
-        return TransitionFit(self._record.recipe.fit(data))
-
     def _describe(self, alpha: float = 0.05) -> Document:
         fit, unit = self._record, self._record.study.spec.unit
         steps = f"Each response is a step from the state at the {unit} before, which the formula calls '{PREVIOUS}'."
         steps += f" Absorbing: {listing(self.absorbing)}." if self.absorbing else ""
         steps += " The states at missed visits are summed over." if fit.model.association.parts else ""
         criteria = f"Log-likelihood {self.llf:.2f}, AIC {self.aic:.2f} with {self.n_params} coefficients."
-        values = {name: getattr(self, name) for name in ("absorbing", "llf", "aic", "n_params")}
+        values = {name: getattr(self, name) for name in ("absorbing", "llf", "aic", "bic", "n_params")}
         facts = [steps, criteria, covariance_sentence(fit)]
         return describe(fit, fit.method.title, facts, [], self.notices, values, alpha)
 

@@ -1,7 +1,6 @@
 """What a trial's report asks of a regression beyond its effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
@@ -23,7 +22,6 @@ _DEFAULT_MEASURES = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TrialMethods(Coefficients):
     """The part of a `Regression` that gives effects by subgroup or visit, and the intracluster correlation."""
 
