@@ -60,12 +60,8 @@ def describe(
         Numbers that are codes or grades, to be counted. A number with only two values always is.
     median : str or list of str
         Numbers to be given by their median and quartiles.
-    labels : dict, optional
-        Words for columns and their values, as in `table`.
-    nouns : tuple of str, optional
-        The plurals for clusters and units, as in ``("people", "eyes")``, or for clusters, groups and units.
-    title : str, optional
-        The table's caption.
+    labels, nouns, title
+        As in `table`.
 
     Returns
     -------

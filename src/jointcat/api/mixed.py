@@ -44,19 +44,13 @@ def mixed(
     weights : str, optional
         A column of whole numbers that counts how often each cluster occurs. The clusters are the levels of the
         outermost of nested factors, or else of the factor with the most levels.
-    trials : str, optional
-        The response counts events out of this column.
-    levels : list, optional
-        The response's levels from lowest to highest. Text levels need it, or an ordered categorical.
-    offset : str, optional
-        A column that is added to the linear predictor.
+    trials, levels, offset, reference
+        As in `fit`.
     margins : {"cumulative", "nominal"}
         The regression of more than two levels: on being above each cut, or on each level against the `reference`.
         A nominal response takes one factor, and each random term has an effect for each of those levels.
     link : {"logit", "probit", "cloglog"}
         Nominal margins are logit.
-    reference : level, optional
-        The reference level of nominal margins; by default the first.
     thresholds : str, optional
         Terms that the cut points vary by, and that are so freed from proportional odds.
     penalty : {"firth"}, optional

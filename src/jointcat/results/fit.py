@@ -1,6 +1,7 @@
 """The result of a likelihood fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from jointcat.results.sensitivity import TippingPoint
 from jointcat.results.sentences import association_sentences, covariance_sentence
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit(JointPredictions, LikelihoodFit, MarginalFit):
     """The result of `fit`: margins and an association, at their maximum likelihood over the valid region.
 
@@ -84,10 +86,8 @@ class Fit(JointPredictions, LikelihoodFit, MarginalFit):
             it is needed and the fit is small, and otherwise 0. The score tests need none.
         alpha : float
             One minus the level of the intervals.
-        rng : int or numpy.random.Generator
-            The seed.
-        n_jobs : int, optional
-            The number of workers; -1 is one for each core.
+        rng, n_jobs
+            As in `bootstrap`.
 
         Returns
         -------

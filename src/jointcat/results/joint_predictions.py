@@ -117,21 +117,10 @@ class JointPredictions(Regression):
 
         Parameters
         ----------
-        new : DataFrame, optional
-            The units to predict, with the fit's cluster, unit, group, time and covariate columns; by default the
-            data.
-        level : level, optional
-            A unit is affected from this level on; by default above the lowest.
-        given : DataFrame, optional
-            Other rows of the clusters in `new`, with the responses seen. The prediction is conditional on them.
-        at : value, optional
-            Predict only the rows at this time or, in a fit without times, at this unit.
-        until : value, optional
-            Predict only the rows up to and including this time or unit.
+        new, level, given, at, until, alpha
+            As in `count_probabilities`.
         interval : bool
             Add intervals.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -165,21 +154,10 @@ class JointPredictions(Regression):
 
         Parameters
         ----------
-        new : DataFrame, optional
-            The units to predict, with the fit's cluster, unit, group, time and covariate columns; by default the
-            data.
-        level : level, optional
-            A unit is affected from this level on; by default above the lowest.
-        given : DataFrame, optional
-            Other rows of the clusters in `new`, with the responses seen. The prediction is conditional on them.
-        at : value, optional
-            Predict only the rows at this time or, in a fit without times, at this unit.
-        until : value, optional
-            Predict only the rows up to and including this time or unit.
+        new, level, given, at, until, alpha
+            As in `count_probabilities`.
         interval : bool
             Add intervals.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -203,19 +181,8 @@ class JointPredictions(Regression):
 
         Parameters
         ----------
-        new : DataFrame, optional
-            The units to predict, with the fit's cluster, unit, group, time and covariate columns; by default the
-            data.
-        given : DataFrame, optional
-            Other rows of the clusters in `new`, with the responses seen. The prediction is conditional on them.
-        at : value, optional
-            Predict only the rows at this time or, in a fit without times, at this unit.
-        until : value, optional
-            Predict only the rows up to and including this time or unit.
-        interval : bool
-            Add intervals, under a first level of columns: `estimate`, `lower` and `upper`.
-        alpha : float
-            One minus the level of the intervals.
+        new, given, at, until, interval, alpha
+            As in `count_probabilities`.
 
         Returns
         -------
@@ -320,13 +287,8 @@ class JointPredictions(Regression):
 
         Parameters
         ----------
-        new : DataFrame, optional
-            Clusters with their covariates and the responses seen, leaving the others missing; by default the
-            data.
-        interval : bool
-            Add intervals, under a first level of columns: `estimate`, `lower` and `upper`.
-        alpha : float
-            One minus the level of the intervals.
+        new, interval, alpha
+            As in `conditional_probabilities`.
 
         Returns
         -------

@@ -160,12 +160,10 @@ class MixedFit(Regression, LikelihoodFit):
 
         Parameters
         ----------
-        factor : str, optional
-            Such as "rater" or "school:class". One factor needs no name.
+        factor, alpha
+            As in `random_effects`.
         term : str, optional
             Which of its effects; by default the first.
-        alpha : float
-            One minus the level of the intervals.
         ax : matplotlib.axes.Axes, optional
             Where to draw; by default a new figure.
 

@@ -144,21 +144,11 @@ class Regression(TrialMethods, Diagnosis):
         family : {"group", "table"}, optional
             A family of tests is one group of `within` at one level, or every row. By default it is the group; but
             where that has only one pair, an `adjust` that is given runs across the groups.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
+        at, over, level, susceptible, alpha
+            As in `marginal_probabilities`.
         cumulative : bool, optional
             Take the probability of a level or above. By default only an odds ratio under cumulative margins with
             no `level` does, and has one row where every cut gives the same.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -208,20 +198,8 @@ class Regression(TrialMethods, Diagnosis):
             The value that is tested, such as a margin of non-inferiority; by default that of no effect.
         alternative : {"two-sided", "less", "greater"}
             Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------
@@ -261,30 +239,10 @@ class Regression(TrialMethods, Diagnosis):
 
         Parameters
         ----------
-        factor : str or list of str
-            The column whose values are compared; for several, their combinations.
-        within : str or list of str, optional
-            Columns at each of whose values the answer is given separately.
-        reference : value or tuple, optional
-            The value of `factor` to compare with; by default the formula's reference level.
-        null : float, optional
-            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
-        alternative : {"two-sided", "less", "greater"}
-            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        factor, within, reference, null, alternative
+            As in `risk_differences`.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------
@@ -318,19 +276,10 @@ class Regression(TrialMethods, Diagnosis):
             The columns whose effects are wanted; by default all.
         within : str or list of str, optional
             Columns at each of whose values the answer is given separately.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
+        at, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
         over : "data" or DataFrame
             The rows to average over: everyone who started, or those of this frame.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -362,20 +311,8 @@ class Regression(TrialMethods, Diagnosis):
             The column on the horizontal axis. A factor gives `plot_interaction`.
         by : str or list of str, optional
             Columns whose values each get their own lines.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
         ax : matplotlib.axes.Axes, optional
             Where to draw; by default a new figure.
 
@@ -406,24 +343,10 @@ class Regression(TrialMethods, Diagnosis):
         ----------
         factor : str
             The column on the horizontal axis.
-        by : str or list of str, optional
-            Columns whose values each get their own lines.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw; by default a new figure.
+        by, ax
+            As in `plot_probabilities`.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------

@@ -85,14 +85,8 @@ class TransitionFit(Regression, LikelihoodFit):
 
         Parameters
         ----------
-        by : str or list of str, optional
-            Columns such as the arm. Everybody is given each of their values in turn.
-        levels : level or list, optional
-            States that are taken together; by default each has its own rows.
-        at : dict, optional
-            The values of covariates to show, such as ``{"age": [40, 60]}``, or one value to hold another at.
-        alpha : float
-            One minus the level of the intervals.
+        by, levels, at, alpha
+            As in `occupancy`.
 
         Returns
         -------
@@ -121,12 +115,8 @@ class TransitionFit(Regression, LikelihoodFit):
             Columns at each of whose values the answer is given separately.
         reference : value, optional
             The value of `factor` to compare with; by default the formula's reference level.
-        levels : level or list, optional
-            States that are taken together; by default each has its own rows.
-        at : dict, optional
-            The values of covariates to show, such as ``{"age": [40, 60]}``, or one value to hold another at.
-        alpha : float
-            One minus the level of the intervals.
+        levels, at, alpha
+            As in `occupancy`.
 
         Returns
         -------
@@ -159,18 +149,10 @@ class TransitionFit(Regression, LikelihoodFit):
 
         Parameters
         ----------
-        factor : str
-            The column whose values are compared, such as the arm.
-        within : str or list of str, optional
-            Columns at each of whose values the answer is given separately.
-        reference : value, optional
-            The value of `factor` to compare with; by default the formula's reference level.
-        levels : level or list, optional
-            States that are taken together; by default each has its own rows.
-        at : dict, optional
-            The values of covariates to show, such as ``{"age": [40, 60]}``, or one value to hold another at.
-        alpha : float
-            One minus the level of the intervals.
+        factor, within, reference
+            As in `time_differences`.
+        levels, at, alpha
+            As in `occupancy`.
 
         Returns
         -------

@@ -56,21 +56,14 @@ class TrialMethods(Coefficients):
             otherwise differences.
         reference : value, optional
             The value of `factor` to compare with; by default the formula's reference level.
-        null : float, optional
-            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
-        alternative : {"two-sided", "less", "greater"}
-            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
+        null, alternative, cumulative
+            As in `contrasts`.
+        level, alpha
+            As in `marginal_probabilities`.
         adjust : {"none", "max-t", "holm", "bonferroni"}
             Adjust the p-values and intervals for all the rows of each column of `by`.
         at : dict, optional
             The values of covariates, such as ``{"visit": 4}``: those to show or compare, or else to average over.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool, optional
-            Take the probability of a level or above. By default only an odds ratio under cumulative margins with
-            no `level` does, and has one row where every cut gives the same.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
