@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from jointcat.arguments import require_flag
 from jointcat.data.sample import Sample
@@ -24,6 +25,12 @@ from jointcat.results.within import WithinFit
 Tabled = Regression | WithinFit | Posterior | Analysis
 
 
+class _Words(NamedTuple):
+    labels: Mapping[str, str] | None
+    nouns: Sequence[str] | None
+    title: str | None
+
+
 def table(
     fits: Tabled | Mapping[str, Tabled] | Sequence[Tabled] | Subgroups,
     labels: Mapping[str, str] | None = None,
@@ -42,9 +49,9 @@ def table(
     Parameters
     ----------
     fits : result, or dict or list of results
-        Results of `fit`, `gee`, `within`, `pool`, `bayes` or `analyze`. A dict's keys head the columns. An analysis
-        gives its best fit, its own words, and a footnote on each check that failed. One result of `subgroups` gives the
-        effect in each subgroup or at each visit, with the events and totals of each arm.
+        Results of `fit`, `gee`, `mixed`, `transition`, `within`, `pool`, `bayes` or `analyze`. A dict's keys head the
+        columns. An analysis gives its best fit, its own words, and a footnote on each check that failed. One result of
+        `subgroups` gives the effect in each subgroup or at each visit, with the events and totals of each arm.
     labels : dict, optional
         Words for columns and their values: ``{"age": "Age (years)", "arm[1]": "Active"}``. They add to the labels
         that the data carry.
@@ -79,12 +86,13 @@ def table(
     CI, confidence interval. ...
     """
     require_flag("crude", crude)
+    given = _Words(labels, nouns, title)
     if isinstance(fits, Subgroups):
         if crude or alpha not in (None, fits._alpha):
             raise ModelError(
                 "Subgroups are already estimated: give alpha= to subgroups(), and leave out crude=."
             )
-        return _by_subgroup(fits, labels, nouns, title)
+        return _by_subgroup(fits, given)
     alpha = 0.05 if alpha is None else alpha
     named: Mapping[str, object] = {"": fits}
     if isinstance(fits, Mapping):
@@ -94,7 +102,7 @@ def table(
     if not named:
         raise ModelError("table needs one fit or more.")
     points: Points = {}
-    columns = [_column(str(name), fit, labels, nouns, title, alpha, points) for name, fit in named.items()]
+    columns = [_column(str(name), fit, given, alpha, points) for name, fit in named.items()]
     studies = [column.sample.study for column in columns]
     require_known(labels or (), [(study.spec, study.heading) for study in studies])
     if not any(column.effects.covariates for column in columns):
@@ -115,12 +123,10 @@ def _with_crude(column: Column, alpha: float, points: Points) -> list[Column]:
     return [crude_column(column, crude, alpha, points), column._replace(name=adjusted)]
 
 
-def _by_subgroup(
-    result: Subgroups, labels: Mapping[str, str] | None, nouns: Sequence[str] | None, title: str | None
-) -> PaperTable:
+def _by_subgroup(result: Subgroups, given: _Words) -> PaperTable:
     fit, study = result._record, result._record.study
-    words, sample = Wording.of(study.spec, study.heading, labels, nouns, title), Sample.of(study)
-    require_known(labels or (), [(study.spec, study.heading)])
+    words, sample = Wording.of(study.spec, study.heading, *given), Sample.of(study)
+    require_known(given.labels or (), [(study.spec, study.heading)])
     faults = [
         f"Do not report the estimates by {words.name(own.name)}: {fault}."
         for own in result._splits
@@ -133,25 +139,16 @@ def _by_subgroup(
     method.insert(1, f"Its covariates were {series(others)}." if len(others) > 1 else "")
     method += [
         *doubts(result.notices, words),
-        *methods.selection(sample, words),
-        *methods.losses(sample, words),
+        *methods.exclusions(sample, words),
     ]
     layout = result._layout(words)
     notes = with_software([*faults, *layout.notes, " ".join(filter(None, method))])
     return PaperTable(replace(layout, notes=notes), result.table)
 
 
-def _column(
-    name: str,
-    result: object,
-    labels: Mapping[str, str] | None,
-    nouns: Sequence[str] | None,
-    title: str | None,
-    alpha: float,
-    points: Points,
-) -> Column:
+def _column(name: str, result: object, given: _Words, alpha: float, points: Points) -> Column:
     if isinstance(result, Analysis):
-        subject = result._subject.reworded(labels, nouns, title)
+        subject = result._subject.reworded(*given)
         effects = Effects.of(subject.fit, subject.words, alpha, points=points)
         remarks = [
             *caveats(subject),
@@ -160,10 +157,11 @@ def _column(
         return Column(name, effects, subject.sample, fault=methods.fault(subject.fit), caveats=remarks)
     if not isinstance(result, Posterior | Regression | WithinFit):
         raise ModelError(
-            f"table takes results of fit, gee, within, pool, bayes or analyze, not {type(result).__name__}."
+            "table takes results of fit, gee, mixed, transition, within, pool, bayes or analyze, not "
+            f"{type(result).__name__}."
         )
     fit = result._record
-    words, sample = Wording.of(fit.study.spec, fit.study.heading, labels, nouns, title), Sample.of(fit.study)
+    words, sample = Wording.of(fit.study.spec, fit.study.heading, *given), Sample.of(fit.study)
     fault, remarks = methods.fault(fit), []
     if isinstance(result, Posterior):
         chains, length = result._sample.llf.shape
@@ -175,15 +173,14 @@ def _column(
             assumed = (
                 "the model of the association is right"
                 if methods.linked(fit)
-                else (f"{words.unit.many} from the same {words.cluster.one} are unrelated")
+                else (f"{words.siblings} are unrelated")
             )
             remarks.append(f"The intervals hold only if {assumed}.")
         if any(notice.kind == "prior-dependent" for notice in result.notices):
             remarks.append(
                 "The data alone do not determine every parameter, so the result depends on the prior."
             )
-        fault = "" if result.converged else "the chains did not converge"
-        fault = methods.fault(fit) or fault
+        fault = fault or ("" if result.converged else "the chains did not converge")
     remarks += [] if fault else doubts(result.notices, words)
     effects = Effects.of(fit, words, alpha, points)
-    return Column(name, effects, sample, fit.draws is not None, fault, remarks)
+    return Column(name, effects, sample, fault, remarks)

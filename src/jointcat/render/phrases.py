@@ -48,9 +48,15 @@ def with_interval(estimate: float, lower: float, upper: float, *, ratio: bool = 
     return shown[0], f"{shown[1]} to {shown[2]}"
 
 
-def in_words(estimate: float, lower: float, upper: float, *, ratio: bool = False) -> str:
-    """Such as "1.13 (95% CI 1.02 to 1.24)"."""
+def bracketed(estimate: float, lower: float, upper: float, *, ratio: bool = False, level: str = "") -> str:
+    """Such as "1.13 (1.02 to 1.24)", with a `level` such as "95% CI " inside the brackets."""
     value, interval = with_interval(estimate, lower, upper, ratio=ratio)
+    return "not estimable" if math.isnan(estimate) else f"{value} ({level}{interval})" if interval else value
+
+
+def in_words(estimate: float, lower: float, upper: float) -> str:
+    """Such as "1.13 (95% CI 1.02 to 1.24)"."""
+    value, interval = with_interval(estimate, lower, upper)
     return f"{value} (95% CI {interval})" if interval else f"{value} (no interval)"
 
 

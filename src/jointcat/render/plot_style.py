@@ -37,6 +37,13 @@ def literal(label: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def no_effect(ax: "Axes", which: Literal["x", "y"] = "x", *, ratio: bool) -> None:
+    """Mark 0 with a dotted line; or for ratios 1, on a `ratio_axis`. It comes after the data, whose range it reads."""
+    (ax.axvline if which == "x" else ax.axhline)(1 if ratio else 0, color="0.4", linestyle=":", linewidth=1)
+    if ratio:
+        ratio_axis(ax, which)
+
+
 def ratio_axis(ax: "Axes", which: Literal["x", "y"] = "x") -> None:
     """Put an axis on the log scale, with plain numbers at its ticks."""
     from matplotlib import ticker

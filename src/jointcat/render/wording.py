@@ -172,6 +172,11 @@ class Wording:
         """The response's name."""
         return self.name(self.spec.response)
 
+    @property
+    def siblings(self) -> str:
+        """Such as "eyes from the same person"."""
+        return f"{self.unit.many} from the same {self.cluster.one}"
+
     def level(self, level: Any) -> str:
         """A level of the response."""
         return self.value(self.spec.response, level)
@@ -182,17 +187,17 @@ class Wording:
             return self.response
         if not or_above or level == levels[-1]:
             return f"{self.response} = {self.level(level)}"
-        if (way := self._way(levels)) == 0:
+        if (way := self.direction(levels)) == 0:
             return f"{self.response} = {' or '.join(map(self.level, levels[list(levels).index(level) :]))}"
         return f"{self.response} {'≤' if way == -1 else '≥'} {self.level(level)}"
 
     def shift(self, levels: Sequence[Any], *, onward: bool = True) -> str:
         """A move along ordered levels, such as "a higher grade" or "a lower pain (towards None)"."""
-        way = self._way(levels)
+        way = self.direction(levels)
         text = f"a {'higher' if onward != (way == -1) else 'lower'} {self.response}"
         return text if way else f"{text} (towards {self.level(levels[-1 if onward else 0])})"
 
-    def _way(self, levels: Sequence[Any]) -> int | None:
+    def direction(self, levels: Sequence[Any]) -> int | None:
         """1 if the levels read as rising numbers, -1 as falling ones, 0 as jumbled ones, and None as words."""
         values = [value for level in levels if (value := number(self.level(level))) is not None]
         if len(values) < len(levels):

@@ -51,6 +51,10 @@ class Analysis(Result):
         return page.Outline()
 
     @cached_property
+    def _first(self) -> dict[str, page.Section]:
+        return page.summary(self._subject, self._outline)
+
+    @cached_property
     def best(self) -> Fit | TransitionFit:
         """Of the fits that may be reported, that with the lowest AIC; with an absorbing level, the transition model."""
         return Fit(self._ranking.best)
@@ -83,7 +87,7 @@ class Analysis(Result):
     @property
     def findings(self) -> list[str]:
         """What was found, in whom, and how far it can be trusted: the report's first screen, by paragraph."""
-        return page.sentences(page.summary(self._subject, self._outline))
+        return page.sentences(self._first)
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -127,7 +131,7 @@ class Analysis(Result):
         """
         file = destination.checked(path, destination.HTML)
         with ONE_AT_A_TIME:
-            html = page.render(self._subject, self._outline, file.name, command)
+            html = page.render(self._subject, self._outline, self._first, file.name, command)
         destination.write(file, html)
 
     def to_csv(self, path: str | PathLike[str]) -> None:
@@ -142,9 +146,9 @@ class Analysis(Result):
         destination.write(file, export.as_csv(self._subject, self.findings, self._outline.tables))
 
     def _describe(self) -> Document:
-        subject, first = self._subject, page.summary(self._subject, self._outline)
+        subject = self._subject
         body: list[Element] = [
-            block for title, blocks in first.values() for block in (Heading(title), *blocks)
+            block for title, blocks in self._first.values() for block in (Heading(title), *blocks)
         ]
         if subject.gee_effects:
             body += [Heading("A second method"), *checks.beside_gee(subject)]
@@ -157,7 +161,7 @@ class Analysis(Result):
             ]
         body += [Heading("Coefficients"), *models.coefficients(subject)]
         values: dict[str, Any] = {
-            "findings": page.sentences(first),
+            "findings": self.findings,
             "effects": export.reported_effects(subject),
             "trust": self.trust,
             "table": self.table,

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jointcat.diagnostics.observed_fitted import CheckRecord
 from jointcat.diagnostics.verdicts import failed
 from jointcat.errors import ModelError
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import capital, counted, p_value, with_interval
-from jointcat.render.plot_style import COLOURS, literal, ratio_axis
+from jointcat.render.phrases import bracketed, capital, counted, p_value
+from jointcat.render.plot_style import COLOURS, literal, no_effect
 from jointcat.render.term_names import term_names
 from jointcat.report.blocks import MOST_ROWS, shortened
 from jointcat.report.figures import ABOVE, plotted
@@ -31,7 +32,7 @@ def checks(subject: Subject) -> Iterator[Element]:
     """The tests, and the association as observed and as fitted."""
     if (check := subject.check) is None:
         raise ModelError(str(subject.checked))
-    yield from _tests(subject, check.regression, check.tests)
+    yield from tests_table(subject, check, f"Association within {subject.words.cluster.many}")
     yield from _ratios(subject, check.ratios)
     if "fitted" in check.counts and len(check.counts) > 2:
         yield from _counts(subject, check.counts)
@@ -43,7 +44,9 @@ def checks(subject: Subject) -> Iterator[Element]:
         )
 
 
-def _tests(subject: Subject, regression: pd.DataFrame, tests: pd.DataFrame) -> Iterator[Element]:
+def tests_table(subject: Subject, check: CheckRecord, association: str) -> Iterator[Element]:
+    """Each test with its verdict. `association` names the row of that test."""
+    regression = check.regression
     words, names, doubts = subject.words, term_names(subject.words), failed(regression).index
     rows = []
     for i, term, test, df, p in regression[["term", "test", "df", "p_value"]].itertuples():
@@ -53,9 +56,9 @@ def _tests(subject: Subject, regression: pd.DataFrame, tests: pd.DataFrame) -> I
         )
         verdict = "not tested" if np.isnan(p) else "fails" if i in doubts else "passes"
         rows.append([what, str(df), p_value(p, 3), verdict])
-    if not np.isnan(p := tests["p_value"].get("association", np.nan)):
-        what, df = f"Association within {words.cluster.many}", tests.loc["association", "df"]
-        rows.append([what, f"{df:.0f}", p_value(p, 3), "fails" if p < 0.05 else "passes"])
+    if not np.isnan(p := subject.association_p):
+        df = check.tests.loc["association", "df"]
+        rows.append([association, f"{df:.0f}", p_value(p, 3), "fails" if p < 0.05 else "passes"])
     notes = ["A small p says that the data depart from the model; df is the test's degrees of freedom."]
     if (regression["test"] == "proportional_odds").any():
         notes.append(
@@ -81,7 +84,7 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
     scale = subject.fit.study.levels.values
     levels = "two given levels" if len(scale) > 2 else f"{words.event(scale, scale[1])} together"
     yield Text(
-        f"A dependence ratio says how many times more often two {words.unit.many} from the same {words.cluster.one} "
+        f"A dependence ratio says how many times more often two {words.siblings} "
         f"have {levels} than they would if they were unrelated. The ratio expected from {source} lies within "
         f"the 95% interval of the observed one for {inside:,} of {counted(len(known), 'kind')} of pair."
     )
@@ -94,7 +97,7 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
     names = [_pair(subject, units, levels) for units, levels in known[["units", "levels"]].to_numpy()]
     if len(known) <= _MOST_LISTED:
         rows = [
-            [name, "{} ({})".format(*with_interval(*seen, ratio=True)), f"{expected:.2f}"]
+            [name, bracketed(*seen, ratio=True), f"{expected:.2f}"]
             for name, (*seen, expected) in zip(
                 names, known[["observed", "lower", "upper", model]].to_numpy(), strict=True
             )
@@ -108,10 +111,9 @@ def _ratios(subject: Subject, ratios: pd.DataFrame) -> Iterator[Element]:
         ax.plot(
             known[model], range(len(known)), "s", color=COLOURS[1], markerfacecolor="none", label="Expected"
         )
-        ax.axvline(1, color="0.4", linestyle=":", linewidth=1)
         ax.set_xlabel("Dependence ratio (log scale)")
         ax.legend(frameon=False, ncols=2, **ABOVE)
-        ratio_axis(ax)
+        no_effect(ax, ratio=True)
 
     lines = 1 + max(name.count("\n") for name in names)
     caption += f". Each is taken over all {words.cluster.many} with such a pair, whatever their covariates."
@@ -184,7 +186,7 @@ def beside_gee(subject: Subject) -> Iterator[Element]:
     same = "agree: they reach the same conclusions, and no effect differs by over one standard error"
     yield Text(
         f"{capital(gee_name(subject.gee_effects.fit))} (GEE) fit the same regression with no model of how "
-        f"{words.unit.many} from the same {words.cluster.one} go together. Here the two methods "
+        f"{words.siblings} go together. Here the two methods "
         f"{'differ, as a notice says' if subject.has_notice('gee', 'gee-size') else same}."
     )
     columns = [

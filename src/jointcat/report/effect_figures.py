@@ -14,7 +14,7 @@ from jointcat.predict.effects import covariates_of
 from jointcat.predict.scenarios import MOST_LISTED_VALUES, Covariates, Over
 from jointcat.render.document import Element
 from jointcat.render.phrases import capital, series
-from jointcat.render.plot_style import ratio_axis
+from jointcat.render.plot_style import no_effect
 from jointcat.report.effects import Effect, Effects
 from jointcat.report.figures import ABOVE, plotted
 from jointcat.results import effect_plots
@@ -145,10 +145,8 @@ def forest(effects: Effects) -> Iterator[Element]:
 
     def draw(ax: "Axes") -> None:
         effect_plots.forest(ax, names, sizes)
-        ax.axvline(1 if effects.ratio else 0, color="0.4", linestyle=":", linewidth=1)
+        no_effect(ax, ratio=effects.ratio)
         ax.set_xlabel(capital(effects.measure) + (" (log scale)" if effects.ratio else ""))
-        if effects.ratio:
-            ratio_axis(ax)
 
     lines = 1 + max(name.count("\n") for name in names)
     caption = "The effects of the table, with their 95% intervals. The dotted line stands for no effect."

@@ -1,6 +1,6 @@
 """A regression's effects as a paper states them, whatever the coding of its terms."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations as pairs_of
 from typing import NamedTuple, Self
@@ -16,7 +16,7 @@ from jointcat.inference.coefficients import measure
 from jointcat.inference.record import Record
 from jointcat.inference.wald import wald_tests
 from jointcat.p_values import f_p_value
-from jointcat.render.phrases import with_interval
+from jointcat.render.phrases import bracketed
 from jointcat.render.term_names import term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.comparisons import Comparisons, Points, comparisons, subgroups
@@ -94,23 +94,12 @@ class Effects:
     interactions: Sequence[Interaction]
 
     @classmethod
-    def of(
-        cls,
-        fit: Record,
-        words: Wording,
-        alpha: float = 0.05,
-        points: Points | None = None,
-    ) -> Self:
+    def of(cls, fit: Record, words: Wording, alpha: float = 0.05, points: Points | None = None) -> Self:
         """By Wald's method, or from a posterior's draws, which give no p-values."""
         require_alpha(alpha)
-        draws = fit.draws
-
-        def sizes(changes: Array) -> list[Size]:
-            return _sizes(fit, changes, alpha, draws)
-
         found = comparisons(fit, words, {} if points is None else points)
-        effects = [_effect(fit, words, own, sizes, tested=draws is None) for own in found]
-        return cls(fit, words, effects, list(_interactions(fit, words, found, sizes, tested=draws is None)))
+        effects = [_effect(fit, words, own, alpha) for own in found]
+        return cls(fit, words, effects, list(_interactions(fit, words, found, alpha)))
 
     @property
     def ratio(self) -> bool:
@@ -125,25 +114,20 @@ class Effects:
 
     def shown(self, size: Size, level: str = "") -> str:
         """Such as "1.13 (1.02 to 1.24)", with a `level` such as "95% CI " inside the brackets."""
-        if not size.known:
-            return "not estimable"
-        value, span = with_interval(*size[:3], ratio=self.ratio)
-        return f"{value} ({level}{span})" if span else value
+        return bracketed(*size[:3], ratio=self.ratio, level=level) if size.known else "not estimable"
 
 
-def _effect(
-    fit: Record, words: Wording, compared: Comparisons, sizes: Callable[[Array], list[Size]], *, tested: bool
-) -> Effect:
+def _effect(fit: Record, words: Wording, compared: Comparisons, alpha: float) -> Effect:
     cells = subgroups(compared.within).astype(object).to_dict("records") or [{}]
     groups = [", ".join(words.subgroup(*pair) for pair in cell.items()) for cell in cells]
     shown = [k for k in range(len(compared.values)) if k != compared.reference]
     changes = compared.changes[:, shown].reshape(-1, compared.changes.shape[2])
     events = _events(fit, words) if _by_cut(fit, changes) else [""]
     names = [(compared.values[k], subgroup, event) for subgroup in groups for k in shown for event in events]
-    rows = [Row(*name, size) for name, size in zip(names, sizes(changes), strict=True)]
+    rows = [Row(*name, size) for name, size in zip(names, _sizes(fit, changes, alpha), strict=True)]
     if len(rows) == 1 and compared.form != "curve":
         return Effect(compared, rows, 1, rows[0].size.p_value)
-    return Effect(compared, rows, *(_overall(fit, compared) if tested else (0, np.nan)))
+    return Effect(compared, rows, *(_overall(fit, compared) if fit.draws is None else (0, np.nan)))
 
 
 def _overall(fit: Record, compared: Comparisons) -> tuple[int, float]:
@@ -195,12 +179,12 @@ def _determined(fit: Record, changes: Array, rows: Array) -> Array:
     return known
 
 
-def _sizes(fit: Record, changes: Array, alpha: float, draws: Array | None) -> list[Size]:
+def _sizes(fit: Record, changes: Array, alpha: float) -> list[Size]:
     if not len(changes):
         return []
     rows, uncertainty = _contrasts(fit, changes), fit.uncertainty
     table = np.full((len(rows), len(Size._fields)), np.nan)
-    if draws is None:
+    if fit.draws is None:
         known = _determined(fit, changes, rows)
         free = known & ~uncertainty.pinned(rows)
         # What a constraint or the formula itself holds still has a value, and an interval of no width.
@@ -211,7 +195,7 @@ def _sizes(fit: Record, changes: Array, alpha: float, draws: Array | None) -> li
         table[free] = np.column_stack([value, fit.limits(rows[free], alpha), value, se])
     else:
         known = np.repeat(fit.model.margins.design.estimable(changes), len(rows) // len(changes))
-        table[known, :3] = np.quantile(draws @ rows[known].T, [0.5, alpha / 2, 1 - alpha / 2], axis=0).T
+        table[known, :3] = np.quantile(fit.draws @ rows[known].T, [0.5, alpha / 2, 1 - alpha / 2], axis=0).T
     if measure(fit).endswith("ratio"):
         with np.errstate(over="ignore"):
             table[:, :3] = np.exp(table[:, :3])
@@ -235,22 +219,18 @@ def _test(fit: Record, span: Array) -> tuple[int, float]:
 
 
 def _interactions(
-    fit: Record,
-    words: Wording,
-    found: list[Comparisons],
-    sizes: Callable[[Array], list[Size]],
-    *,
-    tested: bool,
+    fit: Record, words: Wording, found: list[Comparisons], alpha: float
 ) -> Iterator[Interaction]:
     crossed: dict[frozenset[str], list[str]] = {}
+    terms = set()
     for label, factors in term_factors(words).items():
+        terms.add(names := frozenset(formula_variables(":".join(factors))))
         if len(factors) > 1:
-            crossed.setdefault(frozenset(formula_variables(":".join(factors))), []).append(label)
+            crossed.setdefault(names, []).append(label)
     p_of: dict[str, float] = {}
-    if tested and crossed:
+    if fit.draws is None and crossed:
         tests = wald_tests(fit).query("part == 'margins'")
         p_of = dict(zip(tests["term"].str.replace("`", ""), tests["p_value"], strict=True))
-    terms = {frozenset(formula_variables(":".join(factors))) for factors in term_factors(words).values()}
     for names, labels in crossed.items():
         own = [compared for compared in found if compared.name in names]
         if len(own) < 2:
@@ -259,10 +239,10 @@ def _interactions(
         # The test of a lone term is that of an interaction only if the formula has the terms below it.
         lone = len(labels) == 1 and all(frozenset(rest) in terms for rest in pairs_of(names, len(names) - 1))
         p = p_of.get(labels[0], np.nan) if lone else np.nan
-        if not lone and tested and second is not None:
+        if not lone and fit.draws is None and second is not None:
             p = _test(fit, second)[1]
         single = _single_change(own)
-        size = sizes(single)[0] if single is not None and not _by_cut(fit, single) else None
+        size = _sizes(fit, single, alpha)[0] if single is not None and not _by_cut(fit, single) else None
         yield Interaction([compared.name for compared in own], p, size)
 
 

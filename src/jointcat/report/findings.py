@@ -24,7 +24,7 @@ def title(subject: Subject) -> str:
     words = subject.words
     if words.title:
         return words.title
-    order = subject.fit.model.margins.design.variables
+    order = subject.covariates
     names = [
         words.name(name) for name in sorted(order, key=f"{words.spec.terms} {words.spec.thresholds}".find)
     ]
@@ -134,9 +134,9 @@ def whom(subject: Subject) -> Iterator[Text]:
     sentences = [f"{methods.numbers(sample, words)} were analysed."]
     if sample.study.sampling:
         sentences.append("Effects and percentages are weighted to the population of the survey.")
-    if subject.fit.model.margins.design.variables:
+    if subject.covariates:
         sentences.append(_distribution(subject))
-    yield Text(" ".join([*sentences, *methods.selection(sample, words), *methods.losses(sample, words)]))
+    yield Text(" ".join([*sentences, *methods.exclusions(sample, words)]))
 
 
 def likeness(subject: Subject) -> str:
@@ -146,7 +146,7 @@ def likeness(subject: Subject) -> str:
         return ""
     own, chance = sample.concordance()
     return (
-        f"Two {words.unit.many} from the same {words.cluster.one} were alike in {words.response} {own:.0%} of the "
+        f"Two {words.siblings} were alike in {words.response} {own:.0%} of the "
         f"time, against {chance:.0%} for two picked at random."
     )
 

@@ -167,6 +167,11 @@ def losses(sample: Sample, words: Wording) -> list[str]:
     ]
 
 
+def exclusions(sample: Sample, words: Wording) -> list[str]:
+    """The `selection` and the `losses`."""
+    return [*selection(sample, words), *losses(sample, words)]
+
+
 def meaning(effects: Effects) -> str:
     """How to read an effect."""
     margins, words = effects.fit.model.margins, effects.words

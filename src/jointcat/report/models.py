@@ -26,14 +26,14 @@ _FLAGS = {
     "boundary": "at the edge of its range",
 }
 _GLOSSARY = {
-    "independence": "Independence: the {units} from one {cluster} are unrelated.",
+    "independence": "Independence: the {unit.many} from one {cluster.one} are unrelated.",
     "normal scores": "Normal scores: each level is a band of a hidden continuous score, and the scores are correlated.",
-    "random line": "A random line: each {cluster} has a hidden level and trend in time.",
-    "global odds": "Global odds ratio: one odds ratio links two {units}, wherever the scale is cut.",
-    "Markov": "Markov chain: each {unit} is linked to the one before, or in a pair to the other.",
-    "latent classes": "Latent classes: the {clusters} fall into hidden classes of higher and lower risk.",
-    "susceptible": "Susceptible subgroup: some {clusters} can only ever have the lowest level.",
-    "propensity": "Continuous propensity: each {cluster} has a hidden risk of any size.",
+    "random line": "A random line: each {cluster.one} has a hidden level and trend in time.",
+    "global odds": "Global odds ratio: one odds ratio links two {unit.many}, wherever the scale is cut.",
+    "Markov": "Markov chain: each {unit.one} is linked to the one before, or in a pair to the other.",
+    "latent classes": "Latent classes: the {cluster.many} fall into hidden classes of higher and lower risk.",
+    "susceptible": "Susceptible subgroup: some {cluster.many} can only ever have the lowest level.",
+    "propensity": "Continuous propensity: each {cluster.one} has a hidden risk of any size.",
     "free dependence": "Free dependence ratios: every combination of levels has its own parameter.",
 }
 _PARAMETERS = {
@@ -78,17 +78,12 @@ def ranked(subject: Subject) -> Iterator[Element]:
     criterion = (
         "design-based " if subject.fit.study.sampling else "composite " if subject.fit.composite else ""
     )
-    nouns = {
-        "unit": words.unit.one,
-        "units": words.unit.many,
-        "cluster": words.cluster.one,
-        "clusters": words.cluster.many,
-    }
     shown = " ".join(entry.association.name for entry in entries.values() if entry.fit)
+    glossary = " ".join(text for phrase, text in _GLOSSARY.items() if phrase in shown)
     notes = [
         f"The {criterion}AIC (Akaike's information criterion) weighs a model's fit against its number of parameters. "
         "Lower is better, and a difference below 2 matters little. The code names the model to jointcat.",
-        " ".join(text.format(**nouns) for phrase, text in _GLOSSARY.items() if phrase in shown),
+        glossary.format(unit=words.unit, cluster=words.cluster),
     ]
     header = ["Model", "Code", "Parameters", "Log-likelihood", "AIC", "AIC above best", "Warnings"]
     caption = "The same regression under each model of the association, best first"
@@ -104,10 +99,8 @@ def _parameters(subject: Subject) -> Iterator[Element]:
     if not len(table) or methods.fault(fit):
         return
     rows = []
-    parameters, sentences = (
-        fit.model.parameters[fit.model.margins.size :],
-        association_sentences(fit.model, fit.params, subject.vocabulary),
-    )
+    parameters = fit.model.parameters[fit.model.margins.size :]
+    sentences = association_sentences(fit.model, fit.params, subject.vocabulary)
     for (name, row), own, sentence in zip(table.iterrows(), parameters, sentences, strict=True):
         value, interval = with_interval(row["estimate"], row["lower"], row["upper"], ratio=row["lower"] > 0)
         meaning = sentence.removeprefix(f"{name}: ") if interval else "It has no interval: see the notices."
@@ -115,9 +108,7 @@ def _parameters(subject: Subject) -> Iterator[Element]:
         # A parameter without a tag is a term of a regression, on the scale of its link.
         what = _PARAMETERS.get("" if own.tag is None else own.slot, "Coefficient")
         rows.append([f"{what} ({name})", f"{value} ({interval})" if interval else value, meaning])
-    caption = "The parameters of the model used" + (
-        ", given the covariates" if fit.model.margins.design.variables else ""
-    )
+    caption = "The parameters of the model used" + (", given the covariates" if subject.covariates else "")
     yield from shortened(Table(caption, ["Parameter", "Estimate (95% CI)", "Meaning"], rows, (2,)))
 
 
@@ -133,11 +124,8 @@ def coefficients(subject: Subject) -> Iterator[Element]:
     formula = spec.formula + (f", with thresholds={spec.thresholds!r}" if spec.thresholds else "")
     about = f"The formula was {formula}. The coefficients are {scale}, or differences on that scale."
     if margins.kind in ("cumulative", "adjacent"):
-        gives = (
-            f"is the chance, on that scale, that {words.response} is at or before the first of its two levels"
-        )
-        if margins.link == "logit":
-            gives = f"is the log odds that {words.response} is at or before the first of its two levels"
+        chance = "the log odds" if margins.link == "logit" else "the chance, on that scale,"
+        gives = f"is {chance} that {words.response} is at or before the first of its two levels"
         if margins.kind == "adjacent":
             gives = "is the log odds of its first level against its second"
         about += f" A threshold {gives}, when every other term is 0."
@@ -150,11 +138,8 @@ def coefficients(subject: Subject) -> Iterator[Element]:
     constant = ~table.index.isin(slopes(fit))
     for name, row in table.iloc[np.argsort(constant, kind="stable")].iterrows():
         # A coefficient that is exactly 0 comes back from the search as rounding error.
-        estimate = number(
-            0
-            if abs(row["estimate"]) < np.fmax(tol.LAST_DIGITS, tol.NO_EFFECT * row["std_error"])
-            else row["estimate"]
-        )
+        zero = abs(row["estimate"]) < np.fmax(tol.LAST_DIGITS, tol.NO_EFFECT * row["std_error"])
+        estimate = number(0 if zero else row["estimate"])
         cells = [
             "not finite" if name in fit.status.separated else estimate,
             number(row["std_error"]),

@@ -19,7 +19,7 @@ from jointcat.tables.square.square import square
 _MOST_UNITS, _MOST_COLUMNS, _MOST_SQUARE = 30, 8, 12
 
 
-def data(subject: Subject, origin: str) -> Iterator[Element]:
+def data(subject: Subject) -> Iterator[Element]:
     """What was read and left out, and the responses at each level."""
     sample, words, study = subject.sample, subject.words, subject.fit.study
     spec, attrs = study.spec, study.given.attrs
@@ -30,8 +30,6 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
         "the response": spec.response,
         words.cluster.many: ", ".join(spec.cluster),
         words.group.many: spec.group,
-    }
-    roles |= {
         (words.rater or words.unit).many: spec.unit,
         "times": spec.time,
         "totals": spec.trials,
@@ -42,11 +40,10 @@ def data(subject: Subject, origin: str) -> Iterator[Element]:
         roles = {role: name for role, name in roles.items() if name not in made}
         roles = {role: series(stacked[name]) if name in stacked else name for role, name in roles.items()}
     facts = {
-        "Source": origin or str(attrs.get("credit", "")),
+        "Source": subject.origin or str(attrs.get("credit", "")),
         "Reading": " ".join(map(str, attrs.get("reading", ()))),
         "Analysed": methods.numbers(sample, words) + each,
-        "Left out": " ".join([*methods.selection(sample, words), *methods.losses(sample, words)])
-        or "Nothing",
+        "Left out": " ".join(methods.exclusions(sample, words)) or "Nothing",
         "Levels": f"{words.heading(spec.response)}: {order.join(map(words.level, study.declared.values))}",
         "Columns": "; ".join(f"{name} for {role}" for role, name in roles.items() if name and name != ROW),
     }
@@ -113,7 +110,7 @@ def agreement(subject: Subject) -> Iterator[Element]:
     )
     if shared_units(study) > 2:
         row = matched(study.used, study.spec.response, **arguments).agreement().loc["fleiss_kappa"]
-        lead = f"Two {words.unit.many} from the same {words.cluster.one} agree {row['observed']:.1%} of the time."
+        lead = f"Two {words.siblings} agree {row['observed']:.1%} of the time."
         yield Text(f"Fleiss' kappa is {in_words(*row[['estimate', 'lower', 'upper']])}.", lead=lead)
         yield Text(about, "note")
         return

@@ -54,16 +54,17 @@ def summary(subject: Subject, outline: Outline) -> dict[str, Section]:
     return {name: _section(subject, *(outline.makers.get(name) or maker)) for name, maker in makers.items()}
 
 
-def render(subject: Subject, outline: Outline, name: str, command: str | None) -> str:
-    """The whole page, for a file called `name`."""
-    words, origin = subject.words, Path(str(subject.fit.study.given.attrs.get("source") or "")).name
-    sound = not methods.fault(subject.fit)
-    covariates = sound and bool(subject.fit.model.margins.design.variables)
+def render(
+    subject: Subject, outline: Outline, first: dict[str, Section], name: str, command: str | None
+) -> str:
+    """The whole page around the `summary` that is its `first` screen, for a file called `name`."""
+    words, sound = subject.words, not methods.fault(subject.fit)
+    covariates = sound and bool(subject.covariates)
     makers: dict[str, tuple[str, Maker] | None] = {
         "states": None,
         "effects": ("Effects", partial(_effects, curves=outline.figure is None)) if covariates else None,
         "notices": ("Notices", _notices) if subject.notices else None,
-        "data": ("The data", partial(observed.data, origin=origin)),
+        "data": ("The data", observed.data),
         "agreement": ("Agreement", observed.agreement) if observed.has_agreement(subject) else None,
         "checks": ("Checks", checks.checks) if sound else None,
         "second-method": ("A second method", checks.beside_gee),
@@ -80,11 +81,10 @@ def render(subject: Subject, outline: Outline, name: str, command: str | None) -
         key: _section(subject, *maker)
         for key, maker in tracked(wanted.items(), len(wanted), "Writing the report")
     }
-    first = summary(subject, outline)
     figure = outline.figure or (partial(_figures, which=slice(1)) if covariates else None)
     doubts = sum(isinstance(block, Text) and block.style == "doubt" for block in first["trust"].blocks)
     verdict = f"{counted(doubts, 'reason')} for care" if doubts else "no check failed"
-    facts = [origin, methods.numbers(subject.sample, words), verdict if sound else "no findings"]
+    facts = [subject.origin, methods.numbers(subject.sample, words), verdict if sound else "no findings"]
     return template("page.html").render(
         title=findings.title(subject),
         facts=list(filter(None, facts)),

@@ -11,7 +11,7 @@ from jointcat import __version__
 from jointcat.data.sample import Sample
 from jointcat.inference.record import Record
 from jointcat.render.document import RowKind, Table
-from jointcat.render.phrases import capital, confidence, p_value, series, with_interval
+from jointcat.render.phrases import bracketed, capital, confidence, p_value, series
 from jointcat.render.term_names import CROSS
 from jointcat.render.wording import Wording
 from jointcat.report import methods
@@ -30,11 +30,15 @@ class Column(NamedTuple):
     name: str
     effects: Effects
     sample: Sample
-    bayesian: bool = False
     fault: str = ""
     caveats: Sequence[str] = ()
     crude: bool = False
     """Whether each covariate has a fit of its own. The `caveats` then stand for the method."""
+
+    @property
+    def bayesian(self) -> bool:
+        """Whether its intervals are a posterior's, which have no p beside them."""
+        return self.effects.fit.draws is not None
 
     def components(self, alpha: float) -> list[tuple[str, Size]]:
         """What the model has to show below its effects."""
@@ -78,7 +82,8 @@ def paper_table(columns: Sequence[Column], title: str | None, alpha: float) -> T
     """`effects_table` with any variance components, the numbers analysed and a footnote on the method."""
     table = effects_table(columns, title or _caption(columns), alpha)
     components = _rows(
-        columns, [{name: _component(size) for name, size in c.components(alpha)} for c in columns]
+        columns,
+        [{name: capital(bracketed(*size[:3])) for name, size in c.components(alpha)} for c in columns],
     )
     rows, kinds = list(table.rows), list(table.kinds)
     if components:
@@ -111,35 +116,24 @@ def with_software(notes: Sequence[str]) -> list[str]:
     return [*notes, f"Computed with jointcat {__version__}."]
 
 
-def method_sentences(fit: Record, words: Wording, *, bayesian: bool = False) -> list[str]:
+def method_sentences(fit: Record, words: Wording) -> list[str]:
     """The regression, its estimator, its design and its errors."""
     regression = f"{capital(methods.regression_name(fit))} of {words.response}"
     posterior = "Estimates are posterior medians, with equal-tailed intervals."
     return [
         f"{regression}, fitted {methods.estimation(fit, words)}.",
         *methods.design_sentences(fit, words),
-        posterior if bayesian else methods.errors(fit, words),
+        methods.errors(fit, words) if fit.draws is None else posterior,
     ]
 
 
 def _rows(columns: Sequence[Column], cells: Sequence[Mapping[str, str]]) -> list[Sequence[str]]:
     """A row for each name that some column has a cell for, with no p."""
-    return [
-        [
-            name,
-            *(
-                cell
-                for own, c in zip(cells, columns, strict=True)
-                for cell in [own.get(name, ""), ""][: 1 if c.bayesian else 2]
-            ),
-        ]
-        for name in dict.fromkeys(name for own in cells for name in own)
-    ]
-
-
-def _component(size: Size) -> str:
-    value, span = with_interval(size.estimate, size.lower, size.upper)
-    return "Not estimable" if np.isnan(size.estimate) else f"{value} ({span})" if span else value
+    rows: dict[str, list[str]] = {name: [name] for own in cells for name in own}
+    for own, column in zip(cells, columns, strict=True):
+        for name, row in rows.items():
+            row += [own.get(name, "")] if column.bayesian else [own.get(name, ""), ""]
+    return list(rows.values())
 
 
 def reading_notes(columns: Sequence[Column]) -> list[str]:
@@ -247,8 +241,7 @@ def _method(column: Column) -> list[str]:
         return list(column.caveats)
     return [
         *([f"Do not report these estimates: {column.fault}."] if column.fault else []),
-        *method_sentences(fit, words, bayesian=column.bayesian),
+        *method_sentences(fit, words),
         *column.caveats,
-        *methods.selection(column.sample, column.effects.words),
-        *methods.losses(column.sample, words),
+        *methods.exclusions(column.sample, words),
     ]

@@ -67,25 +67,19 @@ def _choice(subject: Subject) -> Iterator[str]:
     tried = [*(entry.association for entry in fitted), *subject.ranking.ended]
     if len(tried) == 1:
         yield f"We fitted the regression {methods.estimation(fit, words)}."
-    else:
-        parts = [[part.name for part in own.parts] or [own.name] for own in tried]
-        families = (
-            family for own in parts for name in own for word, family in _FAMILIES.items() if word in name
-        )
-        others = (name for own in parts for name in own if not any(word in name for word in _FAMILIES))
-        names = series(sorted({*families, *others}, key=str.casefold))
-        names += ", alone or combined" if max(map(len, parts)) > 1 else ""
-        criterion = "Akaike's information criterion (AIC)"
-        if fit.study.sampling or fit.composite:
-            criterion = (
-                "the design-based AIC of Lumley and Scott" if fit.study.sampling else "the composite AIC"
-            )
-        yield (
-            f"We fitted the regression {fit.method.phrase} with each of {len(tried)} models of the "
-            f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
-        )
-    if len(tried) == 1:
         return
+    parts = [[part.name for part in own.parts] or [own.name] for own in tried]
+    families = (family for own in parts for name in own for word, family in _FAMILIES.items() if word in name)
+    others = (name for own in parts for name in own if not any(word in name for word in _FAMILIES))
+    names = series(sorted({*families, *others}, key=str.casefold))
+    names += ", alone or combined" if max(map(len, parts)) > 1 else ""
+    criterion = "Akaike's information criterion (AIC)"
+    if fit.study.sampling or fit.composite:
+        criterion = "the design-based AIC of Lumley and Scott" if fit.study.sampling else "the composite AIC"
+    yield (
+        f"We fitted the regression {fit.method.phrase} with each of {len(tried)} models of the "
+        f"association within {words.cluster.many} ({names}), and compared them by {criterion}."
+    )
     aside = any(entry.reason for entry in fitted)
     ranked = [entry.fit.aic for entry in fitted if entry.fit and not entry.reason]
     runner_up = f"; next {ranked[1]:.1f}" if len(ranked) > 1 else ""
@@ -100,7 +94,7 @@ def _checks(subject: Subject) -> Iterator[str]:
         done = {
             "the shape of each continuous effect": "linearity" in kinds,
             parallel_name(subject.fit): "proportional_odds" in kinds,
-            "the association": not np.isnan(check.tests["p_value"].get("association", np.nan)),
+            "the association": not np.isnan(subject.association_p),
         }
         if any(done.values()):
             yield f"We checked {series([name for name in done if done[name]])} by robust score tests."

@@ -57,8 +57,9 @@ def course(effects: Effects, sizes: Sequence[Size]) -> str:
     # A step counts once it is a tenth of the curve's whole height.
     ways = [way for way, _ in groupby(np.sign(steps) * (np.abs(steps) > np.ptp(heights) / 10))]
     moves = [way for way, _ in groupby(way for way in ways if way)]
-    sign = 1 if "higher" in effects.words.shift(effects.fit.model.margins.levels).split()[:2] else -1
-    sign = 1 if effects.fit.model.margins.kind == "binary" else sign
+    margins = effects.fit.model.margins
+    # The chance of a binary event rises with the predictor, whichever way its two levels are numbered.
+    sign = -1 if margins.kind != "binary" and effects.words.direction(margins.levels) == -1 else 1
     if len(moves) > 2:
         return "goes up and down"
     verbs = ["rises" if sign * way > 0 else "falls" for way in moves]
@@ -183,11 +184,8 @@ def bottom_line(subject: Subject, effect: Effect) -> str:
     name, reads = effect.compared.name, subject.fit.study.term_variables
     terms = [term.replace("`", "") for term in reads if name in reads[term] or term.replace("`", "") == name]
     rough = (subject.trust[terms] != "sound").any()
-    second = (
-        next((e for e in subject.gee_effects.covariates if e.compared.name == name), None)
-        if subject.gee_effects
-        else None
-    )
+    by_gee = subject.gee_effects.covariates if subject.gee_effects else ()
+    second = next((own for own in by_gee if own.compared.name == name), None)
     if np.isnan(effect.p_value):
         return ""
     if second and not np.isnan(second.p_value) and (second.p_value < LEVEL) != (effect.p_value < LEVEL):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,9 @@ from jointcat.inference.transition import TransitionRecord
 from jointcat.predict.effects import covariates_of
 from jointcat.predict.states import States
 from jointcat.render.document import Element, Table, Text
-from jointcat.render.phrases import capital, in_words, p_phrase, p_value, series, with_interval
+from jointcat.render.phrases import bracketed, capital, in_words, p_phrase, series
 from jointcat.render.wording import Wording
-from jointcat.report import findings, methods, observed, trust
+from jointcat.report import checks, findings, methods, observed, trust
 from jointcat.report.effects import Effects
 from jointcat.report.figures import plotted
 from jointcat.report.page import Maker, Outline
@@ -41,16 +40,17 @@ _ENDS = ["estimate", "lower", "upper"]
 class StatesSubject(Subject):
     """A transition model stands alone in its ranking: no marginal model has a likelihood of the same responses."""
 
+    steps: TransitionRecord
+
     @classmethod
     def of(cls, fit: TransitionRecord, words: Wording) -> "StatesSubject":
         """The subject of one fit."""
         entries = {"transition": Entry(fit.model.association, fit)}
-        return cls(Ranking(None, entries, {}, (), fit, None, ""), words)
+        return cls(Ranking(None, entries, {}, (), fit, None, ""), words, fit)
 
     @property
     def fit(self) -> TransitionRecord:
-        assert isinstance(self.ranking.best, TransitionRecord)
-        return self.ranking.best
+        return self.steps
 
     @cached_property
     def effects(self) -> Effects:
@@ -62,16 +62,11 @@ class StatesSubject(Subject):
     def checked(self) -> CheckRecord:
         return check_steps(self.fit)
 
-    @property
-    def memory(self) -> float:
-        """The p-value of the Markov assumption."""
-        return float(self.checked.tests["p_value"].iloc[0])
-
     @cached_property
     def trust(self) -> pd.Series:
         """Time in a state compounds every step, so all is rough where the dependence on the past clearly is."""
         own = super().trust
-        rough = self.memory < attendance.LEVEL or own.get(PREVIOUS) == "approximate"
+        rough = self.association_p < attendance.LEVEL or own.get(PREVIOUS) == "approximate"
         return own.replace("sound", "approximate") if rough else own
 
     @cached_property
@@ -133,6 +128,7 @@ class StatesSubject(Subject):
 
 def outline(subject: StatesSubject) -> Outline:
     """Where the report departs from that of a marginal regression."""
+    tests = partial(checks.tests_table, check=subject.checked, association="Earlier states add nothing")
     makers: dict[str, tuple[str, Maker] | None] = {
         "agreement": None,
         "findings": ("What was found", _found),
@@ -140,7 +136,7 @@ def outline(subject: StatesSubject) -> Outline:
         "trust": ("How far it can be trusted", _trust),
         "states": ("Time in each state", _times),
         "data": ("The data", _data),
-        "checks": ("Checks", _checks),
+        "checks": None if methods.fault(subject.fit) else ("Checks", tests),
         "methods": ("Methods", _methods),
     }
     tables: dict[str, list[pd.DataFrame]] = {}
@@ -241,16 +237,16 @@ def _whom(subject: StatesSubject) -> Iterator[Text]:
         sentences.append(
             f"The means leave out {people.counted(late)} first seen after the first {subject.step.one}."
         )
-    yield Text(" ".join([*sentences, *methods.selection(sample, words), *methods.losses(sample, words)]))
+    yield Text(" ".join([*sentences, *methods.exclusions(sample, words)]))
 
 
 def _trust(subject: StatesSubject) -> Iterator[Text]:
     found = list(trust.trust(subject))
     if not methods.fault(subject.fit):
         claim = "the next state depends on the past only through the present one"
-        if np.isnan(subject.memory):
+        if np.isnan(subject.association_p):
             found.insert(0, Text(f"It could not be tested whether {claim}.", "untested"))
-        elif subject.memory < LEVEL:
+        elif subject.association_p < LEVEL:
             lead = "Earlier states still foretell the next one."
             found.insert(0, Text("Time in each state is therefore approximate.", "doubt", lead))
         else:
@@ -275,39 +271,24 @@ def _times(subject: StatesSubject) -> Iterator[Element]:
         rows = [
             [
                 words.level(level),
-                *(_cell(row) for own in parts for row in own.loc[own["level"] == level, _ENDS].to_numpy()),
+                *(
+                    bracketed(*row)
+                    for own in parts
+                    for row in own.loc[own["level"] == level, _ENDS].to_numpy()
+                ),
             ]
             for level in subject.fit.course.states.values
         ]
         yield Table(f"Mean {subject.step.many} in each state (95% CI)", header, rows)
 
 
-def _cell(row: Sequence[float]) -> str:
-    value, span = with_interval(*row)
-    return "not estimable" if np.isnan(row[0]) else f"{value} ({span})" if span else value
-
-
 def _data(subject: StatesSubject) -> Iterator[Element]:
-    yield from observed.data(subject, Path(str(subject.fit.study.given.attrs.get("source") or "")).name)
+    yield from observed.data(subject)
     yield Text(
         "These are the steps that were analysed. They leave out each first state, and count a level that nobody "
         "leaves only when it is reached.",
         "note",
     )
-
-
-def _checks(subject: StatesSubject) -> Iterator[Element]:
-    check, rows = subject.checked, []
-    names = {"linearity": "Shape of the effect of {}", "proportional_odds": "Same effect of {} at each step"}
-    for term, test, df, p in check.regression[["term", "test", "df", "p_value"]].to_numpy():
-        rows.append([names[test].format(subject.words.name(term)), str(df), p_value(p, 3) or "not tested"])
-    if not np.isnan(subject.memory):
-        rows.append(
-            ["Earlier states add nothing", f"{check.tests['df'].iloc[0]:.0f}", p_value(subject.memory, 3)]
-        )
-    note = "A small p says that the data depart from the model; df is the test's degrees of freedom."
-    if rows:
-        yield Table("Tests of the model", ["Assumption", "df", "p"], rows, notes=[note])
 
 
 def _methods(subject: StatesSubject) -> Iterator[Element]:
@@ -319,8 +300,7 @@ def _methods(subject: StatesSubject) -> Iterator[Element]:
         f"We conditioned on the first state, and took {series([subject.state(a) for a in fit.course.absorbing])} as "
         "absorbing. We summed over the states at any missed visits, which we took as missing at random.",
         *methods.design_sentences(fit, words),
-        *methods.selection(subject.sample, words),
-        *methods.losses(subject.sample, words),
+        *methods.exclusions(subject.sample, words),
     ]
     if why := methods.fault(fit):
         sentences.append(f"We do not report that model, because {why}.")
@@ -332,6 +312,6 @@ def _methods(subject: StatesSubject) -> Iterator[Element]:
             "averaged it over the sample, and summed it for the time in each state. Its 95% confidence intervals, by "
             "the delta method, allow for the sampling of first states and covariates."
         )
-    if subject.memory < LEVEL:
+    if subject.association_p < LEVEL:
         sentences.append("A score test showed that earlier states still foretold the next.")
     yield Text(" ".join([*sentences, *trust.caveats(subject), f"We used jointcat {__version__}."]), "methods")

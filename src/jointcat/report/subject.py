@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,16 @@ class Subject:
         """The fit that the findings come from."""
         return self.ranking.best
 
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that the regression reads."""
+        return list(self.fit.model.margins.design.variables)
+
+    @property
+    def origin(self) -> str:
+        """The name of the file that was read; empty if there was none."""
+        return Path(str(self.fit.study.given.attrs.get("source") or "")).name
+
     @cached_property
     def sample(self) -> Sample:
         """Who was analysed."""
@@ -66,14 +77,17 @@ class Subject:
         """The check, if there is one."""
         return None if isinstance(self.checked, str) else self.checked
 
+    @property
+    def association_p(self) -> float:
+        """The p-value of the check of how a cluster's responses go together; NaN if there is none."""
+        return float(self.check.tests["p_value"].get("association", np.nan)) if self.check else np.nan
+
     @cached_property
     def unsettled(self) -> Finding | None:
         """The best fit's own verdict; or, where it rests on an association that fails its check, what that moves."""
         fit, gee = self.fit, self.ranking.gee
-        if fit.status.unsettled or fault(fit) or not (fit.selective and self.check):
+        if fit.status.unsettled or fault(fit) or not (fit.selective and self.association_p < LEVEL):
             return fit.status.unsettled
-        if not self.check.tests["p_value"].get("association", 1) < LEVEL:
-            return None
         moved = self._distances > (LARGE if gee and gee.weights else MATERIAL)
         names = tuple(
             fit.model.margins.names[i] for i in fit.model.margins.varying if moved[i] or gee is None
@@ -141,7 +155,7 @@ class Subject:
     def units_differ(self) -> bool:
         """Whether the association fails its check where the units differ by more than the formula allows."""
         fit, units = self.fit, self.fit.study.units
-        if not (self.check and self.check.tests["p_value"].get("association", 1) < 0.05) or fit.selective:
+        if not self.association_p < 0.05 or fit.selective:
             return False
         named = bool(units and (len(units) == 2 or not units.ordered) and shared_units(fit.study))
         margins = fit.model.margins

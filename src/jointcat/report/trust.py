@@ -24,6 +24,7 @@ _MENDED = (
     "within-between",
     "separation",
 )
+_PLAIN_ALREADY = ("within-between", "these-units", "penalised", "influential")
 _DOUBTS = {
     "separation": "Some effects have no finite estimate, because a level of the response never occurs in some subgroup "
     "(separation). The other effects stand.",
@@ -55,7 +56,7 @@ def trust(subject: Subject) -> Iterator[Text]:
     notes = ["The notices say what may mend a doubt."] if subject.has_notice(*_MENDED) else []
     if (n := subject.fit.study.n_clusters) < _FEW_CLUSTERS:
         notes.append(f"With only {subject.words.cluster.counted(n)}, the checks can miss much.")
-    if subject.fit.model.margins.design.variables:
+    if subject.covariates:
         notes.append("No check can show that a link is a cause.")
     if notes:
         yield Text(" ".join(notes), "note")
@@ -128,7 +129,7 @@ def _regression(subject: Subject) -> Iterator[Text]:
 
 def _second_method(subject: Subject) -> Iterator[Text]:
     words = subject.words
-    how = f"which assumes nothing about how {words.unit.many} from the same {words.cluster.one} go together"
+    how = f"which assumes nothing about how {words.siblings} go together"
     if subject.unsettled:
         return
     if subject.has_notice("no-gee"):
@@ -149,8 +150,8 @@ def _association(subject: Subject) -> Iterator[Text]:
     words, fit = subject.words, subject.fit
     if not subject.clustered or subject.check is None:
         return
-    model = f"model of how {words.unit.many} from the same {words.cluster.one} go together"
-    p = subject.check.tests["p_value"].get("association", np.nan)
+    model = f"model of how {words.siblings} go together"
+    p = subject.association_p
     safe = (
         "The intervals above do not rest on it."
         if fit.covariance != "model" and subject.effects.covariates
@@ -173,7 +174,7 @@ def _association(subject: Subject) -> Iterator[Text]:
             )
         return
     if not linked(fit):
-        model = f"assumption that {words.unit.many} from the same {words.cluster.one} are unrelated"
+        model = f"assumption that {words.siblings} are unrelated"
     if np.isnan(p):
         yield Text(f"The {model} could not be tested. {safe}".strip(), "untested")
     elif p < 0.05:
@@ -196,15 +197,7 @@ def _others(subject: Subject) -> Iterator[Text]:
 def doubts(notices: Iterable[Notice], words: Wording) -> list[str]:
     """What a fit's notices mean for its effects."""
     plain = {kind: text.format(clusters=words.cluster.many) for kind, text in _DOUBTS.items()}
-    said = (
-        plain.get(
-            notice.kind,
-            str(notice)
-            if notice.kind in ("within-between", "these-units", "penalised", "influential")
-            else "",
-        )
-        for notice in notices
-    )
+    said = (str(notice) if notice.kind in _PLAIN_ALREADY else plain.get(notice.kind) for notice in notices)
     return list(dict.fromkeys(filter(None, said)))
 
 

@@ -17,7 +17,7 @@ from jointcat.predict.effects import covariates_of, probability_table, warn_not_
 from jointcat.predict.ratios import ratio_along
 from jointcat.predict.scenarios import At, Covariates, Names, Over, Scenarios, combinations
 from jointcat.render.phrases import capital, confidence, joined
-from jointcat.render.plot_style import COLOURS, axes, literal, ratio_axis, series_style
+from jointcat.render.plot_style import COLOURS, axes, literal, no_effect, series_style
 from jointcat.render.term_names import coefficient_names
 from jointcat.render.wording import Wording
 from jointcat.results.observed_shares import observed_shares
@@ -69,9 +69,7 @@ def coefficients(fit: Record, odds_ratios: bool, alpha: float, ax: "Axes | None"
     forest(
         ax, [capital(names[name]) for name in table.index], table[["estimate", "lower", "upper"]].to_numpy().T
     )
-    ax.axvline(1 if odds_ratios else 0, color="0.4", linestyle=":", linewidth=1)
-    if odds_ratios:
-        ratio_axis(ax)
+    no_effect(ax, ratio=odds_ratios)
     what = measure(fit).replace("_", " ").capitalize() if odds_ratios else f"Coefficient ({margins.link})"
     ax.set_xlabel(_axis_title(what, fit.estimand, alpha))
     return ax
@@ -88,29 +86,8 @@ def forest(ax: "Axes", names: Sequence[str], values: Array, legend: str | None =
 
 
 def probabilities(
-    outcome: Outcome, along: str, by: Names, at: At, over: Over, alpha: float, ax: "Axes | None"
-) -> "Axes":
-    """Curves with bands along a number; for a factor, the interaction plot."""
-    covariates = covariates_of(outcome.fit)
-    name = _one(covariates, along)
-    if name in covariates.levels:
-        return interaction(outcome, along, by, at, over, alpha, ax)
-    at = {} if at is None else at
-    if isinstance(at, dict) and name not in covariates.names(list(at)):
-        at = at | {name: np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), _POINTS)}
-    return _plotted(outcome, name, by, at, over, alpha, ax, discrete=False)
-
-
-def interaction(
-    outcome: Outcome, factor: str, by: Names, at: At, over: Over, alpha: float, ax: "Axes | None"
-) -> "Axes":
-    """Points with intervals at each level of a factor, joined within each series if the levels have an order."""
-    return _plotted(outcome, _one(covariates_of(outcome.fit), factor), by, at, over, alpha, ax, discrete=True)
-
-
-def _plotted(
     outcome: Outcome,
-    name: str,
+    along: str,
     by: Names,
     at: At,
     over: Over,
@@ -119,7 +96,12 @@ def _plotted(
     *,
     discrete: bool,
 ) -> "Axes":
-    words = _words(outcome.fit)
+    """Curves with bands along a number. A factor, or a number taken as `discrete`, gets points with intervals."""
+    covariates, words = covariates_of(outcome.fit), _words(outcome.fit)
+    name, at = _one(covariates, along), {} if at is None else at
+    discrete = discrete or name in covariates.levels
+    if not discrete and isinstance(at, dict) and name not in covariates.names(list(at)):
+        at = at | {name: np.linspace(covariates.frame[name].min(), covariates.frame[name].max(), _POINTS)}
     found = curves(outcome, words, name, by, at, over, alpha, discrete=discrete)
     warn_not_estimable(found.estimable)
     ax = axes(ax, width=7.6)
@@ -254,8 +236,7 @@ def dependence_ratio(
         ax.fill_between(x, table["lower"], table["upper"], color=COLOURS[0], alpha=0.15, linewidth=0)
     ax.plot(x, table["ratio"], "o" if factor else "-", color=COLOURS[0], label="Fitted")
     ax.plot(x, table["bound"], "_" if factor else "--", color="0.3", markersize=16, label="Upper bound")
-    ax.axhline(1, color="0.4", linestyle=":", linewidth=1)
-    ratio_axis(ax, "y")
+    no_effect(ax, "y", ratio=True)
     what = f"Dependence ratio at levels {joined(table['levels'].iloc[0])}"
     ax.set(
         xlabel=literal(words.heading(name)), ylabel=literal(fill(_axis_title(what, POPULATION, alpha), 44))

@@ -322,7 +322,7 @@ class Regression(TrialMethods, Diagnosis):
             The axes drawn on.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax)
+        return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax, discrete=False)
 
     def plot_interaction(
         self,
@@ -354,4 +354,4 @@ class Regression(TrialMethods, Diagnosis):
             The axes drawn on.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effect_plots.interaction(outcome, factor, by, at, over, alpha, ax)
+        return effect_plots.probabilities(outcome, factor, by, at, over, alpha, ax, discrete=True)
