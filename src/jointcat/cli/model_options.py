@@ -1,11 +1,20 @@
 """The options that state a regression."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import jointcat as jc
-from jointcat.cli.inputs import Options, cluster_options, clustered, file_options, grouped, stacked_lists
+from jointcat.cli.inputs import (
+    Command,
+    Options,
+    cluster_options,
+    clustered,
+    file_options,
+    grouped,
+    stacked_lists,
+)
 from jointcat.errors import DataError
 
 if TYPE_CHECKING:
@@ -52,18 +61,19 @@ dropout_options = grouped(
     click.option("--dropout-covariates", metavar="TERMS", help="Further terms of that model."),
 )
 
-covariance_option = click.option(
-    "--covariance",
-    default="auto",
-    show_default=True,
-    help="auto holds if the association is wrong; or model or robust.",
-)
-
 constraint_option = click.option(
     "--constraint", "--constraints", "constraints", multiple=True, help='"name = name" or "name = 1".'
 )
 
+_COVARIANCES = "auto holds if the association is wrong; or model or robust."
 _PASSED = ("trials", "offset", "margins", "link", "reference", "thresholds")
+
+
+def covariance_option(
+    text: str = _COVARIANCES,
+) -> Callable[[Command], Command]:
+    """--covariance, with `text` as its help."""
+    return click.option("--covariance", default="auto", show_default=True, help=text)
 
 
 def placed(options: Options) -> dict[str, Any]:

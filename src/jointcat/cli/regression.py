@@ -1,4 +1,4 @@
-"""What the commands `fit` and `gee` both do: fit or pool, print, and write a table."""
+"""What the commands `fit`, `gee` and `mixed` do: fit or pool, print, and write a table."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ regression_options = grouped(
 
 
 def run(fit: Callable[..., Any], options: Options, *own: str) -> None:
-    """Run `jc.fit` or `jc.gee`, with the command's `own` options as further arguments."""
+    """Run a function such as `jc.fit`, with the command's `own` options as further arguments."""
     from jointcat.data.imputed import imputation_column
     from jointcat.progress import tracked
 

@@ -54,34 +54,21 @@ def input_files(options: Options) -> list[str]:
 
 def table_writer(options: Options) -> Callable[[Any], None]:
     """Check `table_options` before any work, and give the function that then writes a result's files."""
-    write_table = _table_writer(options)
-    if options["save"] is None:
-        return write_table
-    file = destination.checked(options["save"], (".json",), input_files(options))
+    out, save, words, inputs = options["out"], options["save"], worded(options), input_files(options)
+    if out is None and any(words.values()):
+        raise DataError("--label, --nouns and --title give the words of a table. Name its file with --out.")
+    if out is None and options["crude"]:
+        raise DataError("--crude adds a column to a table. Name its file with --out.")
+    table_file = None if out is None else destination.checked(out, TABLES + destination.HTML, inputs)
+    saved_file = None if save is None else destination.checked(save, destination.JSON, inputs)
 
     def write(result: Any) -> None:
-        write_table(result)
-        result.save(file)
-        report_written(options["save"])
-
-    return write
-
-
-def _table_writer(options: Options) -> Callable[[Any], None]:
-    out, words = options["out"], worded(options)
-    if out is None:
-        if any(words.values()):
-            raise DataError(
-                "--label, --nouns and --title give the words of a table. Name its file with --out."
-            )
-        if options["crude"]:
-            raise DataError("--crude adds a column to a table. Name its file with --out.")
-        return lambda _: None
-    file = destination.checked(out, TABLES + destination.HTML, input_files(options))
-
-    def write(result: Any) -> None:
-        save_table(jc.table(result, **words, crude=options["crude"]), file)
-        report_written(out)
+        if table_file:
+            save_table(jc.table(result, **words, crude=options["crude"]), table_file)
+            report_written(out)
+        if saved_file:
+            result.save(saved_file)
+            report_written(save)
 
     return write
 

@@ -251,14 +251,7 @@ class Power(Result):
         for value in iccs if isinstance(iccs, Iterable) else [iccs]:
             icc = number("icc", value, 0, 1, closed="[")
             question = self._question.with_design(replace(design, icc=_moved(own, icc)))
-            plan = Power(
-                question.power_at(self._effect, self.clusters),
-                self.clusters,
-                self.odds_ratio,
-                question,
-                None,
-                (),
-            )
+            plan = replace(self, power=question.power_at(self._effect, self.clusters), _question=question)
             # An effect that was solved for gives its power only to the precision of the search.
             needed = question.clusters_for(self._effect, wanted - tol.DIFFERENCED)
             rows[icc] = (plan.power, plan.design_effect, needed)

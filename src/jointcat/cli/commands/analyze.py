@@ -46,7 +46,7 @@ def _typed(paths: Iterable[str]) -> str:
 @model_options
 @survey_options
 @crossed_option
-@covariance_option
+@covariance_option()
 @click.option("--associations", metavar="A,B", help="The candidates, in place of those that suit the data.")
 @word_options
 @click.option(

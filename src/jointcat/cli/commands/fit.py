@@ -15,7 +15,7 @@ from jointcat.cli.regression import regression_options, run
     "--association", required=True, metavar="CODE", help="Such as gaussian, odds-ratio, L-odds or NM."
 )
 @constraint_option
-@covariance_option
+@covariance_option()
 @regression_options
 def fit(**options: Any) -> None:
     """Fit one model by maximum likelihood.

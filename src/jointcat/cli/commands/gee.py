@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.model_options import model_options
+from jointcat.cli.model_options import covariance_option, model_options
 from jointcat.cli.regression import regression_options, run
 
 
@@ -17,12 +17,7 @@ from jointcat.cli.regression import regression_options, run
     show_default=True,
     help="independence, exchangeable, nested, ar1, unstructured or odds-ratio.",
 )
-@click.option(
-    "--covariance",
-    default="auto",
-    show_default=True,
-    help="auto is CR2 with Satterthwaite's t; or robust, model, mancl-derouen or fay-graubard.",
-)
+@covariance_option("auto is CR2 with Satterthwaite's t; or robust, model, mancl-derouen or fay-graubard.")
 @regression_options
 def gee(**options: Any) -> None:
     """Fit a marginal regression by generalised estimating equations.

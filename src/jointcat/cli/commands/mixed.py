@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import jointcat as jc
-from jointcat.cli.model_options import model_options
+from jointcat.cli.model_options import covariance_option, model_options
 from jointcat.cli.regression import regression_options, run
 
 _NOT_TAKEN = (
@@ -18,12 +18,7 @@ _OWN_HELP = {"margins": "cumulative or nominal.", "link": "logit, probit or clog
 
 @click.command()
 @model_options
-@click.option(
-    "--covariance",
-    default="auto",
-    show_default=True,
-    help="auto holds if a random slope is missing; or model or robust.",
-)
+@covariance_option("auto holds if a random slope is missing; or model or robust.")
 @regression_options
 def mixed(**options: Any) -> None:
     """Fit a regression with random effects.

@@ -21,7 +21,7 @@ from jointcat.errors import ModelError
     "--by", metavar="COLUMN", help="Give and compare the time in each state by this column, such as the arm."
 )
 @penalty_option
-@covariance_option
+@covariance_option()
 @table_options
 @json_option
 def transition(formula: str, absorbing: str | None, by: str | None, **options: Any) -> None:
