@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from jointcat.errors import ModelError, Notice
-from jointcat.render import destination
+from jointcat.render import destination, to_json
 from jointcat.render.document import Document, Element, Heading
 from jointcat.render.result import Result
 from jointcat.report import checks, export, findings, models, page, states
@@ -160,6 +160,11 @@ class Analysis(Result):
                 *models.association(subject),
             ]
         body += [Heading("Coefficients"), *models.coefficients(subject)]
+        return Document(findings.title(subject), body, self.notices)
+
+    def to_dict(self) -> dict[str, Any]:
+        # These are not in `_describe`, so that a summary need not wait for them.
+        subject = self._subject
         values: dict[str, Any] = {
             "findings": self.findings,
             "effects": export.reported_effects(subject),
@@ -174,7 +179,7 @@ class Analysis(Result):
                 "regression": check.regression,
                 "tests": check.tests.rename_axis("name").reset_index(),
             }
-        return Document(findings.title(subject), body, self.notices, values)
+        return dict(to_json.plain(values | {"notices": self.notices}))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

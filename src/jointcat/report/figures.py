@@ -29,6 +29,7 @@ _STYLE: dict[str, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": "0.4",
     "axes.facecolor": "none",
+    "axes.titley": 1,  # or else matplotlib measures every tick to place a title
 }
 # matplotlib's settings and the warning filters are global, and contexts that overlap would restore each other's.
 ONE_AT_A_TIME = RLock()

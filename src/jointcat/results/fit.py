@@ -10,6 +10,7 @@ import pandas as pd
 from jointcat.arrays import Seed
 from jointcat.diagnostics.observed_fitted import check
 from jointcat.errors import warn
+from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.inference.profile import profile_intervals
 from jointcat.predict.imputation import Strategy, doubts, impute
 from jointcat.predict.scenarios import At
@@ -30,6 +31,8 @@ class Fit(JointPredictions, LikelihoodFit, MarginalFit):
     A fit is immutable. Beside the tables and effects of every `Regression`, it has criteria, checks of its
     association, and predictions for whole clusters.
     """
+
+    _record: LikelihoodRecord
 
     @property
     def association(self) -> str:
