@@ -89,3 +89,12 @@ def test_a_surveys_sampling_units_keep_their_name_whatever_the_nouns():
     data = four_treated(40, np.random.default_rng(0))
     text = said("y ~ treated", data, cluster="id", survey=jc.Survey("w"), nouns=["villages", "people"])
     assert "as few sampling units inform it" in text
+
+
+@pytest.mark.parametrize("levels", [[0, 1, 2], [2, 1, 0]])
+def test_a_curve_follows_the_numbers_of_the_levels_whichever_way_they_are_listed(levels):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 300).repeat(2)
+    y = np.digitize(2 - 4 * x**2 + rng.logistic(size=600), [0, 1.5])
+    data = pd.DataFrame({"id": np.arange(600) // 2, "x": x, "y": y})
+    assert "rises and then falls with x" in said("y ~ poly(x, 2)", data, cluster="id", levels=levels)

@@ -246,3 +246,15 @@ def test_labels_in_a_file_are_used_without_asking(tmp_path):
 def test_refusals(call, message):
     with pytest.raises(jc.JointcatError, match=message):
         call(jc.gee("wheeze ~ age", WHEEZE, cluster="id"))
+
+
+@pytest.mark.parametrize(
+    ("method", "assumed"),
+    [
+        (jc.gee, "the working structure is true"),
+        (jc.within, "the responses are independent given the cluster"),
+    ],
+)
+def test_the_footnote_on_model_based_errors_names_that_model_s_own_assumption(method, assumed):
+    fit = method("wheeze ~ age", jc.datasets.load("wheeze"), cluster="id", covariance="model")
+    assert f"hold only if {assumed}." in " ".join(jc.table(fit).summary().split())

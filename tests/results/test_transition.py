@@ -223,3 +223,12 @@ def test_the_penalty_is_that_of_the_steps_as_rows_and_is_refused_after_missed_vi
         jc.transition(formula, data, absorbing=2, unit="day", **options)
     notices = jc.transition(formula, data, absorbing=2, **KEYS).notices
     assert ["firth" in notice for notice in notices if notice.kind == "separation"] == [False]
+
+
+def test_other_errors_need_no_new_fit_and_say_what_they_assume(short):
+    data, robust = short
+    trusting = jc.transition(SHORT, data, absorbing=2, covariance="model", **KEYS)
+    assert_allclose(robust.with_covariance("model").bse, trusting.bse)
+    assert trusting.bic == pytest.approx(-2 * trusting.llf + trusting.n_params * np.log(trusting.n_clusters))
+    for text in (trusting.summary(), jc.table(trusting).summary()):
+        assert "hold only if the responses are independent given the previous state" in " ".join(text.split())

@@ -15,7 +15,7 @@ from jointcat.render.phrases import capital, counted, series
 from jointcat.render.term_names import coefficient_names, term_factors
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
-from jointcat.results.sentences import CORRECTIONS, further_errors, slopes
+from jointcat.results.sentences import CORRECTIONS, assumption, further_errors, slopes
 from jointcat.vocabulary import Noun
 
 _REGRESSIONS = {
@@ -295,7 +295,7 @@ def _own_errors(fit: Record, words: Wording) -> str:
     if fit.covariance == "model" and fit.model.kernel.composite:
         return "Standard errors came from the Godambe information."
     if fit.covariance == "model":
-        return "Standard errors were model-based, and hold only if the model of the association is right."
+        return f"Standard errors were model-based, and hold only if {assumption(fit)}."
     if fit.covariance in CORRECTIONS:
         df = "t" if fit.method.imputations else f"t on {fit.uncertainty.degrees:g} degrees of freedom"
         return f"{robust} (a sandwich estimator with {CORRECTIONS[fit.covariance]} correction), with {df}."

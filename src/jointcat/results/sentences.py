@@ -67,6 +67,15 @@ def further_errors(fit: Record, verb: str) -> Iterator[str]:
         yield f"The estimates {verb} penalised by Firth's method{profile}{scaled}."
 
 
+def assumption(fit: Record) -> str:
+    """What model-based errors take for granted."""
+    if fit.method.models_association:
+        return "the model of the association is right"
+    if fit.estimand.marginal:
+        return "the working structure is true"
+    return f"the responses are independent given the {fit.estimand.given}"
+
+
 def _errors(fit: Record) -> str:
     survey, sampling = fit.study.spec.survey, fit.study.sampling
     if survey and sampling:
@@ -82,8 +91,7 @@ def _errors(fit: Record) -> str:
     if fit.covariance == "model" and fit.model.kernel.composite:
         return "Godambe standard errors."
     if fit.covariance == "model":
-        trusted = "association" if fit.method.models_association else "working structure"
-        return f"Model-based standard errors, which hold only if the {trusted} is true."
+        return f"Model-based standard errors, which hold only if {assumption(fit)}."
     if fit.covariance in CORRECTIONS:
         df = fit.uncertainty.degrees
         return f"Cluster-robust standard errors with {CORRECTIONS[fit.covariance]} correction, and t on {df:g} df."
