@@ -10,8 +10,6 @@ from pickle import PicklingError
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
-from joblib.parallel import MultiprocessingBackend, get_active_backend
 
 from jointcat.arguments import require_count
 from jointcat.arrays import Seed, seeded
@@ -100,6 +98,10 @@ def replicate(
 
 def in_parallel(work: Callable[[Any], T], items: Iterable[Any], n_jobs: int | None) -> Iterator[T]:
     """`work` of each item, in order, on whichever joblib backend is in force."""
+    # Most analyses run no replicates, and need not wait for joblib to load.
+    from joblib import Parallel, delayed
+    from joblib.parallel import MultiprocessingBackend, get_active_backend
+
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral | None) or n_jobs == 0:
         raise ModelError(f"n_jobs is a number of workers, or -1 for one per core, not {n_jobs!r}.")
     # joblib has no public way to ask for its backend, so pyproject.toml caps its version.

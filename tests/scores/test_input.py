@@ -109,6 +109,11 @@ def test_a_factor_that_shares_a_column_is_never_scored_without_it():
         model.with_terms(["Intercept", "ward"])
 
 
+def test_a_level_that_may_mean_missing_is_named():
+    with pytest.warns(jc.DataWarning, match="'missing' counts as a level"):
+        fit(NOW.replace({"site": {"c": "missing"}}))
+
+
 def test_carry_over_equals_hand_made_columns():
     earlier = THEN.assign(right=THEN.right.mask(THEN.id == 9))[5:]
     model = fit(baseline=earlier.assign(id=earlier.id.astype(str)), carry_over="id")

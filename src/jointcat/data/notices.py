@@ -54,7 +54,7 @@ def data_notices(
                 "collinear with other columns, or belong to an empty cell, so they have no coefficient."
             )
             notices.append(Notice("aliased", text))
-        notices += _factor_notices(frame, design)
+        notices += factor_notices(frame, design)
     factors = [name for design in designs.values() for name in design.categories]
     for name in dict.fromkeys(
         [*response_columns(frame, spec), *factors, *([spec.unit] if spec.unit else [])]
@@ -119,7 +119,8 @@ def skipped_units(spec: Specification, frame: pd.DataFrame, units: Labels) -> tu
     return (Notice("empty-unit", text),) if skipped and units.ordered and every.ordered else ()
 
 
-def _factor_notices(frame: pd.DataFrame, design: Design) -> Iterator[Notice]:
+def factor_notices(frame: pd.DataFrame, design: Design) -> Iterator[Notice]:
+    """Factors of one level, numbers stored as text, and levels that may mean missing."""
     for name, labels in design.categories.items():
         if len(labels) == 1:
             yield Notice("aliased", f"The factor '{name}' was dropped: its only level is {listing(labels)}.")

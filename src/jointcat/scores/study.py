@@ -10,6 +10,7 @@ import pandas as pd
 from jointcat.arrays import Array
 from jointcat.data.design import formula_terms, formula_variables
 from jointcat.data.frames import columns
+from jointcat.data.notices import factor_notices
 from jointcat.errors import DataError, Notice, listing
 from jointcat.scores import problem as problems
 from jointcat.scores.design import Column, ScoreDesign, lay_out, needed_terms, require_size, without_aliases
@@ -114,7 +115,9 @@ def prepare(
         raise DataError("Every column of the model is 0. Keep the intercept, or add a covariate that varies.")
     kept, x = tuple(layout.columns[j] for j in positions), x[..., positions]
     notices = wave.reading([*inputs.keys, *(name for name in covariates if name not in inputs.carried)])
-    notices += _aliased(layout, kept) + _incomplete(covariates, variables, answered & ~complete, rule)
+    notices += _aliased(layout, kept, covariates) + _incomplete(
+        covariates, variables, answered & ~complete, rule
+    )
     left_out = {"a missing score": (~answered).sum(), "a missing covariate": (answered & ~complete).sum()}
 
     names = [column.name for column in kept]
@@ -182,18 +185,14 @@ def _baseline(
     return result, notices
 
 
-def _aliased(layout: ScoreDesign, kept: Sequence[Column]) -> list[Notice]:
+def _aliased(layout: ScoreDesign, kept: Sequence[Column], covariates: pd.DataFrame) -> list[Notice]:
     notices = []
     if dropped := [column.name for column in layout.columns if column not in kept]:
         text = f"Aliased columns were dropped: {listing(dropped)}. Other columns determine them."
         notices.append(Notice("aliased", text))
     for block in layout.blocks:
-        notices += [
-            Notice("aliased", f"The factor '{name}' has only the level {listing(labels)}, and was dropped.")
-            for name, labels in block.design.categories.items()
-            if len(labels) == 1
-        ]
-    return notices
+        notices += factor_notices(covariates, block.design)
+    return list(dict.fromkeys(notices))
 
 
 def _incomplete(
