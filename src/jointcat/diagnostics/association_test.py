@@ -45,7 +45,7 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
         return AssociationTest(obstacle=obstacle)
     if fit.selective:
         return AssociationTest(*forecast_test(fit, _features(fit)))
-    study, model = fit.study, fit.model
+    study, model, tangent = fit.study, fit.model, fit.estimate.tangent
     blocks = model.sized(study.blocks)
     weight = np.concatenate([block.weight for block in blocks])
     cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
@@ -54,24 +54,27 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     seen, drawn, start = [], [], 0
     pairs = UnitPairs.of(fit, _features(fit))
     for block in blocks:
-        seen += [_statistics(fit, layout, piece) for piece in layout.pieces((block,))]
+        seen += [_products(fit, layout, piece) for piece in layout.pieces((block,))]
         own, start = copies[start : start + len(block.weight)], start + len(block.weight)
         copied = replace(block, weight=block.weight / own).take(np.repeat(np.arange(len(own)), own))
         pairs.add(block, drawn=False)
         for piece in layout.pieces(model.sized((copied,))):
             state = model.at(fit.theta, piece)
             y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
-            drawn.append(_statistics(fit, layout, replace(piece, y=y.astype(np.int8))))
-            pairs.add(replace(piece, y=y.astype(np.int8)), drawn=True)
+            fresh = replace(piece, y=y.astype(np.int8))
+            with np.errstate(all="ignore"):
+                scores = np.nan_to_num(replace(state, block=fresh).scores()[1])
+            drawn.append(np.vstack([tangent.T @ scores, _products(fit, layout, fresh)]))
+            pairs.add(fresh, drawn=True)
     values, owner = np.hstack(drawn), np.repeat(np.arange(len(weight)), copies)
     del drawn
     means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
     values -= means[:, owner]
-    gaps = np.hstack(seen) - means
+    gaps = np.vstack([tangent.T @ np.hstack(fit.estimate.scores), np.hstack(seen)]) - means
 
     # The means have an error of their own, which the second factor allows for.
     share = (weight * (1 + weight / copies) / (copies - 1))[owner]
-    covariance, k = (values * share) @ values.T, fit.estimate.tangent.shape[1]
+    covariance, k = (values * share) @ values.T, tangent.shape[1]
     slopes = np.linalg.lstsq(covariance[:k, :k], covariance[:k, k:], rcond=tol.COLLINEAR)[0]
     values, gaps = (x[k:] - slopes.T @ x[:k] for x in (values, gaps))
     scale = np.sqrt(np.maximum(np.diag(covariance)[k:], tol.ROUNDING))
@@ -113,8 +116,8 @@ def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def _statistics(fit: LikelihoodRecord, layout: Layout, block: Block) -> Array:
-    """(k + m, n) each cluster's scores along the valid moves, and then its sums of products."""
+def _products(fit: LikelihoodRecord, layout: Layout, block: Block) -> Array:
+    """(m, n) each cluster's sums of products of residuals."""
     model, size = fit.model, block.observed.sum(0)
     mu = model.population(fit.theta, block)
     features = _features(fit)
@@ -128,9 +131,7 @@ def _statistics(fit: LikelihoodRecord, layout: Layout, block: Block) -> Array:
     sums = [*by_kind, *by_level, overall.sum(0) * height]
     if layout.largest > 2:
         sums += [((block.y == 0) | ~block.observed).all(0), ((block.y > 0) | ~block.observed).all(0)]
-    with np.errstate(all="ignore"):
-        scores = np.nan_to_num(model.at(fit.theta, block).scores()[1])
-    return np.vstack([fit.estimate.tangent.T @ scores, *sums])
+    return np.vstack(sums)
 
 
 def _features(fit: LikelihoodRecord) -> Array:

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, Blocks
+from jointcat.data.clusters import Block, Blocks, row_hashes
 from jointcat.inference.record import Record
 
 MAX_CELLS = 2**20
@@ -62,21 +61,14 @@ def _cells(block: Block, f: Array, named: bool) -> tuple[Array, Array, Array, Ar
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]
     fields += block.columns.values()
-    kind = np.zeros(block.y.shape, np.uint64)
-    for field in fields:
-        kind = _mixed(kind, field) * block.present
-    answer = _mixed(kind, block.y) * block.present
+    values = [np.round(field + 0.0, 9).ravel() for field in fields]
+    kind, answer = (
+        row_hashes(own).reshape(block.y.shape) * block.present for own in (values, [*values, block.y.ravel()])
+    )
     alike, same = _ranks(kind), _ranks(answer)
     log_orders = special.xlogy(block.observed, alike / same).sum(0)
     log_cells = special.xlogy(block.observed, (alike + f - 1) / alike).sum(0)
     return kind.sum(0), answer.sum(0), log_orders, log_cells
-
-
-def _mixed(hashes: Array, field: Array) -> Array:
-    # Adding 1 keeps a row of zeros from hashing to 0, which stands for padding.
-    own = pd.util.hash_array((np.round(field + 0.0, 9) + 0.0).ravel())
-    result: Array = pd.util.hash_array(pd.util.hash_array(hashes.ravel() + np.uint64(1)) ^ own)
-    return result.reshape(field.shape)
 
 
 def _ranks(keys: Array) -> Array:

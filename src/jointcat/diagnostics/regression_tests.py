@@ -92,23 +92,26 @@ def _curves(fit: Record) -> Iterator[_Departure]:
         return
     frame = columns(study.used, design.variables, "covariate")
     patterns = np.eye(margins.cuts) if margins.kind == "nominal" else margins.slopes[None]
-    rows = np.concatenate([block.row[block.observed] for block in study.blocks])
-    fitted = np.hstack([block.designs["margins"][:, block.observed] for block in study.blocks])
+    weight = study.weights
+    designs = [block.designs["margins"][:, block.observed] for block in study.blocks]
+    inverse = np.linalg.pinv(np.sum([x @ x.T for x in designs], axis=0), hermitian=True)
     for name in numeric:
         if frame[name].dtype.kind not in "iuf":
             continue
-        distinct, weights = _tallied(frame[name].to_numpy(), study.weights)
+        distinct, weights = _tallied(frame[name].to_numpy(), weight)
         if len(distinct) < 3 or not _tells_apart(design, frame, numeric, name, distinct):
             continue
         x = frame[name].to_numpy(float)
-        knots = np.unique(np.quantile(distinct, _KNOTS, weights=weights, method="inverted_cdf"))
+        running = np.cumsum(weights)
+        knots = np.unique(distinct[np.searchsorted(running / running[-1], _KNOTS)])
         if len(distinct) <= len(_KNOTS) or len(knots) < 3:
             knots = np.unique(np.quantile(distinct, np.linspace(0, 1, len(_KNOTS)), method="nearest"))
-        curves = _beyond(fitted, _spline(x[rows], knots.astype(float)))
-        if len(curves):
-            by_row = np.zeros((len(curves), len(study.table.cluster) + 1))
-            by_row[:, rows] = curves
-            yield _Departure(name, "linearity", _by_row(by_row), patterns, len(curves) * len(patterns))
+        knots = knots.astype(float)
+        splines = [_spline(x[block.row[block.observed]], knots) for block in study.blocks]
+        own, less = _beyond(designs, inverse, splines)
+        if len(own):
+            curves = partial(_curve, x, knots, own, less)
+            yield _Departure(name, "linearity", curves, patterns, len(own) * len(patterns))
 
 
 def _tallied(x: Array, weights: Array) -> tuple[Array, Array]:
@@ -140,17 +143,28 @@ def _spline(x: Array, knots: Array) -> Array:
     return np.vstack([x, slopes[:-1] - slopes[-1]])
 
 
-def _beyond(x: Array, extra: Array) -> Array:
-    """(k, rows) a basis, with a mean square of 1, for what the columns x (p, rows) do not span of `extra`."""
-    rest = extra / np.maximum(extra.std(1, keepdims=True), tol.UNDERFLOW)
-    rest -= np.linalg.lstsq(x @ x.T, x @ rest.T)[0].T @ x
-    _, sizes, axes = np.linalg.svd(np.linalg.qr(rest.T, "r") / np.sqrt(x.shape[1]), full_matrices=False)
+def _beyond(x: list[Array], inverse: Array, extra: list[Array]) -> tuple[Array, Array]:
+    """A and B such that A extra - B x is a basis, with a mean square of 1, for what x does not span of `extra`.
+
+    Both are columns (k, rows) block by block, and `inverse` is that of the sum of the squares of x.
+    """
+    rows, pairs = sum(own.shape[1] for own in extra), list(zip(x, extra, strict=True))
+    mean = np.sum([own.sum(1) for own in extra], axis=0) / rows
+    variance = np.sum([((own - mean[:, None]) ** 2).sum(1) for own in extra], axis=0) / rows
+    scale = np.maximum(np.sqrt(variance), tol.UNDERFLOW)
+    slopes = np.sum([own @ columns.T for columns, own in pairs], axis=0) @ inverse
+    roots = np.vstack([np.linalg.qr((own - slopes @ columns).T, "r") for columns, own in pairs])
+    _, sizes, axes = np.linalg.svd(roots / (scale * np.sqrt(rows)), full_matrices=False)
     kept = sizes > tol.NO_EFFECT
-    return np.asarray((axes[kept] / sizes[kept, None]) @ rest)
+    basis = axes[kept] / sizes[kept, None] / scale
+    return basis, basis @ slopes
 
 
-def _by_row(values: Array) -> Callable[[Block], Array]:
-    return lambda block: values.take(block.row, 1)
+def _curve(x: Array, knots: Array, own: Array, less: Array, block: Block) -> Array:
+    """(k, q, n) a covariate's spline in the basis of `_beyond`."""
+    spline = _spline(x.take(block.row.ravel(), mode="clip"), knots)
+    columns = own @ spline - less @ block.designs["margins"].reshape(-1, block.y.size)
+    return np.asarray(columns.reshape(-1, *block.y.shape) * block.observed)
 
 
 def _uneven_cuts(fit: Record) -> Iterator[_Departure]:

@@ -1,6 +1,6 @@
 """The record of a likelihood fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, Blocks, subsample
 from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
@@ -26,6 +26,8 @@ from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
 
 _NUDGE = 1e-5
+_CLUSTERS_PER_SLOPE = 1000
+"""For each parameter. A test's statistic is then within a few percent, even under a wrong association."""
 
 
 @dataclass(frozen=True)
@@ -96,27 +98,41 @@ class LikelihoodRecord(Record):
         return replace(self, uncertainty=uncertainty, recipe=replace(self.recipe, covariance=covariance))
 
     def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:
-        model = self.model
+        model, blocks = self.model, self.study.blocks
         variances, axes = np.linalg.eigh(self.estimate.inverse_information)
-        root = axes[:, variances > tol.ROUNDING * variances[-1]] * np.sqrt(
-            variances[variances > tol.ROUNDING * variances[-1]]
-        )
-        slopes, parts, h = np.zeros((count, root.shape[1])), [], tol.ERROR_STEP
-        for whole in model.sized(self.study.blocks):
-            for block in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
-                along = moves(block)
-                with np.errstate(all="ignore"):
+        kept = variances > tol.ROUNDING * variances[-1]
+        root = axes[:, kept] * np.sqrt(variances[kept])
+
+        def pieces(blocks: Blocks) -> Iterator[tuple[Block, Array, Array, Array]]:
+            """Each with its moves, and with its derivatives by the predictors and along `root`."""
+            for whole in model.sized(blocks):
+                for block in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
                     _, by_eta, scores = model.at(self.theta, block).derivatives()
-                    # The cross-derivatives are symmetric, so differ along the fewer directions that stay valid.
-                    if count < root.shape[1] and not (self.status.active or model.margins.lacking):
-                        for j, move in enumerate(along):
-                            change = model.at(self.theta, block, _NUDGE * move).scores()[1] - scores
-                            slopes[j] += root.T @ (change @ block.weight) / _NUDGE
-                    else:
-                        for j, axis in enumerate(root.T):
-                            change = model.at(self.theta + h * axis, block).derivatives()[1] - by_eta
-                            slopes[:, j] += np.tensordot(along, change * block.weight, 3) / h
-                parts.append((block, np.einsum("maqn,aqn->mn", along, by_eta), root.T @ scores))
+                    yield block, moves(block), by_eta, root.T @ scores
+
+        def crossed(block: Block, along: Array, by_eta: Array, scores: Array) -> Array:
+            """The cross-derivatives. They are symmetric, so differ along the fewer directions that stay valid."""
+            if count < root.shape[1] and not (self.status.active or model.margins.lacking):
+                ahead = (root.T @ model.at(self.theta, block, _NUDGE * move).scores()[1] for move in along)
+                return np.array([(own - scores) @ block.weight / _NUDGE for own in ahead])
+            h = tol.ERROR_STEP
+            ahead = (model.at(self.theta + h * axis, block).derivatives()[1] for axis in root.T)
+            return np.transpose([np.tensordot(along, (own - by_eta) * block.weight, 3) / h for own in ahead])
+
+        # The slopes move only a test's variance. On large data the scores' products stand for them, as they
+        # would under a right model, and a subsample gives the difference.
+        share = _CLUSTERS_PER_SLOPE * model.size / model.shape.distinct
+        slopes, parts = np.zeros((count, root.shape[1])), []
+        with np.errstate(all="ignore"):
+            for block, along, by_eta, scores in pieces(blocks):
+                own = np.einsum("maqn,aqn->mn", along, by_eta)
+                parts.append((block, own, scores))
+                slopes += (
+                    crossed(block, along, by_eta, scores) if share >= 1 else -(own * block.weight) @ scores.T
+                )
+            for block, along, by_eta, scores in pieces(subsample(blocks, share) if share < 1 else ()):
+                own = np.einsum("maqn,aqn->mn", along, by_eta)
+                slopes += (crossed(block, along, by_eta, scores) + (own * block.weight) @ scores.T) / share
         return [(block, own + slopes @ scores) for block, own, scores in parts]
 
     @property

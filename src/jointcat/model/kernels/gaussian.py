@@ -45,8 +45,7 @@ class Exchangeable(Kernel):
         rho, noise = values["rho"][0, 0], rng.standard_normal(mu.shape[1:])
         scores = np.sqrt(np.abs(rho)) * rng.standard_normal(mu.shape[2]) + np.sqrt(1 - np.abs(rho)) * noise
         scores[1:] *= np.where(rho < 0, -1, 1)
-        result: Array = (scores > normal.cut_points(mu)[1:-1]).sum(0)
-        return result
+        return normal.levels_of(scores, mu)
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
         rho, cut = values["rho"][0, 0], normal.cut_points(mu)[level]
@@ -136,8 +135,7 @@ class Pairwise(Kernel):
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         scores = np.einsum("nkj,jn->kn", self._root(values, block), rng.standard_normal(mu.shape[1:]))
-        result: Array = (scores > normal.cut_points(mu)[1:-1]).sum(0)
-        return result
+        return normal.levels_of(scores, mu)
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
         cut = normal.cut_points(mu)[level]
@@ -188,8 +186,7 @@ class Nested(Kernel):
         by_group, noise = rng.standard_normal((2, *group.shape))
         scores = np.sqrt(rho) * rng.standard_normal(group.shape[1]) + np.sqrt(1 - rho_group) * noise
         scores += np.sqrt(np.maximum(rho_group - rho, 0)) * np.take_along_axis(by_group, group, 0)
-        result: Array = (scores > normal.cut_points(mu)[1:-1]).sum(0)
-        return result
+        return normal.levels_of(scores, mu)
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
         cut = normal.cut_points(mu)[level]
@@ -238,8 +235,7 @@ class Slope(Kernel):
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
         loads = self._loads(values, block)[0]
         scores = (loads * rng.standard_normal((2, 1, mu.shape[2]))).sum(0) + rng.standard_normal(mu.shape[1:])
-        result: Array = (scores / np.sqrt(1 + (loads**2).sum(0)) > normal.cut_points(mu)[1:-1]).sum(0)
-        return result
+        return normal.levels_of(scores / np.sqrt(1 + (loads**2).sum(0)), mu)
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
         loads = self._loads(values, block)[0]

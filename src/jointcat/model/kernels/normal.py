@@ -301,6 +301,12 @@ def cut_points(mu: Array) -> Array:
     return np.concatenate([-far, _quantile(below, above), far])
 
 
+def levels_of(scores: Array, mu: Array) -> Array:
+    """(q, n) the levels that standard normal scores fall in."""
+    result: Array = (special.ndtr(scores) > np.cumsum(mu[:-1], axis=0)).sum(0)
+    return result
+
+
 def _quantile(below: Array, above: Array) -> Array:
     z = np.maximum(special.ndtri(np.maximum(np.minimum(below, above), 0)), -FAR)
     result: Array = np.copysign(z, below - above)
