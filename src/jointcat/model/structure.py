@@ -403,7 +403,11 @@ class Structure(ABC):
         return None
 
     def _recentred(self, shape: Shape) -> tuple["Structure", Recoding, Recoding] | None:
-        """The same model with coefficients that are easier to search, and the maps there and back."""
+        """The same model with coefficients that are less correlated, and the maps there and back."""
+        return None
+
+    def _unbounded(self) -> tuple["Structure", Recoding] | None:
+        """The same model with coefficients in which an optimum at an edge is an ordinary one, and the map back."""
         return None
 
     def _given(self, *names: str) -> dict[str, str]:

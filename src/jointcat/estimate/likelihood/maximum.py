@@ -97,6 +97,7 @@ def maximise(
         if (estimate := _recentred(model, blocks, space, start, incumbent)) is not None:
             return estimate
         likelihood = Likelihood(model, blocks, space)
+        start = _without_edges(likelihood, incumbent) if start is None else start
         optimum = _search(likelihood, incumbent) if start is None else _from(likelihood, start)
         tolerance = FINELY + tol.SETTLED * likelihood.noise + negligible(likelihood, optimum.point)
         optimum = trust_region_sqp(optimum.point, optimum.working_set, optimum.metric, tolerance)
@@ -111,11 +112,7 @@ def _recentred(
     if not parts or (easier := parts[-1]._recentred(model.shape)) is None:
         return None
     structure, there, back = easier
-    own = slice(model.spans[structure.slots(model.shape)[0].name].start, model.size)
-    moves = space.basis[own]
-    constrained = np.linalg.matrix_rank(moves) < len(moves)
-    tied_to_others = space.basis[: own.start, moves.any(0)].any()
-    if constrained or tied_to_others:
+    if (own := _free_span(model, space)) is None:
         return None
     start = None if start is None else np.r_[start[: own.start], there(start[own])]
     found = maximise(model.using(Association((*parts[:-1], structure))), blocks, space, start, incumbent)
@@ -135,6 +132,27 @@ def _recentred(
         tangent=jacobian @ found.tangent,
         flat=jacobian @ found.flat,
     )
+
+
+def _without_edges(likelihood: Likelihood, incumbent: Incumbent) -> Array | None:
+    """The optimum that a search finds in the innermost structure's unbounded coefficients, if it has any."""
+    model, space, parts = likelihood.model, likelihood.space, likelihood.model.association.parts
+    if not parts or (easier := parts[-1]._unbounded()) is None or (own := _free_span(model, space)) is None:
+        return None
+    structure, back = easier
+    other = model.using(Association((*parts[:-1], structure)))
+    found = _search(Likelihood(other, likelihood.given, replace(space, limits=other.limits)), incumbent)
+    theta = space.origin + space.basis @ found.point.z
+    return np.r_[theta[: own.start], back(theta[own])]
+
+
+def _free_span(model: Model, space: Space) -> slice | None:
+    """The coefficients of the innermost structure, unless a constraint holds any."""
+    own = slice(model.spans[model.association.parts[-1].slots(model.shape)[0].name].start, model.size)
+    moves = space.basis[own]
+    constrained = np.linalg.matrix_rank(moves) < len(moves)
+    tied_to_others = space.basis[: own.start, moves.any(0)].any()
+    return None if constrained or tied_to_others else own
 
 
 def _from(likelihood: Likelihood, theta: Array) -> LocalOptimum:

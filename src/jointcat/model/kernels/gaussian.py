@@ -1,5 +1,7 @@
 """The kernels of normal scores that are cut where the cumulative margins say."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -204,11 +206,24 @@ class Slope(Kernel):
     def __init__(self, origin: float, unit: float) -> None:
         self.origin, self.unit = origin, unit
 
+    def _root(self, values: Values) -> tuple[Array, Callable[[Array], Values]]:
+        """(3, 1, 1 or n) the lower triangle of a root of the line's covariance, and its vector-Jacobian product."""
+        if "root" in values:
+            return values["root"], lambda by: {"root": by}
+        level, slope, r = (values[name] for name in ("sd_intercept", "sd_slope", "correlation"))
+        rest = np.sqrt((1 - r) * (1 + r))
+
+        def vjp(by: Array) -> Values:
+            by_r = (by[1] - by[2] * r / rest) * slope
+            return {"sd_intercept": by[:1], "sd_slope": by[1] * r + by[2] * rest, "correlation": by_r}
+
+        return np.concatenate([level, r * slope, rest * slope]), vjp
+
     def _loads(self, values: Values, block: Block) -> tuple[Array, Array]:
         """(2, q, n) the loadings on two independent factors, and the times (q, n)."""
         t = (block.columns["time"] - self.origin) / self.unit * block.present
-        level, slope, r = (values[name][0] for name in ("sd_intercept", "sd_slope", "correlation"))
-        return np.stack([level * block.present + r * slope * t, np.sqrt((1 - r) * (1 + r)) * slope * t]), t
+        level, along, across = self._root(values)[0]
+        return np.stack([level * block.present + along * t, across * t]), t
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
         low, high, vjp = normal.score_limits(mu, seen)
@@ -218,15 +233,8 @@ class Slope(Kernel):
         by_first, by_second = (
             box.by_loads * answered + (box.by_low * low + box.by_high * high) * loads / spread
         )
-        slope, r = values["sd_slope"][0], values["correlation"][0]
-        rest = np.sqrt((1 - r) * (1 + r))
-        by_values = {
-            "sd_intercept": by_first * block.present,
-            "sd_slope": (by_first * r + by_second * rest) * t,
-            "correlation": (by_first - by_second * r / rest) * slope * t,
-        }
-        by_mu = vjp(box.by_low * spread, box.by_high * spread)
-        return Density(box.logp, by_mu, {name: by[None] for name, by in by_values.items()})
+        by_values = self._root(values)[1](np.stack([by_first * block.present, by_first * t, by_second * t]))
+        return Density(box.logp, vjp(box.by_low * spread, box.by_high * spread), by_values)
 
     def conditions(self, mu: Array, values: Values, block: Block) -> list[Condition]:
         room = 1 - np.linalg.norm(self._loads(values, block)[0], axis=0) / LARGEST_LOAD

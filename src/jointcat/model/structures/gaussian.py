@@ -21,6 +21,8 @@ CORRELATIONS = ("exchangeable", "ar1", "unstructured", "nested", "slope")
 MAX_PAIRS = 10_000_000
 MAX_UNSTRUCTURED = 28
 _HIGHEST = 0.99999
+_FIRST_ROOT = np.array([1.35, 0, 0.6])
+"""Where the search for a random line starts, with the times standardised."""
 
 
 @dataclass(frozen=True)
@@ -198,7 +200,7 @@ class Gaussian(Structure):
         if self.correlation == "nested":
             return [{"rho": np.array([0.3]), "rho_group": np.array([0.6])}]
         if self.correlation == "slope":
-            level, slope, z = _restated(self._centre(shape), self._clock, np.array([0.3, -0.5, 0.0]))[:, None]
+            level, slope, z = _restated(self._centre(shape), self._clock, _from_root(_FIRST_ROOT))[:, None]
             return [{"sd_intercept": np.exp(level), "sd_slope": np.exp(slope), "correlation": np.tanh(z)}]
         signed = self.correlation == "ar1" and not shape.step
         return [{"rho": np.array([rho])} for rho in ((0.4, -0.4) if signed else (0.5,))]
@@ -217,6 +219,9 @@ class Gaussian(Structure):
             partial(_restated, self._clock, centre),
             partial(_restated, centre, self._clock),
         )
+
+    def _unbounded(self) -> tuple[Structure, Recoding] | None:
+        return (_Cholesky("slope", _clock=self._clock), _from_root) if self.correlation == "slope" else None
 
     def special_case(self) -> Structure | None:
         exchangeable = replace(self, correlation="exchangeable", likelihood="pairwise")
@@ -240,6 +245,27 @@ class Gaussian(Structure):
         if step := self._step(shape):
             units = f"two {many} {words.apart(step)}"
         return f"The hidden continuous scores of {units} in {words.cluster.a} have correlation {value:.3f}."
+
+
+@dataclass(frozen=True)
+class _Cholesky(Gaussian):
+    """A random line by a root of its covariance (Pinheiro and Bates 1996).
+
+    Where the slopes hardly differ, the correlation runs off to 1, but the root's last entry simply settles at 0.
+    """
+
+    def slots(self, shape: Shape) -> list[Slot]:
+        return [Slot("root", ["level", "along", "across"], 0, "identity", (-np.inf, np.inf), linked=True)]
+
+    def starts(self, shape: Shape) -> list[Values]:
+        return [{"root": _FIRST_ROOT}]
+
+
+def _from_root(root: Array) -> Array:
+    """The two log standard deviations and Fisher's z."""
+    level, across = np.maximum(np.abs(root[::2]), tol.NO_SPREAD)
+    along = root[1] * np.copysign(1, root[0])
+    return np.array([np.log(level), np.log(np.hypot(along, across)), np.arcsinh(along / across)])
 
 
 def _restated(old: tuple[float, float], new: tuple[float, float], coefficients: Array) -> Array:
