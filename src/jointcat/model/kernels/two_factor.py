@@ -108,16 +108,15 @@ class _Integrand(NamedTuple):
         # The prior alone falls by the whole drop within this distance.
         farthest = (np.sqrt(2 * _DROP) + 0.3) / np.linalg.norm(rays, axis=0)
         radius = np.minimum(np.sqrt(2 * _DROP), farthest)
-        for _ in range(3):
-            value, gradient, _ = self.at(mode[:, None] + radius * rays)
+        for _ in range(4):
+            edge = radius * rays
+            value, gradient, at_edge = self.at(mode[:, None] + edge)
+            fall = np.maximum(peak - value, tol.NEGLIGIBLE)
+            rate = np.maximum(-(gradient * rays).sum(0), tol.NEGLIGIBLE)
+            if np.abs(fall - _DROP).max() < 1:
+                break
             # Newton's step on the root of the fall, which is linear both on a slope and beyond a cliff.
-            fall, rate = (
-                np.maximum(peak - value, tol.NEGLIGIBLE),
-                np.maximum(-(gradient * rays).sum(0), tol.NEGLIGIBLE),
-            )
             radius = np.clip(radius + 2 * (np.sqrt(_DROP * fall) - fall) / rate, radius / 20, farthest)
-        edge = radius * rays
-        value, gradient, at_edge = self.at(mode[:, None] + edge)
         # A cliff that shows only at the edge may still cut off a corner of the mass.
         halfway = self.at(mode[:, None] + edge / 2)[2]
         sharpest = np.max([by_unit, halfway.max(0), 0.3 * at_edge.max(0)], axis=0)
