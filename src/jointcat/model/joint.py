@@ -113,7 +113,7 @@ class Model:
 
     def sized(self, blocks: Blocks) -> Blocks:
         """The blocks, cut smaller where the kernel needs much memory for each unit."""
-        cells = 16 * BLOCK_CELLS / self.kernel.width
+        cells = 32 * BLOCK_CELLS / self.kernel.width
         return tuple(piece for block in blocks for piece in block.split(cells))
 
     def at(self, theta: Array, block: Block, nudge: Array | None = None) -> "State":
