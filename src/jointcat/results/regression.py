@@ -1,6 +1,5 @@
-"""What likelihood, GEE and pooled fits share beyond their coefficients: marginal predictions and effects."""
+"""What the fits that give probabilities share beyond their coefficients: marginal predictions and effects."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -18,15 +17,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Regression(TrialMethods, Diagnosis):
-    """A fitted marginal regression: what `Fit`, `GeeFit` and `PooledFit` share.
+    """A fitted regression: what `Fit`, `GeeFit`, `MixedFit`, `TransitionFit` and `PooledFit` share.
 
     Tables are made anew at each call, so changing one changes nothing here.
     """
 
     def predict(self, new: Frame | None = None, *, susceptible: bool = False) -> pd.DataFrame:
-        """Predict each row's own response from its covariates.
+        """Predict each row's own response from its covariates. A pooled fit averages the predictions of its fits.
 
         Parameters
         ----------
@@ -51,7 +49,8 @@ class Regression(TrialMethods, Diagnosis):
         0  0.84  0.16
         1  0.85  0.15
         """
-        return predict(self._record, new, susceptible)
+        first, *others = (predict(fit, new, susceptible) for fit in self._record.members)
+        return sum((table.to_numpy() for table in others), first) / (1 + len(others)) if others else first
 
     def marginal_probabilities(
         self,
@@ -145,21 +144,11 @@ class Regression(TrialMethods, Diagnosis):
         family : {"group", "table"}, optional
             A family of tests is one group of `within` at one level, or every row. By default it is the group; but
             where that has only one pair, an `adjust` that is given runs across the groups.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
+        at, over, level, susceptible, alpha
+            As in `marginal_probabilities`.
         cumulative : bool, optional
             Take the probability of a level or above. By default only an odds ratio under cumulative margins with
             no `level` does, and has one row where every cut gives the same.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -209,20 +198,8 @@ class Regression(TrialMethods, Diagnosis):
             The value that is tested, such as a margin of non-inferiority; by default that of no effect.
         alternative : {"two-sided", "less", "greater"}
             Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------
@@ -262,30 +239,10 @@ class Regression(TrialMethods, Diagnosis):
 
         Parameters
         ----------
-        factor : str or list of str
-            The column whose values are compared; for several, their combinations.
-        within : str or list of str, optional
-            Columns at each of whose values the answer is given separately.
-        reference : value or tuple, optional
-            The value of `factor` to compare with; by default the formula's reference level.
-        null : float, optional
-            The value that is tested, such as a margin of non-inferiority; by default that of no effect.
-        alternative : {"two-sided", "less", "greater"}
-            Where the effect lies against `null` if the test rejects. The intervals stay two-sided.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        factor, within, reference, null, alternative
+            As in `risk_differences`.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------
@@ -319,19 +276,10 @@ class Regression(TrialMethods, Diagnosis):
             The columns whose effects are wanted; by default all.
         within : str or list of str, optional
             Columns at each of whose values the answer is given separately.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
+        at, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
         over : "data" or DataFrame
             The rows to average over: everyone who started, or those of this frame.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
 
         Returns
         -------
@@ -363,20 +311,8 @@ class Regression(TrialMethods, Diagnosis):
             The column on the horizontal axis. A factor gives `plot_interaction`.
         by : str or list of str, optional
             Columns whose values each get their own lines.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
         ax : matplotlib.axes.Axes, optional
             Where to draw; by default a new figure.
 
@@ -386,7 +322,7 @@ class Regression(TrialMethods, Diagnosis):
             The axes drawn on.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax)
+        return effect_plots.probabilities(outcome, along, by, at, over, alpha, ax, discrete=False)
 
     def plot_interaction(
         self,
@@ -407,24 +343,10 @@ class Regression(TrialMethods, Diagnosis):
         ----------
         factor : str
             The column on the horizontal axis.
-        by : str or list of str, optional
-            Columns whose values each get their own lines.
-        at : dict, optional
-            The values of covariates, such as ``{"age": [40, 60]}``: those to show or compare, or else to average
-            over.
-        over : {"balanced", "data"} or DataFrame
-            "balanced" averages the linear predictor equally over the other factors, with numbers at their means.
-            "data" averages the probabilities of everyone who started, and a frame those of its own rows.
-        level : level, optional
-            One level of the response; by default the higher of two, or else every level.
-        cumulative : bool
-            Take the probability of a level or above.
-        susceptible : bool
-            Under N, describe the susceptible and not the whole population.
-        alpha : float
-            One minus the level of the intervals.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw; by default a new figure.
+        by, ax
+            As in `plot_probabilities`.
+        at, over, level, cumulative, susceptible, alpha
+            As in `marginal_probabilities`.
 
         Returns
         -------
@@ -432,4 +354,4 @@ class Regression(TrialMethods, Diagnosis):
             The axes drawn on.
         """
         outcome = Outcome.of(self._record, cumulative, susceptible, level)
-        return effect_plots.interaction(outcome, factor, by, at, over, alpha, ax)
+        return effect_plots.probabilities(outcome, factor, by, at, over, alpha, ax, discrete=True)
