@@ -87,3 +87,13 @@ def test_crossed_factors_have_marginal_residuals_and_no_forecast():
     assert_allclose(fit.residuals(), fit.residuals("marginal"))
     with pytest.raises(jc.ModelError, match="crossed factors"):
         fit.forecast_probabilities()
+
+
+def test_a_mixed_model_with_times_forecasts_and_validates_from_the_past():
+    data = eyes(80)
+    fit = jc.mixed("y ~ t + (1 | id)", data, time="t")
+    forecast, first = fit.forecast_probabilities(data[::-1])[::-1], data["t"] == 0
+    assert_allclose(forecast[first], fit.predict()[first], atol=1e-8)
+    assert_allclose(forecast.T, in_one_pass(fit._record, data, data["y"].to_numpy(), data["t"].to_numpy()))
+    past, blind = (fit.validate(3, given).table.loc["auc", "estimate"] for given in ("past", None))
+    assert past > blind + 0.1

@@ -17,6 +17,7 @@ def mixed(
     formula: str,
     data: Frame,
     *,
+    time: str | None = None,
     weights: str | None = None,
     trials: str | None = None,
     levels: Sequence[Any] | None = None,
@@ -41,6 +42,9 @@ def mixed(
         A formula can run Python, so take it only from people you trust.
     data : DataFrame
         A pandas or polars frame with one row per response.
+    time : str, optional
+        A column of numbers or dates that orders a cluster's responses, for residuals and forecasts. The estimates
+        stay the same, but averages over the data then count each cluster once, as in `fit`.
     weights : str, optional
         A column of whole numbers that counts how often each cluster occurs. The clusters are the levels of the
         outermost of nested factors, or else of the factor with the most levels.

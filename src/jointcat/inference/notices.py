@@ -44,13 +44,12 @@ def _optimum(fit: Record, words: Vocabulary) -> Iterator[Notice]:
         text = f"The fit did not converge ({left}), so its results should not be used. Try {simpler}."
         yield Notice("not-converged", text)
     if status.separated:
-        missed_steps = fit.study.attendance.stepwise and fit.model.association.parts
         text = (
             "Separation: some fitted probabilities reach 0 or 1, so there is no finite estimate and no standard "
             f"error for {words.listing(status.separated)}. "
         ) + (
             "Merge rare levels, or take a one-sided limit from the profile_intervals() of fit."
-            if (spec := fit.study.spec).against_penalty or missed_steps
+            if (spec := fit.study.spec).against_penalty
             else "penalty='firth' (--penalty firth) gives finite estimates with intervals."
         )
         if spec.unit and spec.thresholds == spec.unit and spec.margins == "adjacent":

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jointcat.arrays import Seed
 from jointcat.data.frames import Frame
-from jointcat.predict import accuracy, clusters, forecast, joint, ratios, simulation
+from jointcat.predict import accuracy, clusters, joint, ratios, simulation
 from jointcat.predict.scenarios import At
 from jointcat.results import effect_plots
 from jointcat.results.regression import Regression
@@ -222,33 +222,6 @@ class JointPredictions(Regression):
             The probability of each level (columns), with the index of `new`.
         """
         return joint.conditional_probabilities(self._record, new, units, alpha if interval else None)
-
-    def forecast_probabilities(self, new: Frame | None = None) -> pd.DataFrame:
-        """Predict each row from its cluster's earlier responses only.
-
-        Responses at the same time, such as the fellow eye's, are not used. The fit needs `time`, or units in order.
-
-        Parameters
-        ----------
-        new : DataFrame, optional
-            Clusters with their covariates and the responses seen, leaving the others missing; by default the
-            data.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The probability of each level (columns), with the index of `new`. NaN where the fit cannot predict.
-
-        Examples
-        --------
-        >>> import jointcat as jc
-        >>> wheeze = jc.datasets.load("wheeze")
-        >>> fit = jc.fit("wheeze ~ age + smoking", wheeze, cluster="id", unit="age", association="gaussian")
-        >>> child = wheeze.head(4).assign(wheeze=[1, 1, None, None])
-        >>> fit.forecast_probabilities(child)[1].round(2).tolist()
-        [0.16, 0.43, 0.56, 0.53]
-        """
-        return forecast.forecast_probabilities(self._record, new)
 
     def accuracy(self, *, level: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Give each rater's or test's sensitivity and specificity, taking two latent classes for the truth.

@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from jointcat.data.frames import Frame
 from jointcat.errors import Notice, listing
 from jointcat.inference.notices import notices
 from jointcat.inference.within import WithinRecord
 from jointcat.render.document import Document
-from jointcat.results.coefficients import Coefficients
 from jointcat.results.description import describe
+from jointcat.results.fitted import Fitted
 from jointcat.results.sentences import covariance_sentence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WithinFit(Coefficients):
+class WithinFit(Fitted):
     """The result of `within`: odds ratios that compare the units of one cluster. It gives no risks."""
 
     _record: WithinRecord
@@ -39,21 +38,6 @@ class WithinFit(Coefficients):
             "an exact test.",
         )
         return tuple(separation if own.kind == "separation" else own for own in notices(self._record))
-
-    def refit(self, data: Frame) -> "WithinFit":
-        """Fit the same model to other data.
-
-        Parameters
-        ----------
-        data : DataFrame
-            A frame with the columns that the model reads.
-
-        Returns
-        -------
-        WithinFit
-            A new fit, with the same kind of covariance.
-        """
-        return WithinFit(self._record.recipe.fit(data))
 
     def _describe(self, alpha: float = 0.05) -> Document:
         fit = self._record

@@ -1,8 +1,10 @@
 """The kernels of normal scores that are cut where the cumulative margins say."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from jointcat import tolerances as tol
@@ -10,9 +12,11 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.model.kernel import Condition, Density, Kernel, Values
 from jointcat.model.kernels import normal
+from jointcat.model.kernels.filtering import SharedEffects, Shifted
 from jointcat.model.kernels.mixture import product_counts, product_density
 from jointcat.model.kernels.nested import nested_box, nested_counts
 from jointcat.model.kernels.two_factor import two_factor_box, two_factor_counts
+from jointcat.model.margins import Margins
 
 LARGEST_LOAD = 20.0
 
@@ -60,6 +64,18 @@ class Exchangeable(Kernel):
             counts += np.exp(-u * u / 2) * product_counts(special.ndtr((load * u - cut) / s))
         result: Array = counts * step / np.sqrt(2 * np.pi)
         return result
+
+
+class OneFactor(Exchangeable, SharedEffects):
+    """Among more than two units the correlation is never negative, so a common factor explains it."""
+
+    def shifted(
+        self, margins: Margins, eta: Array, values: Values, block: Block, cluster: Array, frame: pd.DataFrame
+    ) -> Shifted:
+        rho = np.broadcast_to(values["rho"][0], block.y.shape).clip(0)
+        cuts = normal.cut_points(margins.probabilities(eta)[0])[1:-1] / np.sqrt(1 - rho)
+        scores = replace(margins, kind="cumulative", link="probit")
+        return Shifted(scores, cuts, [(cluster, np.sqrt(rho / (1 - rho))[None])])
 
 
 class Pairwise(Kernel):

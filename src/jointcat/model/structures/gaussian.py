@@ -182,7 +182,7 @@ class Gaussian(Structure):
                 raise ModelError("gaussian-slope needs times that vary. Use gaussian.")
             return kernels.Slope(*self._clock)
         if not self.pairwise:
-            return kernels.Exchangeable(shape.largest)
+            return (kernels.OneFactor if shape.largest > 2 else kernels.Exchangeable)(shape.largest)
         if (pairs := shape.distinct * shape.largest * (shape.largest - 1) // 2) > MAX_PAIRS:
             raise LimitError(
                 f"The pairwise likelihood would have {pairs:,} pairs, and the limit is {MAX_PAIRS:,}. "
