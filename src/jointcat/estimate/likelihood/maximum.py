@@ -143,7 +143,7 @@ def _without_edges(likelihood: Likelihood, incumbent: Incumbent) -> Array | None
     other = model.using(Association((*parts[:-1], structure)))
     found = _search(Likelihood(other, likelihood.given, replace(space, limits=other.limits)), incumbent)
     theta = space.origin + space.basis @ found.point.z
-    return np.r_[theta[: own.start], back(theta[own])]
+    return np.concatenate([theta[: own.start], back(theta[own])])
 
 
 def _free_span(model: Model, space: Space) -> slice | None:

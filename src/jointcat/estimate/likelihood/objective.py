@@ -14,6 +14,7 @@ from jointcat.estimate.firth import firth
 from jointcat.estimate.likelihood.space import Space
 from jointcat.model.joint import Model, State
 from jointcat.model.kernels.repeats import merged
+from jointcat.threads import Tasks
 
 ROUNDING = 1e-14
 """A condition this far below 0 is still met: the same sum differs by as much from one block to another."""
@@ -62,7 +63,7 @@ class Likelihood:
         self.noise = model.kernel.error * total_weight(blocks)
         self.work = self.cells * model.kernel.width * model.kernel.nodes + _OVERHEAD * len(self.blocks)
         """Of one evaluation, in units of about one independent response."""
-        self.evaluations = 0
+        self.evaluations, self._tasks = 0, Tasks()
         self._latest: tuple[Point, list[Array]] | None = None
 
     def at(self, z: Array, *, validate: bool = True) -> Point:
@@ -75,13 +76,17 @@ class Likelihood:
         llf, gradient, kept = 0.0, np.zeros(len(theta)), []
         broken: list[tuple[float, Place]] = []
         underflows = False
-        for b, block in enumerate(self.blocks):
-            state = self.model.at(theta, block)
+
+        def term(b: int) -> tuple[bool, Array, Array] | None:
+            state = self.model.at(theta, self.blocks[b])
             if validate:
-                broken += self._broken(b, state)
-            if not broken:
-                underflows = underflows or state.underflows()
-                logp, scores = state.scores()
+                broken.extend(self._broken(b, state))
+            return None if broken else (state.underflows(), *state.scores())
+
+        for block, found in zip(self.blocks, self._tasks.map(term, range(len(self.blocks))), strict=True):
+            if found:
+                lost, logp, scores = found
+                underflows = underflows or lost
                 llf += float(logp @ block.weight)
                 gradient += scores @ block.weight
                 if validate:
