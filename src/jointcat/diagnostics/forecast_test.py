@@ -12,9 +12,10 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.inference.likelihood import LikelihoodRecord
 from jointcat.p_values import score_test
+from jointcat.predict.forecast import history
 
 _MOST_FORECASTS = 5
-"""For each cluster. Each costs a pass over the data."""
+"""For each cluster. Each costs up to a pass over the data."""
 
 
 def forecast_test(fit: LikelihoodRecord, features: Array) -> tuple[float, int, float]:
@@ -38,8 +39,8 @@ def forecast_test(fit: LikelihoodRecord, features: Array) -> tuple[float, int, f
 
 def _moments(fit: LikelihoodRecord, block: Block, events: Array, places: Array) -> Array:
     """(m, n) the errors of each cluster's forecasts, times 1 and times summaries of the earlier residuals."""
-    state, (q, n) = fit.model.at(fit.theta, block), block.y.shape
-    seen, position = block.evidence(len(state.mu)), np.arange(q)[:, None]
+    (q, n), runs = block.y.shape, np.vstack([np.ones_like(events[0]), events])[..., None]
+    seen, position = block.evidence(events.shape[1]), np.arange(q)[:, None]
     time = block.columns.get("time", block.unit)
     rank = np.argsort(np.argsort(np.where(block.observed, time, np.inf), axis=0, kind="stable"), axis=0)
     group = block.columns.get("group", np.zeros((q, n)))
@@ -50,11 +51,14 @@ def _moments(fit: LikelihoodRecord, block: Block, events: Array, places: Array) 
         own = earlier & (group == (group * target).sum(0))
         last = own & (position == (position * own).max(0))
         gap = (time * target).sum(0) - (time * last).sum(0)
-        known = seen | ~earlier
-        before = state.log_probability(known)
-        for event, residual, total in zip(events, residuals, moments, strict=True):
-            forecast = np.exp(state.log_probability(known & (event[:, None, None] | ~target)) - before)
-            error = np.where(target.any(0), (event[block.y] * target).sum(0) - forecast, 0)
+        if not len(cluster := np.flatnonzero(target.any(0))):
+            continue
+        logs = history(fit.study, block, cluster, earlier[:, cluster], target[:, cluster]).log_probabilities(
+            fit, runs
+        )
+        errors = np.zeros((len(events), n))
+        errors[:, cluster] = events[:, (block.y * target).sum(0)[cluster]] - np.exp(logs[1:] - logs[0])
+        for error, residual, total in zip(errors, residuals, moments, strict=True):
             previous, older, others = (
                 (residual * rows).sum(0) / np.maximum(rows.sum(0), 1)
                 for rows in (last, own & ~last, earlier & ~own)

@@ -187,11 +187,12 @@ def histories(
             earlier = block.observed[:, cluster] & (time[:, cluster] < time[at, cluster])
             if last_only:
                 earlier &= position == np.where(earlier, time[:, cluster], -np.inf).argmax(0)
-            yield History(row[at, cluster], *_cut(fit.study, block, cluster, earlier, position == at))
+            yield history(fit.study, block, cluster, earlier, position == at)
 
 
-def _cut(study: Study, block: Block, cluster: Array, earlier: Array, target: Array) -> tuple[Block, Array]:
-    """These clusters cut down to the `earlier` responses and the `target`, and where the target then stands."""
+def history(study: Study, block: Block, cluster: Array, earlier: Array, target: Array) -> History:
+    """These clusters of the block, cut down to their `earlier` responses and their `target`."""
+    row = block.row[target.argmax(0), cluster]
     keep = earlier | target
     if study.needs.chain:
         keep = np.logical_or.accumulate(keep[::-1])[::-1]  # a chain passes through the units between
@@ -199,8 +200,10 @@ def _cut(study: Study, block: Block, cluster: Array, earlier: Array, target: Arr
     if keep[:size].all() and len(cluster) == len(block.weight):
         # Clusters that are in order and complete need no copy.
         cut = block.mapped(lambda values: values[..., :size, :], block.weight)
-        return replace(cut, y=np.where(earlier[:size], cut.y, -1).astype(np.int8)), target[:size]
+        return History(
+            row, replace(cut, y=np.where(earlier[:size], cut.y, -1).astype(np.int8)), target[:size]
+        )
     order = np.argsort(~keep, axis=0, kind="stable")[:size]
     kept, earlier, target = (np.take_along_axis(mask, order, 0) for mask in (keep, earlier, target))
     cut = block.cut_to(np.where(kept, order, -1), cluster)
-    return replace(cut, y=np.where(earlier | ~kept, cut.y, -1).astype(np.int8)), target
+    return History(row, replace(cut, y=np.where(earlier | ~kept, cut.y, -1).astype(np.int8)), target)

@@ -88,7 +88,8 @@ def _newton(r: Array, c: Array, psi: Array) -> Array:
     A table leaves the iteration once it has settled.
     """
     shared = psi.shape[2] == 1
-    v = _swept(psi, r, c, c, _SWEEPS)
+    symmetric = np.array_equal(r, c) and np.array_equal(psi, psi.swapaxes(0, 1))
+    v = _balanced(psi, c) if symmetric else _swept(psi, r, c, c, _SWEEPS)
     whole, result, todo = psi, np.empty_like(v), np.arange(r.shape[1])
     reach, last = np.full(len(todo), _LONGEST), np.zeros_like(c)
     for _ in range(_MOST_STEPS):
@@ -129,6 +130,14 @@ def _swept(psi: Array, rows: Array, columns: Array, v: Array, sweeps: int) -> Ar
     """v after proportional fitting, which is slow but sure and cheap, and puts the rare columns in their place."""
     for _ in range(sweeps):
         v = columns / _product(psi.swapaxes(0, 1), rows / _product(psi, v))
+    return v
+
+
+def _balanced(psi: Array, margin: Array) -> Array:
+    """v of a symmetric table, as of two eyes. It is then u too, and each step about halves its error (Knight 2008)."""
+    v: Array = np.sqrt(margin)
+    for _ in range(int(-np.log2(_SETTLED)) + 2):
+        v = np.sqrt(v * margin / _product(psi, v))
     return v
 
 
