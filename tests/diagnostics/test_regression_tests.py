@@ -10,6 +10,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 import jointcat as jc
+from jointcat.diagnostics.regression_tests import regression_tests
+from jointcat.inference import added_terms
 
 from support.visits import visits
 
@@ -100,3 +102,19 @@ def test_pairs_are_counted_within_groups_by_their_gap_and_between_groups():
     assert found["observed"].tolist() == pytest.approx(
         [ratio((1, 2), (2, 1)), ratio((1, 3), (2, 3)), ratio(*between)]
     )
+
+
+@pytest.mark.parametrize("association", ["I", "odds-ratio"])
+def test_a_subsample_for_the_cross_derivatives_hardly_moves_the_tests(association, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(24_000) // 2, "x": rng.normal(size=24_000)})
+    data["site"] = np.where(data["id"] < 15, "rare", "usual")
+    score = data["x"] + 0.05 * data["x"] ** 2 + rng.normal(size=12_000).repeat(2) + rng.logistic(size=24_000)
+    fit = jc.fit(
+        "y ~ x + site", data.assign(y=np.digitize(score, [0, 1])), cluster="id", association=association
+    )
+    quick = regression_tests(fit._record)["statistic"]
+    monkeypatch.setattr(added_terms, "_CLUSTERS_PER_PARAMETER", np.inf)
+    exact = regression_tests(fit._record)["statistic"]
+    assert not quick.equals(exact)
+    np.testing.assert_allclose(quick, exact, rtol=0.005)

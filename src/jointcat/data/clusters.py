@@ -354,8 +354,13 @@ def reweighted(blocks: Blocks, weight: Array) -> Blocks:
 def subsample(blocks: Blocks, share: float) -> Blocks:
     """A systematic sample of the clusters, in as few blocks as will do."""
     running = np.cumsum(np.concatenate([block.weight for block in blocks]))
+    return compacted(reweighted(blocks, np.diff(np.floor(np.r_[0, running] * share + 0.5))))
+
+
+def compacted(blocks: Blocks) -> Blocks:
+    """The same clusters, with small blocks joined."""
     merged: list[Block] = []
-    for block in reweighted(blocks, np.diff(np.floor(np.r_[0, running] * share + 0.5))):
+    for block in blocks:
         if merged and merged[-1].y.size < BLOCK_CELLS:
             (q, n), position = merged[-1].y.shape, np.arange(len(block.y))[:, None]
             if 0 <= (len(position) - q) * n <= _FREE_PADDING:

@@ -1,6 +1,6 @@
 """The record of a likelihood fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,24 +10,21 @@ from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, Blocks, subsample
+from jointcat.data.clusters import Block
 from jointcat.data.specification import Needs
 from jointcat.data.study import Study
 from jointcat.estimate.gee.dropout_weights import DropoutWeights
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.space import Space
+from jointcat.inference.added_terms import efficient_scores
 from jointcat.inference.bias import Estimator, assessed
 from jointcat.inference.recipe import Method, Recipe
-from jointcat.inference.record import MOVED_CELLS, Record
+from jointcat.inference.record import Record
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
 from jointcat.inference.status import likelihood_status
 from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
-
-_NUDGE = 1e-5
-_CLUSTERS_PER_SLOPE = 1000
-"""For each parameter. A test's statistic is then within a few percent, even under a wrong association."""
 
 
 @dataclass(frozen=True)
@@ -98,42 +95,7 @@ class LikelihoodRecord(Record):
         return replace(self, uncertainty=uncertainty, recipe=replace(self.recipe, covariance=covariance))
 
     def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:
-        model, blocks = self.model, self.study.blocks
-        variances, axes = np.linalg.eigh(self.estimate.inverse_information)
-        kept = variances > tol.ROUNDING * variances[-1]
-        root = axes[:, kept] * np.sqrt(variances[kept])
-
-        def pieces(blocks: Blocks) -> Iterator[tuple[Block, Array, Array, Array]]:
-            """Each with its moves, and with its derivatives by the predictors and along `root`."""
-            for whole in model.sized(blocks):
-                for block in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
-                    _, by_eta, scores = model.at(self.theta, block).derivatives()
-                    yield block, moves(block), by_eta, root.T @ scores
-
-        def crossed(block: Block, along: Array, by_eta: Array, scores: Array) -> Array:
-            """The cross-derivatives. They are symmetric, so differ along the fewer directions that stay valid."""
-            if count < root.shape[1] and not (self.status.active or model.margins.lacking):
-                ahead = (root.T @ model.at(self.theta, block, _NUDGE * move).scores()[1] for move in along)
-                return np.array([(own - scores) @ block.weight / _NUDGE for own in ahead])
-            h = tol.ERROR_STEP
-            ahead = (model.at(self.theta + h * axis, block).derivatives()[1] for axis in root.T)
-            return np.transpose([np.tensordot(along, (own - by_eta) * block.weight, 3) / h for own in ahead])
-
-        # The slopes move only a test's variance. On large data the scores' products stand for them, as they
-        # would under a right model, and a subsample gives the difference.
-        share = _CLUSTERS_PER_SLOPE * model.size / model.shape.distinct
-        slopes, parts = np.zeros((count, root.shape[1])), []
-        with np.errstate(all="ignore"):
-            for block, along, by_eta, scores in pieces(blocks):
-                own = np.einsum("maqn,aqn->mn", along, by_eta)
-                parts.append((block, own, scores))
-                slopes += (
-                    crossed(block, along, by_eta, scores) if share >= 1 else -(own * block.weight) @ scores.T
-                )
-            for block, along, by_eta, scores in pieces(subsample(blocks, share) if share < 1 else ()):
-                own = np.einsum("maqn,aqn->mn", along, by_eta)
-                slopes += (crossed(block, along, by_eta, scores) + (own * block.weight) @ scores.T) / share
-        return [(block, own + slopes @ scores) for block, own, scores in parts]
+        return efficient_scores(self, self.estimate.inverse_information, moves, count)
 
     @property
     def constraints(self) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
     for b, block in enumerate(likelihood.blocks):
         if not central and most > 1 and (coupling := model.at(theta, block).coupling()):
             hessian += _from_coupling(model, theta, block, *coupling)
-        elif len(ways := list(islice(_directions(block), most + 1))) > most:
+        elif len(ways := list(islice(directions(block.designs["margins"] * block.present), most + 1))) > most:
             return None
         else:
             waiting.append((b, ways))
@@ -42,9 +42,12 @@ def margin_hessian(likelihood: Likelihood, z: Array, passes: int, *, central: bo
     return hessian
 
 
-def _directions(block: Block) -> Iterator[Array]:
-    """(q, n) an orthonormal basis of each cluster's own columns. All that are constant in it share one direction."""
-    x, cluster = block.designs["margins"] * block.present, np.arange(block.y.shape[1])
+def directions(x: Array) -> Iterator[Array]:
+    """(q, n) an orthonormal basis of each cluster's columns (k, q, n), which are overwritten.
+
+    All the columns that are constant in a cluster share one direction.
+    """
+    cluster = np.arange(x.shape[2])
     while (squares := np.einsum("kqn,kqn->kn", x, x)).max(initial=0) > tol.NO_SPREAD:
         longest = squares.max(0)
         way = x[squares.argmax(0), :, cluster].T / np.sqrt(np.where(longest > tol.NO_SPREAD, longest, np.inf))
