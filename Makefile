@@ -34,6 +34,7 @@ docs: setup
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: setup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.integrators
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.mixed speed
 	$(BIN)/python -m benchmarks.diagnosis speed

@@ -35,6 +35,14 @@ def test_extreme_tables_keep_their_margins_and_odds_ratios(shape):
     assert_allclose(cells * cells[0, 0] / (cells[:, :1] * cells[:1]), psi, rtol=1e-9)
 
 
+def test_symmetric_tables_keep_their_margins_and_odds_ratios():
+    margin, _, psi = tables((5, 5), 2000, odds=1e3, least=1e-10)
+    psi = psi * psi.swapaxes(0, 1)
+    cells = odds_table(margin, margin, psi)[0]
+    assert_allclose([cells.sum(0), cells.sum(1)], [margin, margin], rtol=1e-9)
+    assert_allclose(cells * cells[0, 0] / (cells[:, :1] * cells[:1]), psi, rtol=1e-9)
+
+
 @SHAPES
 def test_the_tables_gradient_equals_finite_differences(shape):
     rng, (rows, columns, psi) = np.random.default_rng(1), tables(shape, 200, odds=1e6, least=1e-4)

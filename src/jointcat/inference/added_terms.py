@@ -1,4 +1,4 @@
-"""A likelihood's efficient scores for terms that its model lacks, for score tests (Rao 1948; Boos 1992)."""
+"""A likelihood's efficient scores for terms that its model lacks, for score tests (Boos 1992)."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

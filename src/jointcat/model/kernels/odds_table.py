@@ -134,7 +134,7 @@ def _swept(psi: Array, rows: Array, columns: Array, v: Array, sweeps: int) -> Ar
 
 
 def _balanced(psi: Array, margin: Array) -> Array:
-    """v of a symmetric table, as of two eyes. It is then u too, and each step about halves its error (Knight 2008)."""
+    """v of a symmetric table, as of two eyes. Each step about halves its error (Knight, Ruiz and Uçar 2014)."""
     v: Array = np.sqrt(margin)
     for _ in range(int(-np.log2(_SETTLED)) + 2):
         v = np.sqrt(v * margin / _product(psi, v))
