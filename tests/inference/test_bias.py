@@ -278,3 +278,20 @@ def test_the_order_of_responses_at_one_time_is_no_sign_of_selection():
     data = pd.DataFrame({"id": np.arange(4000) // 40, "period": rng.integers(4, size=4000)})
     data = data.assign(y=rng.integers(2, size=4000)).sort_values(["id", "period", "y"])
     assert not jc.gee("y ~ period", data, cluster="id", time="period").notices
+
+
+@pytest.mark.parametrize("working", ["gaussian", "exchangeable"])
+def test_a_penalised_fit_is_judged_against_a_penalised_reference(working):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(1200) // 4, "x": rng.normal(size=1200)})
+    data["exposed"] = 1 * (data["id"] < 20)
+    score = 0.5 * data["x"] + rng.normal(size=300).repeat(4) + rng.normal(size=1200)
+    data["y"] = np.maximum(1 * (score > 0), data["exposed"])
+    formula, options = "y ~ x + exposed", {"cluster": "id", "link": "probit"}
+    if working == "gaussian":
+        analysis = jc.analyze(formula, data, associations=["I", "gaussian"], **options)
+        fit = analysis.best
+        assert fit.association == "gaussian"
+    else:
+        fit = jc.gee(formula, data, working=working, penalty="firth", **options)
+    assert "distorted-margins" not in {notice.kind for notice in fit.notices}

@@ -214,7 +214,7 @@ def _varies_at_both_levels(study: Study, columns: Array) -> bool:
 
 @dataclass(frozen=True)
 class _Step:
-    """One scoring step of GEE from a fit's coefficients."""
+    """One scoring step of GEE from a fit's coefficients, with the fit's penalty."""
 
     study: Study
     move: Array
@@ -275,7 +275,8 @@ def _step(
         df = study.sampling.df if study.sampling else np.inf
         if score_test(efficient @ weight, deviations @ deviations.T, df)[2] * len(means.tested) < LEVEL:
             contextual.append(name)
-    return _Step(study, influence @ weight, root, influence, tuple(contextual))
+    move = root @ (root.T @ (scores[:size] @ weight + equations.penalty(theta)[1]))
+    return _Step(study, move, root, influence, tuple(contextual))
 
 
 def _inverse_root(information: Array, basis: Array) -> Array:
@@ -325,9 +326,12 @@ class _Shift:
         gross = p_values(distance, df) * size < _GROSS
         if not (gross.any() or study.sampling) and (k := reference.root.shape[1]):
             back = np.linalg.pinv(reference.root)
-            statistic = (back @ move) @ np.linalg.lstsq(
-                back @ deviations @ deviations.T @ back.T, back @ move
-            )[0]
+            variance = back @ deviations @ deviations.T @ back.T
+            if margins.penalised:
+                # Responses that all agree leave the sandwich nothing, so it has the floor of the fit's own errors.
+                sizes, axes = np.linalg.eigh(variance)
+                variance = (axes * np.maximum(sizes, 1)) @ axes.T
+            statistic = (back @ move) @ np.linalg.lstsq(variance, back @ move)[0]
             gross[distance.argmax()] = special.chdtrc(k, statistic) < _GROSS and distance.max() > MATERIAL
         return cls(margins.names, np.isin(np.arange(size), margins.varying), distance, p_value, gross)
 
