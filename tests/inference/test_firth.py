@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import jointcat as jc
+from jointcat.inference.sandwich import larger
 
 from support import shared
 
@@ -201,3 +202,20 @@ def test_the_bootstrap_is_refused():
 def test_models_that_the_penalty_does_not_suit_are_refused(options):
     with pytest.raises(jc.ModelError, match="does not suit"):
         jc.gee("y ~ x", table([[3, 4, 5], [2, 3, 4]]), cluster="id", penalty="firth", **options)
+
+
+def test_two_visits_without_events_are_still_compared():
+    data = pd.DataFrame({"id": np.arange(120) // 3, "visit": np.arange(120) % 3})
+    data["y"] = 1 * ((data["visit"] == 2) & (data["id"] < 8))
+    fit = jc.gee("y ~ C(visit)", data, cluster="id", penalty="firth")
+    # Half an event is added to each cell, and a logit's variance is 1 / (n p q).
+    p = 0.5 / 41
+    assert_allclose(fit.bse["C(visit)[T.1]"], np.sqrt(2 / (40 * p * (1 - p))), rtol=0.1)
+    low, high = fit.conf_int().loc["C(visit)[T.1]"]
+    assert high > 3 and low == pytest.approx(-high, rel=1e-2)
+
+
+def test_the_floor_holds_where_the_sandwich_is_singular():
+    turn = stats.ortho_group.rvs(3, random_state=0) * [1, 10, 100]
+    floor, sandwich, both = (turn @ np.diag(own) @ turn.T for own in ([1, 2, 3], [4, 0, 1], [4, 2, 3]))
+    assert_allclose(larger(floor, sandwich), both, rtol=1e-8)

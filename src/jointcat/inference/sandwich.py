@@ -197,16 +197,19 @@ def _guarded(
 
 
 def larger(a: Array, b: Array) -> Array:
-    """The matrix that is the larger of two covariances along each of their common axes. b spans a."""
-    scale = np.sqrt(np.maximum(np.diag(b), tol.UNDERFLOW))
-    variances, axes = np.linalg.eigh(b / np.outer(scale, scale))
+    """The matrix that is the larger of two covariances along each of their common axes."""
+    # A sandwich may be singular, so the axes are found with a little of a added to b. That cancels below.
+    a, little = np.nan_to_num(a), tol.IMPRECISE
+    both = b + little * a
+    scale = np.sqrt(np.maximum(np.diag(both), tol.UNDERFLOW))
+    variances, axes = np.linalg.eigh(both / np.outer(scale, scale))
     kept = variances > tol.SINGULAR
     root, back = (
         scale[:, None] * axes[:, kept] * np.sqrt(variances[kept]),
         axes[:, kept] / np.sqrt(variances[kept]),
     )
-    ratios, turn = np.linalg.eigh(back.T @ np.nan_to_num(a / np.outer(scale, scale)) @ back)
-    result: Array = b + (root @ turn * np.maximum(ratios - 1, 0)) @ (root @ turn).T
+    ratios, turn = np.linalg.eigh(back.T @ (a / np.outer(scale, scale)) @ back)
+    result: Array = b + (root @ turn * np.maximum((1 + little) * ratios - 1, 0)) @ (root @ turn).T
     return result
 
 
@@ -230,6 +233,9 @@ def gee_uncertainty(
     own = _by_equations(study, leverage, flat, dropout, covariance)
     if covariance == "model" or not (study.spec.crossed or leverage.equations.margins.penalised):
         return own
+    if leverage.equations.margins.penalised:
+        # The floor gives an error also where every cluster has the same estimate.
+        own = replace(own, tangent=linalg.orth(np.hstack([leverage.root, own.flat])))
     return _widened(study, leverage.equations.independent, leverage.theta, own, covariance)
 
 

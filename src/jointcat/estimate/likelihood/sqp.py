@@ -81,6 +81,8 @@ def trust_region_sqp(
         agreement = _agreement(point, trial, problem.gain(move), likelihood.noise)
         if trial is None or not agreement > tol.SETTLED:
             radius = 0.3 * min(length, radius)
+            if increase < 1 and trial is not None and np.isfinite(trial.llf):
+                by_scores = False  # so near the top, an overshoot shows a curvature that the scores lack
             continue
         if agreement < 0.1:
             radius = 0.5 * length
