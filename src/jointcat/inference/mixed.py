@@ -19,6 +19,7 @@ from jointcat.data.random_terms import bars_of, level_codes, nested_order, with_
 from jointcat.data.specification import Specification
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, Notice, listing
+from jointcat.estimate.firth import scaled_offsets
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.likelihood.maximum import Estimate, maximise
 from jointcat.estimate.likelihood.space import Space
@@ -29,6 +30,7 @@ from jointcat.estimate.mixed.problem import Problem
 from jointcat.inference.crossed_effects import crossed_uncertainty
 from jointcat.inference.estimand import Estimand
 from jointcat.inference.likelihood import LikelihoodRecipe, LikelihoodRecord
+from jointcat.inference.penalised import PenalisedProfile, single_responses
 from jointcat.inference.recipe import Method
 from jointcat.inference.record import Record
 from jointcat.inference.sandwich import Covariance, likelihood_uncertainty, require_covariance
@@ -124,6 +126,8 @@ class MixedRecord(LikelihoodRecord):
     """Their rules, as places in `ORDERS`."""
     rule_error: float
     """How far a finer rule moved the log-likelihood."""
+    attenuation: float
+    """About the population's coefficients over these."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -193,6 +197,7 @@ class MixedRecord(LikelihoodRecord):
             tuple(problem.exact),
             tuple(likelihood.steps),
             likelihood.error,
+            problem.attenuation(point.coefficients)[0],
         )
 
     @property
@@ -262,6 +267,15 @@ class MixedRecord(LikelihoodRecord):
         result: Array = self.to_theta @ super().influence
         return result
 
+    @cached_property
+    def profile(self) -> PenalisedProfile:
+        """Independence describes the population, whose coefficients are smaller."""
+        blocks, scale = scaled_offsets(self.study.blocks, self.attenuation), self.attenuation
+        model = self.model.using(Association())
+        return PenalisedProfile.of(
+            model, single_responses(blocks), self.theta, self.uncertainty, own=False, scale=scale
+        )
+
     def own_notices(self) -> Iterator[Notice]:
         if self.rule_error > _ROUGH * np.sqrt(max(max(self.structure.sizes)[0] / 1000, 1)):
             yield Notice(
@@ -276,9 +290,7 @@ class MixedRecord(LikelihoodRecord):
         if self.model.size > self.model.margins.size + 1 or not self.status.converged:
             return None
         without = self.model.using(Association())
-        smaller = maximise(
-            without, self.study.blocks, Space.of(without), _marginal(self.model, self.estimate)[:-1]
-        )
+        smaller = maximise(without, self.study.blocks, Space.of(without), self.attenuation * self.theta[:-1])
         root = np.sqrt(max(2 * (self.estimate.llf - smaller.llf), 0)) * (self.theta[-1] > 0)
         return float(root), float(special.ndtr(-root)) if root else 1.0
 
@@ -310,19 +322,15 @@ def _require_finite(problem: Problem, structure: RandomEffects, point: Point, ga
         )
 
 
-def _marginal(model: Model, estimate: Estimate) -> Array:
-    """About the coefficients of the population (Zeger, Liang and Albert 1988)."""
-    variance = (estimate.theta[model.margins.size :] ** 2).sum()
-    result: Array = estimate.theta / np.sqrt(1 + variance / LINKS[model.margins.link].variance)
-    return result
-
-
 def _uncertainty(
     study: Study, model: Model, estimate: Estimate, to_theta: Array, likelihood: Nested, covariance: str
 ) -> Uncertainty:
     """By theta."""
     crossed = bool(likelihood.problem.outer) and covariance != "model"
-    working = replace(estimate, theta=_marginal(model, estimate))
+    # Leverage is that of the population's regression.
+    scale = likelihood.problem.attenuation(estimate.theta)[0]
+    study = study.with_blocks(scaled_offsets(study.blocks, scale))
+    working = replace(estimate, theta=scale * estimate.theta)
     own = likelihood_uncertainty(study, model, working, "model" if crossed else covariance)
     if crossed:
         own = crossed_uncertainty(own, Linearised(likelihood, estimate.theta))

@@ -51,8 +51,13 @@ class PenalisedProfile:
 
     @classmethod
     @one_blas_thread()
-    def of(cls, model: Model, blocks: Blocks, theta: Array, uncertainty: Uncertainty, *, own: bool) -> Self:
-        """Of a `model` with no association parameter, which may be a fit's `own` and trusted."""
+    def of(
+        cls, model: Model, blocks: Blocks, theta: Array, uncertainty: Uncertainty, *, own: bool, scale: float = 1
+    ) -> Self:
+        """Of a `model` with no association parameter, which may be a fit's `own` and trusted.
+
+        Its coefficients are about `scale` times the fit's.
+        """
         size = model.size
         basis = linalg.orth(uncertainty.free[:size], tol.NEGLIGIBLE)
 
@@ -60,14 +65,14 @@ class PenalisedProfile:
             sizes, axes = np.linalg.eigh(basis.T @ independent_information(model.margins, at, blocks) @ basis)
             return np.asarray(basis @ axes / np.sqrt(sizes))
 
-        best = theta[:size]
+        best = scale * theta[:size]
         axes = root(best)
         loss = partial(_loss, model, blocks, best, axes, 0)
         z = np.zeros(axes.shape[1])
         least, z = _descend(loss, z, loss(z), np.eye(len(z)), tol.ROUNDING)
         best = best + axes @ z
         axes = root(best)
-        moves = np.pad(axes, ((0, len(theta) - size), (0, 0)))
+        moves = np.pad(axes / scale, ((0, len(theta) - size), (0, 0)))
         fall = partial(_loss, model, blocks, best, axes, least)
         return cls(fall, theta, moves, uncertainty.covariance if own else moves @ moves.T)
 

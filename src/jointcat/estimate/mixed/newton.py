@@ -8,12 +8,11 @@ import numpy as np
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Blocks
-from jointcat.estimate.firth import firth
+from jointcat.estimate.firth import scaled_firth
 from jointcat.estimate.likelihood.kkt import FLAT
 from jointcat.estimate.mixed.crossed import Crossed
 from jointcat.estimate.mixed.nested import Nested, Point
 from jointcat.estimate.mixed.problem import Problem
-from jointcat.model.margins import Margins
 
 LARGEST_SD = 30.0
 """Beyond this, on columns of unit size, a spread is taken to be infinite."""
@@ -39,18 +38,25 @@ def newton_step(point: Point) -> tuple[Array, float]:
     return axes @ along, float(slope @ along - sizes.clip(None, 0) @ along**2) / 2
 
 
-def _penalised(point: Point, margins: Margins, blocks: Blocks) -> Point:
-    """With Firth's penalty, if the margins have it."""
-    if not margins.penalised:
+def _penalised(point: Point, problem: Problem, blocks: Blocks) -> Point:
+    """With Firth's penalty on the population's predictors, if the margins have it.
+
+    At the subject-specific ones, which are larger, it would pull as many times too hard.
+    """
+    if not problem.margins.penalised:
         return point
-    theta, rest = point.coefficients[: margins.size], (0, len(point.gradient) - margins.size)
-    value, slope = firth(margins, theta, blocks)
-    falls = np.array(
-        [slope - firth(margins, theta + h, blocks)[1] for h in tol.WIDE_STEP * np.eye(len(theta))]
+
+    def penalty(at: Array) -> tuple[float, Array]:
+        scale, by_roots = problem.attenuation(at)
+        value, by_theta, by_scale = scaled_firth(problem.margins, at[: problem.fixed], blocks, scale)
+        return value, np.pad(by_theta, (0, len(at) - problem.fixed)) + by_scale * by_roots
+
+    value, slope = penalty(point.coefficients)
+    falls = np.array([slope - penalty(point.coefficients + h)[1] for h in tol.WIDE_STEP * np.eye(len(slope))])
+    information = point.information + (falls + falls.T) / (2 * tol.WIDE_STEP)
+    return replace(
+        point, llf=point.llf + value, gradient=point.gradient + slope, information=information, penalty=value
     )
-    information = point.information + np.pad(falls + falls.T, rest) / (2 * tol.WIDE_STEP)
-    gradient = point.gradient + np.pad(slope, rest)
-    return replace(point, llf=point.llf + value, gradient=gradient, information=information, penalty=value)
 
 
 def _shortened(problem: Problem, point: Point, step: Array) -> Array:
@@ -73,7 +79,7 @@ def maximise(likelihood: Nested, start: Array, blocks: Blocks) -> tuple[Point, f
     """The last point, and what a further step would gain."""
 
     def at(coefficients: Array, slack: float = 0.0) -> Point:
-        return _penalised(likelihood.at(coefficients, slack), likelihood.problem.margins, blocks)
+        return _penalised(likelihood.at(coefficients, slack), likelihood.problem, blocks)
 
     problem, point = likelihood.problem, at(start, 100.0)
     tested = np.full(problem.size - problem.fixed, np.inf)
@@ -116,7 +122,7 @@ def settled(likelihood: Nested, point: Point, blocks: Blocks) -> tuple[Point, Ar
     if problem.margins.penalised:
         point = likelihood.at(point.coefficients)
     information = likelihood.information(point)
-    point = _penalised(replace(point, information=information), problem.margins, blocks)
+    point = _penalised(replace(point, information=information), problem, blocks)
     step, gain = newton_step(point)
     if gain < 100 * CONVERGED and np.abs(step).max() < 0.1 and problem.valid(point.coefficients + step):
         point = replace(point, coefficients=point.coefficients + step, llf=point.llf + gain)

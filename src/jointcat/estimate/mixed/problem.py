@@ -16,6 +16,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block, Blocks
 from jointcat.data.random_terms import nested_order
 from jointcat.model.kernels.conditional import Respond, responses
+from jointcat.model.links import LINKS
 from jointcat.model.margins import Margins
 from jointcat.model.structures.random_effects import RandomEffects
 
@@ -162,6 +163,13 @@ class Problem:
         count, cuts = self.margins.specific, self.margins.cuts
         gaps = np.diff(coefficients[: count * cuts].reshape(count, cuts)).T @ self.design[:count]
         return bool((gaps > 0).all())
+
+    def attenuation(self, coefficients: Array) -> tuple[float, Array]:
+        """About the population's predictors over these (Zeger, Liang and Albert 1988), and its gradient."""
+        roots = coefficients * (np.arange(len(coefficients)) >= self.fixed)
+        noise = LINKS[self.margins.link].variance * len(self.factors[0].columns)
+        scale = float(1 + roots @ roots / noise) ** -0.5
+        return scale, -(scale**3) * roots / noise
 
     def respond(self, coefficients: Array, rows: slice) -> Respond:
         """The log-probabilities of some rows."""
