@@ -191,6 +191,35 @@ def test_a_limit_that_rounding_would_decide_is_infinite():
     assert ratio["lower"] == 0 and 1 < ratio["upper"] < np.inf
 
 
+def test_a_probit_random_intercept_has_the_risks_of_the_same_model_as_a_gaussian_association(eyes):
+    options = {"link": "probit", "penalty": "firth"}
+    mixed = jc.mixed("any ~ me + (1 | id)", eyes, **options)
+    marginal = jc.fit("any ~ me", eyes, cluster="id", association="gaussian", **options)
+    variance = 1 + mixed.params["sd[id]"] ** 2
+    assert_allclose(np.r_[mixed.params[:2] / np.sqrt(variance), 1 - 1 / variance], marginal.params, atol=2e-3)
+    ours, theirs = (fit.risk_ratios("me")[["estimate", "lower", "upper"]] for fit in (mixed, marginal))
+    assert_allclose(ours, theirs, atol=5e-3)
+
+
+def test_a_constant_offset_moves_only_the_intercept_of_a_mixed_fit(eyes):
+    plain, moved = (
+        jc.mixed("any ~ me + (1 | id)", eyes[:400].assign(k=k), offset="k", penalty="firth") for k in (0, 8)
+    )
+    assert_allclose(moved.params + np.array([8, 0, 0]), plain.params, rtol=1e-3)
+    assert_allclose(moved.conf_int()[1:], plain.conf_int()[1:], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::jointcat.JointcatWarning")
+@pytest.mark.parametrize(("seed", "upper"), [(2, 78.99), (61, 1.034), (3, np.inf)])
+def test_a_middle_level_has_the_limit_of_its_furthest_branch(seed, upper):
+    """Its risk rises as the effect shrinks, or as the thresholds part. The values are SLSQP's, from four starts."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"id": np.arange(60) // 2, "x": 1 * (np.arange(60) < 8), "z": rng.normal(size=60)})
+    rows["y"] = np.digitize(3 * rows["z"] - 30 * rows["x"] + rng.logistic(size=60), [-1, 1])
+    ratio = jc.gee("y ~ x + z", rows, cluster="id", penalty="firth").risk_ratios("x", level=1).iloc[0]
+    assert ratio["upper"] == pytest.approx(upper, rel=2e-3) and ratio["p_value"] > 0.05
+
+
 def test_the_bootstrap_is_refused():
     fit = jc.gee("y ~ x", table([[60, 40], [0, 12]]), cluster="id", penalty="firth")
     with pytest.raises(jc.ModelError, match="too narrow"):

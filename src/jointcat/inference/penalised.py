@@ -29,6 +29,8 @@ _NEAR = 3e-3
 """In standard errors. One linear step from this near leaves about its square."""
 _SPRING = 4.0
 """Its stiffness, against the likelihood's at the top. Any gives the same profile."""
+_LEAP = 4.0
+"""A function that moves so many times further than the spring's anchor has leapt."""
 _FIRST = 4.0
 """In standard errors, the furthest that a path's first point is."""
 _MOST_STEPS = 40
@@ -52,7 +54,14 @@ class PenalisedProfile:
     @classmethod
     @one_blas_thread()
     def of(
-        cls, model: Model, blocks: Blocks, theta: Array, uncertainty: Uncertainty, *, own: bool, scale: float = 1
+        cls,
+        model: Model,
+        blocks: Blocks,
+        theta: Array,
+        uncertainty: Uncertainty,
+        *,
+        own: bool,
+        scale: float = 1,
     ) -> Self:
         """Of a `model` with no association parameter, which may be a fit's `own` and trusted.
 
@@ -123,7 +132,7 @@ class _Path:
     """
 
     def __init__(self, fall: Curve, rise: Curve, toward: Array) -> None:
-        self.fall, self.rise, self.toward = fall, rise, toward
+        self.fall, self.rise, self.toward, self.spring = fall, rise, toward, _SPRING
         self.points = {0.0: _Point(0 * toward, 0, 0, 0)}
         self.inverse = np.eye(len(toward)) - np.outer(toward, toward) / (1 + 1 / _SPRING)
 
@@ -155,11 +164,14 @@ class _Path:
             known = {anchor: getattr(point, name) for anchor, point in self.points.items()}
             high = min((anchor for anchor in known if known[anchor] > goal), default=np.inf)
             low = max(anchor for anchor in known if anchor < high)
+            if high < np.inf and self.points[high].rise - self.points[low].rise > _LEAP * (high - low):
+                self._stiffen(self.points[low], self.points[high])
+                continue
             if high < low * (1 + tol.SETTLED):
                 yield self.points[low]
                 return
             gaps = [(np.log(anchor), np.log(goal / own)) for anchor, own in known.items() if own > 0]
-            anchor = min(goal, _FIRST) * (1 + 1 / _SPRING)
+            anchor = min(goal, _FIRST) * (1 + 1 / self.spring)
             if gaps:
                 (here, gap), *rest = sorted(gaps, key=lambda pair: abs(pair[1]))
                 slope = (rest[0][1] - gap) / (here - rest[0][0]) if rest else 1
@@ -169,24 +181,29 @@ class _Path:
             self.points[anchor] = self._rest(anchor, self.points[low])
             yield self.points[anchor]
 
+    def _stiffen(self, *kept: _Point) -> None:
+        """A spring leaps over a part of the profile that bends down faster than its own energy bends up."""
+        self.spring *= _LEAP**2
+        self.points = {own.rise + own.slope / self.spring: own for own in (self.points[0], *kept)}
+
     def _rest(self, anchor: float, inner: _Point) -> _Point:
         """Under separation the path bends far from its tangent, so the search goes on from the points known."""
         near, *rest = sorted(self.points, key=lambda known: abs(known - anchor))
-        z, way = self.points[near].z, self.toward / (1 + 1 / _SPRING)
+        z, way = self.points[near].z, self.toward / (1 + 1 / self.spring)
         way = (z - self.points[rest[0]].z) / (near - rest[0]) if rest else way
         found: dict[float, _Point] = {}
 
         def energy(z: Array) -> tuple[float, Array]:
             (fall, by_fall), (rise, by_rise) = self.fall(z), self.rise(z)
-            force = _SPRING * (anchor - rise)
-            value, gradient = fall + force**2 / _SPRING / 2, by_fall - force * by_rise
+            force = self.spring * (anchor - rise)
+            value, gradient = fall + force**2 / self.spring / 2, by_fall - force * by_rise
             if not np.isfinite(value + gradient.sum()):
                 return np.inf, 0 * z
             found[value] = _Point(z, rise, np.sqrt(2 * max(fall, 0)), force)
             return value, gradient
 
         start = z + way * (anchor - near)
-        if not (first := energy(start))[0] <= (inner.root**2 + _SPRING * (anchor - inner.rise) ** 2) / 2:
+        if not (first := energy(start))[0] <= (inner.root**2 + self.spring * (anchor - inner.rise) ** 2) / 2:
             start, first = inner.z, energy(inner.z)
         return found[_descend(energy, start, first, self.inverse, _NEAR**2)[0]]
 
@@ -236,11 +253,14 @@ def _loss(
 ) -> tuple[float, Array]:
     """Minus the penalised log-likelihood at origin + axes z, less its `least`. Infinite where it is not valid."""
     theta = origin + axes @ z
-    value, gradient = firth(model.margins, theta, blocks)
+    value, gradient = 0.0, np.zeros(len(theta))
     for block in blocks:
         state = model.at(theta, block)
+        # Where thresholds cross, the information overflows.
+        if not state.mu.min() >= 0:
+            return np.inf, 0 * z
         logp, scores = state.scores()
         value, gradient = value + logp @ block.weight, gradient + scores @ block.weight
-        if state.mu.min() < 0:
-            value = -np.inf
+    penalty, slopes = firth(model.margins, theta, blocks)
+    value, gradient = value + penalty, gradient + slopes
     return (-value - least, -gradient @ axes) if np.isfinite(value + gradient.sum()) else (np.inf, 0 * z)
