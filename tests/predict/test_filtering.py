@@ -1,5 +1,6 @@
 """A mixed model's residuals and forecasts from earlier responses, against brute-force integration."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -70,6 +71,31 @@ def test_each_response_is_given_those_strictly_before_it(terms, options, chances
         earlier = np.flatnonzero((rows["id"] == row.id) & (rows["t"] < row.t) & (y >= 0))
         weight = WEIGHTS[index].prod(1) * p[y[earlier], :, earlier].prod(0)
         assert_allclose(found[:, i], p[..., i] @ weight / weight.sum(), atol=2e-5)
+
+
+def test_wide_nested_effects_in_clusters_of_unlike_sizes():
+    fit = jc.mixed("y ~ t + (1 | id/eye)", eyes(60))
+    record, z = replace(fit._record, theta=np.r_[fit._record.theta[:3], 6, 4]), np.linspace(-8, 8, 301)
+    rows = eyes(3, 8).query("t < 1 + 4 * id")
+    y, prior = rows["y"].to_numpy(), stats.norm.pdf(z)
+    found = in_one_pass(record, rows, y, rows["t"].to_numpy())
+    p = cumulative(fit.params, rows, (6 * z[:, None] + 4 * z).reshape(-1, 1))
+    for i, row in enumerate(rows.itertuples()):
+        earlier, same = (rows["id"] == row.id) & (rows["t"] < row.t), rows["eye"] == row.eye
+        own, fellow = (
+            p[y[k], :, k].prod(0).reshape(len(z), -1) * prior
+            for k in map(np.flatnonzero, (earlier & same, earlier & ~same))
+        )
+        weight = (own * (fellow.sum(1) * prior)[:, None]).ravel()
+        assert_allclose(found[:, i], p[..., i] @ weight / weight.sum(), atol=2e-6)
+
+
+def test_no_forecast_reads_a_response_of_its_own_time_or_later():
+    data = eyes(60)
+    fit = jc.mixed("y ~ t + (1 | id/eye)", data, time="t")
+    changed = data.assign(y=data["y"].where(data["t"] < 1, 2 - data["y"]))[::-1]
+    moved = (fit.forecast_probabilities(changed) - fit.forecast_probabilities()).abs().max(axis=1)
+    assert moved[data["t"] <= 1].max() < 1e-12 and moved[data["t"] == 2].mean() > 0.1
 
 
 def test_residuals_are_independent_standard_normals_under_a_true_model():

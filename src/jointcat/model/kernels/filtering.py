@@ -5,24 +5,25 @@ cluster's size. The grid is not adapted, as it must serve the prior at the first
 """
 
 from abc import abstractmethod
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import LimitError
 from jointcat.model.kernel import Kernel, Values
-from jointcat.model.kernels.quadrature import shifts
 from jointcat.model.links import LINKS, Link
 from jointcat.model.margins import Margins
 
 _CELLS, _MOST_HELD, _MOST_STEPS = 2**16, 5e7, 2e9
 _OVERHEAD = 5000
 """A step through the clusters costs as much as so many nodes."""
+_APART, _REACH = 1.25, 6.5
+"""The nodes' distance and their range, in sds of the narrowest posterior and of the prior. The error is about 1e-6."""
 
 
 class Shifted(NamedTuple):
@@ -51,8 +52,10 @@ class SharedEffects(Kernel):
 
 def filtered(rows: Shifted, y: Array, when: Array) -> Array:
     """(f, rows) each distribution given the cluster's responses `y` with a smaller `when`. A `y` of -1 is unknown."""
-    cluster = rows.factors[0][0]
-    grids = [_grid(LINKS[rows.margins.link], *factor) for factor in rows.factors]
+    cluster, link = rows.factors[0][0], LINKS[rows.margins.link]
+    spacings = [_spacing(link, rows.factors[i:], cluster) for i in range(len(rows.factors))]
+    size = np.prod([_nodes_within(own) for own in spacings], 0)
+    held = size * np.bincount(cluster[np.unique(rows.factors[-1][0], return_index=True)[1]])
     # Rows of one time are all predicted before any of them is learnt from.
     tied = np.flatnonzero(pd.DataFrame({"cluster": cluster, "when": when}).duplicated(keep=False))
     row, asks = np.r_[: len(y), tied], np.arange(len(y) + len(tied)) < len(y)
@@ -61,31 +64,26 @@ def filtered(rows: Shifted, y: Array, when: Array) -> Array:
     order = np.lexsort((~asks, when[row], cluster[row]))
     row, asks, seen = row[order], asks[order], seen[order]
 
-    shape, place = (
-        [len(weight) for weight, _ in grids],
-        pd.Series(row).groupby(cluster[row]).cumcount().to_numpy(),
-    )
-    inner = np.bincount(cluster[np.unique(rows.factors[-1][0], return_index=True)[1]])
-    if (
-        inner.max() * prod(shape) > _MOST_HELD
-        or len(row) * prod(shape) + _OVERHEAD * place.max() > _MOST_STEPS
-    ):
+    place = pd.Series(row).groupby(cluster[row]).cumcount().to_numpy()
+    if held.max() > _MOST_HELD or size[cluster[row]].sum() + _OVERHEAD * place.max() > _MOST_STEPS:
         raise LimitError(
             f"Predicting each of up to {np.bincount(cluster).max():,} responses from those before it, at "
-            f"{prod(shape):,} values of the random effects, is over the limit. Use predict(), or "
+            f"{size.max():,.0f} values of the random effects, is over the limit. Use predict(), or "
             "residuals(kind='marginal')."
         )
-    result, chunk = (
-        np.empty((len(rows.eta) + 1, len(y))),
-        (inner.cumsum() * prod(shape) // _CELLS)[cluster[row]],
-    )
-    for own in np.split(np.arange(len(row)), np.flatnonzero(np.diff(chunk)) + 1):
+    # Clusters that need like grids share one.
+    alike, chunk = np.argsort(size, kind="stable"), np.empty(len(size), int)
+    chunk[alike] = np.unique(held[alike].cumsum() // _CELLS, return_inverse=True)[1]
+    result = np.empty((len(rows.eta) + 1, len(y)))
+    for own in _places(chunk[cluster[row]]):
+        grids = [_grid(spacing[cluster[row[own]]].min(0)) for spacing in spacings]
         groups = [np.unique(group[row[own]], return_inverse=True)[1] for group, _ in rows.factors]
         # Each group's posterior, at every node of the groups around it.
         posteriors = [
-            np.tile(grids[i][0], (group.max() + 1, *shape[:i], 1)) for i, group in enumerate(groups)
+            np.tile(grids[i][0], (group.max() + 1, *(len(weight) for weight, _ in grids[:i]), 1))
+            for i, group in enumerate(groups)
         ]
-        for step in np.split(np.argsort(place[own], kind="stable"), np.bincount(place[own]).cumsum()[:-1]):
+        for step in _places(place[own]):
             at, level, eta = row[own[step]], seen[own[step]], rows.eta[:, row[own[step]]]
             for (_, loads), (_, nodes) in zip(rows.factors, grids, strict=True):
                 shift = loads[..., at].mT @ nodes
@@ -102,10 +100,43 @@ def filtered(rows: Shifted, y: Array, when: Array) -> Array:
     return result
 
 
-def _grid(link: Link, group: Array, loads: Array) -> tuple[Array, Array]:
-    """Weights (k,) and nodes (d, k), about a standard deviation of the narrowest posterior apart."""
-    squares = (loads**2).sum(0)
-    information = np.array([np.bincount(group, own).max() for own in squares]) / link.variance
-    spread = np.sqrt(squares.max(1) + link.step**2 * information).clip(tol.NO_SPREAD)
-    weights, nodes = zip(*shifts(np.diag(spread), link.step), strict=True)
-    return np.array(weights), np.transpose(nodes / spread)
+def _places(codes: Array) -> list[Array]:
+    """Where each code from 0 stands."""
+    return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
+def _spacing(link: Link, factors: list[tuple[Array, Array]], cluster: Array) -> Array:
+    """(clusters, d) of the first factor's nodes, from the most that the responses can say of its effects.
+
+    The factors inside it take up some of that information, and are integrated out.
+    """
+    loads, group = np.concatenate([own for _, own in factors], 1), factors[0][0]
+    # However few the responses, the nodes must follow the link's curve.
+    weight = 1 / link.variance + 1 / (link.step**2 * np.bincount(group)[group])
+    information, member = np.einsum("sdn,sen,n->nde", loads, loads, weight), np.arange(len(group))
+    for depth, (codes, own) in reversed(list(enumerate(factors))):
+        total = np.zeros((codes.max() + 1, *information.shape[1:]))
+        np.add.at(total, codes[member], information)
+        member, d = np.unique(codes, return_index=True)[1], own.shape[1]
+        precision, across = total[:, -d:, -d:] + np.eye(d), total[:, -d:, :-d]
+        if depth:
+            information = total[:, :-d, :-d] - across.mT @ np.linalg.solve(precision, across)
+    most = np.zeros((cluster.max() + 1, d))
+    np.maximum.at(most, cluster[member], np.diagonal(precision, 0, 1, 2))
+    result: Array = _APART / np.sqrt(most + 0.5)
+    return result
+
+
+def _nodes_within(spacing: Array) -> Array:
+    """(clusters,) about how many nodes each grid has."""
+    half = spacing.shape[1] / 2
+    result: Array = np.pi**half / special.gamma(half + 1) * (_REACH / spacing).prod(1)
+    return result
+
+
+def _grid(spacing: Array) -> tuple[Array, Array]:
+    """The trapezoid rule's weights (k,) and nodes (d, k), for standard normal effects."""
+    axes = [h * np.arange(-(_REACH // h), _REACH // h + 1) for h in spacing]
+    nodes = np.reshape(np.meshgrid(*axes), (len(axes), -1))
+    nodes = nodes[:, (nodes**2).sum(0) < _REACH**2]
+    return special.softmax(-(nodes**2).sum(0) / 2), nodes
