@@ -178,7 +178,7 @@ def cross_validate(fit: Record, folds: int, given: str | None, rng: np.random.Ge
         held = np.bincount(code[fold == k], copies[fold == k], len(table.clusters.member))
         shown, rows = np.r_[held, 0][of_given] > 0, np.flatnonzero(held[cluster])
         try:
-            trained = fit.recipe.fit(without(study, of_given, held))
+            trained = fit.recipe.estimated(without(study, of_given, held))
             new = study.given[shown]
             p = (
                 forecast_probabilities(trained, new, quiet=True)

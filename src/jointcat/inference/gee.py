@@ -74,17 +74,24 @@ class GeeRecipe(Recipe["GeeRecord"]):
         return GeeRecord.of(study, self.working, self.covariance, self._leaving)
 
     def fit(self, data: Frame) -> "GeeRecord":
+        return self.estimated(data).assessed()
+
+    def estimated(self, data: Frame) -> "GeeRecord":
         leaving, needs = self._leaving, self.needs
         if leaving and leaving.covariates is None:
             leaving = default_dropout(prepare(self.spec, data))
             needs = leaving.needs
         study = prepare(self.spec, data, needs)
         may_weight = self.dropout is None and self.working == "independence" and self.covariance != "model"
-        if may_weight and (weights := DropoutWeights.needed(study)):
-            fit = GeeRecord.solved(weights.study, self.working, self.covariance, weights).assessed()
-        else:
-            fit = GeeRecord.of(study, self.working, self.covariance, leaving)
-        return replace(fit, recipe=self)
+        weights = DropoutWeights.needed(study) if may_weight else _weights(study, leaving)
+        study = weights.study if weights else study
+        return replace(GeeRecord.solved(study, self.working, self.covariance, weights), recipe=self)
+
+
+def _weights(study: Study, dropout: Dropout | None) -> DropoutWeights | None:
+    if dropout and study.sampling:
+        raise ModelError("gee takes survey= or dropout=, not both. fit() takes both.")
+    return DropoutWeights.of(study, dropout) if dropout else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +112,7 @@ class GeeRecord(Record):
         dropout: Dropout | None = None,
     ) -> Self:
         """Fit a prepared study, weighted by this model of leaving or not at all."""
-        if dropout and study.sampling:
-            raise ModelError("gee takes survey= or dropout=, not both. fit() takes both.")
-        weights = DropoutWeights.of(study, dropout) if dropout else None
-        return cls.solved(study, working, covariance, weights).assessed()
+        return cls.solved(study, working, covariance, _weights(study, dropout)).assessed()
 
     @classmethod
     @one_blas_thread()
@@ -147,7 +151,7 @@ class GeeRecord(Record):
 
     def resampled(self, study: Study) -> Self:
         """The same model at other weights of the clusters."""
-        weights = DropoutWeights.of(study, self.dropout) if self.dropout else None
+        weights = _weights(study, self.dropout)
         return self.solved(study, self.working, "robust" if weights else "model", weights)
 
     def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:

@@ -188,11 +188,11 @@ def _shrunk(design: Array, vectors: Array) -> Array:
 
 def _along(design: Array, loads: Array) -> Array:
     """(m, n) the trace of C'HHC."""
-    k, d, _ = design.shape
+    k, d, n = design.shape
     if k <= d:
         return np.asarray((np.einsum("kdn,mqdn->mqkn", design, loads) ** 2).sum((1, 2)))
-    gram = np.einsum("kdn,ken->den", design, design)
-    return np.asarray(np.einsum("mqdn,mqdn->mn", np.einsum("den,mqen->mqdn", gram, loads), loads))
+    own, flat = (np.ascontiguousarray(np.moveaxis(x, -1, 0)) for x in (design, loads.reshape(-1, d, n)))
+    return np.asarray(np.vecdot(flat @ (own.mT @ own), flat).T.reshape(len(loads), -1, n).sum(1))
 
 
 def _wishart(products: Array) -> Array:

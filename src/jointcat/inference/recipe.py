@@ -60,3 +60,7 @@ class Recipe(ABC, Generic[Fitted]):
     def fit(self, data: Frame) -> Fitted:
         """Fit a frame."""
         return self.fit_study(prepare(self.spec, data, self.needs))
+
+    def estimated(self, data: Frame) -> Fitted:
+        """`fit`, for a caller that reads no verdict on the regression's bias, which may then be left out."""
+        return self.fit(data)
