@@ -320,6 +320,18 @@ def test_residuals_influence_and_validation(terms):
     assert held[fold].to_numpy() == pytest.approx(fit.refit(data[~fold]).predict(data[fold])[1].to_numpy())
 
 
+def test_the_command_takes_a_time(tmp_path):
+    options = ["--time", "age", "--save", str(tmp_path / "fit.json")]
+    assert (
+        CliRunner().invoke(jointcat, ["mixed", "wheeze", "wheeze ~ age + (1 | id)", *options]).exit_code == 0
+    )
+    data = jc.datasets.load("wheeze")
+    pd.testing.assert_frame_equal(
+        jc.load(tmp_path / "fit.json").forecast_probabilities(data[-8:]),
+        jc.mixed("wheeze ~ age + (1 | id)", data, time="age").forecast_probabilities(data[-8:]),
+    )
+
+
 def test_the_command_saves_a_penalised_fit(tmp_path):
     data, formula = items(), "y ~ x + (1 | a) + (1 | b)"
     data.to_csv(file := tmp_path / "data.csv", index=False)

@@ -113,5 +113,6 @@ def cluster_influence(fit: Record, term: str | None, ax: "Axes | None") -> "Axes
             literal(joined(table.index[i])), (place[i], values[i]), (4, 0), textcoords="offset points"
         )
     ax.set_xlabel(f"{literal(', '.join(fit.study.spec.cluster))}, in order of appearance")
+    ax.locator_params("x", integer=True)
     ax.set_ylabel("Cook's distance" if term is None else f"Change in {literal(term)}, in standard errors")
     return ax

@@ -9,11 +9,15 @@ from jointcat.cli.model_options import covariance_option, model_options
 from jointcat.cli.regression import regression_options, run
 
 _NOT_TAKEN = (
-    "cluster", "unit", "group", "time", "ordered", "carry", "crossed",
+    "cluster", "unit", "group", "ordered", "carry", "crossed",
     "dropout", "dropout_covariates", "survey_weights", "strata", "psu",
 )  # fmt: skip
 """The other regressions' options that the formula replaces, or that do not apply."""
-_OWN_HELP = {"margins": "cumulative or nominal.", "link": "logit, probit or cloglog."}
+_OWN_HELP = {
+    "margins": "cumulative or nominal.",
+    "link": "logit, probit or cloglog.",
+    "time": "Orders a cluster's responses: numbers or dates. Averages then count each cluster once.",
+}
 
 
 @click.command()
