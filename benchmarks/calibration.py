@@ -50,6 +50,7 @@ GRID = {
     **{name: ((50,), ("gaussian", "gee"), None, None) for name in PLAIN if "crossed" in name},
     **{name: ((240,), ("gaussian", "gee"), None, None) for name in PLAIN if "Rare exposure" in name},
     "Rare exposure, nominal": ((240,), ("gee",), None, None),
+    **{name: ((240,), ("mixed",), None, None) for name in PLAIN if "subject-specific" in name},
 }
 GEE_OPTIONS = {
     "gee": {},
@@ -63,6 +64,8 @@ def fitted(method, truth, data, rng):
     formula, options = truth.formula, truth.options
     if method == "analyze":
         return jc.analyze(formula, data, **options)
+    if method == "mixed":
+        return jc.mixed(formula, data, **options)
     if method == "pooled gee":
         return jc.pool([jc.gee(formula, imputed(data, rng), **options) for _ in range(5)])
     if method in GEE_OPTIONS:

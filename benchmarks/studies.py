@@ -89,6 +89,22 @@ def rare_exposure(effect, cuts=(-0.5,), both=True, **options):
     return Truth(draw, "y ~ treated", term, options, effect, risks)
 
 
+def rare_given_person(effect, sd=2.5):
+    """The same exposure under a random intercept. The coefficient is subject-specific, and the risks are not."""
+
+    def draw(n, rng):
+        data = trial(n, 2)
+        data["treated"] = (data["id"] % 20 == 0).astype(int)
+        latent = effect * data["treated"] + sd * shared(data["id"], rng) + rng.logistic(size=len(data))
+        return data.assign(y=(latent > -0.5).astype(int))
+
+    nodes, weights = special.roots_hermitenorm(80)
+    risk = special.expit(0.5 + np.array([[0], [effect]]) + sd * nodes) @ weights / weights.sum()
+    return Truth(
+        draw, "y ~ treated + (1 | id)", "treated", {"penalty": "firth"}, effect, np.c_[1 - risk, risk]
+    )
+
+
 def with_dropout(truth):
     """Those at the lowest level are the most likely to leave, and more so if they are treated."""
 
@@ -201,6 +217,8 @@ TRUTHS = {
     "Rare exposure, no effect": rare_exposure(0.0, (-1.5,)),
     "Rare exposure, ordinal": rare_exposure(2.5, (-1.5, -0.5)),
     "Rare exposure, nominal": rare_exposure(2.5, (-1.5, -0.5), margins="nominal"),
+    "Rare, subject-specific odds ratio 7": rare_given_person(2.0),
+    "Rare, subject-specific odds ratio 148": rare_given_person(5.0),
     "Gaussian": GAUSSIAN,
     "Odds-ratio chain": PLACKETT,
     "Random trends": Truth(random_trends, "y ~ treated * visit", "treated:visit"),
