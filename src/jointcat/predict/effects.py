@@ -186,6 +186,11 @@ def compared_cells(
         table[["lower", "upper"]] = _limits(outcome.fit, estimates, level, None)[:, :2]
         table.insert(len(table.columns) - 1, "p_adjusted", p)
     if how.measure != "difference":
+        # A profile that gets this far stops only where a probability underflows.
+        ends = table[["lower", "upper"]]
+        table[["lower", "upper"]] = ends.mask(
+            ends.abs() > -np.log(tol.UNDERFLOW) / 2, np.copysign(np.inf, ends)
+        )
         with np.errstate(over="ignore"):
             table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
         table["std_error"] *= table["estimate"]
