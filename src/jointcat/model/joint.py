@@ -144,10 +144,15 @@ class Model:
                 state = self.at(theta, block, self.margins.sign * shifts[:, block.row])
                 yield replace(state, values=state.values | {RANDOM: shifts[:, block.row]})
 
-    def population(self, theta: Array, block: Block, susceptible: bool = False) -> Array:
-        """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`."""
-        theta = theta.reshape(self.size, -1)
-        eta, parts = self.margins.predictors(theta[: self.margins.size], block), self.association.parts
+    def population(
+        self, theta: Array, block: Block, susceptible: bool = False, eta: Array | None = None
+    ) -> Array:
+        """(f, q, n) the margins of everyone, or of the susceptible. Reads only `population_designs`.
+
+        Any predictors `eta` stand in for the regression's.
+        """
+        theta, parts = theta.reshape(self.size, -1), self.association.parts
+        eta = self.margins.predictors(theta[: self.margins.size], block) if eta is None else eta
         if parts and (spread := parts[0]._spread(theta[self.margins.size :], block)):
             return self.margins.averaged(eta, *spread)
         mu = self.margins.probabilities(eta)[0]

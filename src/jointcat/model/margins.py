@@ -12,9 +12,12 @@ from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.study import Study
 from jointcat.errors import DataError, ModelError, listing
-from jointcat.model.kernels.quadrature import shifts
+from jointcat.model.kernels.quadrature import trapezoid
 from jointcat.model.links import LINKS
 from jointcat.model.unit_scales import Lacking, lacking_levels
+
+_CELLS = 2**14
+"""Predictors times nodes that `averaged` works on at once."""
 
 
 @dataclass(frozen=True)
@@ -206,10 +209,12 @@ class Margins:
 
     def averaged(self, eta: Array, mean: Array, root: Array) -> Array:
         """mu (f, q, n) over normal shifts of x'b, with a mean (s, q, n) and a root (s, s, q, n) of their covariance."""
-        eta, step = eta + self.sign * mean, LINKS[self.link].step
-        return np.asarray(
-            sum(weight * self.probabilities(eta + shift)[0] for weight, shift in shifts(root, step))
-        )
+        eta, (weights, nodes) = eta + self.sign * mean, trapezoid(root, LINKS[self.link].step)
+        total, count = np.zeros((len(eta) + 1, *eta.shape[1:])), max(_CELLS // max(eta.size, 1), 1)
+        for own in (slice(i, i + count) for i in range(0, len(weights), count)):
+            shifted = eta[:, None] + np.einsum("sd...,dk->sk...", root, nodes[:, own])
+            total += np.einsum("k,fk...->f...", weights[own], self.probabilities(shifted)[0])
+        return total
 
     def _multinomial(self, eta: Array) -> tuple[Array, Callable[[Array], Array]]:
         if self.kind == "nominal":

@@ -138,13 +138,17 @@ class Outcome:
     def linearised(self, block: Block, shares: Array, theta: Array, *, margins_only: bool = False) -> Tangent:
         """A predictor's coefficients act as its intercept does, or the offset, so one difference serves them all."""
         margins, h, steps = self.fit.model.margins, tol.WIDE_STEP, np.eye(len(theta))
-        rows, r, cuts = self.margins(theta, block), margins.specific, margins.cuts
+        eta, r, cuts = margins.predictors(theta[: margins.size, None], block), margins.specific, margins.cuts
+        rows = self.margins(theta, block, eta)
         jacobian, weights = np.zeros((len(shares), len(rows), len(theta))), shares.reshape(len(shares), 1, -1)
         x = block.designs["margins"].reshape(-1, len(shares), weights.shape[2]).transpose(1, 2, 0)
 
-        def rise(step: Array, shift: float = 0) -> Array:
-            """(cells, f, rows) weighted derivatives."""
-            up, down = (self.margins(theta + d * step, _shifted(block, d * shift)) for d in (h, -h))
+        def rise(step: Array, move: Array | None = None) -> Array:
+            """(cells, f, rows) weighted derivatives, along a step of theta or a `move` of the predictors."""
+            up, down = (
+                self.margins(theta + d * step, block, None if move is None else eta + d * move[:, None, None])
+                for d in (h, -h)
+            )
             return np.asarray(
                 (up - down).reshape(len(rows), len(shares), -1).swapaxes(0, 1) * (weights / (2 * h))
             )
@@ -153,12 +157,13 @@ class Outcome:
         others = self._unpinned & (np.arange(len(theta)) < (margins.size if margins_only else len(theta)))
         others[r * cuts : margins.size] = False
         if r and margins.design.names[0] == "Intercept" and others[:cuts].all():
-            by_cut, others[: r * cuts] = [rise(step) for step in steps[:cuts]], False
-            for a, own in enumerate(by_cut):
-                jacobian[..., a : r * cuts : cuts] = own @ x[..., :r]
+            by_cut, others[: r * cuts] = [rise(0 * theta, move) for move in np.eye(cuts)], False
+            along = np.concatenate(by_cut, 1) @ x[..., :r]
+            for a, own in enumerate(np.split(along, cuts, 1)):
+                jacobian[..., a : r * cuts : cuts] = own
             shared = sum(slope * own for slope, own in zip(margins.slopes, by_cut, strict=True))
         else:
-            shared = rise(0 * theta, 1)
+            shared = rise(0 * theta, margins.slopes)
         jacobian[..., r * cuts : margins.size] = shared @ x[..., r:]
         for j in np.flatnonzero(others):
             jacobian[..., j] = rise(steps[j]).sum(-1)
@@ -195,12 +200,13 @@ class Outcome:
         )
         return Estimates(found.values, root.reshape(*found.values.shape, -1))
 
-    def margins(self, theta: Array, block: Block) -> Array:
-        """(f, rows) each level's probability."""
-        if self.own_equation:
-            margins = self.fit.model.margins
-            return margins.probabilities(margins.predictors(theta[: margins.size, None], block))[0][:, 0]
-        return self.fit.model.population(theta, block, self.susceptible)[:, 0]
+    def margins(self, theta: Array, block: Block, eta: Array | None = None) -> Array:
+        """(f, rows) each level's probability, at any predictors `eta` in place of the regression's."""
+        model = self.fit.model
+        if not self.own_equation:
+            return model.population(theta, block, self.susceptible, eta)[:, 0]
+        eta = model.margins.predictors(theta[: model.margins.size, None], block) if eta is None else eta
+        return model.margins.probabilities(eta)[0][:, 0]
 
     def delta(self, values: Array, jacobian: Array, known: Array) -> Estimates:
         """Values (cells, events) with their derivative (cells, events, size), in the cells where they are `known`."""
@@ -233,13 +239,6 @@ def split_cells(block: Block, shares: Array) -> list[Cell]:
     """The cells of a piece of some scenarios."""
     rows = np.arange(shares.size).reshape(len(shares), -1)
     return [Cell(block.take(own), share[None]) for own, share in zip(rows, shares, strict=True)]
-
-
-def _shifted(block: Block, shift: float) -> Block:
-    if not shift:
-        return block
-    offset = block.columns.get("offset", np.zeros(block.y.shape))
-    return replace(block, columns={**block.columns, "offset": offset + shift})
 
 
 def _mean(values: Array, shares: Array) -> Array:

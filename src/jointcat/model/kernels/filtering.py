@@ -16,6 +16,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.errors import LimitError
 from jointcat.model.kernel import Kernel, Values
+from jointcat.model.kernels.quadrature import lattice
 from jointcat.model.links import LINKS, Link
 from jointcat.model.margins import Margins
 
@@ -76,7 +77,7 @@ def filtered(rows: Shifted, y: Array, when: Array) -> Array:
     chunk[alike] = np.unique(held[alike].cumsum() // _CELLS, return_inverse=True)[1]
     result = np.empty((len(rows.eta) + 1, len(y)))
     for own in _places(chunk[cluster[row]]):
-        grids = [_grid(spacing[cluster[row[own]]].min(0)) for spacing in spacings]
+        grids = [lattice(spacing[cluster[row[own]]].min(0), _REACH) for spacing in spacings]
         groups = [np.unique(group[row[own]], return_inverse=True)[1] for group, _ in rows.factors]
         # Each group's posterior, at every node of the groups around it.
         posteriors = [
@@ -132,11 +133,3 @@ def _nodes_within(spacing: Array) -> Array:
     half = spacing.shape[1] / 2
     result: Array = np.pi**half / special.gamma(half + 1) * (_REACH / spacing).prod(1)
     return result
-
-
-def _grid(spacing: Array) -> tuple[Array, Array]:
-    """The trapezoid rule's weights (k,) and nodes (d, k), for standard normal effects."""
-    axes = [h * np.arange(-(_REACH // h), _REACH // h + 1) for h in spacing]
-    nodes = np.reshape(np.meshgrid(*axes), (len(axes), -1))
-    nodes = nodes[:, (nodes**2).sum(0) < _REACH**2]
-    return special.softmax(-(nodes**2).sum(0) / 2), nodes

@@ -6,7 +6,7 @@ tail on the other, which a symmetric rule resolves slowly. So each axis is also 
 integrand falls alike on both sides.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -91,18 +91,21 @@ def hermite(order: int, d: int) -> tuple[Array, Array]:
     return t[index], (np.log(weight[index] / weight.sum()) + t[index] ** 2 / 2).sum(0)
 
 
-def shifts(root: Array, step: float) -> Iterator[tuple[float, Array]]:
-    """Weights, and values (s, ...) of normal shifts with a root (s, d, ...), no more than `step` apart.
+def trapezoid(root: Array, step: float) -> tuple[Array, Array]:
+    """Weights (k,) and standard normal nodes (d, k), at which shifts with a root (s, d, ...) are `step` apart at most.
 
     With no responses to adapt to, the trapezoid rule is the one that converges fastest.
     """
     spreads = np.sqrt((root**2).sum(0)).reshape(root.shape[1], -1).max(1)
-    steps = 1 / np.hypot(spreads / step, 1 / 0.9)
-    axes = [h * np.arange(-(_REACH // h), _REACH // h + 1) for h in steps]
+    return lattice(1 / np.hypot(spreads / step, 1 / 0.9), _REACH)
+
+
+def lattice(steps: Array, reach: float) -> tuple[Array, Array]:
+    """The trapezoid rule's weights (k,) and nodes (d, k) for standard normals, within a ball."""
+    axes = [h * np.arange(-(reach // h), reach // h + 1) for h in steps]
     nodes = np.reshape(np.meshgrid(*axes), (len(axes), -1))
-    nodes = nodes[:, (nodes**2).sum(0) < _REACH**2]
-    for weight, node in zip(special.softmax(-(nodes**2).sum(0) / 2), nodes.T, strict=True):
-        yield weight, np.einsum("sd...,d->s...", root, node)
+    nodes = nodes[:, (nodes**2).sum(0) < reach**2]
+    return special.softmax(-(nodes**2).sum(0) / 2), nodes
 
 
 def _integrand(
