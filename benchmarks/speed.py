@@ -1,6 +1,7 @@
 """Time jointcat beside its peers, from data frame to standard errors, and check that the answers agree."""
 
 import argparse
+import timeit
 import warnings
 from functools import partial
 
@@ -10,6 +11,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from threadpoolctl import threadpool_limits
 
 import jointcat as jc
 from benchmarks import analyses, studies
@@ -264,6 +266,23 @@ def against_the_fit():
     for code, n, q in [("gaussian", 125_000, 8), ("L", 35_715, 28)]:
         theirs, result = timed(partial(fit, code, synthetic(code, n, q)))
         yield row(f"check() of {code}, a million rows", "its fit", timed(result.check)[0], theirs, 1, True)
+    formula, data, keys = analyses.graded(100_000, 10, 4)
+    theirs, result = timed(partial(jc.fit, formula, data, association="odds-ratio", **keys))
+    yield row("check() of odds-ratio, a million rows", "its fit", timed(result.check)[0], theirs, 1, True)
+
+
+def against_one_thread():
+    """By the clock, which the other rows do not use."""
+    formula, data, keys = analyses.graded(10_000, 12, 5)
+    for code in ("gaussian", "odds-ratio"):
+        seconds, fits = [], []
+        for threads in (1, 2):
+            with threadpool_limits(threads, user_api="blas"):
+                work = partial(jc.fit, formula, data, association=code, **keys)
+                seconds.append(min(timeit.repeat(work, number=1, repeat=3)))
+                fits.append(work())
+        same = fits[0].params.equals(fits[1].params)
+        yield row(f"{code}, 10,000 clusters of 12, two threads", "one", *seconds[::-1], 1, same)
 
 
 def marginal_effects():
@@ -325,6 +344,7 @@ STUDIES = [
     against_counts,
     against_nested,
     against_the_fit,
+    against_one_thread,
     marginal_effects,
     scaling,
     memory,

@@ -23,6 +23,8 @@ MOST_RATIOS = 2000
 LAGS = (1, 2, 3, 5, 10, 20, 50, 100)
 _CELLS = 2**20
 _MOST_APART = 64
+_MOST_CROSSED = 4
+"""With more levels, only runs of equal ones are counted."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ class Layout:
     def triples(self) -> Array:
         """(cells, 3) the levels of a run that are counted; only equal ones where there are many levels."""
         above = range(1, self.f)
-        return np.array(list(product(above, repeat=3)) if self.f <= 4 else [(a, a, a) for a in above])
+        return np.array(
+            list(product(above, repeat=3)) if self.f <= _MOST_CROSSED else [(a, a, a) for a in above]
+        )
 
     def pieces(self, blocks: Blocks) -> Iterator[Block]:
         """The blocks, cut so that the tables of their clusters fit in memory."""
@@ -164,6 +168,19 @@ class Layout:
         tables = (before * middle * after for before, after in ends)
         return np.stack([t.sum(0, keepdims=True) if self.runs == (None,) else t for t in tables])
 
+    def run_totals(self, p: Array, block: Block) -> Array:
+        """(4, groups, cells) `run_tables` summed over the clusters."""
+        if not self.runs or self.f > _MOST_CROSSED:
+            return np.asarray(self.run_tables(p, block) @ block.weight)
+        grid, (a, b, c) = self._grid(p, block).copy(), self.triples.T
+        grid[:, 0] = grid.sum(1)  # the lowest level is not counted, so its place serves for any level
+        ahead = (grid[:-2, :, None] * (grid[1:-1] * block.weight)[:, None]).reshape(
+            len(grid) - 2, self.f**2, -1
+        )
+        cells = (ahead @ grid[2:].mT).reshape(-1, *[self.f] * 3)
+        totals = np.stack([cells[:, a, b, c], cells[:, a, b, 0], cells[:, 0, b, c], cells[:, 0, b, 0]])
+        return totals.sum(1, keepdims=True) if self.runs == (None,) else totals
+
 
 def _distances(block: Block) -> Iterator[tuple[int, Array, Array]]:
     """For offsets between positions, the distances (q - offset, n), and which of them join units of one group."""
@@ -204,7 +221,7 @@ class Tally:
             own = (
                 layout.margins(p, block),
                 layout.pair_totals(p, block),
-                layout.run_tables(p, block) @ block.weight,
+                layout.run_totals(p, block),
                 np.bincount((block.y > 0).sum(0), block.weight, size),
             )
             totals = [total + part for total, part in zip(totals, own, strict=True)]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jointcat.arrays import Array
+from jointcat.arrays import Array, running_sums
 from jointcat.data.clusters import Block
 from jointcat.errors import LimitError
 
@@ -255,6 +255,6 @@ class Kernel(ABC):
 
 def pick(probabilities: Array, rng: np.random.Generator) -> Array:
     """A random index along the first axis, in proportion to the probabilities."""
-    running = np.cumsum(np.maximum(probabilities, 0), axis=0)
+    running = running_sums(np.maximum(probabilities, 0))
     result: Array = (running[:-1] <= rng.random(running.shape[1:]) * running[-1]).sum(0)
     return result

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jointcat.arguments import require_choice
-from jointcat.arrays import Array
+from jointcat.arrays import Array, running_sums
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design
 from jointcat.data.study import Study
@@ -168,7 +168,7 @@ class Margins:
         if self.kind == "binary":
             return LINKS[self.link].quantile(mu[1:])
         if self.kind == "cumulative":
-            return LINKS[self.link].quantile(np.cumsum(mu[:-1], axis=0))
+            return LINKS[self.link].quantile(running_sums(mu[:-1]))
         if self.kind == "adjacent":
             return np.diff(-np.log(mu), axis=0)
         result: Array = np.delete(np.log(mu / mu[self.reference]), self.reference, axis=0)
@@ -220,7 +220,7 @@ class Margins:
         if self.kind == "nominal":
             score = np.insert(eta, self.reference, 0.0, axis=0)
         else:
-            score = np.insert(-np.cumsum(eta, axis=0), 0, 0.0, axis=0)
+            score = np.insert(-running_sums(eta), 0, 0.0, axis=0)
         mu = np.exp(score - score.max(0))
         mu /= mu.sum(0)
 
@@ -228,7 +228,7 @@ class Margins:
             by_score: Array = mu * (g - (g * mu).sum(0))
             if self.kind == "nominal":
                 return np.delete(by_score, self.reference, axis=0)
-            return np.cumsum(by_score, axis=0)[:-1]
+            return running_sums(by_score)[:-1]
 
         return mu, vjp
 

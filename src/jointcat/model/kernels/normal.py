@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from jointcat import tolerances as tol
-from jointcat.arrays import Array
+from jointcat.arrays import Array, running_sums
 from jointcat.model.kernels.mixture import log_product
 
 FAR = 1e3
@@ -296,14 +296,14 @@ def general_box(low: Array, high: Array, correlation: Array) -> Array:
 
 def cut_points(mu: Array) -> Array:
     """(f + 1, q, n) the scores' cut points, from whichever tail is smaller."""
-    below, above = np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
+    below, above = running_sums(mu[:-1]), running_sums(mu[:0:-1])[::-1]
     far = np.full_like(mu[:1], FAR)
     return np.concatenate([-far, _quantile(below, above), far])
 
 
 def levels_of(scores: Array, mu: Array) -> Array:
     """(q, n) the levels that standard normal scores fall in."""
-    result: Array = (special.ndtr(scores) > np.cumsum(mu[:-1], axis=0)).sum(0)
+    result: Array = (special.ndtr(scores) > running_sums(mu[:-1])).sum(0)
     return result
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jointcat import tolerances as tol
-from jointcat.arrays import Array
+from jointcat.arrays import Array, running_sums
 
 
 def plackett_cells(
@@ -41,11 +41,11 @@ def plackett_cells(
 
 def _tails(mu: Array) -> tuple[Array, Array]:
     """The probabilities at or below each cut, and above it."""
-    return np.cumsum(mu[:-1], axis=0), np.cumsum(mu[:0:-1], axis=0)[::-1]
+    return running_sums(mu[:-1]), running_sums(mu[:0:-1])[::-1]
 
 
 def _by_levels(by_below: Array, by_above: Array) -> Array:
     by_mu = np.zeros((len(by_below) + 1, *by_below.shape[1:]))
-    by_mu[:-1] = np.cumsum(by_below[::-1], axis=0)[::-1]
-    by_mu[1:] += np.cumsum(by_above, axis=0)
+    by_mu[:-1] = running_sums(by_below[::-1])[::-1]
+    by_mu[1:] += running_sums(by_above)
     return by_mu
