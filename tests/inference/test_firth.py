@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import jointcat as jc
-from jointcat.inference.sandwich import larger
 
 from support import shared
 
@@ -242,9 +241,3 @@ def test_two_visits_without_events_are_still_compared():
     assert_allclose(fit.bse["C(visit)[T.1]"], np.sqrt(2 / (40 * p * (1 - p))), rtol=0.1)
     low, high = fit.conf_int().loc["C(visit)[T.1]"]
     assert high > 3 and low == pytest.approx(-high, rel=1e-2)
-
-
-def test_the_floor_holds_where_the_sandwich_is_singular():
-    turn = stats.ortho_group.rvs(3, random_state=0) * [1, 10, 100]
-    floor, sandwich, both = (turn @ np.diag(own) @ turn.T for own in ([1, 2, 3], [4, 0, 1], [4, 2, 3]))
-    assert_allclose(larger(floor, sandwich), both, rtol=1e-8)

@@ -197,19 +197,16 @@ def _guarded(
 
 
 def larger(a: Array, b: Array) -> Array:
-    """The matrix that is the larger of two covariances along each of their common axes."""
-    # A sandwich may be singular, so the axes are found with a little of a added to b. That cancels below.
-    a, little = np.nan_to_num(a), tol.IMPRECISE
-    both = b + little * a
-    scale = np.sqrt(np.maximum(np.diag(both), tol.UNDERFLOW))
-    variances, axes = np.linalg.eigh(both / np.outer(scale, scale))
+    """The matrix that is the larger of two covariances along each of their common axes. b spans a."""
+    scale = np.sqrt(np.maximum(np.diag(b), tol.UNDERFLOW))
+    variances, axes = np.linalg.eigh(b / np.outer(scale, scale))
     kept = variances > tol.SINGULAR
     root, back = (
         scale[:, None] * axes[:, kept] * np.sqrt(variances[kept]),
         axes[:, kept] / np.sqrt(variances[kept]),
     )
-    ratios, turn = np.linalg.eigh(back.T @ (a / np.outer(scale, scale)) @ back)
-    result: Array = b + (root @ turn * np.maximum((1 + little) * ratios - 1, 0)) @ (root @ turn).T
+    ratios, turn = np.linalg.eigh(back.T @ np.nan_to_num(a / np.outer(scale, scale)) @ back)
+    result: Array = b + (root @ turn * np.maximum(ratios - 1, 0)) @ (root @ turn).T
     return result
 
 
@@ -252,7 +249,8 @@ def _widened(
     leverage = Leverage.of(equations, theta, equations.sums(theta)[0], basis)
     if equations.margins.penalised:
         floor = lift @ _if_exchangeable(study, leverage) @ lift.T
-        own = replace(own, covariance=larger(floor, own.covariance))
+        # A sandwich may be singular, and spans the floor only once a trace of that is added.
+        own = replace(own, covariance=larger(floor, own.covariance + tol.HALF_DIGITS * floor))
     if not study.spec.crossed:
         return own
     crossed, cells = (
