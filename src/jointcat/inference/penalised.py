@@ -1,7 +1,7 @@
 """Intervals and tests under Firth's penalty, from the penalised profile (Heinze and Schemper 2002).
 
 A smooth function's limits are its extremes over the coefficients whose deviance is below a cut-off (Cox and Hinkley
-1974, section 7.2). The likelihood is that of independent responses. It is centred on the fit's own estimate, and its
+1974). The likelihood is that of independent responses. It is centred on the fit's own estimate, and its
 deviance is rescaled by the ratio of the fit's variance to the profile's, as in Rao and Scott's (1984) correction.
 """
 

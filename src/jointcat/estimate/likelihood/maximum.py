@@ -168,16 +168,12 @@ def _search(likelihood: Likelihood, incumbent: Incumbent) -> LocalOptimum:
     model, space, whole = likelihood.model, likelihood.space, Multistart(likelihood.given, incumbent)
     floor, found = whole.floor(model), list[LocalOptimum]()
     for point, metric, exact in pilot_starts(likelihood, incumbent):
-        conditions, tolerance = (
-            WorkingSet(likelihood),
-            max(tol.SAME_LIKELIHOOD, negligible(likelihood, point)),
-        )
+        conditions = WorkingSet(likelihood)
         if floor - point.llf > FUTILITY * predicted_increase(point, conditions, metric):
-            found.append(LocalOptimum(point, conditions, metric))
-        else:
-            found.append(
-                trust_region_sqp(point, conditions, metric if exact else None, tolerance, found, floor)
-            )
+            found.append(LocalOptimum(point, conditions, metric))  # out of reach already
+            continue
+        tolerance = max(tol.SAME_LIKELIHOOD, negligible(likelihood, point))
+        found.append(trust_region_sqp(point, conditions, metric if exact else None, tolerance, found, floor))
         if incumbent.has_goal:
             floor = max(floor, found[-1].point.llf)  # the next start must pass this one too
     best = max(found or whole.optima(model, space), key=lambda optimum: optimum.point.llf)
