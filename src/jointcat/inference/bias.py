@@ -25,7 +25,7 @@ from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.gee.residuals import Residuals
 from jointcat.estimate.likelihood.maximum import Estimate
 from jointcat.inference.record import Record
-from jointcat.inference.sandwich import exchangeable, relies_on_classes
+from jointcat.inference.sandwich import exchangeable, larger, relies_on_classes
 from jointcat.inference.status import Cause, Finding, Status
 from jointcat.inference.uncertainty import p_values
 from jointcat.p_values import score_test
@@ -329,8 +329,7 @@ class _Shift:
             variance = back @ deviations @ deviations.T @ back.T
             if margins.penalised:
                 # Responses that all agree leave the sandwich nothing, so it has the floor of the fit's own errors.
-                sizes, axes = np.linalg.eigh(variance)
-                variance = (axes * np.maximum(sizes, 1)) @ axes.T
+                variance = larger(variance, np.eye(k))
             statistic = (back @ move) @ np.linalg.lstsq(variance, back @ move)[0]
             gross[distance.argmax()] = special.chdtrc(k, statistic) < _GROSS and distance.max() > MATERIAL
         return cls(margins.names, np.isin(np.arange(size), margins.varying), distance, p_value, gross)
