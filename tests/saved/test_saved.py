@@ -1,6 +1,8 @@
 """A saved fit gives what the fit gave, holds no row, and runs no code."""
 
 import json
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -194,3 +196,17 @@ def test_the_command_predicts_from_a_saved_fit(tmp_path):
     assert [float(line.split(",")[2]) for line in lines[1:]] == pytest.approx(
         jc.load(FORMAT_1).predict(data()[:3])[1].tolist()
     )
+
+
+def test_a_new_process_knows_every_structure_and_recipe_of_the_package():
+    script = """
+import importlib, pkgutil, jointcat as jc
+from jointcat.saved.codec import _records
+jc.load
+known = set(_records())
+for package in map(importlib.import_module, ["jointcat.inference", "jointcat.model.structures"]):
+    for module in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+print(sorted(set(_records()) - known))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -5,7 +5,11 @@ from os import PathLike
 from typing import Any
 
 from jointcat.errors import DataError, ModelError
+
+# A file may name any of the package's recipes and structures, and is read only as types that are already defined.
+from jointcat.inference import gee, mixed, transition, within  # noqa: F401
 from jointcat.inference.pooling import PooledRecord
+from jointcat.model import registry  # noqa: F401
 from jointcat.results.coefficients import Coefficients
 from jointcat.results.regression import Regression
 from jointcat.saved import file
