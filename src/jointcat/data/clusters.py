@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from jointcat.arrays import Array
 from jointcat.data.design import Design
+
+Memory = dict[str, Any] | None
 
 BLOCK_CELLS = 16384
 """Units per block: a kernel's arrays then stay in the cache."""
@@ -36,6 +39,8 @@ class Block:
     columns : dict of ndarray
         Further values of the units, each (q, n): those of "offset", "time", "group", "count", "psu"
         and "crossed".
+    memory : dict or None
+        Where a kernel may keep what will speed up its next pass over these clusters.
     """
 
     y: Array
@@ -44,6 +49,7 @@ class Block:
     weight: Array
     designs: Mapping[str, Array]
     columns: Mapping[str, Array] = field(default_factory=dict)
+    memory: Memory = None
 
     @property
     def offset(self) -> Array | None:

@@ -57,7 +57,7 @@ class Target:
         return cls(
             Region(model, blocks, space, Polytope(model, space, prior)),
             prior,
-            Likelihood(model, blocks, space),
+            Likelihood(model, blocks, space, remembers=False),  # chains share it, in any order
         )
 
     def at(self, u: Array) -> Value:

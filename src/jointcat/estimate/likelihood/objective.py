@@ -1,6 +1,6 @@
 """The log-likelihood over all blocks, and the validity conditions that a search has run into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,14 +51,18 @@ class Point:
 
 
 class Likelihood:
-    """A model, its data and its constraints."""
+    """A model, its data and its constraints.
 
-    def __init__(self, model: Model, blocks: Blocks, space: Space) -> None:
+    If it `remembers`, a kernel may start from its last pass, on which the last digits of the next then depend.
+    """
+
+    def __init__(self, model: Model, blocks: Blocks, space: Space, *, remembers: bool = True) -> None:
         self.model, self.given, self.space = model, blocks, space
         self.blocks = model.sized(blocks)
         """As the kernel reads them. They have the same clusters as `Model.sized` gives, but perhaps fewer units."""
         if model.kernel._takes_counts:
             self.blocks = tuple(map(merged, self.blocks))
+        self.blocks = tuple(replace(block, memory={} if remembers else None) for block in self.blocks)
         self.cells = sum(block.y.size for block in blocks)
         self.noise = model.kernel.error * total_weight(blocks)
         self.work = self.cells * model.kernel.width * model.kernel.nodes + _OVERHEAD * len(self.blocks)
@@ -96,6 +100,9 @@ class Likelihood:
             penalty, slopes[: margins.size] = firth(margins, theta[: margins.size], self.blocks)
             llf, gradient = llf + penalty, gradient + slopes
         if broken or not np.isfinite(llf + gradient @ gradient):
+            # Which blocks were reached depends on the threads, and no later result may.
+            for memory in filter(None, (block.memory for block in self.blocks)):
+                memory.clear()
             # Equal values mostly come from clusters with equal covariates, and one of them is enough.
             distinct = {value: place for value, place in sorted(broken) if np.isfinite(value)}
             return Point(z, -np.inf, np.zeros_like(z), broken=tuple(distinct.values())[: max(4, len(z))])

@@ -245,7 +245,7 @@ class Slope(Kernel):
         low, high, vjp = normal.score_limits(mu, seen)
         loads, t = self._loads(values, block)
         spread, answered = np.sqrt(1 + (loads**2).sum(0)), ~seen.all(0)
-        box = two_factor_box(low * spread, high * spread, loads * answered)
+        box = two_factor_box(low * spread, high * spread, loads * answered, block.memory)
         by_first, by_second = (
             box.by_loads * answered + (box.by_low * low + box.by_high * high) * loads / spread
         )

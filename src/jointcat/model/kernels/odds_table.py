@@ -10,7 +10,7 @@ import numpy as np
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import row_hashes
+from jointcat.data.clusters import Memory, row_hashes
 from jointcat.model.kernels.repeats import distinct
 
 _SETTLED = 1e-6
@@ -24,10 +24,10 @@ TableVjp = Callable[[Array], tuple[Array, Array, Array]]
 """From the derivative by the cells to those by the rows' margin, the columns' margin and log psi."""
 
 
-def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp]:
+def odds_table(rows: Array, columns: Array, psi: Array, memory: Memory = None) -> tuple[Array, TableVjp]:
     """The cells from positive margins (R, ...) and (C, ...), which each sum to 1, and psi (R, C, ...)."""
     if len(rows) < len(columns):
-        cells, transposed = odds_table(columns, rows, psi.swapaxes(0, 1))
+        cells, transposed = odds_table(columns, rows, psi.swapaxes(0, 1), memory)
 
         def turned(by_cells: Array) -> tuple[Array, Array, Array]:
             by_columns, by_rows, by_log_psi = transposed(by_cells.swapaxes(0, 1))
@@ -35,7 +35,7 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
 
         return cells.swapaxes(0, 1), turned
 
-    given = given_row(rows, columns, psi)
+    given = given_row(rows, columns, psi, memory)
     cells = given * rows[:, None]
 
     def vjp(by_cells: Array) -> tuple[Array, Array, Array]:
@@ -51,19 +51,19 @@ def odds_table(rows: Array, columns: Array, psi: Array) -> tuple[Array, TableVjp
     return cells, vjp
 
 
-def given_row(rows: Array, columns: Array, psi: Array) -> Array:
+def given_row(rows: Array, columns: Array, psi: Array, memory: Memory = None) -> Array:
     """(R, C, ...) P(column | row), with the arguments of `odds_table`."""
     if len(rows) == len(columns) == 2:
         return _two_by_two(rows, columns, psi)
     shape, batch = psi.shape[:2], np.broadcast_shapes(rows.shape[1:], columns.shape[1:], psi.shape[2:])
     r, c = (np.broadcast_to(x, (len(x), *batch)).reshape(len(x), -1) for x in (rows, columns))
-    if psi[0, 0].size > 1:
-        return _newton(r, c, np.broadcast_to(psi, shape + batch).reshape(*shape, -1)).reshape(shape + batch)
-    psi = psi.reshape(*shape, 1)
-    if (found := distinct(row_hashes([*r, *c]))) is None:
-        return _newton(r, c, psi).reshape(shape + batch)
-    example, code = found
-    return _newton(r.take(example, 1), c.take(example, 1), psi).take(code, 2).reshape(shape + batch)
+    memory = {} if memory is None else memory
+    each = psi[0, 0].size > 1
+    psi = (np.broadcast_to(psi, shape + batch) if each else psi).reshape(*shape, -1)
+    if found := None if each else distinct(row_hashes([*r, *c])):
+        r, c = r.take(found[0], 1), c.take(found[0], 1)
+    memory["v"] = v = _newton(r, c, psi, memory.get("v"))
+    return (_given(psi, v).take(found[1], 2) if found else _given(psi, v)).reshape(shape + batch)
 
 
 def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
@@ -82,15 +82,19 @@ def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:
     return given
 
 
-def _newton(r: Array, c: Array, psi: Array) -> Array:
-    """P(column | row) from margins (R, m) and (C, m) and psi (R, C, 1 or m), by Newton's method on log v.
+def _newton(r: Array, c: Array, psi: Array, start: Array | None) -> Array:
+    """v (C, m) from margins (R, m) and (C, m) and psi (R, C, 1 or m), by Newton's method on its logarithm.
 
-    A table leaves the iteration once it has settled.
+    Any `start` is the last pass's solution. A table leaves the iteration once it has settled.
     """
     shared = psi.shape[2] == 1
-    symmetric = np.array_equal(r, c) and np.array_equal(psi, psi.swapaxes(0, 1))
-    v = _balanced(psi, c) if symmetric else _swept(psi, r, c, c, _SWEEPS)
-    whole, result, todo = psi, np.empty_like(v), np.arange(r.shape[1])
+    if start is not None and start.shape == c.shape and 0 < start.min() <= start.max() < np.inf:
+        v = _swept(psi, r, c, start, 1)
+    elif np.array_equal(r, c) and np.array_equal(psi, psi.swapaxes(0, 1)):
+        v = _balanced(psi, c)
+    else:
+        v = _swept(psi, r, c, c, _SWEEPS)
+    result, todo = np.empty_like(v), np.arange(r.shape[1])
     reach, last = np.full(len(todo), _LONGEST), np.zeros_like(c)
     for _ in range(_MOST_STEPS):
         given = _given(psi, v)
@@ -116,7 +120,7 @@ def _newton(r: Array, c: Array, psi: Array) -> Array:
             again = solve(_shortfall(v * _product(psi.swapaxes(0, 1), r / _product(psi, v)), c))
             v *= 1 + np.where((length < 0.5) & (np.abs(again).max(0) < length), again, 0)
     result[:, todo] = v
-    return _given(whole, result)
+    return result
 
 
 def _shortfall(sums: Array, columns: Array) -> Array:

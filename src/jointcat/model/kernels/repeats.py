@@ -54,7 +54,9 @@ class DistinctSteps:
     @classmethod
     def of(cls, mu: Array, values: Values, seen: Array, block: Block) -> Self | None:
         """Steps are equal where their margins, levels, gaps and parameters are. An unknown level is like no other."""
-        f, q, n = mu.shape
+        (f, q, n), memory = mu.shape, {} if block.memory is None else block.memory
+        if memory.get("steps differ"):
+            return None
         levels = np.arange(f, dtype=np.int8)[:, None, None]
         known = seen.sum(0, dtype=np.int8) == 1
         level = np.where(known.ravel(), (seen * levels).sum(0, dtype=np.int8).ravel(), f + np.arange(q * n))
@@ -67,6 +69,7 @@ class DistinctSteps:
                 between += list(np.broadcast_to(own, (len(own), q, n))[:, :-1])
         # An odd factor tells the earlier unit from the later, and loses no bit.
         found = distinct(3 * units[:-n] + units[n:] + row_hashes([own.ravel() for own in between]))
+        memory["steps differ"] = found is None
         return None if found is None else cls(found[0], found[1].reshape(q - 1, n))
 
     def pairs(self, mu: Array, values: Values, block: Block) -> tuple[Array, Values, Block]:
@@ -81,7 +84,8 @@ class DistinctSteps:
             name: v if v[0].size == 1 else self.picked(np.broadcast_to(v, (len(v), q, n)))
             for name, v in values.items()
         }
-        return both(mu), own, replace(block, designs={}).mapped(both, np.ones(len(self.example)))
+        pairs = replace(block, designs={}).mapped(both, np.ones(len(self.example)))
+        return both(mu), own, replace(pairs, memory=block.memory)
 
     def picked(self, by_step: Array) -> Array:
         """(k, 1, m) from (k, q - 1, n)."""

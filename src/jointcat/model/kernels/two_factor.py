@@ -11,6 +11,7 @@ from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
+from jointcat.data.clusters import Memory
 from jointcat.model.kernels.mixture import product_counts
 from jointcat.model.kernels.normal import interval_terms
 
@@ -23,6 +24,8 @@ _SPACING = np.sqrt(4 / 3)
 _ANGLES = np.linspace(0, 2 * np.pi, 8, endpoint=False)
 _CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _CHUNK = 2**14
+_NEAR = 0.01
+"""About the most, in its own standard deviations, that an integrand may move while its nodes stay."""
 
 
 class FactorBox(NamedTuple):
@@ -34,15 +37,18 @@ class FactorBox(NamedTuple):
     by_loads: Array
 
 
-def two_factor_box(low: Array, high: Array, loads: Array) -> FactorBox:
+def two_factor_box(low: Array, high: Array, loads: Array, memory: Memory = None) -> FactorBox:
     """Limits (q, n) and loadings (2, q, n)."""
     # Mirrored so that every open end is the lower one.
     sign = np.where(low + high > 0, -1.0, 1.0)
     integrand = _Integrand(np.minimum(low, -high), np.minimum(high, -low), loads * sign)
-    mode, peak, curvature = integrand.mode()
-    axes, normals, bounds = integrand.outline(mode, peak, curvature)
+    memory = {} if memory is None else memory
+    if "outline" not in memory or not integrand.is_near(memory["outline"][0]):
+        memory["outline"] = integrand, integrand.outline()
+    mode, peak, axes, normals, bounds = memory["outline"][1]
     cluster, coordinates = _lattice(normals, bounds)
-    nodes = mode[:, cluster] + np.einsum("mij,jm->im", axes[cluster], coordinates)
+    counts = np.bincount(cluster)
+    nodes = mode.repeat(counts, 1) + np.einsum("jim,jm->im", axes.T.repeat(counts, 2), coordinates)
     total, by_low, by_high, by_loads = integrand.sums(cluster, nodes, peak)
     logp = peak + np.log(total * _SPACING * np.abs(np.linalg.det(axes)) / (2 * np.pi))
     by_low, by_high = np.where(sign > 0, by_low, -by_high), np.where(sign > 0, by_high, -by_low)
@@ -78,6 +84,13 @@ class _Integrand(NamedTuple):
         gradient = np.einsum("mqn,iqn->imn", net, self.loads) - w
         return logs - (w * w).sum(0) / 2, gradient, np.clip(net * net + b * at_high - a * at_low, 0, 1)
 
+    def is_near(self, other: "_Integrand") -> bool:
+        """Whether the other's nodes serve this one too, as between the passes that difference a gradient."""
+        most = _NEAR / np.sqrt(len(self.low))
+        return all(
+            a.shape == b.shape and np.abs(a - b).max() < most for a, b in zip(self, other, strict=True)
+        )
+
     def curvature(self, by_unit: Array) -> Array:
         """(n, 2, 2) from each unit's (q, n)."""
         result: Array = np.eye(2) + np.einsum("iqn,jqn->nij", self.loads * by_unit, self.loads)
@@ -102,8 +115,9 @@ class _Integrand(NamedTuple):
             length = np.where(higher, 1, length / 3)
         return w[:, 0], value[0], by_unit[0]
 
-    def outline(self, mode: Array, peak: Array, by_unit: Array) -> tuple[Array, Array, Array]:
-        """The lattice's axes (n, 2, 2), and in their coordinates the polygon normals'x <= bounds."""
+    def outline(self) -> tuple[Array, ...]:
+        """The mode, the peak, the lattice's axes (n, 2, 2), and along those the polygon normals'x <= bounds."""
+        mode, peak, by_unit = self.mode()
         rays = np.einsum("nij,jm->imn", _inverse_root(self.curvature(by_unit)), _CIRCLE)
         # The prior alone falls by the whole drop within this distance.
         farthest = (np.sqrt(2 * _DROP) + 0.3) / np.linalg.norm(rays, axis=0)
@@ -125,7 +139,7 @@ class _Integrand(NamedTuple):
         normals = np.concatenate([-gradient, np.broadcast_to(_CIRCLE[..., None], gradient.shape)], axis=1)
         bounds = value - peak + _DROP - (gradient * edge).sum(0)
         bounds = np.concatenate([bounds, np.full_like(bounds, np.sqrt(2 * _DROP) + 0.3)])
-        return axes, np.einsum("nij,imn->jmn", axes, normals), bounds
+        return mode, peak, axes, np.einsum("nij,imn->jmn", axes, normals), bounds
 
     def sums(self, cluster: Array, nodes: Array, peak: Array) -> tuple[Array, Array, Array, Array]:
         """The integrand over its peak, summed over each cluster's nodes, and the same times each derivative."""

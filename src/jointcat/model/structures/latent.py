@@ -262,7 +262,7 @@ class _Classes(Kernel):
             np.concatenate(margins, axis=-1),
             {name: repeated(own) if own.shape[-1] > 1 else own for name, own in values.items()},
             repeated(seen),
-            replace(block, designs={}).mapped(repeated, repeated(block.weight)),
+            replace(replace(block, designs={}).mapped(repeated, repeated(block.weight)), memory=block.memory),
         )
         void = log_weight == np.log(TINY)
         if margins.min() <= 0:

@@ -322,7 +322,9 @@ class _OddsRatios(Chain):
         log_psi[1:, 1:] = logs.reshape(f - 1, f - 1, *logs.shape[1:])
         # Rows and columns may be rescaled freely. With an even diagonal, the search starts near its end.
         half = np.einsum("aa...->a...", log_psi) / 2
-        cells, table_vjp = odds_table(mu[:, :-1], mu[:, 1:], np.exp(log_psi - (half + half[:, None])))
+        cells, table_vjp = odds_table(
+            mu[:, :-1], mu[:, 1:], np.exp(log_psi - (half + half[:, None])), block.memory
+        )
 
         def vjp(by_cells: Array) -> tuple[Array, Values]:
             by_earlier, by_later, by_log_psi = table_vjp(by_cells)
