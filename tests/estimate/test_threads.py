@@ -12,18 +12,18 @@ from jointcat import threads
 from jointcat.model.joint import State
 
 
-def uneven():
-    """Clusters of 3 to 30, which take several blocks."""
+def uneven(cuts):
+    """Clusters of 3 to 40, which take several blocks."""
     rng = np.random.default_rng(0)
-    person = np.repeat(np.arange(150), rng.integers(3, 31, 150))
+    person = np.repeat(np.arange(400), rng.integers(3, 41, 400))
     data = pd.DataFrame({"id": person, "x": rng.normal(size=len(person))})
-    score = data["x"] + rng.normal(size=150)[person] + rng.logistic(size=len(person))
-    return data.assign(y=1 * (score > 0))
+    score = data["x"] + rng.normal(size=400)[person] + rng.logistic(size=len(person))
+    return data.assign(y=np.digitize(score, cuts))
 
 
-# The search for L steps outside the valid region, where a block may be skipped.
-@pytest.mark.parametrize("association", ["gaussian", "L"])
-def test_any_number_of_threads_gives_the_same_bits(association, monkeypatch):
+# The search for L steps outside the valid region, where a block may be skipped. L-odds starts from its last pass.
+@pytest.mark.parametrize(("association", "cuts"), [("gaussian", [0]), ("L", [0]), ("L-odds", [0, 1])])
+def test_any_number_of_threads_gives_the_same_bits(association, cuts, monkeypatch):
     monkeypatch.setattr(threads, "_LONG", 0)
     scores, names, fits = State.scores, [], []
 
@@ -35,7 +35,7 @@ def test_any_number_of_threads_gives_the_same_bits(association, monkeypatch):
     for count in (1, 3):
         names.append(set())
         with threadpool_limits(count, user_api="blas"):
-            fits.append(jc.fit("y ~ x", uneven(), cluster="id", association=association))
+            fits.append(jc.fit("y ~ x", uneven(cuts), cluster="id", association=association))
     assert "jointcat" in names[1] - names[0]
     assert fits[0].llf == fits[1].llf
     assert fits[0].params.equals(fits[1].params) and fits[0].bse.equals(fits[1].bse)

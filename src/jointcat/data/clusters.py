@@ -16,7 +16,7 @@ Memory = dict[str, Any] | None
 BLOCK_CELLS = 16384
 """Units per block: a kernel's arrays then stay in the cache."""
 _FEWEST_CLUSTERS = 16
-_FREE_PADDING = 512
+_FREE_PADDING = 2048
 """So many units cost a kernel about as much as one more block does."""
 
 
@@ -425,7 +425,7 @@ def _edges(size: Array) -> list[int]:
     while (first := edges[-1]) < len(size):
         # Padding may add half to a cluster, or anything while it costs less than another block.
         alike = int(np.searchsorted(size, 1.5 * size[first], side="right"))
-        ahead = size[first : first + 1024]
+        ahead = size[first : first + 2 * _FREE_PADDING]
         small = first + int((ahead * np.arange(1, len(ahead) + 1) - np.cumsum(ahead) <= _FREE_PADDING).sum())
         last = max(alike, small)
         pieces = -(-(last - first) // max(_FEWEST_CLUSTERS, BLOCK_CELLS // int(size[last - 1])))

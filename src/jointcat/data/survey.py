@@ -104,7 +104,7 @@ def summed(
         weighted = values * block.weight
         totals.append(weighted.sum(1))
         if sampling is None:
-            squares += (weighted * values).sum(1) if diagonal else weighted @ values.T
+            squares += np.einsum("kn,kn->k", weighted, values) if diagonal else weighted @ values.T
         else:
             psu, count = block.columns["psu"][0], len(sampling.stratum)
             by_psu += _by_code(psu, weighted, count)

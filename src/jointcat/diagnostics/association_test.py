@@ -15,6 +15,7 @@ from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.survey import summed
+from jointcat.diagnostics.expected import MANY_RESPONSES
 from jointcat.diagnostics.forecast_test import forecast_test
 from jointcat.diagnostics.tallies import Layout
 from jointcat.diagnostics.unit_pairs import UnitPairs
@@ -23,7 +24,7 @@ from jointcat.p_values import score_test
 
 _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
-_FEWEST_COPIES, _MOST_COPIES = 4, 200
+_MOST_COPIES = 200
 _MOST_PAIRS = 21
 _USUAL_SIZE = 20
 
@@ -50,27 +51,17 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     weight = np.concatenate([block.weight for block in blocks])
     cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
     cells *= max(1, model.size / _USUAL_SIZE)  # each draw keeps a score for every parameter
-    copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), _FEWEST_COPIES).astype(int)
-    seen, drawn, start = [], [], 0
-    pairs = UnitPairs.of(fit, _features(fit))
-    for block in blocks:
-        seen += [_products(fit, layout, piece) for piece in layout.pieces((block,))]
-        own, start = copies[start : start + len(block.weight)], start + len(block.weight)
-        copied = replace(block, weight=block.weight / own).take(np.repeat(np.arange(len(own)), own))
-        pairs.add(block, drawn=False)
-        for piece in layout.pieces(model.sized((copied,))):
-            state = model.at(fit.theta, piece)
-            y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
-            fresh = replace(piece, y=y.astype(np.int8))
-            with np.errstate(all="ignore"):
-                scores = np.nan_to_num(replace(state, block=fresh).scores()[1])
-            drawn.append(np.vstack([tangent.T @ scores, _products(fit, layout, fresh)]))
-            pairs.add(fresh, drawn=True)
-    values, owner = np.hstack(drawn), np.repeat(np.arange(len(weight)), copies)
-    del drawn
-    means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
-    values -= means[:, owner]
-    gaps = np.vstack([tangent.T @ np.hstack(fit.estimate.scores), np.hstack(seen)]) - means
+    # Two copies, the fewest that give a variance, make it 1.5 times that of exact means, and four 1.25 times.
+    fewest = 4 if sum(block.y.size for block in blocks) < MANY_RESPONSES else 2
+    copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), fewest).astype(int)
+    pairs, owner = UnitPairs.of(fit), np.repeat(np.arange(len(weight)), copies)
+    ends = np.cumsum([len(block.weight) for block in blocks])[:-1]
+    found = [
+        _against_draws(fit, layout, pairs, *own, rng)
+        for own in zip(blocks, fit.estimate.scores, np.split(copies, ends), strict=True)
+    ]
+    gaps, values = map(np.hstack, zip(*found, strict=True))
+    del found
 
     # The means have an error of their own, which the second factor allows for.
     share = (weight * (1 + weight / copies) / (copies - 1))[owner]
@@ -85,7 +76,7 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     if not (df := len(to_standard)):
         return AssociationTest(obstacle="the model is free to fit every pattern that the test looks at")
     if study.sampling:
-        parts = np.split(to_standard @ gaps, np.cumsum([len(block.weight) for block in blocks])[:-1], axis=1)
+        parts = np.split(to_standard @ gaps, ends, axis=1)
         return AssociationTest(
             *score_test(*summed(study.sampling, zip(blocks, parts, strict=True)), study.sampling.df)
         )
@@ -101,8 +92,33 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     # Pooling hides a few pairs, such as mirror joints. Where it has, Sidak's rule joins the two tests.
     if _pooling(layout, model.shape.ordered).shape == (pairs.count, pairs.count):
         return pooled._replace(pairs=worst.pairs)
-    found = min(pooled, AssociationTest(worst.statistic, 1, worst.p_value), key=lambda test: test.p_value)
-    return found._replace(p_value=found.p_value * (2 - found.p_value), pairs=worst.pairs)
+    lower = min(pooled, AssociationTest(worst.statistic, 1, worst.p_value), key=lambda test: test.p_value)
+    return lower._replace(p_value=lower.p_value * (2 - lower.p_value), pairs=worst.pairs)
+
+
+def _against_draws(
+    fit: LikelihoodRecord,
+    layout: Layout,
+    pairs: UnitPairs,
+    block: Block,
+    scores: Array,
+    copies: Array,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """The scores and products of a block's clusters, and of their drawn copies, less the means of those copies."""
+    model, tangent, drawn = fit.model, fit.estimate.tangent, []
+    seen = np.hstack([_products(fit, layout, piece, pairs, drawn=False) for piece in layout.pieces((block,))])
+    copied = replace(block, weight=block.weight / copies).take(np.arange(len(copies)).repeat(copies))
+    for piece in layout.pieces(model.sized((copied,))):
+        state = model.at(fit.theta, piece)
+        y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
+        fresh = replace(piece, y=y.astype(np.int8))
+        with np.errstate(all="ignore"):
+            own = np.nan_to_num(replace(state, block=fresh).scores()[1])
+        drawn.append(np.vstack([tangent.T @ own, _products(fit, layout, fresh, pairs, drawn=True)]))
+    values = np.hstack(drawn)
+    means = np.add.reduceat(values, np.cumsum(copies) - copies, axis=1) / copies
+    return np.vstack([tangent.T @ scores, seen]) - means, values - means.repeat(copies, 1)
 
 
 def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
@@ -116,17 +132,18 @@ def _obstacle(fit: LikelihoodRecord, layout: Layout) -> str:
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def _products(fit: LikelihoodRecord, layout: Layout, block: Block) -> Array:
-    """(m, n) each cluster's sums of products of residuals."""
+def _products(fit: LikelihoodRecord, layout: Layout, block: Block, pairs: UnitPairs, *, drawn: bool) -> Array:
+    """(m, n) each cluster's sums of products of residuals. Those of single pairs of units are added to `pairs`."""
     model, size = fit.model, block.observed.sum(0)
     mu = model.population(fit.theta, block)
     features = _features(fit)
     residuals = np.tensordot(features, (block.evidence(len(mu)) - mu) * block.observed, 1)
-    tables = layout.pair_tables(residuals, block) / size
+    pairs.add(block, residuals, drawn=drawn)
+    tables = layout.pair_tables(residuals, block)
     # Ordered levels have one leading feature, the rank. Nominal ones agree or do not.
-    overall = tables[:, 0, 0] if model.shape.ordinal else np.einsum("gaan->gn", tables)
-    by_kind = _pooling(layout, model.shape.ordered) @ overall
-    by_level = (tables + tables.swapaxes(1, 2)).sum(0)[np.triu_indices(len(features))]
+    overall = (tables[:, 0, 0] if model.shape.ordinal else np.einsum("gaan->gn", tables)) / size
+    by_kind, table = _pooling(layout, model.shape.ordered) @ overall, tables.sum(0) / size
+    by_level = (table + table.swapaxes(0, 1))[np.triu_indices(len(features))]
     height = (np.tensordot(features[0], mu, 1) * block.observed).sum(0) / size
     sums = [*by_kind, *by_level, overall.sum(0) * height]
     if layout.largest > 2:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, Blocks
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
 from jointcat.diagnostics.tallies import Layout, Tally
 from jointcat.inference.record import Record
 from jointcat.model.structures.dropout import DropoutKernel
@@ -19,7 +19,9 @@ EXACT_WORK = 4e6
 """Units evaluated, times the kernel's width: about half a second."""
 DRAWN_WORK = 2e6
 MAX_DRAWN = 50_000_000
-FEWEST_COPIES, MOST_COPIES = 10, 400
+MOST_COPIES = 400
+MANY_RESPONSES = 250_000
+"""Past so many in distinct clusters, a check draws fewer copies of each."""
 
 
 def independent(fit: Record, layout: Layout, blocks: Blocks) -> tuple[Array, Array]:
@@ -72,8 +74,10 @@ class Plan:
         if whole is not None and "dropout:previous" in fit.model.terms:
             drawn = set(cost)
         cells = sum(len(block.y) * block.weight.sum() for block in whole or blocks) * max(kernel.width, 2)
+        # Ten copies widen the error of observed less fitted by 5%, and four by 12%.
+        fewest = 10.0 if sum(block.y.size for block in blocks) < MANY_RESPONSES else 4.0
         # Heavy weights must not make the draws costly: past 100,000 units, fewer copies are precise enough.
-        fewest = FEWEST_COPIES * min(1, max(n * q, 1e5) * max(kernel.width, 2) / cells)
+        fewest *= min(1, max(n * q, 1e5) * max(kernel.width, 2) / cells)
         copies = float(np.clip(DRAWN_WORK / cells, fewest, MOST_COPIES)) if drawn else 0.0
         work = copies * cells + sum(work for name, work in cost.items() if name not in drawn)
         return cls(layout, whole, frozenset(drawn), copies, work)
@@ -135,18 +139,21 @@ def draws(
             continue
         times = np.ceil(source.weight * copies).astype(int)
         source = replace(source, weight=source.weight / times)
-        index = np.repeat(np.arange(len(times)), times)
+        # A block that is large by itself is drawn in rounds, which share the work that precedes a draw.
+        rounds = int(np.gcd.reduce(times)) if source.y.size > BLOCK_CELLS / 8 else 1
+        index = np.repeat(np.arange(len(times)), times // rounds)
         step = max(1, int(2**20 / max(4 * kernel.width, 8, model.shape.f**2 / 8) / len(source.y)))
         for start in range(0, len(index), step):
             block = source.take(index[start : start + step])
-            state = model.at(fit.theta, block)
-            y = kernel.draw(state.mu, state.values, block, rng)
-            if not (whole and isinstance(kernel, DropoutKernel)):
-                yield replace(block, y=np.where(block.observed, y, -1 * block.present).astype(np.int8))
-                continue
-            seen = kernel.remaining(y, len(state.mu), state.values, block, rng) & block.present
-            kept = np.vstack([seen[:1], seen[:-1]]) if fit.study.needs.first_missed else seen
-            yield replace(block, y=np.where(seen, y, -1).astype(np.int8)).keeping(kept)
+            state, lasting = model.at(fit.theta, block), replace(block, memory={})
+            for _ in range(rounds):
+                y = kernel.draw(state.mu, state.values, lasting, rng)
+                if not (whole and isinstance(kernel, DropoutKernel)):
+                    yield replace(block, y=np.where(block.observed, y, -1 * block.present).astype(np.int8))
+                    continue
+                seen = kernel.remaining(y, len(state.mu), state.values, block, rng) & block.present
+                kept = np.vstack([seen[:1], seen[:-1]]) if fit.study.needs.first_missed else seen
+                yield replace(block, y=np.where(seen, y, -1).astype(np.int8)).keeping(kept)
 
 
 def _crowded(fit: Record, block: Block) -> bool:

@@ -61,10 +61,9 @@ def _cells(block: Block, f: Array, named: bool) -> tuple[Array, Array, Array, Ar
     """
     fields = [block.observed, block.unit * named, *(c for design in block.designs.values() for c in design)]
     fields += block.columns.values()
-    values = [np.round(field + 0.0, 9).ravel() for field in fields]
-    kind, answer = (
-        row_hashes(own).reshape(block.y.shape) * block.present for own in (values, [*values, block.y.ravel()])
-    )
+    kind = row_hashes([np.round(field + 0.0, 9).ravel() for field in fields])
+    answer = row_hashes([kind >> 32, kind & 2**32 - 1, block.y.ravel()])
+    kind, answer = (own.reshape(block.y.shape) * block.present for own in (kind, answer))
     alike, same = _ranks(kind), _ranks(answer)
     log_orders = special.xlogy(block.observed, alike / same).sum(0)
     log_cells = special.xlogy(block.observed, (alike + f - 1) / alike).sum(0)

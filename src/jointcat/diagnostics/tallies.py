@@ -104,17 +104,14 @@ class Layout:
 
     def _grid(self, p: Array, block: Block) -> Array:
         """(units, f, n) from positions to the units' own places."""
-        count = len(self.units or ())
-        if len(block.y) == count and block.present.all():
-            return p.transpose(1, 0, 2)
-        grid, (k, i) = np.zeros((count, len(p), p.shape[2])), np.nonzero(block.present)
-        grid[block.unit[k, i], :, i] = p[:, k, i].T
-        return grid
+        return by_unit(p, block, len(self.units or ())).transpose(1, 0, 2)
 
     def margins(self, p: Array, block: Block) -> Array:
         """(units or 1, f) summed over the clusters."""
         unit, count = (block.unit, len(self.units)) if self.units else (0 * block.unit, 1)
-        return np.column_stack([np.bincount(unit.ravel(), (a * block.weight).ravel(), count) for a in p])
+        alike = (unit == unit[:, :1]).all()
+        unit, p = (unit[:, 0], p @ block.weight) if alike else (unit, p * block.weight)
+        return np.column_stack([np.bincount(unit.ravel(), a.ravel(), count) for a in p])
 
     def pair_tables(self, p: Array, block: Block) -> Array:
         """(groups, f, f, n) each cluster's pairs by their two levels."""
@@ -182,6 +179,15 @@ class Layout:
         return totals.sum(1, keepdims=True) if self.runs == (None,) else totals
 
 
+def by_unit(values: Array, block: Block, count: int) -> Array:
+    """(k, count, n) from values (k, q, n) that are 0 without a response, in clusters that have no unit twice."""
+    if len(block.y) == count and (block.unit == np.arange(count)[:, None]).all():
+        return values
+    grid, (k, i) = np.zeros((len(values), count, len(block.weight))), np.nonzero(block.observed)
+    grid[:, block.unit[k, i], i] = values[:, k, i]
+    return grid
+
+
 def _distances(block: Block) -> Iterator[tuple[int, Array, Array]]:
     """For offsets between positions, the distances (q - offset, n), and which of them join units of one group."""
     place, position = block.columns.get("time", block.unit), block.place_in_group
@@ -246,16 +252,16 @@ def quotients(runs: Array) -> Array:
 def log_errors(layout: Layout, study: Study, seen: Tally) -> tuple[Array, Array]:
     """Cluster-robust standard errors of the logs of the observed `ratios` and `quotients`."""
 
-    def shares(own: Array, total: Array, axis: int | tuple[int, ...]) -> Array:
-        result: Array = own.sum(axis, keepdims=True) / total.sum(axis, keepdims=True)[..., None]
-        return result
-
     def influence(block: Block) -> Array:
-        p = layout.indicators(block)
-        pairs, runs = layout.pair_tables(p, block), layout.run_tables(p, block) / seen.runs[..., None]
-        cell, row, column, whole = (shares(pairs, seen.pairs, axis) for axis in ((), 1, 2, (1, 2)))
-        parts = (cell - row - column + whole)[:, 1:, 1:], runs[0] - runs[1] - runs[2] + runs[3]
-        return np.vstack([part.reshape(-1, len(block.weight)) for part in parts])
+        p, total = layout.indicators(block), seen.pairs[..., None]
+        pairs, runs = layout.pair_tables(p, block), layout.run_tables(p, block)
+        rows = pairs.sum(2, keepdims=True)
+        cell = pairs[:, 1:, 1:] / total[:, 1:, 1:]
+        cell -= pairs[:, :, 1:].sum(1, keepdims=True) / total[:, :, 1:].sum(1, keepdims=True)
+        cell -= rows[:, 1:] / total[:, 1:].sum(2, keepdims=True)
+        cell += rows.sum(1, keepdims=True) / total.sum((1, 2), keepdims=True)
+        run = np.einsum("rgcn,rgc->gcn", runs, np.reshape([1, -1, -1, 1], (4, 1, 1)) / seen.runs)
+        return np.vstack([part.reshape(-1, len(block.weight)) for part in (cell, run)])
 
     with np.errstate(divide="ignore", invalid="ignore"):
         parts = ((block, influence(block)) for block in layout.pieces(study.blocks))

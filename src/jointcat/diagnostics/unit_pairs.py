@@ -10,6 +10,7 @@ from scipy import special
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
 from jointcat.data.clusters import Block
+from jointcat.diagnostics.tallies import by_unit
 from jointcat.inference.record import Record
 
 _MOST_UNITS = 300
@@ -30,35 +31,30 @@ class UnitPairs:
     """Running sums over clusters, for the responses seen and for those drawn from the fit."""
 
     fit: Record
-    features: Array
-    """(m, f) scores of the levels, whose residuals are multiplied."""
     sums: Array
     """(2, 3, units, units) of 1, of the products and of their squares."""
 
     @classmethod
-    def of(cls, fit: Record, features: Array) -> Self:
+    def of(cls, fit: Record) -> Self:
         """With no units where the clusters do not share any, or where groups or weights would confuse them."""
         study = fit.study
         count = len(study.units or ())
         count *= 2 < count <= _MOST_UNITS and not (study.spec.group or study.sampling)
-        return cls(fit, features[:1] if fit.model.shape.ordinal else features, np.zeros((2, 3, count, count)))
+        return cls(fit, np.zeros((2, 3, count, count)))
 
     @property
     def count(self) -> int:
         """The number of pairs."""
         return comb(self.sums.shape[-1], 2)
 
-    def add(self, block: Block, *, drawn: bool) -> None:
-        """Count a block's clusters by their weights."""
+    def add(self, block: Block, residuals: Array, *, drawn: bool) -> None:
+        """Count a block's clusters by their weights, with the residuals (m, q, n) of scores of their levels."""
         if not self.count:
             return
-        mu = self.fit.model.population(self.fit.theta, block)
-        residuals = np.tensordot(self.features, block.evidence(len(mu)) - mu, 1)
-        wide, (k, i) = (
-            np.zeros((1 + len(residuals), self.sums.shape[-1], len(block.weight))),
-            np.nonzero(block.observed),
+        wide = np.concatenate(
+            [block.observed[None], residuals[:1] if self.fit.model.shape.ordinal else residuals]
         )
-        wide[0, block.unit[k, i], i], wide[1:, block.unit[k, i], i] = 1, residuals[:, k, i]
+        wide = by_unit(wide, block, self.sums.shape[-1])
         squares = (wide[1:, None] * wide[1:]).reshape(-1, *wide.shape[1:])
         for total, x in zip(self.sums[int(drawn)], (wide[:1], wide[1:], squares), strict=True):
             total += ((x * block.weight) @ x.mT).sum(0)

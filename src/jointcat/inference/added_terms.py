@@ -1,6 +1,7 @@
 """A likelihood's efficient scores for terms that its model lacks, for score tests (Boos 1992)."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,8 @@ def efficient_scores(
 
     def pieces(blocks: Blocks) -> Iterator[_Piece]:
         for whole in model.sized(blocks):
-            for block in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
+            for piece in whole.split(MOVED_CELLS / (count * model.margins.cuts)):
+                block = replace(piece, memory={})
                 along, (_, by_eta, scores) = moves(block), model.at(fit.theta, block).derivatives()
                 yield _Piece(block, along, by_eta, root.T @ scores)
 
@@ -48,7 +50,8 @@ def efficient_scores(
     for piece in pieces(sample):
         slopes += _cross_derivatives(fit, root, piece)
     for piece in pieces(blocks):
-        parts.append((piece.block, np.einsum("maqn,aqn->mn", piece.moves, piece.by_eta), piece.scores))
+        added = np.einsum("maqn,aqn->mn", piece.moves, piece.by_eta)
+        parts.append((replace(piece.block, memory=None), added, piece.scores))
         if not sample:
             slopes += _cross_derivatives(fit, root, piece)
     return [(block, added + slopes @ scores) for block, added, scores in parts]

@@ -218,7 +218,7 @@ class Search:
 
 
 def _cells(study: Study) -> int:
-    return sum(block.y.size for block in study.blocks)
+    return sum(int(block.present.sum()) for block in study.blocks)
 
 
 def _objection(fit: LikelihoodRecord) -> str:

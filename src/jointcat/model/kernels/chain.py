@@ -82,13 +82,17 @@ class Chain(Kernel):
         return Density(np.log((first * allowed[:, 0]).sum(0)) + log_product(onward), by_mu, by_values)
 
     def draw(self, mu: Array, values: Values, block: Block, rng: np.random.Generator) -> Array:
-        first, step = self._first(mu), self._steps(mu, values, block)[0]
-        f, q, n = mu.shape
+        (f, q, n), memory = mu.shape, {} if block.memory is None else block.memory
+        given, step = memory.get("steps", ((None, None), None))
+        if given[0] is not mu or given[1] is not values:
+            step = self._steps(mu, values, block)[0]
+            memory["steps"] = (mu, values), step
         y = np.empty((q, n), int)
-        y[0] = state = pick(first, rng)
+        y[0] = state = pick(self._first(mu), rng)
+        cell = np.arange(f)[:, None] * (q - 1) * n + np.arange(n)
         for k in range(1, q):
-            y[k] = pick(step[state, :, k - 1, np.arange(n)].T, rng)
-            state = (state * f + y[k]) % len(first)
+            y[k] = pick(step.take(cell + (state * f * (q - 1) + k - 1) * n), rng)
+            state = (state * f + y[k]) % len(step)
         return y
 
     def counts(self, mu: Array, values: Values, block: Block, level: int) -> Array:
@@ -106,26 +110,30 @@ class Chain(Kernel):
 
 
 def step_ratios(
-    ratios: Array, decay: Array | None, gap: float | None, block: Block
+    values: Values, pattern: Array, gap: float | None, block: Block
 ) -> tuple[Array, Callable[[Array], Values]]:
-    """Log odds ratios (k, 1 or q, 1 or n) at each step: 0 between groups, and times (its gap / `gap`)^-decay.
+    """Log odds ratios (k, 1 or q - 1, 1 or n) at each step: 0 between groups, and times (its gap / `gap`)^-decay.
 
-    The vector-Jacobian product takes (k, q - 1, n), and gives the derivatives by "ratios" and by "decay".
+    `pattern` (k, j) makes them from the logs of the j parameters. The vector-Jacobian product takes (k, q - 1, n).
     """
-    ratios = ratios[:, :-1] if ratios.shape[1] > 1 else ratios
+    own = values["odds_ratio"]
+    own = own[:, :-1] if own.shape[1] > 1 else own
     power: Array = block.linked if "group" in block.columns else np.ones((1, 1))
-    log_gap = np.zeros((1, 1))
-    if decay is not None and gap:
+    if fading := gap and "decay" in values:
         log_gap = np.log(np.where(block.linked, np.diff(block.columns["time"], axis=0) / gap, 1))
-        power = power * np.exp(np.minimum(-decay[0] * log_gap, 50))
-    stepped = ratios * power
+        power = power * np.exp(np.minimum(-values["decay"][0] * log_gap, 50))
+    logs = np.log(own)
+    stepped = np.tensordot(pattern, logs, 1) * power
+    inside = np.abs(stepped) < _FARTHEST
 
     def vjp(by_stepped: Array) -> Values:
-        by_stepped = by_stepped * (np.abs(stepped) < _FARTHEST)
-        by_decay = -(by_stepped * stepped * log_gap).sum((0, 1))
-        by_ratios = np.zeros((len(by_stepped), *block.y.shape))
-        np.multiply(by_stepped, power, out=by_ratios[:, :-1])
-        return {"ratios": by_ratios, "decay": by_decay[None, None]}
+        by_logs = np.tensordot(pattern.T, by_stepped if inside.all() else by_stepped * inside, 1)
+        by_logs *= power
+        by = {"odds_ratio": np.zeros((len(own), *block.y.shape))}
+        np.divide(by_logs, own, out=by["odds_ratio"][:, :-1])
+        if fading:
+            by["decay"] = -np.einsum("jqn,jqn,qn->n", by_logs, logs, log_gap)[None, None]
+        return by
 
     return stepped.clip(-_FARTHEST, _FARTHEST), vjp
 

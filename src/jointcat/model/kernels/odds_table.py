@@ -62,7 +62,7 @@ def given_row(rows: Array, columns: Array, psi: Array, memory: Memory = None) ->
     psi = (np.broadcast_to(psi, shape + batch) if each else psi).reshape(*shape, -1)
     if found := None if each else distinct(row_hashes([*r, *c])):
         r, c = r.take(found[0], 1), c.take(found[0], 1)
-    memory["v"] = v = _newton(r, c, psi, memory.get("v"))
+    memory[key] = v = _newton(r, c, psi, memory.get(key := f"v of {psi.shape[:2]} by {batch}"))
     return (_given(psi, v).take(found[1], 2) if found else _given(psi, v)).reshape(shape + batch)
 
 

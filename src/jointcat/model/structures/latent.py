@@ -12,7 +12,7 @@ import numpy as np
 from jointcat import tolerances as tol
 from jointcat.arguments import require_choice
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, Memory
 from jointcat.data.specification import Needs
 from jointcat.errors import LimitError, ModelError
 from jointcat.model.kernel import TINY, Condition, Density, Kernel, Values, pick
@@ -244,11 +244,11 @@ class _Classes(Kernel):
         self._takes_counts = inner._takes_counts
 
     @abstractmethod
-    def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
+    def split(self, mu: Array, values: Values, memory: Memory = None) -> tuple[Array, Array, _ClassVjp]:
         """log w (C, 1 or n), and the classes' margins (C, f, q, n), whose mean is mu."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        log_weight, margins, vjp = self.split(mu, values)
+        log_weight, margins, vjp = self.split(mu, values, block.memory)
         count, f, q, n = margins.shape
 
         def repeated(own: Array) -> Array:
@@ -321,9 +321,9 @@ class _OddsClasses(_Classes):
         w, odds = _classes(values["share"], values["class_odds"])
         return np.maximum(w, TINY), np.concatenate([np.ones_like(odds[:, :1]), odds], axis=1)
 
-    def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
+    def split(self, mu: Array, values: Values, memory: Memory = None) -> tuple[Array, Array, _ClassVjp]:
         w, psi = self.table(values)
-        cells, table_vjp = odds_table(w, np.maximum(mu, TINY), psi)
+        cells, table_vjp = odds_table(w, np.maximum(mu, TINY), psi, memory)
         margins = cells / w[:, None]
 
         def vjp(by_log_weight: Array, by_margins: Array) -> tuple[Array, Values]:
@@ -340,20 +340,20 @@ class _TwoProducts(_OddsClasses):
     """Two classes of independent units. Each unit's table then has one unknown: the log odds of class 2."""
 
     def density(self, mu: Array, values: Values, seen: Array, block: Block) -> Density:
-        logp, share, vjp = self._terms(mu, values, seen, block.columns.get("count"))
+        logp, share, vjp = self._terms(mu, values, seen, block)
         return Density(logp, *vjp(share))
 
     def _coupling(self, mu: Array, values: Values, seen: Array, block: Block) -> tuple[Array, list[Array]]:
-        _, share, vjp = self._terms(mu, values, seen, block.columns.get("count"))
+        _, share, vjp = self._terms(mu, values, seen, block)
         return vjp(share)[0], [vjp(np.sqrt(share[0] * share[1]) * [[-1], [1]])[0]]
 
     def _terms(
-        self, mu: Array, values: Values, seen: Array, count: Array | None
+        self, mu: Array, values: Values, seen: Array, block: Block
     ) -> tuple[Array, Array, Callable[[Array], tuple[Array, Values]]]:
         """The log-probability, the classes' shares of it, and the vector-Jacobian product of the classes' logs."""
-        (w, psi), answered = self.table(values), seen.astype(float)
+        (w, psi), answered, count = self.table(values), seen.astype(float), block.columns.get("count")
         mu = mu if mu.min() > TINY else np.maximum(mu, TINY)
-        given, mass = given_row(mu, w, psi.swapaxes(0, 1)), mu * answered
+        given, mass = given_row(mu, w, psi.swapaxes(0, 1), block.memory), mu * answered
         factor = np.einsum("aqn,acqn->cqn", mass, given)
         factor *= 1 / w
         log_weight, slope = np.log(w[:, 0]), given[:, 0] * given[:, 1]
@@ -401,7 +401,7 @@ class _RatioClasses(_Classes):
 
         return np.log(weight), s, vjp
 
-    def split(self, mu: Array, values: Values) -> tuple[Array, Array, _ClassVjp]:
+    def split(self, mu: Array, values: Values, memory: Memory = None) -> tuple[Array, Array, _ClassVjp]:
         log_weight, s, classes_vjp = self.classes(values, 0)
 
         def vjp(by_log_weight: Array, by_margins: Array) -> tuple[Array, Values]:

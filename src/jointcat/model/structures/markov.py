@@ -316,8 +316,7 @@ class _OddsRatios(Chain):
 
     def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellVjp]:
         f, q, n = mu.shape
-        ratios = np.tensordot(self.pattern, np.log(values["odds_ratio"]), 1)
-        logs, step_vjp = step_ratios(ratios, values.get("decay"), self.gap, block)
+        logs, step_vjp = step_ratios(values, self.pattern, self.gap, block)
         log_psi = np.zeros((f, f, *logs.shape[1:]))
         log_psi[1:, 1:] = logs.reshape(f - 1, f - 1, *logs.shape[1:])
         # Rows and columns may be rescaled freely. With an even diagonal, the search starts near its end.
@@ -328,9 +327,8 @@ class _OddsRatios(Chain):
 
         def vjp(by_cells: Array) -> tuple[Array, Values]:
             by_earlier, by_later, by_log_psi = table_vjp(by_cells)
-            by = step_vjp(by_log_psi[1:, 1:].reshape((f - 1) ** 2, q - 1, n))
-            by_ratio = np.tensordot(self.pattern.T, by["ratios"], 1) / values["odds_ratio"]
-            return by_units(by_earlier, by_later), {"odds_ratio": by_ratio, "decay": by["decay"]}
+            by_values = step_vjp(by_log_psi[1:, 1:].reshape((f - 1) ** 2, q - 1, n))
+            return by_units(by_earlier, by_later), by_values
 
         return cells.copy(), vjp
 

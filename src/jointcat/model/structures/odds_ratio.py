@@ -91,7 +91,7 @@ class _Plackett(Chain):
         self.gap, self.width = shape.gap, shape.f**2 / 2
 
     def cells(self, mu: Array, values: Values, block: Block) -> tuple[Array, CellVjp]:
-        logs, step_vjp = step_ratios(np.log(values["odds_ratio"]), values.get("decay"), self.gap, block)
+        logs, step_vjp = step_ratios(values, np.eye(1), self.gap, block)
         # Beyond this the cells off the diagonal are lost to rounding.
         inside = np.abs(logs[0]) < 25
         odds_ratio = np.exp(logs[0].clip(-25, 25))
@@ -99,10 +99,6 @@ class _Plackett(Chain):
 
         def vjp(by_cells: Array) -> tuple[Array, Values]:
             by_earlier, by_later, by_ratio = table_vjp(by_cells)
-            by = step_vjp((by_ratio * odds_ratio * inside)[None])
-            return by_units(by_earlier, by_later), {
-                "odds_ratio": by["ratios"] / values["odds_ratio"],
-                "decay": by["decay"],
-            }
+            return by_units(by_earlier, by_later), step_vjp((by_ratio * odds_ratio * inside)[None])
 
         return cells, vjp
