@@ -36,6 +36,7 @@ docs: setup
 bench: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.integrators
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.everything
 	$(BIN)/python -m benchmarks.mixed speed
 	$(BIN)/python -m benchmarks.diagnosis speed
 

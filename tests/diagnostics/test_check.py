@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import jointcat as jc
-from jointcat.diagnostics import expected
+from jointcat.diagnostics import association_test, expected
+from jointcat.diagnostics.tallies import Layout
 
 KEYS = {"cluster": "id", "unit": "t"}
 POWC = ["tau[3,4] = tau[4,3]", "tau[2,4] = tau[4,2]"]
@@ -191,3 +192,21 @@ def test_clusters_of_one_have_margins_only():
     check = jc.fit("y ~ x", synthetic(100, 1, "I", {}), cluster="id", association="I").check()
     assert check.ratios.empty and check.margins.fitted[0] == pytest.approx(check.margins.observed[0])
     assert "saturated" in check.summary()
+
+
+def test_the_association_test_keeps_its_level_with_the_fewest_copies(monkeypatch):
+    monkeypatch.setattr(association_test, "_WORK", 1)
+    monkeypatch.setattr(association_test, "MANY_RESPONSES", 0)
+    frame, found = synthetic(20, 10, "I", {}, 3), []
+    for rng in map(np.random.default_rng, range(30)):
+        frame["y"] = np.digitize(rng.normal(size=20)[frame["id"]] + rng.normal(size=200), [0, 1])
+        fit = jc.fit("y ~ x", frame, cluster="id", association="gaussian")._record
+        found.append(association_test.association_test(fit, Layout.of(fit.study), rng).p_value)
+    assert stats.kstest(found, "uniform").pvalue > 0.01
+
+
+def test_units_that_few_clusters_share_are_pooled_whatever_the_padding():
+    rng, size = np.random.default_rng(0), np.r_[np.full(60, 2), 30]
+    frame = pd.DataFrame({"id": np.arange(61).repeat(size), "y": rng.integers(2, size=150)})
+    frame["t"] = np.concatenate([rng.choice(60, q, replace=False) for q in size])
+    assert list(jc.gee("y ~ 1", frame, **KEYS).check().ratios["units"].unique()) == ["all"]

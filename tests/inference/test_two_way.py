@@ -41,6 +41,21 @@ def test_the_default_is_at_least_each_one_way_error_and_symmetric_in_the_factors
     )
 
 
+@pytest.mark.parametrize("covariance", ["auto", "robust"])
+def test_the_factors_may_be_swapped_where_one_has_fewer_levels_than_there_are_coefficients(covariance):
+    rng, (rater, item) = np.random.default_rng(0), np.divmod(np.arange(1000), 200)
+    rows = pd.DataFrame(rng.normal(size=(200, 7))[item], columns=list("abcdefg")).assign(
+        rater=rater, item=item
+    )
+    rows["y"] = 1 * (1.5 * rng.normal(size=200)[item] + rng.logistic(size=1000) > 0)
+    few, many = (
+        jc.gee("y ~ a + b + c + d + e + f + g", rows, cluster=one, crossed=other, covariance=covariance)
+        for one, other in [("rater", "item"), ("item", "rater")]
+    )
+    assert_allclose(few.bse, many.bse, rtol=1e-4)
+    assert "singular" not in " ".join(few.notices)
+
+
 def test_frequency_weights_equal_copies_of_the_clusters():
     data = crossed_items(6, 0.8).draw(30, np.random.default_rng(1))
     data["copies"] = 1 + data["id"] % 3

@@ -86,6 +86,21 @@ def test_an_odds_ratio_that_runs_off_is_reported(flip, end):
     assert np.isnan(fit.bse["odds_ratio"])
 
 
+def test_odds_ratios_that_run_off_with_one_at_its_limit_have_no_interval():
+    # Nobody goes from the lowest level to the highest, and each ratio of that column is against that cell.
+    data = shared.data("arthritis.csv")
+    fit = jc.fit("y ~ trt + time", data, cluster="id", unit="time", association="M-odds")
+    assert fit.bse.index[fit.bse.isna()].tolist() == [f"odds_ratio[{level},5]" for level in range(2, 6)]
+
+
+def test_classes_are_put_in_order_where_some_odds_are_at_their_limit():
+    data = jc.stack(shared.data("essays.csv"), {"y": [f"Judge{i}" for i in range(1, 6)]})
+    odds = jc.fit("y ~ 1", data, cluster="cluster", unit="unit", association="L3-odds").params.filter(
+        like=",10]"
+    )
+    assert (odds < 1).all()
+
+
 def test_distorted_margins_name_the_twin_which_agrees_with_gee():
     model, keys = ("symptom ~ month", shared.data("madras.csv")), {"cluster": "id", "unit": "month"}
     assert "try M-odds, its version on the odds scale" in " ".join(

@@ -72,7 +72,7 @@ def bayes(
     chains : int
         The number of chains, at least 2.
     target_accept : float, optional
-        The sampler's acceptance rate: by default 0.8, but 0.65 for a posterior that is nearly normal, and 0.9
+        The sampler's acceptance rate: by default 0.8, but 0.65 for a posterior that is nearly normal, and 0.95
         near an edge of the valid region. Raise it against divergences.
     n_jobs : int, optional
         The number of processes that run chains; -1 is one for each core.

@@ -347,6 +347,11 @@ def total_weight(blocks: Blocks) -> float:
     return float(sum(block.weight.sum() for block in blocks))
 
 
+def responses(blocks: Blocks) -> int:
+    """The number of units of the distinct clusters, without padding."""
+    return sum(int(block.present.sum()) for block in blocks)
+
+
 def reweighted(blocks: Blocks, weight: Array) -> Blocks:
     """The blocks with a new weight for each distinct cluster; those with none are left out."""
     parts = np.split(weight, np.cumsum([len(block.weight) for block in blocks])[:-1])

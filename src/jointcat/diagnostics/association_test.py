@@ -9,22 +9,23 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block
+from jointcat.data.clusters import Block, responses
 from jointcat.data.survey import summed
 from jointcat.diagnostics.expected import MANY_RESPONSES
 from jointcat.diagnostics.forecast_test import forecast_test
 from jointcat.diagnostics.tallies import Layout
 from jointcat.diagnostics.unit_pairs import UnitPairs
 from jointcat.inference.likelihood import LikelihoodRecord
-from jointcat.p_values import score_test
+from jointcat.p_values import f_p_value, score_test
 
 _WORK = 1e5
 """Responses drawn, times the kernel's nodes."""
 _MOST_COPIES = 200
+_SPARE = 200
+"""The fewest degrees of freedom of the statistics' covariance."""
 _MOST_PAIRS = 21
 _USUAL_SIZE = 20
 
@@ -52,7 +53,8 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
     cells *= max(1, model.size / _USUAL_SIZE)  # each draw keeps a score for every parameter
     # Two copies, the fewest that give a variance, make it 1.5 times that of exact means, and four 1.25 times.
-    fewest = 4 if sum(block.y.size for block in blocks) < MANY_RESPONSES else 2
+    fewest = 4 if responses(blocks) < MANY_RESPONSES else 2
+    fewest = max(fewest, 1 + int(np.ceil((model.size + _SPARE) / len(weight))))
     copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), fewest).astype(int)
     pairs, owner = UnitPairs.of(fit), np.repeat(np.arange(len(weight)), copies)
     ends = np.cumsum([len(block.weight) for block in blocks])[:-1]
@@ -86,7 +88,10 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
         owner
     ]
     spread = 1 + fourth / (2 * df)
-    pooled = AssociationTest(statistic, df, float(special.chdtrc(df / spread, statistic / spread)))
+    # The covariance is an estimate, from which the scores take k degrees of freedom (Hotelling 1931; Rao 1949).
+    total = share.sum() ** 2 / (share @ share) * (1 - len(weight) / len(share))
+    left = max(total - k - df + 1, 1)
+    pooled = AssociationTest(statistic, df, f_p_value(statistic / df * left / total, df / spread, left))
     if (worst := pairs.test(int(copies.min()))) is None:
         return pooled
     # Pooling hides a few pairs, such as mirror joints. Where it has, Sidak's rule joins the two tests.

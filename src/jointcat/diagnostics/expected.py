@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, responses
 from jointcat.diagnostics.tallies import Layout, Tally
 from jointcat.inference.record import Record
 from jointcat.model.structures.dropout import DropoutKernel
@@ -75,7 +75,7 @@ class Plan:
             drawn = set(cost)
         cells = sum(len(block.y) * block.weight.sum() for block in whole or blocks) * max(kernel.width, 2)
         # Ten copies widen the error of observed less fitted by 5%, and four by 12%.
-        fewest = 10.0 if sum(block.y.size for block in blocks) < MANY_RESPONSES else 4.0
+        fewest = 10.0 if responses(blocks) < MANY_RESPONSES else 4.0
         # Heavy weights must not make the draws costly: past 100,000 units, fewer copies are precise enough.
         fewest *= min(1, max(n * q, 1e5) * max(kernel.width, 2) / cells)
         copies = float(np.clip(DRAWN_WORK / cells, fewest, MOST_COPIES)) if drawn else 0.0

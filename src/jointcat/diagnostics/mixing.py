@@ -59,5 +59,5 @@ def sampling_notices(mixing: Mixing) -> Iterator[Notice]:
         yield Notice(
             "not-converged",
             f"{mixing.divergences} of {mixing.draws} transitions diverged, so part of the posterior may be missed. "
-            "Raise target_accept (to 0.95, say), give firmer priors, or simplify the model.",
+            "Raise target_accept (to 0.99, say), give firmer priors, or simplify the model.",
         )

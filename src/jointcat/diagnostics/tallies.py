@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, Blocks
+from jointcat.data.clusters import Block, Blocks, responses
 from jointcat.data.study import Study
 from jointcat.data.survey import summed
 from jointcat.data.times import gap_bands
@@ -64,9 +64,7 @@ class Layout:
         count, places = len(units or ()), sum(len(block.weight) for block in study.blocks)
         few = 0 < count <= MOST_NAMED and comb(count, 2) * (f - 1) ** 2 <= MOST_RATIOS
         # Units that few clusters share, such as each one's own dates, line up with nothing.
-        shared = (
-            few or study.needs.dropout or count * places <= 6 * sum(block.y.size for block in study.blocks)
-        )
+        shared = few or study.needs.dropout or count * places <= 6 * responses(study.blocks)
         ordered = bool(study.units and study.units.ordered and shared)
         runs = () if not ordered or largest < 3 else tuple(range(count - 2)) if few else (None,)
         if few or largest < 2:

@@ -191,7 +191,11 @@ class GeeRecord(Record):
                 "independence and held at the values shown. The coefficients and sandwich standard errors still "
                 "hold; model-based ones do not. A simpler working structure may suit these data better.",
             )
-        if self.covariance != "model" and self.study.n_clusters <= self.model.size:
+        if (
+            self.covariance != "model"
+            and self.study.n_clusters <= self.model.size
+            and not self.study.spec.crossed
+        ):
             yield Notice(
                 "few-clusters",
                 f"With {self.study.n_clusters} clusters for {self.model.size} coefficients the covariance matrix is "

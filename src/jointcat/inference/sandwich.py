@@ -230,9 +230,8 @@ def gee_uncertainty(
     own = _by_equations(study, leverage, flat, dropout, covariance)
     if covariance == "model" or not (study.spec.crossed or leverage.equations.margins.penalised):
         return own
-    if leverage.equations.margins.penalised:
-        # The floor gives an error also where every cluster has the same estimate.
-        own = replace(own, tangent=linalg.orth(np.hstack([leverage.root, own.flat])))
+    # The floor and the crossed factor give an error also in the directions in which all clusters agree.
+    own = replace(own, tangent=linalg.orth(np.hstack([leverage.root, own.flat])))
     return _widened(study, leverage.equations.independent, leverage.theta, own, covariance)
 
 
@@ -269,7 +268,7 @@ def _widened(
         variances, axes = np.linalg.eigh(total)
         total = (axes * np.maximum(variances, 0)) @ axes.T
     else:
-        total = larger(both, larger(second, larger(total, own.covariance)))
+        total = larger(both, larger(second, larger(total, own.covariance + tol.HALF_DIGITS * both)))
     flat = np.hstack([own.flat, lift @ crossed.flat])
     return replace(
         own, covariance=total, flat=flat, degrees=Welch(own, crossed) if covariance == "auto" else np.inf

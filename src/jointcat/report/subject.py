@@ -147,7 +147,9 @@ class Subject:
             found.append(unsettled_notice(self.fit, self.unsettled, self.vocabulary))
         if self.units_differ:
             found = [self._units_notice() if n.kind == "association-misfit" else n for n in found]
-        found += disagreement(self.effects, self.gee_effects) if self.gee_effects else ()
+        if self.gee_effects:
+            found = [notice for notice in found if notice.kind != "no-gee"]
+            found += disagreement(self.effects, self.gee_effects)
         said = (with_bearing(self.fit, notice) for notice in found)
         return tuple(sorted(said, key=lambda notice: notice.endswith(HARMLESS)))
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jointcat import tolerances as tol
+from jointcat.data.clusters import responses
 from jointcat.data.prepare import prepare
 from jointcat.data.study import Study
 from jointcat.errors import JointcatError
@@ -142,7 +143,9 @@ class Search:
     @property
     def _is_table(self) -> bool:
         """Visits are not, as their chains multiply the candidates."""
-        return _cells(self.independent.study) <= _TABLE and not self.independent.model.shape.sequence
+        return (
+            responses(self.independent.study.blocks) <= _TABLE and not self.independent.model.shape.sequence
+        )
 
     @property
     def _leader(self) -> Association:
@@ -176,7 +179,9 @@ class Search:
             return False
         # Each edge of a model on the ratio scale is differenced along every coefficient.
         edges = model.size if any(part.on_odds_scale() != part for part in association.parts) else 1
-        costly = _cells(study) > _SMALL and model.kernel.width * model.kernel.nodes * edges > _COSTLY
+        costly = (
+            responses(study.blocks) > _SMALL and model.kernel.width * model.kernel.nodes * edges > _COSTLY
+        )
         sound = [entry.gain for entry in map(self.entries.get, parts) if entry and not entry.reason]
         return not (parts and costly) or max(sound, default=-np.inf) >= close
 
@@ -204,7 +209,7 @@ class Search:
         if model.conditional or all(len(part.starts(model.shape)) < 2 for part in association.parts):
             return -np.inf  # one start is quick to finish
         # Any fit gains the first amount, but a goal keeps its starts within their budget.
-        return -2.0 * model.size if _cells(study) <= _SMALL else self._lead - _WINDOW
+        return -2.0 * model.size if responses(study.blocks) <= _SMALL else self._lead - _WINDOW
 
     def _model(self, association: Association) -> tuple[Study, Model]:
         if association not in self._models:
@@ -215,10 +220,6 @@ class Search:
             study = next(study for study in self.studies if study.needs == needs)
             self._models[association] = study, Model.of(study, association)
         return self._models[association]
-
-
-def _cells(study: Study) -> int:
-    return sum(int(block.present.sum()) for block in study.blocks)
 
 
 def _objection(fit: LikelihoodRecord) -> str:

@@ -22,7 +22,7 @@ from jointcat.errors import ModelError
 @click.option("--draws", type=int, help="Draws kept in each chain.  [default: 1000]")
 @click.option("--tune", type=int, help="Tuning steps in each chain.  [default: 300]")
 @click.option("--chains", type=int, help="[default: 4]")
-@click.option("--target-accept", type=float, help="Raise it, to 0.95 say, against divergences.")
+@click.option("--target-accept", type=float, help="Raise it, to 0.99 say, against divergences.")
 @click.option("--n-jobs", type=int, help="Run the chains in so many processes.")
 @click.option("--rng", "--seed", "rng", type=click.IntRange(0), help="The same seed gives the same draws.")
 @click.option("--loo", is_flag=True, help="Add cross-validation that leaves out one cluster at a time.")

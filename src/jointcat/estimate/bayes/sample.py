@@ -119,7 +119,7 @@ def _chains(
 ) -> list[nuts.ChainDraws]:
     """Each chain has its own start and seed, so the draws do not depend on the workers."""
     lengths = settings.tune, settings.draws
-    accept = settings.target_accept or (0.9 if target.maps else 0.8)
+    accept = settings.target_accept or (0.95 if target.maps else 0.8)
     if not (settings.target_accept or target.maps) and is_nearly_normal(target, scaling, rng):
         accept = 0.65  # the most efficient for a normal (Beskos and others, 2013), but less robust elsewhere
     jobs = [

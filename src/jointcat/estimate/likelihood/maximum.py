@@ -192,7 +192,7 @@ def _relabelled(optimum: LocalOptimum) -> LocalOptimum:
         swapped = carried(model, model, theta, values)
         for point in _valid_near(likelihood, swapped):
             other = trust_region_sqp(point, WorkingSet(likelihood), None, FINELY)
-            if other.point.llf > optimum.point.llf - tol.SAME_LIKELIHOOD:
+            if other.point.llf > optimum.point.llf - tol.ROUGH_LIKELIHOOD:
                 return other
     return optimum
 
