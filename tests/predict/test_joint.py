@@ -9,6 +9,8 @@ import pytest
 import jointcat as jc
 from jointcat.predict import posterior
 
+from support import shared
+
 KEYS = {"cluster": "id", "unit": "t"}
 FAMILIES = [
     (code, 3) for code in ("I", "N", "L", "D", "M", "LM", "gaussian", "odds-ratio", "saturated-symmetric")
@@ -135,6 +137,28 @@ def test_an_empty_level_keeps_its_column_and_its_place():
     assert (fit.any_probability(level="blind") == 0).all() and (
         fit.count_probabilities(level="blind")[0] == 1
     ).all()
+
+
+@pytest.mark.parametrize(("code", "f"), FAMILIES)
+def test_the_errors_of_ratios_match_the_differenced_profiles(code, f):
+    fit, new = fitted(code, f), data(f).query("id < 2")
+
+    def ratio(theta):
+        moved = jc.Fit(replace(fit._record, theta=theta))
+        profiles, p = listed(moved, new)
+        first, last = profiles[:, 0] == 1, profiles[:, 2] == f - 1
+        return np.sum(p @ (first & last)) / ((p @ first) @ (p @ last))
+
+    value, root = fit._record.uncertainty.delta(ratio, fit._record.theta)
+    found = fit.dependence_ratios(units=[0, 2], new=new).iloc[f - 2]
+    assert [found["ratio"], found["std_error"]] == pytest.approx([value[0], np.linalg.norm(root)], abs=1e-4)
+
+
+def test_equal_ratios_have_equal_errors_on_an_edge():
+    rows = shared.data("arthritis.csv").assign(y=lambda d: d["y"].clip(2, 4))
+    fit = jc.fit("y ~ trt + age + time", rows, cluster="id", unit="time", association="LM")
+    first, second = (fit.dependence_ratios(units=units)["std_error"] for units in ([1, 3], [3, 5]))
+    np.testing.assert_allclose(first, second, rtol=1e-5)
 
 
 def test_a_thousand_units_need_no_list_of_profiles():

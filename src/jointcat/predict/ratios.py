@@ -1,6 +1,6 @@
 """The dependence ratios that a fit of any family implies."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
@@ -16,9 +16,10 @@ from jointcat.data.frames import Frame, as_frame, column
 from jointcat.data.times import times
 from jointcat.errors import DataError, LimitError, ModelError, listing
 from jointcat.inference.record import Record
-from jointcat.inference.uncertainty import interval
+from jointcat.inference.uncertainty import Uncertainty, interval
 from jointcat.io.spelling import fold
 from jointcat.model.joint import Model
+from jointcat.model.kernel import Kernel
 from jointcat.model.shape import median, time_gaps
 from jointcat.predict.clusters import arranged, invalid_clusters, single_trials, spelling
 from jointcat.predict.scenarios import At, Covariates
@@ -212,7 +213,7 @@ def _table(
         found = np.unique(np.concatenate([np.zeros(0, int), *(code for _, code in parts)]))
         if len(found):
             function = partial(_ratios, fit.model, parts, found)
-            ratio, root = fit.uncertainty.delta(function, fit.theta)
+            ratio, root = fit.uncertainty.delta(_tangent(fit, parts, found) or function, fit.theta)
             label, cell, row = np.unravel_index(found, (len(labels), len(cells), count))
             keys += [(labels[s], i, named[c]) for s, i, c in zip(label, row, cell, strict=True)]
             tables.append((ratio, root, function(fit.theta, bound=True)))
@@ -308,6 +309,26 @@ def _ratios(model: Model, parts: Parts, codes: Array, theta: Array, *, bound: bo
         apart += np.bincount(code, block.weight * margins.prod(0), len(apart))
     ratios: Array = joint / np.where(apart > 0, apart, np.nan)
     return ratios[codes]
+
+
+def _tangent(fit: Record, parts: Parts, codes: Array) -> Callable[[Array], Array] | None:
+    """`_ratios` to first order, from one pass for the scores. None where those are of another probability."""
+    model = fit.model
+    plain = type(model.kernel).log_probability is Kernel.log_probability
+    if not plain or model.conditional or type(fit.uncertainty) is not Uncertainty:
+        return None
+    totals = np.zeros((2, 1 + model.size, codes[-1] + 1))
+    for block, code in parts:
+        state, seen = model.at(fit.theta, block), block.evidence(model.shape.f)
+        if not (margins := (state.mu * seen).sum(0)).all():
+            return None
+        both = state.scores(), (np.log(margins).sum(0), state.margin_scores(seen / margins))
+        for total, (logp, scores) in zip(totals, both, strict=True):
+            p = block.weight * np.exp(logp)
+            total[: 1 + len(scores)] += [np.bincount(code, row, total.shape[1]) for row in (p, *(p * scores))]
+    joint, apart = totals[..., codes] / totals[1, 0, codes]
+    slopes = joint[1:] - joint[0] * apart[1:]
+    return lambda theta: joint[0] + (theta - fit.theta) @ slopes
 
 
 def restricted(fit: Record, blocks: Blocks, sets: Array, cells: Array) -> Parts:
