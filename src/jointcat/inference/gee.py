@@ -116,14 +116,27 @@ class GeeRecord(Record):
 
     @classmethod
     @one_blas_thread()
-    def solved(cls, study: Study, working: str, covariance: str, weights: DropoutWeights | None) -> Self:
-        """The record of a root, not yet `assessed`. Without dropout or times, any `Needs` will do."""
+    def solved(
+        cls,
+        study: Study,
+        working: str,
+        covariance: str,
+        weights: DropoutWeights | None,
+        near: Record | None = None,
+    ) -> Self:
+        """The record of a root, not yet `assessed`. Without dropout or times, any `Needs` will do.
+
+        The search starts from the fit `near`, of the same rows, unless that is on an edge.
+        """
         model = Model.of(study, Association())
         require_covariance(study, covariance, GeeCovariance, weighted=weights is not None)
         require_affordable(model.margins, study.blocks, working)
         equations = Equations.of(study, model.margins, working, weights.blocks if weights else None)
         bounds = Bounds.of(equations)
-        solution = solve(equations, bounds, study.level_counts)
+        start = None
+        if near and not (near.status.at_boundary or near.model.margins.lacking or model.margins.lacking):
+            start = near.theta
+        solution = solve(equations, bounds, study.level_counts, start)
         solution.theta.setflags(write=False)
         leverage = gee_leverage(solution, bounds)
         uncertainty = gee_uncertainty(study, leverage, solution.flat, weights, covariance)
@@ -152,7 +165,7 @@ class GeeRecord(Record):
     def resampled(self, study: Study) -> Self:
         """The same model at other weights of the clusters."""
         weights = _weights(study, self.dropout)
-        return self.solved(study, self.working, "robust" if weights else "model", weights)
+        return self.solved(study, self.working, "robust" if weights else "model", weights, self)
 
     def added_scores(self, moves: Callable[[Block], Array], count: int) -> list[tuple[Block, Array]]:
         equations, root, size = self.solution.equations, self.leverage.root, self.model.size

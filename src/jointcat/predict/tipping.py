@@ -147,7 +147,7 @@ def _one_imputation(
     drawn = [np.bincount(own, minlength=f) for own in (*y[:, zero, treated], *y[zero][:, control])]
     cells = y.reshape(count**2, -1)
     first, which = distinct(cells.T)
-    return np.array([analysis.effect(own) for own in cells[first]])[which], np.array(drawn)
+    return np.array(list(analysis.effects(cells[first])))[which], np.array(drawn)
 
 
 def _sizes(shifts: Sequence[float], m: int) -> Array:
@@ -241,21 +241,21 @@ class _Analysis:
         codes[self.study.table.source] = self.rows.cluster
         return codes
 
-    def effect(self, y: Array) -> Array:
-        """From the code of the response at each row of the frame."""
-        study = self.study
+    def effects(self, responses: Array) -> Iterator[Array]:
+        """From sets (s, rows) of the codes at each row of the frame. Each fit starts from the one before."""
+        study, fit = self.study, None
         assert study.evidence
-        # A row that lacks a covariate of the association has no code, but its response counts here.
-        y = y[study.table.source]
-        clusters = pack(replace(self.rows, y=np.where(y < 0, self.rows.y, y)), study.designs)
-        evidence = replace(study.evidence, table=replace(study.table, clusters=clusters))
-        fit = GeeRecord.solved(replace(study, evidence=evidence), "independence", "auto", None)
-        found = self.measured(fit)
-        if not (fit.status.converged and found[1] > 0):
-            raise ModelError(
-                f"The {self.words} cannot be estimated in a completed data set. Use a simpler model."
-            )
-        return found
+        for y in responses[:, study.table.source]:
+            # A row that lacks a covariate of the association has no code, but its response counts here.
+            clusters = pack(replace(self.rows, y=np.where(y < 0, self.rows.y, y)), study.designs)
+            evidence = replace(study.evidence, table=replace(study.table, clusters=clusters))
+            fit = GeeRecord.solved(replace(study, evidence=evidence), "independence", "auto", None, fit)
+            found = self.measured(fit)
+            if not (fit.status.converged and found[1] > 0):
+                raise ModelError(
+                    f"The {self.words} cannot be estimated in a completed data set. Use a simpler model."
+                )
+            yield found
 
 
 def _coefficient(i: int, fit: Record) -> Array:

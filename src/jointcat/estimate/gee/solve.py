@@ -45,11 +45,11 @@ class Solution:
         return self.distance < 100 * _CONVERGED
 
 
-def solve(equations: Equations, bounds: Bounds, counts: Array) -> Solution:
-    """Solve the equations. `counts` are the levels' frequencies."""
+def solve(equations: Equations, bounds: Bounds, counts: Array, near: Array | None = None) -> Solution:
+    """Solve the equations. `counts` are the levels' frequencies, and `near` is a root of like data."""
     negligible = tol.EXHAUSTED * float(counts.sum())
     with np.errstate(all="ignore"):
-        theta = _start(equations, bounds, counts)
+        theta = _start(equations, bounds, counts) if near is None else near.copy()
         if type(equations.working) is Working:
             return _independent(equations, bounds, theta, negligible, 0)
         start = _independent(equations.independent, bounds, theta, negligible, _ROUGHLY)
