@@ -88,7 +88,7 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
         owner
     ]
     spread = 1 + fourth / (2 * df)
-    # The covariance is an estimate, from which the scores take k degrees of freedom (Hotelling 1931; Rao 1949).
+    # The covariance is an estimate, from which the scores take k degrees of freedom: Hotelling's test.
     total = share.sum() ** 2 / (share @ share) * (1 - len(weight) / len(share))
     left = max(total - k - df + 1, 1)
     pooled = AssociationTest(statistic, df, f_p_value(statistic / df * left / total, df / spread, left))
