@@ -210,3 +210,18 @@ def test_units_that_few_clusters_share_are_pooled_whatever_the_padding():
     frame = pd.DataFrame({"id": np.arange(61).repeat(size), "y": rng.integers(2, size=150)})
     frame["t"] = np.concatenate([rng.choice(60, q, replace=False) for q in size])
     assert list(jc.gee("y ~ 1", frame, **KEYS).check().ratios["units"].unique()) == ["all"]
+
+
+def test_the_association_test_keeps_its_level_and_its_power_where_clusters_repeat():
+    def p_value(rng, serial):
+        noise = rng.normal(size=(10_000, 5))
+        y = rng.normal(size=(10_000, 1)) + noise[:, 1:] + serial * noise[:, :-1] > 0
+        wide = pd.DataFrame(1 * y, columns=list("abcd")).value_counts().reset_index()
+        keys = {"cluster": "cluster", "unit": "unit", "weights": "count"}
+        fit = jc.fit("y ~ 1", jc.stack(wide, {"y": list("abcd")}), association="gaussian", **keys)._record
+        return association_test.association_test(fit, Layout.of(fit.study), rng).p_value
+
+    right, wrong = (
+        [p_value(np.random.default_rng(seed), serial) for seed in range(8)] for serial in (0, 0.15)
+    )
+    assert np.sum(np.less(right, 0.05)) < 3 and max(wrong) < 0.05

@@ -56,6 +56,26 @@ def test_the_factors_may_be_swapped_where_one_has_fewer_levels_than_there_are_co
     assert "singular" not in " ".join(few.notices)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_association_that_runs_off_leaves_the_crossed_errors_whole(seed):
+    rng, (person, item) = np.random.default_rng(seed), np.divmod(np.arange(1800), 12)
+    y = (rng.random(150) > 0.3)[person] & (1.2 * rng.normal(size=12)[item] + rng.logistic(size=1800) > 0)
+    rows, keys = pd.DataFrame({"id": person, "item": item, "y": 1 * y}), {"cluster": "id", "crossed": "item"}
+    fit = jc.fit("y ~ 1", rows, association="L-odds", **keys)
+    assert fit.bse.iloc[0] == pytest.approx(jc.gee("y ~ 1", rows, **keys).bse.iloc[0], rel=0.03)
+
+
+def test_plain_errors_give_no_test_of_more_coefficients_than_there_are_clusters():
+    rng, (rater, item) = np.random.default_rng(0), np.divmod(np.arange(3000) // 10, 60)
+    rows = pd.DataFrame({"rater": rater, "item": item, "kind": rng.choice(list("abcdefgh"), 3000)})
+    rows["y"] = 1 * (
+        2 * rng.normal(size=(60, 8))[item, pd.factorize(rows["kind"])[0]] + rng.normal(size=3000) > 0
+    )
+    fit = jc.gee("y ~ kind", rows, cluster="rater", crossed="item", covariance="robust")
+    with pytest.warns(jc.JointcatWarning, match="too few"):
+        assert fit.wald_tests()["p_value"].isna().all()
+
+
 def test_frequency_weights_equal_copies_of_the_clusters():
     data = crossed_items(6, 0.8).draw(30, np.random.default_rng(1))
     data["copies"] = 1 + data["id"] % 3

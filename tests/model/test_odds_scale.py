@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -91,6 +92,23 @@ def test_odds_ratios_that_run_off_with_one_at_its_limit_have_no_interval():
     data = shared.data("arthritis.csv")
     fit = jc.fit("y ~ trt + time", data, cluster="id", unit="time", association="M-odds")
     assert fit.bse.index[fit.bse.isna()].tolist() == [f"odds_ratio[{level},5]" for level in range(2, 6)]
+
+
+def test_propensities_that_run_off_together_have_no_interval():
+    rows = pd.DataFrame({"id": np.arange(600) // 3}).assign(y=lambda d: 1 * (d["id"] % 3 == 0))
+    errors = jc.fit("y ~ 1", rows, cluster="id", association="B").bse
+    assert errors.isna().tolist() == [False, True, True]
+
+
+def test_the_regression_keeps_its_errors_where_odds_ratios_of_near_times_are_at_their_limit():
+    person, fits = np.arange(100) // 4, []
+    for rng in map(np.random.default_rng, range(6)):
+        time = np.cumsum(rng.choice([0.05, 1, 1, 8], size=(25, 4)), 1).ravel()
+        y = np.digitize(np.sin(time / 6 + rng.uniform(0, 7, 25)[person]), [0, 0.7])
+        rows = pd.DataFrame({"id": person, "time": time, "arm": person % 2, "y": y})
+        fits.append(jc.fit("y ~ arm", rows, cluster="id", time="time", association="M-odds"))
+    assert any("unbounded" in kinds(fit) for fit in fits)
+    assert all(fit.bse["arm"] > 0 for fit in fits)
 
 
 def test_classes_are_put_in_order_where_some_odds_are_at_their_limit():

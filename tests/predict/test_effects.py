@@ -361,3 +361,14 @@ def test_slopes_found_together_are_those_found_alone():
         up, down = (fit.predict(data.assign(**{name: data[name] + h}))[2].mean() for h in (1e-5, -1e-5))
         assert table.loc[name, "estimate"] == pytest.approx((up - down) / 2e-5, rel=1e-5)
         assert_allclose(table.loc[[name], NUMBERS], fit.marginal_effects(name, level=2)[NUMBERS], rtol=1e-6)
+
+
+def test_a_factor_made_from_a_number_has_no_slope_and_leaves_the_others():
+    rng, row = np.random.default_rng(0), np.arange(400)
+    rows = pd.DataFrame(
+        {"id": row // 2, "x": rng.normal(size=400), "day": row % 60, "y": rng.integers(2, size=400)}
+    )
+    with pytest.warns(jc.DataWarning):
+        found = jc.gee("y ~ x + C(day % 7)", rows, cluster="id").marginal_effects()
+    plain = jc.gee("y ~ x + C(weekday)", rows.eval("weekday = day % 7"), cluster="id").marginal_effects()
+    assert_allclose(found["estimate"], [plain["estimate"][0], np.nan])

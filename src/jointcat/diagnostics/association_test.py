@@ -26,6 +26,7 @@ _WORK = 1e5
 _MOST_COPIES = 200
 _SPARE = 200
 """The fewest degrees of freedom of the statistics' covariance."""
+_DESIGN_CELLS = 2**21
 _MOST_PAIRS = 21
 _USUAL_SIZE = 20
 
@@ -50,12 +51,13 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     study, model, tangent = fit.study, fit.model, fit.estimate.tangent
     blocks = model.sized(study.blocks)
     weight = np.concatenate([block.weight for block in blocks])
-    cells = sum(len(block.y) * block.weight.sum() for block in blocks) * model.kernel.nodes
-    cells *= max(1, model.size / _USUAL_SIZE)  # each draw keeps a score for every parameter
+    units = sum(block.present.sum(0) @ block.weight for block in blocks)
+    cells = units * model.kernel.nodes * max(1, model.size / _USUAL_SIZE)  # a draw keeps every score
     # Two copies, the fewest that give a variance, make it 1.5 times that of exact means, and four 1.25 times.
-    fewest = 4 if responses(blocks) < MANY_RESPONSES else 2
-    fewest = max(fewest, 1 + int(np.ceil((model.size + _SPARE) / len(weight))))
-    copies = np.maximum(np.ceil(weight * min(_WORK / cells, _MOST_COPIES)), fewest).astype(int)
+    fewest = 4 if (distinct := responses(blocks)) < MANY_RESPONSES else 2
+    times = np.clip(_WORK / cells, fewest * min(1, max(distinct, _WORK) / units), _MOST_COPIES)
+    least = 1 + np.ceil((model.size + _SPARE) / len(weight))
+    copies = np.maximum(np.ceil(weight * times), least).astype(int)
     pairs, owner = UnitPairs.of(fit), np.repeat(np.arange(len(weight)), copies)
     ends = np.cumsum([len(block.weight) for block in blocks])[:-1]
     found = [
@@ -92,7 +94,7 @@ def association_test(fit: LikelihoodRecord, layout: Layout, rng: np.random.Gener
     total = share.sum() ** 2 / (share @ share) * (1 - len(weight) / len(share))
     left = max(total - k - df + 1, 1)
     pooled = AssociationTest(statistic, df, f_p_value(statistic / df * left / total, df / spread, left))
-    if (worst := pairs.test(int(copies.min()))) is None:
+    if (worst := pairs.test(float((copies / weight).min()))) is None:
         return pooled
     # Pooling hides a few pairs, such as mirror joints. Where it has, Sidak's rule joins the two tests.
     if _pooling(layout, model.shape.ordered).shape == (pairs.count, pairs.count):
@@ -113,8 +115,10 @@ def _against_draws(
     """The scores and products of a block's clusters, and of their drawn copies, less the means of those copies."""
     model, tangent, drawn = fit.model, fit.estimate.tangent, []
     seen = np.hstack([_products(fit, layout, piece, pairs, drawn=False) for piece in layout.pieces((block,))])
-    copied = replace(block, weight=block.weight / copies).take(np.arange(len(copies)).repeat(copies))
-    for piece in layout.pieces(model.sized((copied,))):
+    source, which = replace(block, weight=block.weight / copies), np.arange(len(copies)).repeat(copies)
+    step = max(1, _DESIGN_CELLS // (len(block.y) * model.size))
+    copied = (source.take(which[start : start + step]) for start in range(0, len(which), step))
+    for piece in (piece for part in copied for piece in layout.pieces(model.sized((part,)))):
         state = model.at(fit.theta, piece)
         y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)
         fresh = replace(piece, y=y.astype(np.int8))

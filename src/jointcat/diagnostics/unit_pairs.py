@@ -59,8 +59,8 @@ class UnitPairs:
         for total, x in zip(self.sums[int(drawn)], (wide[:1], wide[1:], squares), strict=True):
             total += ((x * block.weight) @ x.mT).sum(0)
 
-    def test(self, copies: int) -> WorstPair | None:
-        """None if no pair is common. Each cluster was drawn at least `copies` times."""
+    def test(self, copies: float) -> WorstPair | None:
+        """None if no pair is common. There are at least `copies` draws for each cluster that was seen."""
         first, second = np.nonzero(np.triu(self.sums[0, 0] >= _FEWEST_CLUSTERS, 1))
         if not len(first) or self.fit.study.units is None:
             return None

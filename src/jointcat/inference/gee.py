@@ -133,9 +133,13 @@ class GeeRecord(Record):
         require_affordable(model.margins, study.blocks, working)
         equations = Equations.of(study, model.margins, working, weights.blocks if weights else None)
         bounds = Bounds.of(equations)
-        start = None
-        if near and not (near.status.at_boundary or near.model.margins.lacking or model.margins.lacking):
-            start = near.theta
+        # Near the edge of a bounded link, the equations can have several roots.
+        plain = not (model.margins.lacking or model.margins.link in ("log", "identity"))
+        start = (
+            near.theta
+            if near and plain and not (near.status.at_boundary or near.model.margins.lacking)
+            else None
+        )
         solution = solve(equations, bounds, study.level_counts, start)
         solution.theta.setflags(write=False)
         leverage = gee_leverage(solution, bounds)

@@ -244,7 +244,9 @@ def _widened(
     follow = own.covariance[size:, :size] @ np.linalg.pinv(own.covariance[:size, :size], tol.ROUNDING)
     lift = np.vstack([np.eye(size), follow])
     basis = linalg.orth(own.tangent[:size], tol.NEGLIGIBLE)
-    basis = basis @ linalg.null_space(own.flat[:size].T @ basis)
+    # A flat direction of the association moves the margins only by rounding, and takes none of theirs away.
+    basis = basis @ np.linalg.svd(basis.T @ own.flat[:size])[0]
+    basis = basis[:, ~own.unidentified(np.pad(basis.T, ((0, 0), (0, len(lift) - size))))]
     leverage = Leverage.of(equations, theta, equations.sums(theta)[0], basis)
     if equations.margins.penalised:
         floor = lift @ _if_exchangeable(study, leverage) @ lift.T

@@ -10,7 +10,7 @@ from jointcat.arrays import Array
 from jointcat.data.study import Study
 from jointcat.estimate.gee.equations import Equations
 from jointcat.estimate.likelihood.kkt import FLAT
-from jointcat.estimate.likelihood.maximum import Estimate
+from jointcat.estimate.likelihood.maximum import FAR, Estimate
 from jointcat.inference.uncertainty import Uncertainty
 from jointcat.model.joint import Model
 from jointcat.model.scales import SCALES
@@ -116,7 +116,7 @@ def _far(study: Study, model: Model, theta: Array) -> Array:
     for name, span in model.spans.items():
         slot = model.terms[name].slot
         # Ratios and kappa are large only from thousands on; logs and logits from about 8.
-        large = 5.5 if slot.link == "atanh" else 8
+        large = 5.5 if slot.link == "atanh" else FAR
         if isinstance(slot.source, str):
             with np.errstate(divide="ignore"):
                 linked = (SCALES[slot.link].to(model.at(theta, block).values[name]) for block in study.blocks)

@@ -96,6 +96,8 @@ def _wald(fit: Record, whole: Array, given: Array) -> tuple[int, float, float]:
         whole[:, : lacking.rows.shape[1]] @ lacking.rows.T
     ).max(initial=0) > tol.NEGLIGIBLE:
         weighable = False  # thresholds on different scales cannot be equal
+    if fit.study.spec.crossed and fit.covariance == "robust" and df >= fit.study.n_clusters:
+        weighable = False  # the clusters' part is singular, and the plain sum can be nearly so
     if df < 1 or not weighable:
         return df, np.nan, np.nan
     tested = roots[0] if not ranks[1] else linalg.null_space(roots[1] @ covariance @ roots[0].T).T @ roots[0]

@@ -15,6 +15,7 @@ from jointcat.arrays import Array
 from jointcat.data.clusters import Block
 from jointcat.data.design import Design, formula_variables
 from jointcat.data.parsing import label, written
+from jointcat.errors import ModelError
 from jointcat.predict.averages import Cell, Estimates, Outcome, Tangent, joined, known_cells, split_cells
 from jointcat.predict.scenarios import Covariates, Raw, Scenarios
 
@@ -100,7 +101,12 @@ def _encoded(covariates: Covariates, frame: pd.DataFrame, names: list[str], valu
 def _smooth(covariates: Covariates, batch: Mapping[str, Reads]) -> dict[str, Reads]:
     """Without those in which a column is a step, as I(age > 50) is, or infinitely steep at a fitted row."""
     frame, names = covariates.frame.drop_duplicates(), list(batch)
-    fine, coarse = (_rise(covariates, frame, batch, h) for h in (tol.CENTRAL_STEP, 4 * tol.CENTRAL_STEP))
+    try:
+        fine, coarse = (_rise(covariates, frame, batch, h) for h in (tol.CENTRAL_STEP, 4 * tol.CENTRAL_STEP))
+    except ModelError:
+        # A factor such as C(day % 7) has no level between its own.
+        alone = (_smooth(covariates, {name: batch[name]}) for name in names if len(names) > 1)
+        return {name: reads for own in alone for name, reads in own.items()}
     x = frame[names].to_numpy(float)
     own, *ends = (_encoded(covariates, frame, names, values) for values in (x, x.min(0), x.max(0)))
     jumps = {}

@@ -60,10 +60,7 @@ def kkt_check(point: Point, working_set: WorkingSet, *, roughly: bool = False) -
     if len(active):
         pushes = optimize.nnls(rows.T, -point.gradient * scale, maxiter=100 * len(active) + 100)[0]
         multipliers[active] = pushes / norms[active]
-        # A logarithm's limit stands for infinity. To hold it there would hide that others run off with it.
-        logs = [likelihood.model.parameters[i].scale == "log" for i in likelihood.space.edges[1]]
-        endless = np.r_[np.zeros(len(working_set.places), bool), np.array(logs, bool)][active]
-        _, sizes, directions = np.linalg.svd(rows * ~(endless & (pushes < FLAT))[:, None])
+        _, sizes, directions = np.linalg.svd(rows)
         tangent = directions[(sizes > tol.DIFFERENCED).sum() :].T
 
     moves = scale[:, None] * tangent

@@ -37,6 +37,8 @@ from jointcat.model.joint import Model
 from jointcat.model.structure import Association
 from jointcat.threads import one_blas_thread
 
+FAR = 8
+"""A logarithm or a logit past this is near an end of its range."""
 _CONVERGED = 1e-5
 """A fit has converged if a Newton step would add less than this to the log-likelihood."""
 
@@ -222,7 +224,7 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         outer=likelihood.outer(scores),
         free=free,
         tangent=axes,
-        flat=axes[:, ~curved],
+        flat=np.hstack([axes[:, ~curved], _running_off(point, working_set, kkt, index, curved)]),
         gain=kkt.gain,
         stationary=bool(kkt.gain < _CONVERGED + tol.ROUNDING * abs(point.llf)) and not final.underflows,
         conditions=tuple(working_set.describe(i, theta) for i in conditions),
@@ -230,6 +232,26 @@ def _estimate(point: Point, working_set: WorkingSet, kkt: KktCheck) -> Estimate:
         binding=_binding(working_set, point, conditions),
         penalty=final.penalty[0],
     )
+
+
+def _running_off(point: Point, working_set: WorkingSet, kkt: KktCheck, index: Array, curved: Array) -> Array:
+    """(size, 0 or 1) how logarithms at their limits, which stand for infinity, would take others along with them.
+
+    While the parameters `index` are held at their limits, those others look well determined.
+    """
+    likelihood, h = working_set.likelihood, tol.WIDE_STEP
+    space, logs = likelihood.space, np.array([p.scale == "log" for p in likelihood.model.parameters])
+    far = logs & (np.abs(space.theta(point.z)) > FAR)
+    if not (far[index].any() and np.delete(far, index).any()):
+        return np.zeros((len(far), 0))
+    rows = working_set.linearised(point)[1][kkt.active]
+    outward = np.r_[np.zeros(len(rows) - len(index)), -1.0 * far[index]]
+    move = np.linalg.lstsq(rows / np.linalg.norm(rows, axis=1)[:, None], outward, tol.DIFFERENCED)[0]
+    ahead, behind = (likelihood.at(point.z + step * move, validate=False).gradient for step in (h, -h))
+    axes = point.scale[:, None] * kkt.axes[:, curved]
+    together = space.basis @ (move + axes @ ((ahead - behind) @ axes / (2 * h * kkt.curvatures[curved])))
+    together *= far & (np.abs(together) > 0.1)
+    return together[:, None][:, : int(np.delete(together, index).any())]
 
 
 def _on_limits(likelihood: Likelihood, point: Point, side: Array, index: Array) -> tuple[Point, list[Array]]:
