@@ -371,4 +371,5 @@ def test_a_factor_made_from_a_number_has_no_slope_and_leaves_the_others():
     with pytest.warns(jc.DataWarning):
         found = jc.gee("y ~ x + C(day % 7)", rows, cluster="id").marginal_effects()
     plain = jc.gee("y ~ x + C(weekday)", rows.eval("weekday = day % 7"), cluster="id").marginal_effects()
-    assert_allclose(found["estimate"], [plain["estimate"][0], np.nan])
+    found, plain = (table.set_index("variable")["estimate"] for table in (found, plain))
+    assert np.isnan(found["day"]) and found["x"] == pytest.approx(plain["x"])

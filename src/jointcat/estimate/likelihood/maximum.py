@@ -249,7 +249,9 @@ def _running_off(point: Point, working_set: WorkingSet, kkt: KktCheck, index: Ar
     move = np.linalg.lstsq(rows / np.linalg.norm(rows, axis=1)[:, None], outward, tol.DIFFERENCED)[0]
     ahead, behind = (likelihood.at(point.z + step * move, validate=False).gradient for step in (h, -h))
     axes = point.scale[:, None] * kkt.axes[:, curved]
-    together = space.basis @ (move + axes @ ((ahead - behind) @ axes / (2 * h * kkt.curvatures[curved])))
+    together: Array = space.basis @ (
+        move + axes @ ((ahead - behind) @ axes / (2 * h * kkt.curvatures[curved]))
+    )
     together *= far & (np.abs(together) > 0.1)
     return together[:, None][:, : int(np.delete(together, index).any())]
 
