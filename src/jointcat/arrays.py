@@ -1,4 +1,4 @@
-"""The array and random-state types that every layer shares, and two helpers for them."""
+"""The array and random-state types that every layer shares, and helpers for them."""
 
 from typing import Any
 
@@ -30,3 +30,8 @@ def running_sums(values: Array) -> Array:
     for row in range(1, len(sums)):
         sums[row] += sums[row - 1]
     return sums
+
+
+def tails(mu: Array) -> tuple[Array, Array]:
+    """The probabilities at or below each cut, and above it. Each is summed from its own end, to keep its digits."""
+    return running_sums(mu[:-1]), running_sums(mu[:0:-1])[::-1]

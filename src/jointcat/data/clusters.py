@@ -352,6 +352,12 @@ def responses(blocks: Blocks) -> int:
     return sum(int(block.present.sum()) for block in blocks)
 
 
+def repeated(block: Block, times: Array, step: int) -> Iterator[Block]:
+    """Each cluster so many `times`, with its own weight, in blocks of `step` copies."""
+    index = np.arange(len(times)).repeat(times)
+    return (block.take(index[start : start + step]) for start in range(0, len(index), step))
+
+
 def reweighted(blocks: Blocks, weight: Array) -> Blocks:
     """The blocks with a new weight for each distinct cluster; those with none are left out."""
     parts = np.split(weight, np.cumsum([len(block.weight) for block in blocks])[:-1])

@@ -12,7 +12,7 @@ import numpy as np
 
 from jointcat import tolerances as tol
 from jointcat.arrays import Array
-from jointcat.data.clusters import Block, responses
+from jointcat.data.clusters import Block, repeated, responses
 from jointcat.data.survey import summed
 from jointcat.diagnostics.expected import MANY_RESPONSES
 from jointcat.diagnostics.forecast_test import forecast_test
@@ -115,9 +115,8 @@ def _against_draws(
     """The scores and products of a block's clusters, and of their drawn copies, less the means of those copies."""
     model, tangent, drawn = fit.model, fit.estimate.tangent, []
     seen = np.hstack([_products(fit, layout, piece, pairs, drawn=False) for piece in layout.pieces((block,))])
-    source, which = replace(block, weight=block.weight / copies), np.arange(len(copies)).repeat(copies)
     step = max(1, _DESIGN_CELLS // (len(block.y) * model.size))
-    copied = (source.take(which[start : start + step]) for start in range(0, len(which), step))
+    copied = repeated(replace(block, weight=block.weight / copies), copies, step)
     for piece in (piece for part in copied for piece in layout.pieces(model.sized((part,)))):
         state = model.at(fit.theta, piece)
         y = np.where(piece.observed, model.kernel.draw(state.mu, state.values, piece, rng), piece.y)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointcat.arrays import Array
-from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, responses
+from jointcat.data.clusters import BLOCK_CELLS, Block, Blocks, repeated, responses
 from jointcat.diagnostics.tallies import Layout, Tally
 from jointcat.inference.record import Record
 from jointcat.model.structures.dropout import DropoutKernel
@@ -141,10 +141,8 @@ def draws(
         source = replace(source, weight=source.weight / times)
         # A block that is large by itself is drawn in rounds, which share the work that precedes a draw.
         rounds = int(np.gcd.reduce(times)) if source.y.size > BLOCK_CELLS / 8 else 1
-        index = np.repeat(np.arange(len(times)), times // rounds)
         step = max(1, int(2**20 / max(4 * kernel.width, 8, model.shape.f**2 / 8) / len(source.y)))
-        for start in range(0, len(index), step):
-            block = source.take(index[start : start + step])
+        for block in repeated(source, times // rounds, step):
             state, lasting = model.at(fit.theta, block), replace(block, memory={})
             for _ in range(rounds):
                 y = kernel.draw(state.mu, state.values, lasting, rng)

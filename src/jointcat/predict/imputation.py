@@ -16,7 +16,7 @@ from scipy import special
 
 from jointcat import tolerances as tol
 from jointcat.arguments import require_choice, require_count
-from jointcat.arrays import Array, Seed, seeded
+from jointcat.arrays import Array, Seed, seeded, tails
 from jointcat.data import keys
 from jointcat.data.clusters import BLOCK_CELLS, Block
 from jointcat.data.frames import column
@@ -231,7 +231,7 @@ class Imputer:
         if margins.kind == "nominal":
             others = (np.arange(len(p)) != margins.reference)[:, None, None]
             p, shift = special.softmax(np.log(p + tol.UNDERFLOW) + others * shift, axis=0), 0 * shift
-        below, above = np.cumsum(p[:-1], axis=0), np.cumsum(p[:0:-1], axis=0)[::-1]
+        below, above = tails(p)
         result: Array = (np.log(below + tol.UNDERFLOW) - np.log(above + tol.UNDERFLOW) < noise + shift).sum(0)
         return result
 

@@ -178,7 +178,7 @@ def _linked(fit: Record) -> bool:
 
 
 def _require_affordable(fit: Record, blocks: Blocks, order: int, chosen: list[int]) -> None:
-    """Each set of units is evaluated in every cluster, twice for each parameter."""
+    """Each set of units is evaluated in every cluster: without a `_tangent`, twice for each parameter."""
     kernel, count = fit.model.kernel, len(chosen)
     sets = comb(count, order) if _named(fit) else min(comb(count, order), _MOST_SETS)
     span = order

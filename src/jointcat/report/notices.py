@@ -62,6 +62,11 @@ def analysis_notices(ranking: Ranking, check: CheckRecord | None, words: Vocabul
             for notice in bias_notices(ranking.gee, words)
             if notice.kind in ("within-between", "cluster-mean")
         )
+
+
+def unchecked(ranking: Ranking) -> Iterator[Notice]:
+    """Why GEE gives no second opinion, where the best fit could have had one."""
+    best = ranking.best
     if best.selective and not linked(best):
         return
     if why := fault(ranking.gee) if ranking.gee and linked(best) and not fault(best) else ranking.gee_failure:

@@ -24,7 +24,7 @@ from jointcat.render.term_names import vocabulary
 from jointcat.render.wording import Wording
 from jointcat.report.effects import Effects
 from jointcat.report.methods import fault, linked
-from jointcat.report.notices import HARMLESS, analysis_notices, disagreement, with_bearing
+from jointcat.report.notices import HARMLESS, analysis_notices, disagreement, unchecked, with_bearing
 from jointcat.selection.ranking import Ranking
 from jointcat.vocabulary import Vocabulary
 
@@ -147,9 +147,7 @@ class Subject:
             found.append(unsettled_notice(self.fit, self.unsettled, self.vocabulary))
         if self.units_differ:
             found = [self._units_notice() if n.kind == "association-misfit" else n for n in found]
-        if self.gee_effects:
-            found = [notice for notice in found if notice.kind != "no-gee"]
-            found += disagreement(self.effects, self.gee_effects)
+        found += disagreement(self.effects, self.gee_effects) if self.gee_effects else unchecked(self.ranking)
         said = (with_bearing(self.fit, notice) for notice in found)
         return tuple(sorted(said, key=lambda notice: notice.endswith(HARMLESS)))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import null_space
 
-from jointcat.arrays import Array, running_sums
+from jointcat.arrays import Array, tails
 from jointcat.data.clusters import Block
 from jointcat.model.margins import Margins
 
@@ -35,9 +35,9 @@ def sequential(mu: Array) -> Array:
 def ranked(mu: Array) -> Array:
     """Contrasts whose first is the standardised mid-rank, P(Y < a) - P(Y > a)."""
     contrasts = sequential(mu)
-    rank = np.zeros_like(mu)
-    rank[1:] += running_sums(mu[:-1])
-    rank[:-1] -= running_sums(mu[:0:-1])[::-1]
+    rank, (below, above) = np.zeros_like(mu), tails(mu)
+    rank[1:] += below
+    rank[:-1] -= above
     rank /= np.sqrt((mu * rank**2).sum(0))
     # A Householder reflection. The rank falls with every sequential contrast, so `axis` is never short.
     axis = np.einsum("caqn,aqn->cqn", contrasts, mu * rank)

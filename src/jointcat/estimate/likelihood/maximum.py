@@ -242,8 +242,9 @@ def _running_off(point: Point, working_set: WorkingSet, kkt: KktCheck, index: Ar
     likelihood, h = working_set.likelihood, tol.WIDE_STEP
     space, logs = likelihood.space, np.array([p.scale == "log" for p in likelihood.model.parameters])
     far = logs & (np.abs(space.theta(point.z)) > FAR)
+    none = np.zeros((len(far), 0))
     if not (far[index].any() and np.delete(far, index).any()):
-        return np.zeros((len(far), 0))
+        return none
     rows = working_set.linearised(point)[1][kkt.active]
     outward = np.r_[np.zeros(len(rows) - len(index)), -1.0 * far[index]]
     move = np.linalg.lstsq(rows / np.linalg.norm(rows, axis=1)[:, None], outward, tol.DIFFERENCED)[0]
@@ -253,7 +254,7 @@ def _running_off(point: Point, working_set: WorkingSet, kkt: KktCheck, index: Ar
         move + axes @ ((ahead - behind) @ axes / (2 * h * kkt.curvatures[curved]))
     )
     together *= far & (np.abs(together) > 0.1)
-    return together[:, None][:, : int(np.delete(together, index).any())]
+    return together[:, None] if np.delete(together, index).any() else none
 
 
 def _on_limits(likelihood: Likelihood, point: Point, side: Array, index: Array) -> tuple[Point, list[Array]]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from jointcat import tolerances as tol
-from jointcat.arrays import Array, running_sums
+from jointcat.arrays import Array, running_sums, tails
 from jointcat.model.kernels.mixture import log_product
 
 FAR = 1e3
@@ -296,9 +296,8 @@ def general_box(low: Array, high: Array, correlation: Array) -> Array:
 
 def cut_points(mu: Array) -> Array:
     """(f + 1, q, n) the scores' cut points, from whichever tail is smaller."""
-    below, above = running_sums(mu[:-1]), running_sums(mu[:0:-1])[::-1]
     far = np.full_like(mu[:1], FAR)
-    return np.concatenate([-far, _quantile(below, above), far])
+    return np.concatenate([-far, _quantile(*tails(mu)), far])
 
 
 def levels_of(scores: Array, mu: Array) -> Array:

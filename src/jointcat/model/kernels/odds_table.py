@@ -60,10 +60,13 @@ def given_row(rows: Array, columns: Array, psi: Array, memory: Memory = None) ->
     memory = {} if memory is None else memory
     each = psi[0, 0].size > 1
     psi = (np.broadcast_to(psi, shape + batch) if each else psi).reshape(*shape, -1)
-    if found := None if each else distinct(row_hashes([*r, *c])):
+    found = None if each else distinct(row_hashes([*r, *c]))
+    if found:
         r, c = r.take(found[0], 1), c.take(found[0], 1)
-    memory[key] = v = _newton(r, c, psi, memory.get(key := f"v of {psi.shape[:2]} by {batch}"))
-    return (_given(psi, v).take(found[1], 2) if found else _given(psi, v)).reshape(shape + batch)
+    key = f"v of {shape} by {batch}"
+    memory[key] = _newton(r, c, psi, memory.get(key))
+    given = _given(psi, memory[key])
+    return (given.take(found[1], 2) if found else given).reshape(shape + batch)
 
 
 def _two_by_two(rows: Array, columns: Array, psi: Array) -> Array:

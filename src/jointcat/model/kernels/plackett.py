@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jointcat import tolerances as tol
-from jointcat.arrays import Array, running_sums
+from jointcat.arrays import Array, running_sums, tails
 
 
 def plackett_cells(
@@ -17,7 +17,7 @@ def plackett_cells(
     t = u (1 - v) + v (1 - u) and m = u (1 - u) v (1 - v). The root below never divides by k, and keeps its digits
     in every tail.
     """
-    (u, u1), (v, v1) = _tails(first), _tails(second)
+    (u, u1), (v, v1) = tails(first), tails(second)
     k, one, other = odds_ratio - 1, u[:, None] * v1, u1[:, None] * v
     t, m = one + other, one * other
     root = np.sqrt(np.maximum(1 + 2 * k * t + (k * (one - other)) ** 2, tol.ALMOST_ZERO))
@@ -37,11 +37,6 @@ def plackett_cells(
         return by_first, by_second, by_k
 
     return cells, vjp
-
-
-def _tails(mu: Array) -> tuple[Array, Array]:
-    """The probabilities at or below each cut, and above it."""
-    return running_sums(mu[:-1]), running_sums(mu[:0:-1])[::-1]
 
 
 def _by_levels(by_below: Array, by_above: Array) -> Array:
